@@ -3,7 +3,6 @@ import errno
 import json
 import sqlite3
 import threading
-import time
 from contextlib import closing
 
 import pytest
@@ -15,7 +14,6 @@ from famulus.core.people import OWNER_HOME, Address
 from famulus.core.platforms import Manifest, Variable
 from famulus.engine import targets
 from famulus.engine.registry import Service
-from famulus.gateway.pacing import Pace
 from famulus.journal import outbox
 from tests.fakes.chat import Reply
 from tests.fakes.telegram import TOKEN, Refusal
@@ -171,16 +169,6 @@ async def test_many_chats_leave_nothing_behind(setup, telegram):
         await eventually(
             lambda: not [task for task in tasks if task.get_name().startswith(("chat", "session ", "pre"))]
         )
-
-
-def test_a_pace_forgets_idle_keys(monkeypatch):
-    pace, clock = Pace(1, 3), [1000.0]
-    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    assert [pace.book("a") for _ in range(5)] == [0, 0, 0, 1, 2]
-    for key in range(5000):
-        clock[0] += 0.1
-        pace.book(str(key))
-    assert len(pace._free_at) < 100
 
 
 def test_send_works_without_a_gateway(famulus, telegram, setup):

@@ -52,6 +52,8 @@ class Limits(Struct, frozen=True):
     """Seconds between the edits of a streamed reply."""
     messages_per_hour: int = 0
     """How many are answered in one conversation, where an automatic sender could pass for a person. 0 for all."""
+    replies_exempt: bool = False
+    """The platform states `per_second` for bulk messages only. Replies keep to it once it has asked for a wait."""
 
 
 class Manifest(Struct, frozen=True):

@@ -98,12 +98,12 @@ class Courier:
         if message.joins_chat:
             await FollowUps(self._engine.journal).expect(to, delivery.id)
         for post in posts[delivery.posted :]:
-            await link.await_slot(to.chat)
-            if not (message_id := await self._complete_preview(link, delivery, post)):
-                if delivery.in_flight and post.part == delivery.posted and not link.can("idempotent"):
-                    post = as_repeat(post, channel.dialect, one_line=link.manifest.limits.one_line)
-                await self._outbox.departing(delivery.id)
-                message_id = await link.post(post)
+            async with link.slot(to.chat, for_reply=bool(message.reply_to)):
+                if not (message_id := await self._complete_preview(link, delivery, post)):
+                    if delivery.in_flight and post.part == delivery.posted and not link.can("idempotent"):
+                        post = as_repeat(post, channel.dialect, one_line=link.manifest.limits.one_line)
+                    await self._outbox.departing(delivery.id)
+                    message_id = await link.post(post)
             await self._record(delivery, post.part, message_id, last=post.part == len(posts) - 1)
         if delivery.posted >= len(posts):  # nothing in it can be shown
             if await self._previews.of(message):

@@ -29,6 +29,10 @@ class Pace:
             self._prune_at = 64 + 2 * len(self._free_at)
         return wait
 
+    async def take(self, key: str = "") -> None:
+        if wait := self.book(key):
+            await asyncio.sleep(wait)
+
     def admit(self, key: str = "") -> bool:
         """Take a slot only if there is one now."""
         return not self.wait(key) and not self.book(key)

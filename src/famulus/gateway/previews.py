@@ -179,10 +179,11 @@ class _Follower:
                 await self._previews.forget(self.session.id)
             if not self._live or not posts or posts[0].text == self._on_screen or (completed and not message_id):
                 return
-            await link.await_slot(self._to.chat)
             self._on_screen = "" if completed else posts[0].text
             post = replace(
                 posts[0], key=os.urandom(16).hex(), reply_to=(self.turn.input if self.turn else self._input).message_id
             )
-            if (posted := await link.post(post, replacing=message_id)) != message_id:
+            async with link.slot(self._to.chat):
+                posted = await link.post(post, replacing=message_id)
+            if posted != message_id:
                 await self._previews.remember(self.session.id, self._to, posted)
