@@ -22,6 +22,8 @@ class Feed:
         self._journal, self._session, self._readers = journal, session, readers
         self._seen = after
         self._watch = journal.watch(entries.topic(session))
+        self._caught_up_at: int | None = None
+        """The watch's count when the journal last had nothing new. Until it moves, a token costs no query."""
         # Each event comes with the entry that preceded it, so a slow reader can refill a gap from the journal.
         self._pushed: deque[tuple[int, Event]] = deque(maxlen=BACKLOG)
         self._fetched: deque[Entry] = deque()
@@ -29,7 +31,7 @@ class Feed:
 
     def push(self, preceded_by: int, event: Event) -> None:
         self._pushed.append((preceded_by, event))
-        self._watch.wake()
+        self._watch.interrupt()
 
     def push_from_afar(self, preceded_by: int, event: Live) -> None:
         """Text from another process can arrive after the entry that completes it, and must not be shown twice."""
@@ -46,11 +48,7 @@ class Feed:
                 self._seen = self._fetched[0].seq
                 return self._fetched.popleft()
             if not self._pushed:
-                stored = await self._journal.entries.after(self._session, self._seen)
-                if not self._pushed:
-                    self._fetched.extend(stored)
-                    if not stored:
-                        await self._watch.wait()
+                await self._catch_up_or_wait()
             elif (gap_end := self._pushed[0][0]) > self._seen:
                 stored = await self._journal.entries.after(self._session, self._seen)
                 self._fetched.extend(entry for entry in stored if entry.seq <= gap_end)
@@ -60,6 +58,14 @@ class Feed:
                 return event
             elif event.seq > self._seen:
                 self._fetched.append(event)
+
+    async def _catch_up_or_wait(self) -> None:
+        if (wakes := self._watch.wakes) == self._caught_up_at:
+            await self._watch.wait()
+        elif not (stored := await self._journal.entries.after(self._session, self._seen)):
+            self._caught_up_at = wakes
+        elif not self._pushed:
+            self._fetched.extend(stored)
 
     def close(self) -> None:
         self._readers.discard(self)

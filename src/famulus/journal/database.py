@@ -56,6 +56,12 @@ class Database(Protocol):
 
     async def read(self, work: Callable[[Tx], T]) -> T: ...
 
+    async def glance(self, work: Callable[[Tx], T]) -> T:
+        """A read that is usually a few rows by their key, and so may be done on the spot, without yielding.
+
+        `work` may be called twice, and each of its queries may see a later commit than the one before.
+        """
+
     def write(self, work: Callable[[Tx], T], *, urgent: bool = True) -> asyncio.Future[T]:
         """Atomic, durable once awaited, and in call order. It happens even if the caller is cancelled.
 
@@ -75,10 +81,16 @@ class Watch:
     def __init__(self, watchers: Watchers, topics: Sequence[str]) -> None:
         self._watchers, self._topics = watchers, topics
         self._changed = asyncio.Event()
+        self.wakes = 0
         for topic in topics:
             watchers.by_topic.setdefault(topic, set()).add(self)
 
     def wake(self) -> None:
+        self.wakes += 1
+        self._changed.set()
+
+    def interrupt(self) -> None:
+        """End a wait, though no topic has changed."""
         self._changed.set()
 
     async def wait(self, timeout: float | None = None) -> None:

@@ -80,11 +80,11 @@ class Outbox:
     async def questions(self, chat: Address) -> list[Delivery]:
         """Those put to a chat whose time has not run out, answered or not."""
         where = "platform = ? AND chat = ? AND asks_until > ? ORDER BY id"
-        return await self._db.read(lambda tx: _select(tx, where, chat.platform, chat.chat, time.time()))
+        return await self._db.glance(lambda tx: _select(tx, where, chat.platform, chat.chat, time.time()))
 
     async def waiting_chats(self) -> list[Address]:
         sql = "SELECT platform, chat FROM outbox WHERE state = 'pending' GROUP BY platform, chat ORDER BY MIN(id)"
-        return [Address(*row) for row in await self._db.read(lambda tx: tx.rows(sql))]
+        return [Address(*row) for row in await self._db.glance(lambda tx: tx.rows(sql))]
 
     async def undelivered(self, since: float) -> list[Delivery]:
         where = "state = 'pending' OR (state = 'failed' AND at > ?) ORDER BY id"
@@ -127,7 +127,7 @@ class Outbox:
         await self._db.write(work)
 
     async def _one(self, where: str, *params: object) -> Delivery | None:
-        return next(iter(await self._db.read(lambda tx: _select(tx, f"{where} LIMIT 1", *params))), None)
+        return next(iter(await self._db.glance(lambda tx: _select(tx, f"{where} LIMIT 1", *params))), None)
 
     async def _change(self, id: int, changes: str, *params: object, topic: str = PROGRESS) -> None:
         def work(tx: Tx) -> None:

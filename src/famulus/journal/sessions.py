@@ -98,11 +98,11 @@ class Sessions:
         return await self._db.write(lambda tx: create(tx, info))
 
     async def get(self, session: str) -> SessionInfo:
-        return await self._db.read(lambda tx: get(tx, session))
+        return await self._db.glance(lambda tx: get(tx, session))
 
     async def head(self, session: str) -> int:
         """The latest entry, or 0."""
-        return await self._db.read(lambda tx: tx.value("SELECT head FROM sessions WHERE id = ?", session) or 0)
+        return await self._db.glance(lambda tx: tx.value("SELECT head FROM sessions WHERE id = ?", session) or 0)
 
     async def update(self, session: str, change: Callable[[SessionInfo], SessionInfo]) -> SessionInfo:
         return await self._db.write(lambda tx: update(tx, session, change))

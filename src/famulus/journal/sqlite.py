@@ -19,6 +19,8 @@ T = TypeVar("T")
 BUSY_SECONDS = 10.0
 POLL_SECONDS, IDLE_POLL_SECONDS = 0.25, 1.0
 """SQLite cannot push, so this is how late another process's commit can be noticed."""
+GLANCE_SECONDS = 0.002
+"""How long a read may keep the event loop before it is left to a thread."""
 _IDLE_AFTER_SECONDS = 10.0
 
 
@@ -63,6 +65,8 @@ class SqliteDatabase(ThreadedDatabase):
         super().__init__(run_folder, readers=2)
         self.path, self.name = path, str(path)
         self._idle_readers: list[sqlite3.Connection] = []
+        self._glancer: sqlite3.Connection | None = None
+        self._glance_until = 0.0
 
     @classmethod
     async def open(cls, path: Path, run_folder: Path) -> Self:
@@ -74,15 +78,27 @@ class SqliteDatabase(ThreadedDatabase):
         database._writer.start()
         return database
 
+    async def glance(self, work: Callable[[Tx], T]) -> T:
+        """The trip to a thread and back costs several times as much as a look-up."""
+        self._ensure_open()
+        self._glance_until = time.monotonic() + GLANCE_SECONDS
+        with suppress(sqlite3.Error):  # it is slow, locked or broken, which `read` waits for or explains
+            if not self._glancer:
+                self._glancer = self._connect(patience=0)
+                self._glancer.set_progress_handler(lambda: time.monotonic() > self._glance_until, 100)
+            return work(_Tx(self._glancer, self._presence))
+        return await self.read(work)
+
     def broadcast(self, message: str) -> None:
         """SQLite has no way to."""
 
     def _disconnect(self) -> None:
-        for connection in self._idle_readers:
+        for connection in filter(None, (*self._idle_readers, self._glancer)):
             connection.close()
 
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    def _connect(self, patience: float | None = None) -> sqlite3.Connection:
+        patience = BUSY_SECONDS if patience is None else patience
+        connection = sqlite3.connect(self.path, patience, isolation_level=None, check_same_thread=False)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA secure_delete = ON")  # what is forgotten must not stay in free pages
         connection.execute("PRAGMA journal_size_limit = 16777216")

@@ -1,7 +1,7 @@
 """What both databases do alike.
 
 One thread does all writing, and commits whatever has queued up as one transaction, so that many sessions share
-each wait for the disk and the event loop never waits at all.
+each wait for the disk and the event loop never waits for a commit.
 """
 
 import asyncio
@@ -48,6 +48,9 @@ class ThreadedDatabase(ABC):
     async def read(self, work: Callable[[Tx], T]) -> T:
         self._ensure_open()
         return await self._loop.run_in_executor(self._readers, self._read, work)
+
+    async def glance(self, work: Callable[[Tx], T]) -> T:
+        return await self.read(work)
 
     def write(self, work: Callable[[Tx], T], *, urgent: bool = True) -> asyncio.Future[T]:
         self._ensure_open()
