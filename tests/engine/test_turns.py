@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import json
 import threading
 from itertools import pairwise
@@ -34,6 +35,36 @@ async def test_events_come_in_order_and_once(session, model, probe):
     assert kinds.index(ToolStarted) < kinds.index(ToolResult) < kinds.index(TextDelta)
     assert "".join(event.text for event in seen if isinstance(event, TextDelta)) == "Blue."
     assert [e for e in seen if not isinstance(e, TextDelta | ToolStarted)] == [e.body for e in await session.history()]
+
+
+async def test_a_token_costs_a_reader_no_query(session, monkeypatch):
+    queries, after = [], session.engine.journal.entries.after
+    monkeypatch.setattr(session.engine.journal.entries, "after", lambda *key: queries.append(key) or after(*key))
+    with session.events() as feed:
+        for number in range(100):
+            asyncio.get_running_loop().call_soon(session.publish, TextDelta(str(number)))
+            assert await anext(feed) == TextDelta(str(number))
+    assert len(queries) < 10
+
+
+async def test_a_tool_appears_once_what_it_needs_is_there(session, monkeypatch):
+    lacking, looks = ["Install a telescope."], []
+
+    @tool("sky", missing=lambda config: looks.append(config) or "".join(lacking))
+    async def stars(ctx: ToolContext) -> str:
+        """Counts them."""
+        return "many"
+
+    session.engine.registry.add(stars)
+    monkeypatch.setattr("famulus.engine.toolsets.RECHECK_SECONDS", 600)
+    assert "stars" not in {*await session.tools(), *await session.tools()}
+    assert len(looks) == 1
+    lacking.clear()
+    monkeypatch.setattr("famulus.engine.toolsets.RECHECK_SECONDS", 0)
+    await session.engine.reconfigure(dataclasses.replace(session.engine.config))
+    assert "stars" in await session.tools()
+    lacking.append("It broke.")
+    assert "stars" not in await session.tools()
 
 
 async def test_each_request_extends_the_one_before(session, model, probe, setup):

@@ -9,12 +9,23 @@ from famulus.core.errors import FamulusError, ModelError
 from famulus.models.provider import Provider
 from famulus.models.providers import PROVIDERS, has_model
 from famulus.models.routes import Router
+from famulus.models.vault import Credential, Vault
 from tests.models.helpers import answer
 
 INHERITED = """openrouter openai-api openai-codex anthropic nous gemini vertex bedrock azure-foundry copilot copilot-acp
 xai xai-oauth deepseek zai kimi-coding kimi-coding-cn minimax minimax-oauth minimax-cn alibaba alibaba-coding-plan
 qwen-oauth stepfun xiaomi tencent-tokenhub huggingface nvidia ollama-cloud opencode-zen opencode-go kilocode arcee gmi
 deepinfra fireworks novita upstage lmstudio custom"""
+
+
+def test_a_saved_key_counts_at_once(configure):
+    config = configure(model={"provider": "openrouter", "default": "a/b"})
+    router = Router(config)
+    assert router.main().keys == router.typed("c/d").keys == ()
+    Vault(config.home).add("openrouter", Credential("saved"))
+    assert router.main().keys == router.typed("c/d").keys == ("saved",)
+    config.home.auth.unlink()
+    assert router.main().keys == router.typed("c/d").keys == ()
 
 
 def test_the_table(configure):

@@ -1,8 +1,9 @@
 """Who gets in, and which of them is the owner. Nobody does unless a rule says so."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
+from functools import lru_cache
 
 from famulus.channels.pairing import Paired, Pairing
 from famulus.core.channel import Incoming
@@ -67,7 +68,7 @@ class Access:
         linked = await self._linked()
         return {user for user in (*await self._owners_by_rule(), *linked) if linked.get(user, OWNER.id) == OWNER.id}
 
-    async def _owners_by_rule(self) -> set[str]:
+    async def _owners_by_rule(self) -> Set[str]:
         paired = await self._paired()
         if chosen := self._named("OWNER") or {person.user_id for person in paired if person.owner}:
             return chosen
@@ -95,23 +96,30 @@ class Access:
         switches = (self._manifest.variable_name("ALLOW_ALL_USERS"), "GATEWAY_ALLOW_ALL_USERS")
         return any(is_true(self._engine.config.env.get(name, "")) for name in switches) or "*" in self._allowlisted()
 
-    def _allowlisted(self) -> set[str]:
+    def _allowlisted(self) -> frozenset[str]:
         """In the global list, `platform:user` counts on that platform only."""
-        entries = [entry.removeprefix(f"{self._manifest.id}:") for entry in self._entries("GATEWAY_ALLOWED_USERS")]
+        listed = _entries(self._engine.config.env.get("GATEWAY_ALLOWED_USERS", ""))
+        entries = (entry.removeprefix(f"{self._manifest.id}:") for entry in listed)
         platforms = self._engine.registry.all(Manifest)
-        return self._named("ALLOWED_USERS") | self._ids(e for e in entries if e.partition(":")[0] not in platforms)
+        ours = tuple(entry for entry in entries if entry.partition(":")[0] not in platforms)
+        return self._named("ALLOWED_USERS") | _ids(ours, self._manifest.user_id)
 
-    def _named(self, suffix: str) -> set[str]:
-        return self._ids(self._entries(self._manifest.variable_name(suffix)))
+    def _named(self, suffix: str) -> frozenset[str]:
+        listed = self._engine.config.env.get(self._manifest.variable_name(suffix), "")
+        return _ids(_entries(listed), self._manifest.user_id)
 
-    def _entries(self, variable: str) -> list[str]:
-        listed = _SPACED_PHONE.sub(lambda number: number[0].replace(" ", ""), self._engine.config.env.get(variable, ""))
-        # Brackets and quotes are a list's only at its edges: o'brien@example.org is not brien@example.org.
-        entries = re.findall(r"[^\s,;，]+", re.sub(r"(?s)\A\s*\[(.*)\]\s*\Z", r"\1", listed))
-        return [name for entry in entries if (name := entry.strip("\"'"))]
 
-    def _ids(self, entries: Iterable[str]) -> set[str]:
-        return {entry if entry == "*" else self._manifest.user_id(entry) for entry in entries} - {""}
+@lru_cache
+def _entries(listed: str) -> tuple[str, ...]:
+    listed = _SPACED_PHONE.sub(lambda number: number[0].replace(" ", ""), listed)
+    # Brackets and quotes are a list's only at its edges: o'brien@example.org is not brien@example.org.
+    entries = re.findall(r"[^\s,;，]+", re.sub(r"(?s)\A\s*\[(.*)\]\s*\Z", r"\1", listed))
+    return tuple(name for entry in entries if (name := entry.strip("\"'")))
+
+
+@lru_cache
+def _ids(entries: tuple[str, ...], spell: Callable[[str], str]) -> frozenset[str]:
+    return frozenset(entry if entry == "*" else spell(entry) for entry in entries) - {""}
 
 
 async def is_first_person(engine: Engine, manifest: Manifest) -> bool:

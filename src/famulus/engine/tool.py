@@ -64,7 +64,8 @@ class Tool:
     paged: bool = False
     """It keeps within `ToolContext.page_size` by itself, so it is not cut as early as other output."""
     missing: Callable[[Config], str] | None = None
-    """What must be installed or set first, and how. The tool is hidden while this is not empty."""
+    """What must be installed or set first, and how. The tool is hidden while this is not empty. The answer is kept
+    for a second."""
     offered: Callable[[Session], bool] | None = None
     schema: dict[str, Any] | None = None
     """For a function that takes `**arguments` and checks them itself."""

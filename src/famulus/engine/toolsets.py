@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
+from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.people import Role
 from famulus.engine.registry import ToolSource
 from famulus.engine.tool import Tool
 
 if TYPE_CHECKING:
+    from famulus.engine.engine import Engine
     from famulus.engine.session import Session
 
 DISCOVERY = "discovery"
 """The toolset that finds and calls deferred tools. It is there exactly when some are."""
+RECHECK_SECONDS = 1.0
+
+
+class _Prerequisites:
+    """The checks search the disk, so tools that share one, and turns that start together, share its answer."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._config, self._until = engine, engine.config, 0.0
+        self._lacking: dict[Callable[[Config], str], str] = {}
+
+    def are_met(self, tool: Tool) -> bool:
+        if not tool.missing:
+            return True
+        if self._config is not self._engine.config or time.monotonic() >= self._until:
+            self._config, self._until, self._lacking = self._engine.config, time.monotonic() + RECHECK_SECONDS, {}
+        if tool.missing not in self._lacking:
+            self._lacking[tool.missing] = tool.missing(self._config)
+        return not self._lacking[tool.missing]
 
 
 async def known(session: Session) -> dict[str, Tool]:
@@ -30,19 +51,13 @@ async def known(session: Session) -> dict[str, Tool]:
 
 async def available(session: Session, role: Role | None = None) -> dict[str, Tool]:
     """`role` is for a command, which has no turn to tell it."""
-    config = session.engine.config
-    of_role = config.settings.roles.of(role or await session.role()).toolsets
-    wanted = {
+    of_role = session.engine.config.settings.roles.of(role or await session.role()).toolsets
+    prerequisites = session.engine.shared(_Prerequisites)
+    chosen = {
         name: tool
         for name, tool in (await known(session)).items()
         if is_switched_on(session, tool) and (tool.toolset == DISCOVERY or is_named(tool, of_role))
-    }
-    checks = {tool.missing for tool in wanted.values() if tool.missing}  # they look at the disk, and tools share them
-    failed = {check for check in checks if check(config)}
-    chosen = {
-        name: tool
-        for name, tool in wanted.items()
-        if tool.missing not in failed and (not tool.offered or tool.offered(session))
+        if prerequisites.are_met(tool) and (not tool.offered or tool.offered(session))
     }
     if any(tool.deferred for tool in chosen.values()):
         return chosen
@@ -67,5 +82,7 @@ def is_named(tool: Tool, names: Collection[str]) -> bool:
 
 def is_among(names: Collection[str], toolset: str) -> bool:
     """`mcp` names every `mcp-<server>` toolset. Hermes's `hermes-<platform>` presets stand for everything."""
-    own = {toolset, toolset.partition("-")[0], "all"}
-    return any(name in own or name.startswith("hermes-") for name in names)
+    if not names:
+        return False
+    named = toolset in names or "all" in names or toolset.partition("-")[0] in names
+    return named or any(name.startswith("hermes-") for name in names)

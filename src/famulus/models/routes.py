@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
 from famulus.core.config import Config
@@ -33,6 +33,9 @@ class Router:
         self._named = {_slug(name): entry for name, entry in named.items()}
         main = settings.model
         self._main = ModelChoice(main.provider, main.default, main.base_url, main.api_key)
+        # A turn asks a dozen times, and of all that an answer rests on only the saved keys can change.
+        self._main_for = lru_cache(1)(lambda _stamp: self._resolve_main())
+        self._typed_for = lru_cache(32)(lambda _stamp, text, base_url: self._resolve_typed(text, base_url))
 
     @cached_property
     def providers(self) -> Mapping[str, Provider]:
@@ -44,6 +47,13 @@ class Router:
         return rows
 
     def main(self) -> Route:
+        return self._main_for(self._vault.stamp())
+
+    def typed(self, text: str, base_url: str = "") -> Route:
+        """`model` or `provider:model`."""
+        return self._typed_for(self._vault.stamp(), text, base_url)
+
+    def _resolve_main(self) -> Route:
         choice = self._main if self._main.model else self.implied_model()
         if choice is None:
             raise NotFound(NO_MODEL)
@@ -64,8 +74,7 @@ class Router:
                 return ModelChoice(provider_id, model, self._main.base_url, self._main.api_key)
         return None
 
-    def typed(self, text: str, base_url: str = "") -> Route:
-        """`model` or `provider:model`."""
+    def _resolve_typed(self, text: str, base_url: str) -> Route:
         if base_url:
             provider_id, model = self._split(text.strip())
             return self.chosen(ModelChoice(provider_id or "auto", model, base_url))

@@ -36,12 +36,23 @@ class LogFile(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):  # a full disk must not also break whatever was being logged
-            self._path.parent.mkdir(exist_ok=True)
-            with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(self._line(record).encode(errors="replace"))
-                full = file.tell() > MAX_BYTES
-            if full:
+            line = self._line(record).encode(errors="replace")
+            try:
+                size = self._append(line)
+            except FileNotFoundError:
+                self._path.parent.mkdir(exist_ok=True)
+                size = self._append(line)
+            if size > MAX_BYTES:
                 self._rotate()
+
+    def _append(self, line: bytes) -> int:
+        """Returns the file's size."""
+        descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            os.write(descriptor, line)
+            return os.lseek(descriptor, 0, os.SEEK_CUR)
+        finally:
+            os.close(descriptor)
 
     def _line(self, record: logging.LogRecord) -> str:
         try:

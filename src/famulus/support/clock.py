@@ -1,11 +1,14 @@
 """The user's time zone."""
 
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
+
+_MACHINE_ZONE = Path("/etc/localtime")
 
 
 def named_zone(name: str) -> ZoneInfo:
@@ -27,7 +30,17 @@ def user_zone(config: Config) -> ZoneInfo:
     """The `timezone` setting, else the machine's zone."""
     if config.settings.timezone:
         return named_zone(config.settings.timezone)
-    for name in (config.env.get("TZ", "").lstrip(":"), str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2]):
+    try:
+        inode = _MACHINE_ZONE.stat().st_ino
+    except OSError:
+        inode = 0
+    return _machine_zone(config.env.get("TZ", ""), inode)
+
+
+@cache
+def _machine_zone(variable: str, inode: int) -> ZoneInfo:
+    """`inode` is there so that the links are followed again when the machine moves to another zone."""
+    for name in (variable.lstrip(":"), str(_MACHINE_ZONE.resolve()).partition("zoneinfo/")[2]):
         with suppress(ZoneInfoNotFoundError, ValueError, OSError):
             return ZoneInfo(name)
     return ZoneInfo("UTC")

@@ -31,9 +31,8 @@ _AGENTS = ("SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS
 
 class Confinement:
     def __init__(self, mechanism: Mechanism, config: Config, workspace: str, user_home: str, owner: str) -> None:
-        self.boundary = Boundary(config, workspace, user_home, private_tmp=mechanism.name == "bubblewrap")
-        self._mechanism = mechanism
-        self._workspace = workspace
+        self._mechanism, self._config, self._workspace, self._user_home = mechanism, config, workspace, user_home
+        self._boundary: Boundary | None = None
         self._tripwire = Tripwire()
         self._launcher = Launcher(owner, self._after_exit)
         self._patrol: asyncio.TimerHandle | None = None
@@ -42,6 +41,14 @@ class Confinement:
         self._last_start = 0.0
         self._enclosed: Enclosure | None = None
         self._listed: list[str] = []
+
+    @property
+    def boundary(self) -> Boundary:
+        """Made on first use, because most conversations touch no file."""
+        if not self._boundary:
+            private_tmp = self._mechanism.name == "bubblewrap"
+            self._boundary = Boundary(self._config, self._workspace, self._user_home, private_tmp=private_tmp)
+        return self._boundary
 
     @property
     def busy(self) -> bool:
@@ -126,7 +133,8 @@ class Confinement:
             self._patrol.cancel()
         if was_busy:
             self._check()
-        self.boundary.temp.close()
+        if self._boundary:
+            self._boundary.temp.close()
 
     def _resolve(self, path: str, follow: bool) -> str:
         temp = self.boundary.temp

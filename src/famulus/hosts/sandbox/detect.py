@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -46,9 +47,8 @@ def _works(config: Config, program: str, *trial: str) -> bool:
     """A success is remembered until the program, the user, the container or the boot changes."""
     record, situation = config.home.cache / "sandbox", ""
     with suppress(OSError):
-        situation = f"{program} {Path(program).stat().st_mtime_ns} {user_id()} {Path('/').stat().st_dev} "
-        situation += Path("/proc/sys/kernel/random/boot_id").read_text() if sys.platform == "linux" else ""
-        if record.read_text() == situation:
+        situation = f"{program} {Path(program).stat().st_mtime_ns} {user_id()} {_system()}"
+        if record.read_bytes() == os.fsencode(situation):
             return True
     try:
         subprocess.run([program, *trial], stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
@@ -56,5 +56,11 @@ def _works(config: Config, program: str, *trial: str) -> bool:
         return False
     with suppress(OSError):
         record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(situation)
+        record.write_bytes(os.fsencode(situation))
     return True
+
+
+@cache
+def _system() -> str:
+    boot = Path("/proc/sys/kernel/random/boot_id").read_text() if sys.platform == "linux" else ""
+    return f"{Path('/').stat().st_dev} {boot}"
