@@ -45,7 +45,7 @@ class Telegram(Channel):
         self._token = spec.variable("TELEGRAM_BOT_TOKEN")
         self._origin = spec.base_url("https://api.telegram.org")
         # Kept for a while, so that a reply seldom waits for a handshake.
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=10, keepalive_expiry=45)
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=45)
         self._client = client_for(self._origin, spec.config.env, limits=limits)
         self._bot = Bot(0, "")
 

@@ -13,7 +13,7 @@ from famulus.models.provider import Endpoint
 LARGEST_IMAGE = 20 << 20
 _LARGEST_FOR = {"anthropic_messages": 3_750_000, "bedrock_converse": 3_750_000}
 _SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
-
+_SCALARS, _HARMLESS_KEYS = ("string", "integer", "number", "boolean"), {"type", "description", "default", "enum"}
 
 THINKING_TOKENS = dict(zip(EFFORTS, (0, 1024, 2048, 8192, 16_384, 24_576, 32_768), strict=True))
 # What Google documents as the signature of a call that another model made.
@@ -76,7 +76,7 @@ def object_schema(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _normal(schema: Any) -> Any:
-    if not isinstance(schema, dict):
+    if not isinstance(schema, dict) or (schema.get("type") in _SCALARS and schema.keys() <= _HARMLESS_KEYS):
         return schema
     result = {key: value for key, value in schema.items() if key != "$schema"}
     kinds = _listed(result.get("type")) or [result.get("type")]
