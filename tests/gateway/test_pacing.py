@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from famulus.channels.telegram import MANIFEST
 from famulus.core.channel import ChannelError, Post
 from famulus.core.entries import Outgoing
 from famulus.core.people import Address
-from famulus.gateway import link as links
+from famulus.gateway import throttle
 from famulus.gateway.link import Link
 from famulus.gateway.pacing import Pace
 from tests.gateway.running import gateway_here, settled
@@ -18,9 +19,13 @@ from tests.gateway.running import gateway_here, settled
 POST = Post(Address("telegram", "a"), "hi", "hi", (), False, "key")
 
 
-class Refusing:
-    async def send(self, post):
-        raise ChannelError("rate", "Too Many Requests", retry_after=60)
+async def refuse(link, seconds):
+    async def send(post):
+        raise ChannelError("rate", "Too Many Requests", retry_after=seconds)
+
+    link.channel = SimpleNamespace(send=send)
+    with pytest.raises(ChannelError):
+        await link.post(POST)
 
 
 def once_an_hour(*, replies_exempt):
@@ -30,7 +35,7 @@ def once_an_hour(*, replies_exempt):
 
 async def goes_at_once(link, chat, *, for_reply):
     try:
-        async with asyncio.timeout(0), link.slot(chat, for_reply=for_reply):
+        async with asyncio.timeout(0), link.throttle.slot(chat, for_reply=for_reply):
             return True
     except TimeoutError:
         return False
@@ -46,27 +51,40 @@ async def test_exempt_replies_keep_only_to_their_chats_rate():
     link = once_an_hour(replies_exempt=True)
     assert [await goes_at_once(link, chat, for_reply=True) for chat in "aaaabc"] == [True] * 3 + [False, True, True]
     assert not link.is_free("d")
-    assert link._all_chats.wait() <= 3600
+    assert link.throttle.wait("other") <= 3600
 
 
-@pytest.mark.parametrize(("wary_for", "second_goes"), [(600, False), (0, True)])
-async def test_replies_are_paced_for_a_while_after_a_refusal(monkeypatch, wary_for, second_goes):
-    monkeypatch.setattr(links, "WARY_SECONDS", wary_for)
-    link = once_an_hour(replies_exempt=True)
-    link.channel = Refusing()
-    with pytest.raises(ChannelError):
-        await link.post(POST)
+@pytest.mark.parametrize(("wary_for", "asked", "second_goes"), [(600, 0.001, False), (0, 900, False), (0, 0.001, True)])
+async def test_replies_are_paced_for_a_while_after_a_refusal(monkeypatch, wary_for, asked, second_goes):
+    monkeypatch.setattr(throttle, "WARY_SECONDS", wary_for)
+    await refuse(link := once_an_hour(replies_exempt=True), asked)
+    await asyncio.sleep(0.002)
     assert [await goes_at_once(link, chat, for_reply=True) for chat in "bc"] == [True, second_goes]
 
 
-@pytest.mark.parametrize(("replies", "others_wait"), [(1, False), (200, True)])
-async def test_a_refusal_holds_every_chat_only_after_a_rush(replies, others_wait):
+@pytest.mark.parametrize(("notices", "replies", "others_wait"), [(0, 1, False), (60, 1, False), (0, 200, True)])
+async def test_a_refusal_holds_every_chat_only_after_a_rush_of_replies(notices, replies, others_wait):
     link = Link(MANIFEST)
-    link.channel = Refusing()
+    for chat in range(notices):
+        await goes_at_once(link, f"notice {chat}", for_reply=False)
     assert all([await goes_at_once(link, str(chat), for_reply=True) for chat in range(replies)])
-    with pytest.raises(ChannelError):
-        await link.post(POST)
-    assert (link._all_chats.wait() > 30) == others_wait
+    await refuse(link, 60)
+    assert (link.throttle.wait("other") > 30) == others_wait
+
+
+async def test_a_hold_stops_a_post_that_had_its_slot_already():
+    link = Link(replace(MANIFEST, limits=replace(MANIFEST.limits, per_second=5)))
+
+    async def notify():
+        async with link.throttle.slot("notice"):
+            pass
+
+    assert all([await goes_at_once(link, str(chat), for_reply=True) for chat in range(20)])
+    notice = asyncio.create_task(notify())
+    await asyncio.sleep(0)
+    await refuse(link, 60)
+    assert not (await asyncio.wait([notice], timeout=0.3))[0]
+    notice.cancel()
 
 
 @pytest.mark.slow

@@ -46,7 +46,7 @@ async def _show_answer(link: Link, asked: Asked, message_id: str, note: str) -> 
         with suppress(ChannelError):
             text, to = f"{questions.wording(asked.question, with_buttons=True)}\n\n{note}", asked.delivery.message.to
             post = text_posts(text, to, link.manifest, link.up().dialect)[-1]
-            async with link.slot(to.chat):
+            async with link.throttle.slot(to.chat):
                 await link.post(replace(post, key=os.urandom(16).hex()), replacing=message_id)
             return True
     return False

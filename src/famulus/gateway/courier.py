@@ -98,7 +98,7 @@ class Courier:
         if message.joins_chat:
             await FollowUps(self._engine.journal).expect(to, delivery.id)
         for post in posts[delivery.posted :]:
-            async with link.slot(to.chat, for_reply=bool(message.reply_to)):
+            async with link.throttle.slot(to.chat, for_reply=bool(message.reply_to)):
                 if not (message_id := await self._complete_preview(link, delivery, post)):
                     if delivery.in_flight and post.part == delivery.posted and not link.can("idempotent"):
                         post = as_repeat(post, channel.dialect, one_line=link.manifest.limits.one_line)

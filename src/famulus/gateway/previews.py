@@ -183,7 +183,7 @@ class _Follower:
             post = replace(
                 posts[0], key=os.urandom(16).hex(), reply_to=(self.turn.input if self.turn else self._input).message_id
             )
-            async with link.slot(self._to.chat):
+            async with link.throttle.slot(self._to.chat):
                 posted = await link.post(post, replacing=message_id)
             if posted != message_id:
                 await self._previews.remember(self.session.id, self._to, posted)

@@ -20,7 +20,7 @@ BUSY_SECONDS = 10.0
 POLL_SECONDS, IDLE_POLL_SECONDS = 0.25, 1.0
 """SQLite cannot push, so this is how late another process's commit can be noticed."""
 GLANCE_SECONDS = 0.002
-"""How long a read may keep the event loop before it is left to a thread."""
+"""How long a query may search on the event loop before it is left to a thread."""
 _IDLE_AFTER_SECONDS = 10.0
 
 
