@@ -68,9 +68,8 @@ class Inbox:
 
     async def outcome(self, input_id: int) -> int | None:
         """The entry that ended the turn which took this input."""
-        seq: int | None = await self._db.glance(
-            lambda tx: tx.value("SELECT outcome FROM inputs WHERE id = ?", input_id)
-        )
+        sql = "SELECT outcome FROM inputs WHERE id = ?"
+        seq: int | None = await self._db.glance(lambda tx: tx.value(sql, input_id))
         return seq
 
     async def has_work(self, session: str) -> bool:

@@ -36,13 +36,13 @@ Pools = dict[str, list[Credential]]
 
 class Vault:
     def __init__(self, home: Home) -> None:
-        self._home, self._file = home, home.auth
+        self._home = home
         self._seen: tuple[tuple[int, int], Pools] | None = None
 
     def stamp(self) -> tuple[int, int] | None:
         """Changes when the file does. None while there is none."""
         try:
-            status = self._file.stat()
+            status = self._home.auth.stat()
         except (FileNotFoundError, NotADirectoryError):
             return None
         return status.st_ino, status.st_mtime_ns
@@ -74,14 +74,14 @@ class Vault:
             document, pools = self._load()
             yield pools
             document["credentials"] = {provider: pool for provider, pool in pools.items() if pool}
-            write_atomically(self._file, msgspec.json.format(msgspec.json.encode(document)), mode=0o600)
+            write_atomically(self._home.auth, msgspec.json.format(msgspec.json.encode(document)), mode=0o600)
 
     def _load(self) -> tuple[dict[str, Any], Pools]:
         try:
-            document = msgspec.json.decode(read_text(self._file).strip() or "{}", type=dict[str, Any])
+            document = msgspec.json.decode(read_text(self._home.auth).strip() or "{}", type=dict[str, Any])
             return document, msgspec.convert(document.get("credentials", {}), Pools)
         except FileNotFoundError:
             return {}, {}
         except msgspec.DecodeError as error:
             fix = "Correct it, or move it away and run `famulus auth add` again."
-            raise BadInput(f"{self._file} cannot be used: {error}. {fix}") from None
+            raise BadInput(f"{self._home.auth} cannot be used: {error}. {fix}") from None
