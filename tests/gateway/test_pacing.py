@@ -72,14 +72,15 @@ async def test_a_refusal_holds_every_chat_only_after_a_rush_of_replies(notices, 
     assert (link.throttle.wait("other") > 30) == others_wait
 
 
-async def test_a_hold_stops_a_post_that_had_its_slot_already():
-    link = Link(replace(MANIFEST, limits=replace(MANIFEST.limits, per_second=5)))
+@pytest.mark.parametrize(("replied_in", "chat"), [("bcdefghijk", "other"), ("aaa", "a")], ids=["all chats", "one chat"])
+async def test_a_hold_stops_a_post_that_had_its_slot_already(replied_in, chat):
+    link = Link(replace(MANIFEST, limits=replace(MANIFEST.limits, per_second=5, chat_interval=0.2)))
 
     async def notify():
-        async with link.throttle.slot("notice"):
+        async with link.throttle.slot(chat):
             pass
 
-    assert all([await goes_at_once(link, str(chat), for_reply=True) for chat in range(20)])
+    assert all([await goes_at_once(link, each, for_reply=True) for each in replied_in])
     notice = asyncio.create_task(notify())
     await asyncio.sleep(0)
     await refuse(link, 60)

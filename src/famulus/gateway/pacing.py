@@ -14,6 +14,7 @@ class Pace:
     def __init__(self, interval: float, burst: float) -> None:
         self._interval, self._slack = interval, interval * (burst - 1)
         self._free_at: dict[str, float] = {}
+        self._held_until: dict[str, float] = {}
         self._prune_at = 64
 
     def wait(self, key: str = "") -> float:
@@ -30,8 +31,11 @@ class Pace:
         return wait
 
     async def take(self, key: str = "") -> None:
-        if wait := self.book(key):
+        """Wait for the next slot, and for another if a hold has since come to cover it."""
+        while wait := self.book(key):
             await asyncio.sleep(wait)
+            if time.monotonic() >= self._held_until.get(key, 0):
+                return
 
     def admit(self, key: str = "") -> bool:
         """Take a slot only if there is one now."""
@@ -43,7 +47,10 @@ class Pace:
             self._free_at[key] -= self._interval
 
     def hold(self, key: str, seconds: float) -> None:
-        self._free_at[key] = max(self._free_at.get(key, 0), time.monotonic() + seconds + self._slack)
+        now = time.monotonic()
+        self._held_until = {key: until for key, until in self._held_until.items() if until > now}
+        self._held_until[key] = max(self._held_until.get(key, 0), now + seconds)
+        self._free_at[key] = max(self._free_at.get(key, 0), now + seconds + self._slack)
 
 
 class Turnstile:

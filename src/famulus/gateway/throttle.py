@@ -22,7 +22,7 @@ class Throttle:
         self._replies_exempt = limits.replies_exempt
         # Few enough at a time that a refusal is heard before the rest of a rush has left.
         self._unpaced = Turnstile(places=16, patience=1)
-        self._outran_at = self._wary_until = self._held_until = -math.inf
+        self._outran_at = self._wary_until = -math.inf
 
     def wait(self, chat: str) -> float:
         """Seconds until a paced post could go."""
@@ -41,8 +41,6 @@ class Throttle:
                     yield
                     return
         await self._all_chats.take()
-        while time.monotonic() < self._held_until:  # the hold came after this slot was booked
-            await self._all_chats.take()
         yield
 
     def heed(self, chat: str, error: ChannelError) -> None:
@@ -53,5 +51,4 @@ class Throttle:
             now, wait = time.monotonic(), error.retry_after or 1
             self._wary_until = max(self._wary_until, now + wait + WARY_SECONDS)
             if now - self._outran_at < _BLAME_SECONDS:
-                self._held_until = max(self._held_until, now + wait)
                 self._all_chats.hold("", wait)
