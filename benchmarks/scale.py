@@ -38,10 +38,20 @@ def launch(setup):
     return time.monotonic() - began
 
 
+def launch_times(setups, model):
+    """In turn, because the machine's speed drifts by more than the homes differ."""
+    model.respond = lambda body: "ok"
+    rounds = [[launch(setup) for setup in setups] for _ in range(16)][1:]
+    return [1000 * statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def compare(name, small, large):
+    print(f"{name}: {small:.1f}, {large:.1f} ({large / small:.2f} x)")
+
+
 async def measure(setup, model, telegram):
     model.respond = lambda body: "ok"
-    launches = [launch(setup) for _ in range(10)][1:]
-    figures = {"`famulus -z`, ms": 1000 * statistics.median(launches)}
+    figures = {}
     async with gateway_process(setup) as process:
         await asyncio.sleep(3)
         figures["idle gateway, MB"] = megabytes(process)
@@ -67,17 +77,18 @@ async def long_conversation(setup, model):
             await session.run(f"Remark {number}. " + "Some words. " * 20)
             times.append(1000 * (time.monotonic() - began))
     early, late = statistics.median(times[:400]), statistics.median(times[-400:])
-    print(f"a turn among the first and last 400 of {TURNS:,}, ms: {early:.1f}, {late:.1f} ({late / early:.2f} x)")
+    compare(f"a turn among the first and last 400 of {TURNS:,}, ms", early, late)
 
 
 async def main(folder, size):
     with FakeModel() as model, FakeTelegram() as telegram:
         empty, large = (make_home(folder / name, model, telegram) for name in ("empty", "large"))
         await fill(large, size)
-        small_figures, large_figures = await measure(empty, model, telegram), await measure(large, model, telegram)
         print(f"empty home, then {size:,} MB in {SESSIONS:,} sessions with {SKILLS:,} skills and {JOBS} jobs")
+        compare("`famulus -z`, ms", *launch_times([empty, large], model))
+        small_figures, large_figures = await measure(empty, model, telegram), await measure(large, model, telegram)
         for name, small in small_figures.items():
-            print(f"{name}: {small:.1f}, {large_figures[name]:.1f} ({large_figures[name] / small:.2f} x)")
+            compare(name, small, large_figures[name])
         await long_conversation(empty, model)
 
 
