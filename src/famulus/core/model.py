@@ -88,6 +88,15 @@ class Truncated(ModelError):
 Delta = TextDelta | ReasoningDelta | Retrying | Completed
 
 
+class Fit(Struct, frozen=True):
+    """The facts about a model that its prompt is fitted to."""
+
+    small: bool = False
+    """It gets a short prompt, a few plain tools, and the facts that it would not think to look up."""
+    local: bool = False
+    """The user's own hardware reads its prompt, which is slow, so the start of the prompt should never change."""
+
+
 class Model(Protocol):
     @property
     def id(self) -> str:
@@ -108,5 +117,7 @@ class Models(Protocol):
 
     async def price(self, model_id: str) -> Price | None:
         """None when unknown."""
+
+    async def fit(self, model_id: str) -> Fit: ...
 
     async def aclose(self) -> None: ...

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError
-from famulus.core.model import Model, Price
+from famulus.core.model import Fit, Model, Price
 from famulus.core.settings.model import ModelChoice
 from famulus.models.connections import Connections
 from famulus.models.facts import Facts
@@ -14,6 +14,7 @@ from famulus.models.probe import HOW_TO_WIDEN
 from famulus.models.provider import Provider, Route
 from famulus.models.resilient import ResilientModel
 from famulus.models.routes import Router
+from famulus.models.size import HOME_WINDOW, is_small, parameters_in
 
 
 class Catalog:
@@ -55,6 +56,20 @@ class Catalog:
         elif route.provider_id == "ollama" or ":11434/" in route.base_url:  # it cuts a long prompt without a word
             limits.append((await self._facts.probed(route)).window)
         return min(filter(None, limits), default=0) or await self._facts.window(route)
+
+    async def fit(self, model_id: str) -> Fit:
+        route = self.router.typed(model_id)
+        parameters, local = parameters_in(route.model), route.provider.local
+        # The embedded server is not started just to ask what the model's name already tells.
+        if route.is_nearby and not (local and parameters):
+            probed = await self._facts.probed(route)
+            parameters, local = probed.parameters or parameters, local or bool(probed.server)
+        local = local and not route.is_passed_on
+        if self._settings.model.size != "auto" and self._is_main(route):
+            return Fit(self._settings.model.size == "small", local)
+        window = await self.window(model_id)
+        at_home = local or (route.is_nearby and window < HOME_WINDOW and not await self.price(model_id))
+        return Fit(is_small(parameters, window, at_home=at_home), local)
 
     async def advice(self, model_id: str) -> str:
         """What to do about a local server that loaded its model with too small a window, if it did."""

@@ -55,8 +55,8 @@ class Facts:
         return (listed and listed.window) or ASSUMED_WINDOW
 
     async def price(self, route: Route) -> Price | None:
-        hosted = route.model.endswith((":cloud", "-cloud"))  # Ollama passes these on to its paid service
-        if not hosted and (route.provider.local or (route.is_nearby and (await self.probed(route)).server)):
+        local = route.provider.local or (route.is_nearby and (await self.probed(route)).server)
+        if local and not route.is_passed_on:
             return Price(0, 0)
         key = f"listed {route.address}"
         async with self._asking[key]:

@@ -25,6 +25,7 @@ class ModelInfo(Struct, frozen=True):
     window: int | None = None
     owner: str = ""
     """Local servers name themselves here."""
+    parameters: int | None = None
 
 
 async def list_models(endpoint: Endpoint) -> list[ModelInfo]:
@@ -50,7 +51,8 @@ def _converses(entry: Any) -> bool:
 
 def _info(entry: Json) -> ModelInfo:
     name = entry.get("id") or entry["name"].removeprefix("models/")
-    return ModelInfo(name, _window(entry), str(entry.get("owned_by") or ""))
+    count = meta.get("n_params") if isinstance(meta := entry.get("meta"), dict) else None
+    return ModelInfo(name, _window(entry), str(entry.get("owned_by") or ""), count if isinstance(count, int) else None)
 
 
 def _window(entry: Any) -> int | None:

@@ -88,6 +88,11 @@ class Route:
         return self.provider.local or self.base_url.startswith("http:")
 
     @property
+    def is_passed_on(self) -> bool:
+        """Ollama hands these models to its paid service."""
+        return self.model.endswith((":cloud", "-cloud"))
+
+    @property
     def lacks_key(self) -> bool:
         return self.provider.auth == "key" and not self.keys and self.base_url.startswith("https:")
 

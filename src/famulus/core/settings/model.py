@@ -1,5 +1,7 @@
 """Which models to use, and how to reach them."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from famulus.core.model import Price
@@ -17,6 +19,10 @@ class ModelSettings(Struct, frozen=True):
     """The wire protocol, when it is not the provider's usual one."""
     context_length: Positive | None = None
     """The context window in tokens, when the provider does not tell."""
+    max_tokens: Positive | None = None
+    """The most tokens that one reply may have, thinking included."""
+    size: Literal["auto", "small", "large"] = "auto"
+    """A small model gets a short prompt and a few plain tools. `auto` goes by its size, window and where it runs."""
     price: Price | None = None
     """Dollars per million tokens, for a model that the price table lacks."""
     keep_loaded: Count = 60
