@@ -86,6 +86,13 @@ async def test_an_empty_reply_is_retried_and_still_counted(fake, model):
     assert (completed.message.text, completed.usage) == ("Here.", Usage(20, 3))
 
 
+async def test_an_empty_reply_to_tool_results_is_delivered(fake, model):
+    fake.script(Reply("Noted.", [Call("read")]), Reply())
+    first = await answer(model)
+    (completed,) = await deltas(model, HELLO, first, *results(first))
+    assert (completed.message.text, completed.cut_short, len(fake.requests)) == ("", False, 2)
+
+
 @pytest.mark.parametrize(
     ("status", "fault", "attempts"),
     [(401, "auth", 1), (402, "quota", 1), (429, "rate", 4), (503, "outage", 4), (400, "request", 1)],

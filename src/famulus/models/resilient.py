@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from famulus.core.errors import FamulusError, ModelError
+from famulus.core.messages import ToolResult
 from famulus.core.model import Completed, Delta, Request, Retrying, Usage
 from famulus.models import wire
 from famulus.models.connections import Connections
@@ -75,7 +76,7 @@ class ResilientModel:
                         wasted = Usage(
                             *map(sum, zip(*map(msgspec.structs.astuple, (wasted, delta.usage)), strict=True))
                         )
-                        if not (delta.message.text.strip() or delta.message.calls or delta.cut_short):
+                        if _is_missing(delta, request):
                             raise ModelError("outage", f"{route.id} sent an empty reply. Try again, or another model.")
                         if lessons != known and not lessons.passing:
                             self._facts.remember_lessons(route, lessons)
@@ -124,3 +125,9 @@ class ResilientModel:
         if error.retry_after is not None:
             return error.retry_after if error.retry_after <= LONGEST_WAIT else None
         return min(FIRST_DELAY * 3.0**retries, 30) * random.uniform(0.75, 1.25)
+
+
+def _is_missing(reply: Completed, request: Request) -> bool:
+    """After tool results, a model that thinks it has finished may say nothing, and would do so again."""
+    after_results = bool(request.messages) and isinstance(request.messages[-1], ToolResult)
+    return not (reply.message.text.strip() or reply.message.calls or reply.cut_short or after_results)
