@@ -93,7 +93,8 @@ def _has_tables(journal: sqlite3.Connection) -> bool:
 @contextmanager
 def _opened(path: Path, name: str = "") -> Iterator[sqlite3.Connection]:
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", 10, uri=True)) as journal, journal:
+        address = f"{path.absolute().as_uri()}?mode=rw"
+        with closing(sqlite3.connect(address, timeout=10, uri=True)) as journal, journal:
             yield journal
     except sqlite3.Error as error:
         raise StorageError(f"{name or path} cannot be used: {error}. `famulus doctor` may say more.") from error

@@ -58,14 +58,11 @@ class _Warden:
         except OSError as error:
             return self._report(NO_FOLDER, number, error.errno or 0)
         ours, theirs = _terminal() if pty else _pipes(merge)
-        actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, fd, place) for place, fd in enumerate(theirs)]
-        if pty:  # Opening it by name makes it the new session's controlling terminal.
-            actions.append((os.POSIX_SPAWN_OPEN, 0, os.ttyname(theirs[0]), os.O_RDWR, 0))
         env[MARK] = f"{self._name}:{number}:"
         try:
-            pid = os.posix_spawn(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED)
-        except (OSError, ValueError) as error:
-            self._report(NOT_STARTED, number, getattr(error, "errno", errno.EINVAL))
+            pid = _spawn(argv, env, theirs, pty)
+        except OSError as error:
+            self._report(NOT_STARTED, number, error.errno or 0)
         else:
             self._running[pid], self._groups[number] = number, pid
             socket.send_fds(self._line, [REPORT.pack(STARTED, number, 0)], ours)
@@ -95,6 +92,35 @@ class _Warden:
 
     def _report(self, event: int, number: int, value: int) -> None:
         self._line.sendall(REPORT.pack(event, number, value))
+
+
+def _spawn(argv: list[str], env: dict[str, str], streams: list[int], pty: bool) -> int:
+    """Start it in a session of its own, which `os.posix_spawn` cannot do in the Pythons of conda and uv."""
+    failure, complain = os.pipe()  # A successful exec closes it.
+    with os.fdopen(failure, "rb", 0) as heard:
+        with os.fdopen(complain, "wb", 0) as said:
+            if not (pid := os.fork()):
+                try:
+                    _become(argv, env, streams, pty)
+                except (OSError, ValueError) as error:
+                    said.write(b"%d" % getattr(error, "errno", errno.EINVAL))
+                finally:
+                    os._exit(127)
+        if number := heard.read():
+            raise OSError(int(number), os.strerror(int(number)))
+    return pid
+
+
+def _become(argv: list[str], env: dict[str, str], streams: list[int], pty: bool) -> None:
+    if pty:
+        os.login_tty(streams[0])
+    else:
+        os.setsid()
+        for place, descriptor in enumerate(streams):
+            os.dup2(descriptor, place)
+    for number in _IGNORED:
+        signal.signal(number, signal.SIG_DFL)
+    os.execve(argv[0], argv, env)
 
 
 def _pipes(merge: bool) -> tuple[list[int], list[int]]:
