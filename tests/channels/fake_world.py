@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from famulus.channels import sockets
 from famulus.core.channel import ChannelError, Post
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
@@ -79,6 +80,14 @@ class AdapterBasics:
                 await inbox.channel.send(world.post(to=said.chat, file=Attachment(str(tmp_path / name), kind, name)))
             await inbox.channel.send(world.post("再见", to=said.chat))
         assert [shown.file or shown.text for shown in world.posts()] == [data[:9000], data, "再见"]
+
+    async def test_the_connection_outlasts_its_pings(self, setup, world, monkeypatch):
+        monkeypatch.setattr(sockets, "PING_SECONDS", 0)
+        async with listening(setup, configured(setup, world).manifest) as inbox:
+            for count in (1, 2):
+                await world.say("still there?", user=world.user)
+                await inbox.channel.send(world.post("yes", to=(await inbox.take(count))[0].chat))
+        assert await world.seen(user=world.user) == ["yes", "yes"]
 
     async def test_wrong_credentials_come_with_advice(self, setup, world):
         configured(setup, world)

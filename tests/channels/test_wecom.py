@@ -47,6 +47,20 @@ async def test_a_mention_with_a_quote_and_a_voice_note(setup, fake):
     assert voice.text == "你好"
 
 
+async def test_a_group_that_refuses_posts_gets_replies_to_its_latest_message(setup, world, fake):
+    fake.groups_take_only_replies = True
+    async with listening(setup, MANIFEST) as inbox:
+        with pytest.raises(ChannelError, match="600039"):
+            await inbox.channel.send(world.post("unasked", to=GROUP))
+        fake.say("hello", user="ann", group=True, mention=True)
+        fake.say("", user="ann", group=True, mention=True, event={"event_key": "yes"})
+        fake.say("elsewhere", user="ann")
+        await inbox.take(3)
+        for text in ("one", "two"):
+            await inbox.channel.send(world.post(text, to=GROUP))
+    assert await world.seen(user="ann", group=True) == ["one", "two"]
+
+
 async def test_a_second_program_is_named_and_nothing_before_it_is_lost(setup, world, fake):
     async with listening(setup, MANIFEST) as inbox:
         fake.say("last words", user="ann")

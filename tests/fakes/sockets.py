@@ -42,8 +42,8 @@ class AnyVerb(Exchange):
 class Peer:
     """The server's end of a WebSocket. Iterate over it for the client's messages. Any thread may send."""
 
-    def __init__(self, exchange):
-        exchange.close_connection = True
+    def __init__(self, exchange, garbles_pongs):
+        exchange.close_connection, self._garbles_pongs = True, garbles_pongs
         self._socket, self._lock = exchange.connection, threading.RLock()
         self._protocol = WSConnection(ConnectionType.SERVER)
         self._protocol.initiate_upgrade_connection(list(exchange.headers.items()), exchange.path)
@@ -69,7 +69,9 @@ class Peer:
                 self._protocol.receive_data(data)
                 received = list(self._protocol.events())
             for event in received:
-                if isinstance(event, events.Ping | events.CloseConnection):
+                if isinstance(event, events.Ping) and self._garbles_pongs:
+                    self._socket.sendall(b"\x0a\x00")  # a control frame must be final, and this is not
+                elif isinstance(event, events.Ping | events.CloseConnection):
                     self._emit(event.response())
                 if isinstance(event, events.CloseConnection):
                     self.close_code = event.code
@@ -88,6 +90,8 @@ class Peer:
 class SocketServer(Loopback):
     """In `handle`, `accept(exchange)` makes a WebSocket of a request."""
 
+    garbles_pongs = False
+
     def __init__(self):
         super().__init__()
         self.RequestHandlerClass = AnyVerb
@@ -95,7 +99,7 @@ class SocketServer(Loopback):
         self.peers = []
 
     def accept(self, exchange):
-        self.peers.append(peer := Peer(exchange))
+        self.peers.append(peer := Peer(exchange, self.garbles_pongs))
         return peer
 
     def drop_connections(self):

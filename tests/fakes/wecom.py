@@ -16,9 +16,13 @@ AES_KEY = base64.b64encode(_KEY).decode().rstrip("=")
 
 
 class FakeWeCom(FakePlatform):
+    garbles_pongs = True
+    groups_take_only_replies = False
+    """The maker's SDK says that a bot may post in a group at will, but some users report that it is refused."""
+
     def __init__(self):
         super().__init__()
-        self._uploads = {}
+        self._uploads, self._requests = {}, {}
 
     def chat_of(self, user, group=False):
         return GROUP if group else user
@@ -39,14 +43,17 @@ class FakeWeCom(FakePlatform):
 
     def push(self, body):
         self.last, command = body, "aibot_event_callback" if "event" in body else "aibot_msg_callback"
-        self.live.send({"cmd": command, "headers": {"req_id": self.new_id()}, "body": body})
+        id = self.new_id()
+        if "event" not in body:  # only a message can be replied to
+            self._requests[self.live, id] = body.get("chatid") or body["from"]["userid"]
+        self.live.send({"cmd": command, "headers": {"req_id": id}, "body": body})
 
     def serve(self, exchange):
         for frame in map(json.loads, peer := self.accept(exchange)):
-            answer = self._answer(peer, frame["cmd"], frame.get("body"))
+            answer = self._answer(peer, frame["cmd"], frame["headers"]["req_id"], frame.get("body"))
             peer.send({"headers": frame["headers"], "errcode": 0, "errmsg": "ok"} | answer)
 
-    def _answer(self, peer, command, body):
+    def _answer(self, peer, command, id, body):
         if command == "aibot_subscribe":
             if (body["bot_id"], body["secret"]) != (APP, SECRET):
                 return {"errcode": 853000, "errmsg": "invalid bot_id or secret"}
@@ -58,10 +65,13 @@ class FakeWeCom(FakePlatform):
         match command.removeprefix("aibot_"):
             case "send_msg" if self.refusals:
                 return {"errcode": self.refusals.pop(0), "errmsg": "refused"}
-            case "send_msg":
-                self.chats[body["chatid"]].append(
-                    self._shown(body["msgtype"], body[body["msgtype"]])._replace(raw=body)
-                )
+            case "send_msg" if self.groups_take_only_replies and body["chatid"] == GROUP:
+                return {"errcode": 600039, "errmsg": "device type not support"}
+            case "respond_msg" if (peer, id) not in self._requests:
+                return {"errcode": 846605, "errmsg": "invalid req_id"}
+            case "send_msg" | "respond_msg":
+                chat = self._requests.get((peer, id)) or body["chatid"]
+                self.chats[chat].append(self._shown(body["msgtype"], body[body["msgtype"]])._replace(raw=body))
             case "upload_media_init":
                 self._uploads[id := self.new_id()] = (body, [None] * body["total_chunks"])
                 return {"body": {"upload_id": id}}

@@ -28,6 +28,8 @@ PB = messages(
 
 
 class FakeYuanbao(FakePlatform):
+    garbles_pongs = True
+
     def __init__(self):
         super().__init__()
         self.receipts = []

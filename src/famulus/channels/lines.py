@@ -91,9 +91,10 @@ class Line(Generic[Frame]):
 
 @asynccontextmanager
 async def connect(client: httpx2.AsyncClient, url: str, read: Reader[Frame]) -> AsyncIterator[Line[Frame]]:
+    """Only `Line.keep_alive` pings: these servers can answer WebSocket's own ping with a malformed frame."""
     host = httpx2.URL(url).host
     tasks: list[asyncio.Task[None]] = []
-    async with sockets.connect(client, url) as socket:
+    async with sockets.connect(client, url, pings=False) as socket:
         line: Line[Frame] = Line(socket, host, tasks)
         line.listen(read)
         try:

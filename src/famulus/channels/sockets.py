@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 import httpx2
 from httpx2.websockets import AsyncWebSocketSession, HTTPXWSException, WebSocketDisconnect, WebSocketUpgradeError
@@ -11,6 +10,7 @@ from wsproto.utilities import ProtocolError
 from famulus.core.channel import ChannelError
 
 MESSAGE_BYTES = 16 * 2**20
+PING_SECONDS = 20
 
 
 class Closed(ChannelError):
@@ -23,11 +23,14 @@ class Closed(ChannelError):
 
 
 @asynccontextmanager
-async def connect(client: httpx2.AsyncClient, url: str, **options: Any) -> AsyncIterator[AsyncWebSocketSession]:
-    """It pings by itself. An error in the block, even in a task group, leaves it as itself and not as a group."""
+async def connect(client: httpx2.AsyncClient, url: str, *, pings: bool = True) -> AsyncIterator[AsyncWebSocketSession]:
+    """An error in the block, even in a task group, leaves it as itself and not as a group."""
     host = httpx2.URL(url).host  # not the whole URL, which may hold a ticket
+    interval = PING_SECONDS if pings else None
     try:
-        async with client.websocket(url, max_message_size_bytes=MESSAGE_BYTES, **options) as socket:
+        async with client.websocket(
+            url, max_message_size_bytes=MESSAGE_BYTES, keepalive_ping_interval_seconds=interval
+        ) as socket:
             yield socket
     except Exception as raised:  # noqa: BLE001
         raise _sorted(raised, host) from None

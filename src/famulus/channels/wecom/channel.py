@@ -35,6 +35,8 @@ class WeCom(Channel):
         super().__init__(spec)
         self._url, self._id = spec.base_url("wss://openws.work.weixin.qq.com"), spec.variable("WECOM_BOT_ID")
         self._client = client_for(self._url, spec.config.env)
+        self._latest_request: dict[str, str] = {}
+        """By group. An id is good only on the connection that it came by."""
 
     async def check(self) -> str:
         async with self._subscribed():
@@ -52,10 +54,13 @@ class WeCom(Channel):
             self._line.keep_alive(self._ping)
             inbox.connected(self._id)
             while True:
-                body = (await self._line.push()).body or {}
+                frame = await self._line.push()
+                body = frame.body or {}
                 if body.get("event", {}).get("eventtype") == "disconnected_event":
                     raise ChannelError("outage", "Another program has connected as this WeCom bot.", retry_after=10)
                 if (message := payloads.read(body, Message)) and (incoming := message.incoming()):
+                    if frame.cmd == "aibot_msg_callback" and not incoming.direct:
+                        self._latest_request[incoming.chat] = frame.headers.req_id
                     if incoming.media and await inbox.admits(incoming.user):
                         incoming = replace(incoming, media=tuple([await self._named(m) for m in incoming.media]))
                     await inbox.receive(incoming)
@@ -91,7 +96,14 @@ class WeCom(Channel):
         return ""
 
     async def _post(self, post: Post, kind: str, content: Json) -> None:
-        await self._call("aibot_send_msg", chatid=post.to.chat, msgtype=kind, **{kind: content})
+        """Some groups are reported to take nothing but replies."""
+        body: Json = {"msgtype": kind, kind: content}
+        try:
+            await self._call("aibot_send_msg", chatid=post.to.chat, **body)
+        except ChannelError as error:
+            if error.fault != "rejected" or not (request := self._latest_request.get(post.to.chat)):
+                raise
+            await self._call("aibot_respond_msg", answering=request, **body)
 
     async def _upload(self, file: Upload) -> tuple[str, Json]:
         kind, starts = "image" if file.is_picture else "file", range(0, len(file.data), _CHUNK_BYTES)
@@ -117,8 +129,8 @@ class WeCom(Channel):
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _call(self, command: str, **body: Any) -> Json:
-        id = f"{command}_{os.urandom(8).hex()}"
+    async def _call(self, command: str, *, answering: str = "", **body: Any) -> Json:
+        id = answering or f"{command}_{os.urandom(8).hex()}"
         request = {"cmd": command, "headers": {"req_id": id}} | ({"body": body} if body else {})
         answer: Frame = await self._line.call(id, json.dumps(request, ensure_ascii=False))
         if answer.errcode:
