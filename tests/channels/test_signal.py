@@ -4,6 +4,7 @@ from famulus.channels.signal import MANIFEST
 from famulus.core.channel import ChannelError, Post
 from famulus.core.markup import Span
 from famulus.core.people import Address
+from famulus.gateway.posts import text_posts
 from tests.channels.bare import bare_channel, configured, listening
 from tests.channels.contract import ChannelContract, World
 from tests.fakes.signal_cli import ACCOUNT, FakeSignalCli, RpcError
@@ -76,13 +77,21 @@ async def test_only_words_for_the_bot_are_messages(setup, world):
 
 async def test_styles_go_as_ranges_and_a_quote_names_our_message(setup, world):
     async with listening(setup, MANIFEST) as inbox:
-        spans = (Span("bold", 3, 2), Span("link", 0, 2))
+        spans = (Span("bold", 5, 2), Span("link", 0, 4))
         post = Post(Address("signal", f"group:{GROUP}"), "", "🙂 hi", spans, reply_to=f"5 {world.user}")
         id = await inbox.channel.send(post)
         quote = {"id": int(id.split()[0]), "authorNumber": ACCOUNT, "text": "🙂 hi"}
         world.fake.receive(world.user, dataMessage=world.fake.data("yes", quote=quote))
         assert (await inbox.take(1))[0].reply_to == id
     assert world.fake.sent[0].items() >= {"textStyle": ["3:2:BOLD"], "quoteTimestamp": 5}.items()
+
+
+async def test_long_text_is_split_by_bytes_and_keeps_its_styles(setup, world):
+    async with bare_channel(setup, MANIFEST) as signal:
+        for post in text_posts("🙂 **粗体** " + "字" * 1500, Address("signal", world.user), MANIFEST, signal.dialect):
+            await signal.send(post)
+    assert "".join(sent["message"] for sent in world.fake.sent) == "🙂 粗体 " + "字" * 1500
+    assert world.fake.sent[0]["textStyle"] == ["3:2:BOLD"]
 
 
 @pytest.mark.parametrize(("result", "fault"), [("NETWORK_FAILURE", "unsure"), ("UNREGISTERED_FAILURE", "rejected")])

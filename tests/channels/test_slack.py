@@ -9,6 +9,7 @@ from famulus.channels.slack.mrkdwn import MRKDWN, readable
 from famulus.core.channel import ChannelError, Media, Post
 from famulus.core.errors import StorageError
 from famulus.core.people import Address
+from famulus.gateway.posts import text_posts
 from tests.channels.bare import bare_channel, configured, listening
 from tests.channels.contract import ChannelContract, World
 from tests.fakes.slack import APP_TOKEN, BOT, BOT_TOKEN, GENERAL, FakeSlack, Refusal, visible
@@ -62,6 +63,15 @@ def fake(setup, world):
 @pytest.mark.slow
 class TestSlack(ChannelContract):
     pass
+
+
+@pytest.mark.parametrize("letter", ["a", "я", "字", "🙂", "&"])
+async def test_the_longest_post_fits_an_edit(setup, world, fake, letter):
+    to = Address("slack", fake.dm(world.user))
+    longest = text_posts(letter * 5000, to, MANIFEST, MRKDWN)[0]
+    async with bare_channel(setup, MANIFEST) as slack:
+        await slack.edit(await slack.send(Post(to, "…", "…")), longest)
+    assert await world.seen(user=world.user) == [longest.plain]
 
 
 def test_the_first_step_links_to_a_whole_app_manifest():

@@ -82,6 +82,7 @@ class FakeSignalCli(SocketServer):
             raise self.troubles.pop()
         if not (params["message"] or params.get("attachments")):
             raise RpcError(-1, "Sending empty message is not allowed")
+        assert len(params["message"].encode()) <= 2048, "Signal's apps would drop it"
         for style in params["textStyle"]:
             found = re.fullmatch(r"(\d+):(\d+):(BOLD|ITALIC|SPOILER|STRIKETHROUGH|MONOSPACE)", style)
             assert int(found[1]) + int(found[2]) <= len(params["message"].encode("utf-16-le")) // 2

@@ -154,6 +154,7 @@ class FakeSlack(SocketServer):
                     "ts": self._publish(room, {"user": BOT, "bot_id": "B1", **self._content(arguments), **thread})["ts"]
                 }
             case "chat.update":
+                self._require(len(arguments["text"].encode()) <= 4000, "msg_too_long")
                 for message in (m for m in self.posts(room) if m["ts"] == arguments["ts"]):
                     message |= self._content(arguments)
                     return {}

@@ -23,8 +23,9 @@ MANIFEST = Manifest(
         "Keep this running: signal-cli -a NUMBER daemon --http 127.0.0.1:8080 --receive-mode on-connection",
     ),
     abilities=("groups", "files", "typing", "catch_up", "standalone"),
+    # Signal's apps drop a message of more than 2,048 bytes, though they confirm its delivery.
     limits=Limits(
-        text=2000, unit="utf16", caption=2000, download_bytes=50 * 2**20, per_second=2, messages_per_hour=240
+        text=2000, unit="bytes", caption=2000, download_bytes=50 * 2**20, per_second=2, messages_per_hour=240
     ),
     chat_pattern=r"group:[\w+/=-]+|\+\d+|[0-9a-f-]{36}",
     user_id=spelled,

@@ -12,7 +12,7 @@ from famulus.channels.backlog import hand_over
 from famulus.channels.signal import envelopes, spelled
 from famulus.channels.uploads import upload_of
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbox, Media, Post
-from famulus.core.markup import Dialect
+from famulus.core.markup import Dialect, Span
 from famulus.core.people import Address
 from famulus.support.http import client_for
 
@@ -56,7 +56,7 @@ class Signal(Channel):
                         await self.spec.state.put("event", event.id)
 
     async def send(self, post: Post) -> str:
-        styles = [f"{start}:{length}:{_STYLES[style]}" for style, start, length in post.spans if style in _STYLES]
+        styles = [_text_style(post.plain, span) for span in post.spans if span.style in _STYLES]
         params = _place(post.to) | {"message": post.plain, "textStyle": styles}
         time, _, author = post.reply_to.partition(" ")
         if "groupId" in params and time.isdecimal() and author and not post.part:
@@ -96,3 +96,11 @@ class Signal(Channel):
 def _place(to: Address) -> dict[str, Any]:
     group = to.chat.removeprefix(envelopes.GROUP)
     return {"recipient": [to.chat]} if group == to.chat else {"groupId": group}
+
+
+def _text_style(text: str, span: Span) -> str:
+    """Signal limits a message in bytes, but places a style in UTF-16 units."""
+    data = text.encode()
+    before, inside = data[: span.start], data[span.start : span.start + span.length]
+    start, length = (len(part.decode().encode("utf-16-le")) // 2 for part in (before, inside))
+    return f"{start}:{length}:{_STYLES[span.style]}"

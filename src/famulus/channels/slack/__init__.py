@@ -41,9 +41,10 @@ MANIFEST = Manifest(
     ),
     extra="slack",
     abilities=("groups", "threads", "files", "buttons", "edits", "catch_up", "standalone"),
-    # A section, which a message with buttons needs, holds 3,000. About 50 edits a minute are allowed.
+    # A section, which a message with buttons needs, holds 3,000 characters, and an edit 4,000 bytes.
+    # About 50 edits a minute are allowed.
     limits=Limits(
-        text=3000, unit="utf16", upload_bytes=100 * 2**20, download_bytes=50 * 2**20, buttons=25, per_second=5
+        text=3000, unit="bytes", upload_bytes=100 * 2**20, download_bytes=50 * 2**20, buttons=25, per_second=5
     ),
     chat_pattern=r"[CDGUW][A-Z0-9]+|#[^:\s]+",
     hint="People type commands here as !new or !stop.",
