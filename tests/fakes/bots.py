@@ -33,6 +33,7 @@ class FakePlatform(SocketServer):
         self.chats, self.blobs, self.tokens, self.violations = defaultdict(list), {}, set(), []
         self.refusals = []
         """The error codes that the next posts get."""
+        self.quota_used_up = False
         self.lock, self.live, self.last = threading.RLock(), None, None
         self._numbers = itertools.count(1)
 

@@ -68,6 +68,8 @@ class FakeDingTalk(FakePlatform):
         assert body["robotCode"] == APP
         if route == "robot/messageFiles/download":
             return {"downloadUrl": self.link(body["downloadCode"])}
+        if self.quota_used_up:
+            return {"code": "Forbidden.AccessDenied.ApiCountLimitForOrg", "message": "over the limit"}, 403
         if self.refusals:
             return {"code": self.refusals.pop(0), "message": "refused"}, 400
         assert route in ("robot/groupMessages/send", "robot/oToMessages/batchSend")

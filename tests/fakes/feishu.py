@@ -104,6 +104,8 @@ class FakeFeishu(FakePlatform):
             return {"code": 0, "tenant_access_token": self.new_token(), "expire": 7200}
         if exchange.headers["Authorization"].removeprefix("Bearer ") not in self.tokens:
             return {"code": 99991663, "msg": "Invalid access token"}, 400
+        if self.quota_used_up:
+            return {"code": 99991403, "msg": "This month's API call quota has been exceeded"}, 429
         match exchange.command, route.removeprefix("/im/v1").split("/")[1:]:
             case "GET", ["bot", "v3", "info"]:
                 return {"code": 0, "bot": {"open_id": BOT, "app_name": "Famulus"}}

@@ -18,14 +18,15 @@ from famulus.core.messages import Attachment
 from famulus.core.people import Address
 from famulus.core.platforms import Manifest
 
-Fault = Literal["auth", "rate", "outage", "unsure", "markup", "rejected"]
+Fault = Literal["auth", "rate", "quota", "outage", "unsure", "markup", "rejected"]
 
 
 class ChannelError(FamulusError):
     """What happens next depends on the fault.
 
-    `auth`, `rate` and `outage`: nothing was sent, so it is tried again later. `unsure`: it may have been sent, so
-    the next try is marked as a possible repeat. `markup`: it is sent again as plain text. `rejected`: it is given up.
+    `auth`, `rate` and `outage`: nothing was sent, so it is tried again later. `quota`: the same, but the day's or the
+    month's allowance is gone, so the owner is told. `unsure`: it may have been sent, so the next try is marked as a
+    possible repeat. `markup`: it is sent again as plain text. `rejected`: it is given up.
     """
 
     def __init__(self, fault: Fault, message: str, *, retry_after: float | None = None) -> None:

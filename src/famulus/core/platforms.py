@@ -54,6 +54,8 @@ class Limits(Struct, frozen=True):
     """How many are answered in one conversation, where an automatic sender could pass for a person. 0 for all."""
     replies_exempt: bool = False
     """The platform states `per_second` for bulk messages only. Replies keep to it once it has asked for a wait."""
+    metered: bool = False
+    """Every edit counts against a quota, so replies are not streamed by default."""
 
 
 class Manifest(Struct, frozen=True):
@@ -104,6 +106,10 @@ class Manifest(Struct, frozen=True):
 
     def settings(self, config: Config) -> PlatformSettings:
         return config.settings.platforms.get(self.id) or PlatformSettings()
+
+    def streams(self, config: Config) -> bool:
+        chosen = self.settings(config).streaming
+        return "edits" in self.abilities and (not self.limits.metered if chosen is None else chosen)
 
     def missing(self, config: Config) -> list[str]:
         """The required variables that are not set."""

@@ -4,10 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
+from datetime import date
 
 from msgspec.structs import replace
 
 from famulus.core.channel import ChannelError, Post
+from famulus.core.entries import Outgoing
 from famulus.core.errors import StorageError
 from famulus.core.people import OWNER, OWNER_HOME, Address
 from famulus.engine import targets
@@ -18,6 +20,7 @@ from famulus.gateway.link import Link
 from famulus.gateway.pacing import backoff
 from famulus.gateway.posts import as_repeat, posts_for
 from famulus.gateway.previews import Previews
+from famulus.gateway.recovery import GIVE_UP_DAYS
 from famulus.journal import outbox
 from famulus.journal.outbox import Delivery
 from famulus.support.posix.locks import FileLock
@@ -67,8 +70,9 @@ class Courier:
             else:
                 return
 
-    async def _owner_home(self) -> Address | None:
-        homes = [home for home in (await targets.homes(self._engine)).values() if home.platform in self._links]
+    async def _owner_home(self, *, not_on: str = "") -> Address | None:
+        platforms = self._links.keys() - {not_on}
+        homes = [home for home in (await targets.homes(self._engine)).values() if home.platform in platforms]
         return min(homes, key=lambda home: not self._links[home.platform].channel, default=None)
 
     async def _attempt(self, link: Link, delivery: Delivery) -> None:
@@ -79,10 +83,10 @@ class Courier:
         except StorageError:
             raise
         except ChannelError as error:
-            await self._setback(delivery, error)
+            await self._setback(link, delivery, error)
         except Exception as error:
             logger.exception("Sending to %s failed", delivery.message.to)
-            await self._setback(delivery, ChannelError("unsure", f"{type(error).__name__}: {error}"))
+            await self._setback(link, delivery, ChannelError("unsure", f"{type(error).__name__}: {error}"))
 
     async def _deliver(self, link: Link, delivery: Delivery) -> None:
         channel, message = link.up(), delivery.message
@@ -144,7 +148,7 @@ class Courier:
                 copy = replace(message, to=owner, question=question, reply_to="")
                 await self._outbox.send(copy, f"ask-owner:{message.session}:{question.id}")
 
-    async def _setback(self, before: Delivery, error: ChannelError) -> None:
+    async def _setback(self, link: Link, before: Delivery, error: ChannelError) -> None:
         delivery = await self._outbox.get(before.id) or before
         to, reason = delivery.message.to, self._engine.redactor.redact(str(error))
         if error.fault == "rejected" or (error.fault == "unsure" and delivery.attempts >= UNSURE_LIMIT):
@@ -159,4 +163,16 @@ class Courier:
         logger.warning("A message to %s will be tried again: %s", to, reason)
         doubted = before.in_flight and delivery.posted == before.posted
         await self._outbox.postpone(delivery.id, reason, in_flight=doubted or error.fault == "unsure")
+        if error.fault == "quota":
+            await self._report_quota(link, reason)
         await asyncio.sleep(error.retry_after or backoff(delivery.attempts, _LONGEST_PAUSE))
+
+    async def _report_quota(self, link: Link, reason: str) -> None:
+        """Once a day, and on another platform, since this one can carry nothing."""
+        manifest = link.manifest
+        if home := await self._owner_home(not_on=manifest.id):
+            text = (
+                f"I cannot write on {manifest.title}: its quota is used up. Messages wait for up to {GIVE_UP_DAYS} "
+                f"days, and `famulus gateway status` lists them.\n\n{reason}"
+            )
+            await self._outbox.send(Outgoing(home, text), f"quota:{manifest.id}:{date.today()}")

@@ -121,8 +121,7 @@ class _Follower:
         await asyncio.sleep(TICK_SECONDS)
         if not self._live or not (self.turn or await self.session.is_busy()):
             return
-        link, config = self._link, self.session.engine.config
-        streams = link.can("edits") and link.manifest.settings(config).streaming
+        streams = self._link.manifest.streams(self.session.engine.config)
         async with asyncio.TaskGroup() as tasks:
             reader = tasks.create_task(self._read(feed, streams) if streams or not self.turn else asyncio.sleep(0))
             while self._live:

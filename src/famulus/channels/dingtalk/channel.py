@@ -23,6 +23,7 @@ Json = dict[str, Any]
 _TOPIC = "/v1.0/im/bot/messages/get"
 _GROUP = re.compile(r"cid[\w+/=-]{16,}")
 _STALE_FOR_UPLOADS = (40014, 42001)
+_QUOTA_FOR_UPLOADS = 90020
 
 
 def _escape(text: str) -> str:
@@ -89,9 +90,9 @@ class DingTalk(Channel):
             if "media_id" in answer:
                 return str(answer["media_id"])
             reason = f"DingTalk did not take the file: {answer.get('errmsg')}"
-            raise (
-                StaleToken(reason) if answer.get("errcode") in _STALE_FOR_UPLOADS else ChannelError("rejected", reason)
-            )
+            if (code := answer.get("errcode")) in _STALE_FOR_UPLOADS:
+                raise StaleToken(reason)
+            raise ChannelError("quota" if code == _QUOTA_FOR_UPLOADS else "rejected", reason)
 
         id = await self._token.use(attempt)
         if file.is_picture:
@@ -130,6 +131,8 @@ class DingTalk(Channel):
             raise StaleToken(reason)
         if re.search(r"QpsLimit|too\.?fast", code, re.IGNORECASE):
             raise ChannelError("rate", reason)
+        if "ApiCountLimit" in code:
+            raise ChannelError("quota", f"The organisation's quota of calls is used up. {reason}")
         if "AccessTokenPermissionDenied" in code:  # the message names the permission, and the post can wait for it
             raise ChannelError("auth", reason)
         raise rest.failure(response, f"{code} {answer.get('message')}")

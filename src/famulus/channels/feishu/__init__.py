@@ -22,7 +22,9 @@ MANIFEST = Manifest(
     ),
     abilities=("groups", "threads", "files", "voice", "buttons", "edits", "catch_up", "standalone"),
     # A card holds 30 KB, and being JSON within JSON can make a byte four.
-    limits=Limits(text=7000, unit="bytes", upload_bytes=30_000_000, download_bytes=100_000_000, buttons=12),
+    limits=Limits(
+        text=7000, unit="bytes", upload_bytes=30_000_000, download_bytes=100_000_000, buttons=12, metered=True
+    ),
     chat_pattern=r"o[cu]_\w+",
     follows_threads=True,
     replayable=True,

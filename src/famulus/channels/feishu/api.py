@@ -15,6 +15,7 @@ _STALE = (99991663, 99991664, 99991665, 99991668)
 _FAULTS: dict[int, Fault] = {
     230020: "rate",
     99991400: "rate",
+    99991403: "quota",
     230099: "markup",
     230025: "markup",  # too long, once its styles are expanded
     230006: "auth",  # the app has no bot

@@ -24,8 +24,8 @@ class PlatformSettings(Struct, frozen=True):
     """In groups, answer only mentions, replies to the bot and commands."""
     free_response_chats: tuple[str | int, ...] = ()
     """Groups in which no mention is needed."""
-    streaming: bool = True
-    """Show a reply while it is being written, where messages can be edited."""
+    streaming: bool | None = None
+    """Show a reply while it is being written, where messages can be edited. On by default, except on Feishu."""
     session_reset: SessionReset | None = None
     """Replaces the top-level setting on this platform."""
     unauthorized_dm_behavior: Literal["pair", "ignore", "decline"] | None = None
