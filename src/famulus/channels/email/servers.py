@@ -11,12 +11,14 @@ from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientError, LoginError
 
 from famulus.core.channel import ChannelError, ChannelSpec, Fault
+from famulus.core.version import __version__
 from famulus.support.http import tls_context
 
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 _TIMEOUT = 60
 _HEAD_BYTES = 2**17
 _IDLE_SECONDS, _POLL_SECONDS = 240, 30
+_DAILY_LIMIT = "5.4.5 "  # Gmail's, which it reports as a permanent failure
 
 
 class Mailbox:
@@ -74,6 +76,7 @@ async def mailbox(spec: ChannelSpec) -> AsyncIterator[Mailbox]:
             if port != 993 and host not in THIS_MACHINE:
                 await asyncio.to_thread(client.starttls, context)
             await asyncio.to_thread(client.login if (user + password).isascii() else client.plain_login, user, password)
+            await asyncio.to_thread(_introduce, client)
             yield Mailbox(client, await asyncio.to_thread(client.select_folder, "INBOX", readonly=True))
         finally:
             with suppress(OSError):
@@ -83,6 +86,13 @@ async def mailbox(spec: ChannelSpec) -> AsyncIterator[Mailbox]:
         raise ChannelError(fault, f"{host} refuses the login. EMAIL_PASSWORD may have to be an app password.") from None
     except (IMAPClientError, OSError, UnicodeError) as error:
         raise ChannelError("outage", f"IMAP at {host}:{port} failed: {error}") from None
+
+
+def _introduce(client: IMAPClient) -> None:
+    """NetEase opens no folder for a client that has not named itself. Elsewhere a refusal does no harm."""
+    if client.has_capability("ID"):
+        with suppress(IMAPClientError):
+            client.id_({"name": "Famulus", "version": __version__})
 
 
 def _hang_up(client: IMAPClient) -> None:
@@ -116,6 +126,8 @@ async def submission(spec: ChannelSpec) -> AsyncIterator[aiosmtplib.SMTP]:
         if isinstance(cause, aiosmtplib.SMTPAuthenticationError) and code >= 500:
             raise ChannelError("auth", f"{host} refuses the login for sending. Check EMAIL_PASSWORD.") from None
         fault: Fault = "outage" if not ready or 400 <= code < 500 else "rejected" if code >= 500 else "unsure"
+        if getattr(cause, "message", "").startswith(_DAILY_LIMIT):
+            fault = "quota"
         raise ChannelError(fault, f"SMTP at {host}:{port} failed: {cause}") from None
     else:
         with suppress(aiosmtplib.SMTPException, OSError):
