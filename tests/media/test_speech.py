@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import reduce
 
 import pytest
 
@@ -21,6 +22,7 @@ from tests.helpers import eventually, said, slash, use
     [
         ("openai", "a.mp3", b"as mp3"),
         ("openai", "a.OGG", b"as opus"),
+        ("compatible", "a.ogg", b"as opus"),
         ("elevenlabs", "a.opus", b"as opus_48000_64"),
         ("elevenlabs", "a.wav", b"WAVEfmt"),
     ],
@@ -42,6 +44,71 @@ async def test_transcribing_a_file(setup, engine, session, model, vendor, name):
     assert "en" in fake.requests[0].values() and fake.requests[0]["file"][0] == "recording.ogg"
 
 
+@pytest.mark.parametrize(
+    ("text", "spoken", "faithful"),
+    [
+        ("I'm at gate 12.", "I am at gate twelve", True),
+        ("明天早上请给花园浇水。", "明天早上，请给花园浇水", True),
+        ("What is the capital of France?", "The capital of France is Paris.", False),
+        ("明天早上请给花园浇水。", "好的，我会的。", False),
+    ],
+)
+async def test_an_answer_does_not_pass_for_a_reading(setup, engine, session, model, vendor, text, spoken, faithful):
+    vendor("openai").improvises = spoken
+    await setup.apply(engine)
+    result = await use(session, model, "text_to_speech", text=text, output_path="a.mp3")
+    assert (setup.workspace / "a.mp3").exists() == faithful == ("did not read" not in result.text)
+
+
+async def test_a_reading_that_was_cut_short_is_an_error(setup, engine, session, model, vendor):
+    vendor("openai").finish_reason = "length"
+    await setup.apply(engine)
+    assert "did not read" in (await use(session, model, "text_to_speech", text="Hello")).text
+
+
+async def test_the_voice_is_one_that_the_account_has(setup, engine, session, model, vendor):
+    fake = vendor("elevenlabs")
+    for chosen, expected in (("", "designed"), ("mine", "mine")):
+        await setup.apply(engine, tts={"elevenlabs": {"voice_id": chosen, "base_url": fake.origin}})
+        assert not (await use(session, model, "text_to_speech", text="Hello")).is_error
+        assert fake.spoken_by == expected
+
+
+@pytest.mark.parametrize("voices", [{}, {"old": "premade"}, None])
+async def test_without_a_voice_the_setting_is_named(setup, engine, session, model, vendor, voices):
+    vendor("elevenlabs").voices = voices
+    await setup.apply(engine)
+    assert "tts.elevenlabs.voice_id" in (await use(session, model, "text_to_speech", text="Hello")).text
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "retired"),
+    [
+        ("openai", "tts.openai.model", "gpt-4o-mini-tts"),
+        ("openai", "tts.openai.model", "gpt-audio-mini"),
+        ("openai", "stt.openai.model", "whisper-1"),
+        ("openai", "image_gen.model", "dall-e-3"),
+        ("groq", "stt.groq.model", "distil-whisper-large-v3-en"),
+        ("elevenlabs", "tts.elevenlabs.voice_id", "pNInz6obpgDQGcFmaJgB"),
+        ("elevenlabs", "tts.elevenlabs.model_id", "eleven_monolingual_v1"),
+        ("elevenlabs", "stt.elevenlabs.model_id", "scribe_v1"),
+        ("fal", "image_gen.model", "fal-ai/gone"),
+    ],
+)
+async def test_what_was_retired_names_its_setting(setup, engine, session, model, vendor, name, setting, retired):
+    *sections, key = setting.split(".")
+    chosen = {key: retired, "base_url": vendor(name).origin}
+    (setup.workspace / "note.ogg").write_bytes(b"OggS....")
+    await setup.apply(engine, **reduce(lambda inner, section: {section: inner}, reversed(sections), chosen))
+    tool, arguments = {
+        "tts": ("text_to_speech", {"text": "Hello"}),
+        "stt": ("transcribe_audio", {"path": "note.ogg"}),
+        "image_gen": ("image_generate", {"prompt": "A fern"}),
+    }[sections[0]]
+    result = await use(session, model, tool, **arguments)
+    assert result.is_error and setting in result.text
+
+
 def test_marks_code_and_links_are_not_read_out():
     text = "**Done**: see [the list](https://example.org/a).\n\n```sh\nrm a\n```\n\n- one\n- two"
     assert re.findall(r"\w+", speech.spoken_form(text)) == ["Done", "see", "the", "list", "one", "two"]
@@ -57,7 +124,8 @@ async def test_talking_in_a_chat(setup, telegram, model, vendor):
         await ask(telegram, "", "Watered", **note)
         assert said(model.requests[1]).endswith("Water the ferns.")
         (spoken,) = await eventually(lambda: [message for message in telegram.messages() if message.file])
-        assert spoken.kind == "voice" and [r["input"] for r in fake.requests if "input" in r] == ["Watered."]
+        assert spoken.kind == "voice"
+        assert [r["messages"][-1]["content"] for r in fake.requests if "audio" in r] == ["Watered."]
 
         await setup.apply(gateway.engine, stt={"enabled": False})
         await ask(telegram, "", "ok", **note)

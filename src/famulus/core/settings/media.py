@@ -14,13 +14,15 @@ class PiperSpeech(Struct, frozen=True):
 
 
 class OpenAiSpeech(Struct, frozen=True):
-    model: str = "gpt-4o-mini-tts"
+    model: str = ""
+    """When empty, `gpt-audio-1.5`, or `gpt-4o-mini-tts` on a server of your own."""
     voice: str = "alloy"
     base_url: str = _OPENAI
 
 
 class ElevenLabsSpeech(Struct, frozen=True):
-    voice_id: str = "pNInz6obpgDQGcFmaJgB"
+    voice_id: str = ""
+    """When empty, one of the voices in your account."""
     model_id: str = "eleven_multilingual_v2"
     base_url: str = _ELEVENLABS
 

@@ -33,7 +33,8 @@ async def draw(engine: Engine, prompt: str, shape: str, original: bytes | None) 
     config, provider = engine.config, providers.image_provider(engine.config)
     ask, url = (_fal, "https://fal.run") if provider == "fal" else (_openai, "https://api.openai.com/v1")
     service = vendors.service(config, provider, config.settings.image_gen.base_url or url, voice=False)
-    answer = await ask(service, config.settings.image_gen.model, prompt, shape, original)
+    with vendors.chosen_by("image_gen.model"):
+        answer = await ask(service, config.settings.image_gen.model, prompt, shape, original)
     for image in (*answer.data, *answer.images):
         if images.media_type(data := image.b64_json or await _download(config, image.url or "data:")):
             return data

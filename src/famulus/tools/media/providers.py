@@ -11,6 +11,7 @@ _KEYS = {
 }
 _VOICE_KEYS = _KEYS | {"openai": ("VOICE_TOOLS_OPENAI_KEY", "OPENAI_API_KEY")}
 TITLES = {"openai": "OpenAI", "groq": "Groq", "elevenlabs": "ElevenLabs", "fal": "fal"}
+OPENAI_HOST = "api.openai.com"
 
 
 def key(config: Config, provider: str, *, voice: bool) -> tuple[str, str]:
@@ -18,6 +19,10 @@ def key(config: Config, provider: str, *, voice: bool) -> tuple[str, str]:
     names = (_VOICE_KEYS if voice else _KEYS)[provider]
     name = next((name for name in names if config.env.get(name)), names[-1])
     return name, config.env.get(name, "")
+
+
+def is_own_server(openai_url: str) -> bool:
+    return bool(openai_url) and OPENAI_HOST not in openai_url
 
 
 def image_provider(config: Config) -> str:
@@ -55,5 +60,5 @@ def _no_key(config: Config, section: str, provider: str, choices: tuple[str, ...
     if provider not in choices:
         return f"Set {section}.provider to one of: {', '.join(choices)}."
     name, value = key(config, provider, voice=section != "image_gen")
-    own_server = provider == "openai" and openai_url and "//api.openai.com" not in openai_url
+    own_server = provider == "openai" and is_own_server(openai_url)
     return "" if value or own_server else f"Put {name} in .env."

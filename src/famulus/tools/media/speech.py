@@ -5,7 +5,6 @@ import os
 import re
 from pathlib import PurePath
 from typing import Any
-from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -17,13 +16,10 @@ from famulus.engine.engine import Engine
 from famulus.hosts.environment import child_environment
 from famulus.support.files import write_atomically
 from famulus.support.offload import offload
-from famulus.support.sound import wav
-from famulus.tools.media import providers, vendors
+from famulus.tools.media import providers, vendors, voices
 
 MAX_CHARACTERS = 4000
 MEDIA_TYPES = {"ogg": "audio/ogg", "mp3": "audio/mpeg", "wav": "audio/wav"}
-_PCM_RATE = 24_000
-_ELEVENLABS_FORMS = {"ogg": "opus_48000_64", "mp3": "mp3_44100_128", "wav": f"pcm_{_PCM_RATE}"}
 _MAX_UPLOAD = 25 * 10**6
 # OpenAI goes by a file's name, and rejects the .oga and .opus that chat apps use.
 _SUFFIXES = {b"OggS": "ogg", b"RIFF": "wav", b"fLaC": "flac", b"\x1aE\xdf\xa3": "webm", b"ftyp": "m4a"}
@@ -54,19 +50,7 @@ async def speak(engine: Engine, text: str, form: str) -> bytes:
         raise BadInput(f"The text must have 1 to {MAX_CHARACTERS:,} characters. Speak a longer one in parts.")
     if tts.provider == "piper":
         return bytes(await _locally(engine, "speak", text, tts.piper.voice, form))
-    if tts.provider == "openai":
-        body = {"model": tts.openai.model, "voice": tts.openai.voice, "input": text}
-        service = vendors.service(config, "openai", tts.openai.base_url, voice=True)
-        return await service.request(
-            "POST", "/audio/speech", json=body | {"response_format": form.replace("ogg", "opus")}
-        )
-    sound = await vendors.service(config, "elevenlabs", tts.elevenlabs.base_url, voice=True).request(
-        "POST",
-        f"/text-to-speech/{quote(tts.elevenlabs.voice_id, safe='')}",
-        params={"output_format": _ELEVENLABS_FORMS[form]},
-        json={"text": text, "model_id": tts.elevenlabs.model_id},
-    )
-    return wav(sound, _PCM_RATE) if form == "wav" else sound
+    return await (voices.openai if tts.provider == "openai" else voices.elevenlabs)(config, text, form)
 
 
 async def store(config: Config, sound: bytes, form: str) -> Attachment:
@@ -92,7 +76,8 @@ async def transcribe(engine: Engine, sound: bytes) -> str:
         url, path, fields = chosen.base_url, "/audio/transcriptions", {"model": chosen.model, hint: stt.language}
     files = {"file": (f"recording.{_SUFFIXES.get(sound[:4]) or _SUFFIXES.get(sound[4:8], 'mp3')}", sound)}
     service, data = vendors.service(config, stt.provider, url, voice=True), {k: v for k, v in fields.items() if v}
-    return (await service.json(_Transcript, "POST", path, data=data, files=files)).text.strip()
+    with vendors.chosen_by("stt.elevenlabs.model_id" if stt.provider == "elevenlabs" else f"stt.{stt.provider}.model"):
+        return (await service.json(_Transcript, "POST", path, data=data, files=files)).text.strip()
 
 
 async def _locally(engine: Engine, function: str, *arguments: object) -> Any:
