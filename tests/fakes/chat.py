@@ -178,7 +178,7 @@ class FakeModel(Loopback):
             return exchange.answer(self.error(400, str(complaint)), 400)
         if tokens > self.window:
             return exchange.answer(self.overflow(tokens), 400)
-        reply = self._next(body)
+        reply = self.refusal(body, tokens) or self._next(body)
         if self.closing.wait(reply.delay):
             raise ConnectionAbortedError
         if reply.status != 200:
@@ -211,6 +211,9 @@ class FakeModel(Loopback):
         return f"{prefix}_{next(self._ids)}"
 
     # What follows is particular to the protocol.
+
+    def refusal(self, body, tokens):
+        """The error for a sound request that the account's limits do not allow."""
 
     def listing(self):
         model = {"id": self.MODEL, "object": "model", "created": 0, "owned_by": "fake", "context_length": self.window}

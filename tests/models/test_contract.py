@@ -80,6 +80,12 @@ async def test_the_output_limit(fake, model):
     assert (caught.value.fault, caught.value.usage.output) == ("truncated", 4)
 
 
+async def test_thinking_that_uses_up_the_limit_is_a_cut_reply(fake, model):
+    fake.script(Reply(reasoning="Let me see", length=True))
+    completed = (await deltas(model))[-1]
+    assert (completed.message.text, completed.cut_short, len(fake.requests)) == ("", True, 1)
+
+
 async def test_an_empty_reply_is_retried_and_still_counted(fake, model):
     fake.script(Reply(usage=(10, 1, 0)), Reply("Here.", usage=(10, 2, 0)))
     completed = (await deltas(model))[-1]

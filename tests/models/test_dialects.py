@@ -4,10 +4,10 @@ import pytest
 
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Attachment, ToolCall, ToolResult, UserMessage
-from famulus.core.model import TextDelta
 from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call, FakeModel, Reply, chunk
 from tests.fakes.protocols import FakeBedrock, FakeGemini, FakeMessages, FakeResponses
+from tests.fakes.strict import FakeDeepSeek
 from tests.models.helpers import HELLO, PNG, answer, deltas
 
 FOREIGN_TURN = [AssistantMessage(calls=(ToolCall("toolu_01", "read", "{}"),)), ToolResult("toolu_01", "read", "")]
@@ -76,6 +76,14 @@ async def test_deepseek_gets_reasoning_on_every_turn_with_calls(chat, connect):
     assert [turn["reasoning_content"] for turn in turns] == ["Mine.", " "]
 
 
+@pytest.mark.parametrize(("provider", "refusals"), [("deepseek", 0), ("custom", 1)])
+async def test_deepseek_gets_reasoning_on_turns_without_calls_too(serve, connect, provider, refusals):
+    fake = serve(FakeDeepSeek(Reply("Hi.", reasoning="Mine.")))
+    model = connect(fake, {"provider": provider}).get()
+    await answer(model, HELLO, await answer(model), HELLO)
+    assert (fake.requests[-1]["messages"][2]["reasoning_content"], len(fake.rejected)) == ("Mine.", refusals)
+
+
 async def test_openrouter_gets_whole_reasoning_blocks_and_cache_markers(chat, connect):
     parts = [{"text": "Let me "}, {"text": "see."}, {"signature": "sig"}]
     details = ({"reasoning_details": [{"type": "reasoning.text", "index": 0, **part}]} for part in parts)
@@ -130,24 +138,6 @@ async def test_the_phase_of_a_message_is_returned(serve, connect):
 async def test_notices_do_not_become_system_messages(chat, connect):
     await answer(connect(chat).get(), HELLO, AssistantMessage("Hi."), UserMessage("A job ended.", notice=True))
     assert [message["role"] for message in chat.requests[0]["messages"]] == ["system", "user", "assistant", "user"]
-
-
-@pytest.mark.parametrize(
-    ("written", "reasoning", "text"),
-    [
-        ("\n<think>a < b</think>\n\nYes.", "a < b", "Yes."),
-        ("Write <think> and </think>.", "", "Write <think> and </think>."),
-        ("<thin", "", "<thin"),
-        ("    indented", "", "    indented"),
-    ],
-)
-async def test_inline_thinking_however_it_is_split(chat, connect, written, reasoning, text):
-    model = connect(chat).get()
-    for pieces in (list(written), [written]):
-        chat.script(streamed(*({"content": each} for each in pieces)))
-        *seen, completed = await deltas(model)
-        assert (completed.message.reasoning, completed.message.text) == (reasoning, text)
-        assert "".join(delta.text for delta in seen if isinstance(delta, TextDelta)) == text
 
 
 @pytest.mark.parametrize(
@@ -248,6 +238,30 @@ async def test_claude_is_told_to_cache_a_conversation_at_any_address_but_not_a_s
     await answer(model)
     await answer(model, cache_key="")
     assert [b'"cache_control"' in raw or b'"cachePoint"' in raw for raw in fake.raw] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        [chunk({}, "MAX_TOKENS")],
+        [chunk({}, "length"), chunk({}, "stop")],
+        [{"choices": [{"finish_reason": "stop", "native_finish_reason": "max_output_tokens"}]}],
+        [chunk({}, "stop"), {"usage": {"prompt_tokens": 9, "completion_tokens": 50}}],
+    ],
+)
+async def test_a_cut_is_noticed_however_it_is_told(chat, connect, ending):
+    chat.script(Reply(events=[chunk({"content": "Half"}), *ending]))
+    assert (await deltas(connect(chat).get(), max_tokens=50))[-1].cut_short
+
+
+async def test_a_reply_that_the_server_gave_up_on_is_asked_for_again(chat, connect):
+    chat.script(Reply(events=[chunk({"content": "Half"}), chunk({}, "insufficient_system_resource")]))
+    assert (await answer(connect(chat).get())).text == "ok"
+
+
+async def test_claude_has_room_to_think(serve, connect):
+    await answer(connect(fake := serve(FakeMessages())).get())
+    assert fake.requests[0]["max_tokens"] == 32_000
 
 
 async def test_a_server_that_does_not_stream(chat, connect):

@@ -15,6 +15,7 @@ from famulus.core.entries import Outgoing
 from famulus.core.events import Notice
 from famulus.core.model import Completed, Delta, Model, Price, Request, Retrying, Truncated, Usage
 from famulus.core.people import OWNER, OWNER_HOME, Principal
+from famulus.core.retraction import RETRACTION
 from famulus.engine import tokens
 from famulus.engine.budget import WARN_SHARE, Limit, OverBudget, dollars, limits_for, personal_limits
 from famulus.journal import ledger
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 UNATTENDED_SOURCES = ("cron", "webhook", "review")
+LONGEST_REPLY_TOKENS = 32_000
+"""A request that names no output limit gets one when the money left buys less than this."""
 LONG_REPLY_TOKENS = 16_000
 SHORT_REPLY_TOKENS = 200
 
@@ -41,6 +44,7 @@ class _Period(Struct, frozen=True):
 class _Reservation(NamedTuple):
     row: int
     max_tokens: int | None
+    """What the money left buys."""
     warnings: list[str]
 
 
@@ -55,8 +59,9 @@ class Meter:
         """`size` is the request's tokens, if they are known better than by estimate."""
         payer, size = await _payer(session, task), size or tokens.of_request(request)
         reservation = await self._clear(payer, model, size, session)
-        if reservation and reservation.max_tokens:
-            request = replace(request, max_tokens=min(request.max_tokens or LONG_REPLY_TOKENS, reservation.max_tokens))
+        affordable = reservation.max_tokens if reservation else None
+        if affordable and affordable < (request.max_tokens or LONGEST_REPLY_TOKENS):
+            request = replace(request, max_tokens=affordable)
         used: list[tuple[str, Usage]] = []
         unreported = 0  # bytes of an attempt that has not told its usage: it is billed even if it never does
         try:
@@ -67,7 +72,7 @@ class Meter:
                     unreported = 0
                 elif not isinstance(delta, Retrying):
                     unreported += tokens.size(delta.text)
-                elif unreported:
+                elif unreported and delta is not RETRACTION:
                     used.append((model.id, Usage(size, int(unreported / tokens.BYTES_PER_TOKEN))))
                     unreported = 0
                 yield delta
@@ -133,14 +138,15 @@ class Meter:
     def _reserve_in(
         self, tx: Tx, payer: Payer, limits: list[Limit], bill: Bill, per_token: float
     ) -> _Reservation | None:
-        output, warnings = LONG_REPLY_TOKENS * per_token, []
+        left, warnings = math.inf, []
         standings = [(limit, ledger.standing(tx, limit.scope), self._period(tx, limit)) for limit in limits]
         for limit, standing, period in standings:
             room = limit.dollars + period.extra - standing.spent - bill.charge
             if room < SHORT_REPLY_TOKENS * per_token:
                 needed = bill.charge + SHORT_REPLY_TOKENS * per_token
                 raise OverBudget(limit, standing.spent, limit.dollars + period.extra, needed, self._price_note(bill))
-            output = min(output, room)
+            left = min(left, room)
+        output = min(left, LONG_REPLY_TOKENS * per_token)
         for limit, standing, period in standings:
             if standing.held and standing.spent + standing.held + bill.charge + output > limit.dollars + period.extra:
                 return None
@@ -153,7 +159,7 @@ class Meter:
                     f"{dollars(allowed)} so far.{self._price_note(bill)}"
                 )
         row = ledger.add(tx, payer, bill, held=output, holder=self._engine.journal.db.holder)
-        return _Reservation(row, int(output / per_token) if output < LONG_REPLY_TOKENS * per_token else None, warnings)
+        return _Reservation(row, int(left / per_token) if per_token and left < math.inf else None, warnings)
 
     def _period(self, tx: Tx, limit: Limit) -> _Period:
         return self._periods.get_in(tx, limit.key) or _Period()

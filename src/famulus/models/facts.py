@@ -47,6 +47,10 @@ class Facts:
     def remember_window(self, route: Route, window: int) -> None:
         self._notes.put(f"overflow {route.address}", window, _life(route, 30 * DAY, local=60 * MINUTE))
 
+    def remember_allowance(self, route: Route, tokens: int) -> None:
+        """A plan's limit for one request serves as the window, but not for long: plans are upgraded."""
+        self._notes.put(f"overflow {route.address}", tokens, 60 * MINUTE)
+
     async def window(self, route: Route) -> int:
         # These list no windows, and their sign-in is too slow for a probe.
         if route.provider.auth not in ("google", "aws") and (window := (await self.probed(route)).window):

@@ -28,6 +28,11 @@ _QUOTA = (
     r"|(spend(ing)?|usage|monthly|key) limits?\b|exceeded_current_quota|account.{0,30}suspended"
 )
 _BAD_KEY = r"api[_ ]key[_ ](not valid|invalid|expired)|(invalid|incorrect)[_ ](x-)?api[_ -]key|authentication_error"
+_GARBLED = r"tool_use_failed|output_parse_failed"
+_PER_PERIOD = r"tokens per (min|hour|day)|rate_limit_exceeded|tokens_limit_reached"
+_ALLOWANCE = r"(?:limit|max size):? (\d+)(?:, requested ~?(\d+))?"
+# Fields that repeat what the user or the model wrote, in which any words may stand.
+_ECHOES = ("failed_generation", "input", "flagged_input")
 _STATUS_OF = {"rate_limit": 429, "throttl": 429, "invalid_request": 400, "validation": 400, "invalid_prompt": 400}
 
 
@@ -37,18 +42,38 @@ class Rejection(ModelError):
     detail = ""
 
 
+class OverAllowance(Rejection):
+    """One request is larger than all that the account's plan allows at a time, so waiting does not help."""
+
+    allowed = 0
+    requested = 0
+    """Both are in tokens, and 0 if they were not named."""
+
+
 def classify(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping[str, str] = {}) -> Rejection:
     """`status` is None for an error inside a stream."""
-    whole = (body if isinstance(body, str) else json.dumps(body))[:20_000].lower()
+    whole = (body if isinstance(body, str) else json.dumps(_without_echoes(body)))[:20_000].lower()
+    whole = re.split(r"""failed_generation\\*["']:""", whole)[0]  # as a proxy quotes it
     said = _message(body)
     said = one_line(said.replace(endpoint.key, "…") if len(endpoint.key) >= 8 else said, 400)
     status = status or _implied_status(whole)
+    quoted = f"({status}{': ' if said else ''}{said.rstrip('.')})"
+    if re.search(_GARBLED, whole):  # no `detail`: it is about the reply, and teaches nothing about requests
+        return Rejection("outage", f"{endpoint.route.id} garbled its reply {quoted}. Try again, or another model.")
+    if re.search(_PER_PERIOD, whole) and (status == 413 or "request too large" in whole):
+        fix = "Raise the plan's limit, use /new, or add a fallback with `famulus fallback add`."
+        excess = OverAllowance(
+            "rate", f"The request is larger than your plan allows for {endpoint.route.id} {quoted}. {fix}"
+        )
+        if named := re.search(_ALLOWANCE, whole):
+            excess.allowed, excess.requested = int(named[1]), int(named[2] or 0)
+        return excess
     fault = _fault(status, whole)
     window = re.search(_WINDOW, whole) if fault == "overflow" else None
     problem, fix = _explain(endpoint, fault, status, whole)
     rejection = Rejection(
         fault,
-        f"{problem} ({status}{': ' if said else ''}{said.rstrip('.')}). {fix}",
+        f"{problem} {quoted}. {fix}",
         retry_after=_retry_after(headers, whole),
         window=int(window[window.lastindex or 0]) if window else None,
     )
@@ -56,10 +81,16 @@ def classify(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping
     return rejection
 
 
+def _without_echoes(body: Any) -> Any:
+    if isinstance(body, dict):
+        return {key: _without_echoes(value) for key, value in body.items() if key not in _ECHOES}
+    return [_without_echoes(value) for value in body] if isinstance(body, list) else body
+
+
 def _fault(status: int, text: str) -> ModelFault:
     if status == 402 or (status < 500 and re.search(_QUOTA, text)):
         return "quota"
-    if status == 429:
+    if status == 429 or (status < 500 and re.search(_PER_PERIOD, text)):
         return "rate"
     if status == 413 or re.search(_OVERFLOW, text):
         return "overflow"

@@ -55,6 +55,14 @@ def prepare(
     return prepared
 
 
+def without_images(message: Message, paths: frozenset[str]) -> Message:
+    if isinstance(message, AssistantMessage) or not (gone := [a.path for a in message.attachments if a.path in paths]):
+        return message
+    notes = (f"[The image {path} is not shown: the provider could not read it, or one sent with it.]" for path in gone)
+    rest = tuple(attachment for attachment in message.attachments if attachment.path not in paths)
+    return replace(message, text="\n".join([message.text, *notes]), attachments=rest)
+
+
 def fingerprint(data: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(data, order="sorted")).hexdigest()[:12]
 

@@ -13,11 +13,13 @@ Quirk = Literal[
     "max_completion_tokens",  # the newer name of max_tokens
     "cache_key",  # takes prompt_cache_key
     "reasoning_object",  # takes {"reasoning": {"effort": ...}}
-    "reasoning_content",  # wants that field on every assistant turn that has calls
+    "reasoning_content",  # wants that field on every assistant turn
+    "starts_in_reasoning",  # its chat template opens the reasoning, so a reply shows only where that ends
     "thinking_budget",  # takes a number of thinking tokens, not an effort
     "thinking_between_tools",  # the name of its least thinking, in place of "disabled"
     "short_call_ids",  # nine letters and digits
     "strict_turns",  # a user message may not follow a tool result or another user message
+    "plain_schemas",  # takes only a part of JSON Schema
     "no_stream_options",
     "no_reasoning_summary",
     "no_encrypted_reasoning",

@@ -7,11 +7,14 @@ from msgspec.structs import replace
 
 from famulus.core.messages import AssistantMessage
 from famulus.core.model import EFFORTS, Request
-from famulus.models.faults import Rejection
+from famulus.models.faults import OverAllowance, Rejection
 from famulus.models.history import fingerprint
 from famulus.models.provider import Quirk
 
 _QUIRK_SIGNS: dict[Quirk, str] = {
+    # First, since such an error names a tool's arguments, which may be called anything.
+    "plain_schemas": r"json.?schema|(invalid|unrecognized|unsupported) (\w+ )?schema|schema validation|input_?schema"
+    r"|function.parameters|function_?declarations|pars(e|ing) grammar|invalid arguments passed to the model",
     "max_completion_tokens": r"use .{0,2}max_completion_tokens.{0,2} instead",
     "no_stream_options": r"stream_options",
     "reasoning_content": r"reasoning_content.{0,80}(missing|must be passed|required)|missing.{0,20}reasoning_content",
@@ -36,6 +39,9 @@ _NEAREST_EFFORT = {"none": "low", "minimal": "low", "xhigh": "high", "max": "xhi
 _BAD_OPAQUE = r"signature|encrypted.content|thinking.{0,60}cannot be modified|reasoning_details|item .{0,80}reasoning"
 _BAD_IMAGE = (
     r"(could not|unable to|failed to) (process|load|decode).{0,20}image|invalid.image|image.{0,40}(exceed|not valid)"
+    r"|unsupported.image(?!.(input|url|content))|image_(parse_error|too_|file_too_)|empty_image|a valid image"
+    r"|(unsupported|not support).{0,30}(image/|(mime|media).?type)"
+    r"|image(/\w+|.(format|type|mode)).{0,40}(not supported|unsupported)"
 )
 _OUTPUT_LIMIT = r"max_?(completion_|output_?|new_)?tokens|in the completion|maximum tokens you requested"
 _SMALLEST_OUTPUT = 256
@@ -47,6 +53,8 @@ class Lessons(Struct, frozen=True, omit_defaults=True):
     spoilt: frozenset[str] = frozenset()
     """The fingerprints of opaque blocks that the provider no longer accepts."""
     refused_efforts: frozenset[str] = frozenset()
+    refused_images: frozenset[str] = frozenset()
+    """The paths of images among which is one that the provider cannot read."""
     passing: bool = False
     """They hold for this request only, and are not remembered."""
 
@@ -61,8 +69,12 @@ class Lessons(Struct, frozen=True, omit_defaults=True):
 def learn(lessons: Lessons, error: Rejection, request: Request, sent_limit: int | None) -> Lessons | None:
     """The lessons with which another attempt is worth making, if there are any."""
     if error.fault not in ("request", "overflow", "outage"):
-        return None
+        room = _affordable(error, sent_limit)
+        worthwhile = room >= _SMALLEST_OUTPUT and (not sent_limit or room < sent_limit)
+        return replace(lessons, max_output=room, passing=True) if worthwhile else None
     text, effort = error.detail, lessons.effort(request)
+    if re.search(_BAD_IMAGE, text):  # before the quirks: one bad file does not mean that the model cannot see
+        return _with_fewer_images(lessons, request)
     for quirk, sign in _QUIRK_SIGNS.items():
         if quirk not in lessons.quirks and re.search(sign, text) and _applies(quirk, request, effort):
             return replace(lessons, quirks=lessons.quirks | {quirk})
@@ -74,8 +86,6 @@ def learn(lessons: Lessons, error: Rejection, request: Request, sent_limit: int 
         blocks = (message.opaque for message in request.messages if isinstance(message, AssistantMessage))
         spoilt = frozenset(fingerprint(block.data) for block in blocks if block) - lessons.spoilt
         return replace(lessons, spoilt=lessons.spoilt | spoilt) if spoilt else None
-    if re.search(_BAD_IMAGE, text) and "no_images" not in lessons.quirks:
-        return replace(lessons, quirks=lessons.quirks | {"no_images"}, passing=True)
     if sent_limit and re.search(_OUTPUT_LIMIT, text):
         return _with_less_output(lessons, error, sent_limit)
     return None
@@ -83,6 +93,10 @@ def learn(lessons: Lessons, error: Rejection, request: Request, sent_limit: int 
 
 def _applies(quirk: Quirk, request: Request, effort: str) -> bool:
     match quirk:
+        case "plain_schemas":
+            return bool(request.tools)
+        case "no_images":
+            return bool(_images(request))
         case "no_forced_tools":
             return request.tool_choice == "required"
         case "thinking_between_tools":
@@ -90,6 +104,28 @@ def _applies(quirk: Quirk, request: Request, effort: str) -> bool:
         case "thinking_budget":  # at the ends of the scale, the effort itself is the likelier fault
             return bool(effort) and effort not in _NEAREST_EFFORT
     return True
+
+
+def _affordable(error: Rejection, sent: int | None) -> int:
+    """Some providers count the whole output limit against the credit or the plan before they begin."""
+    if isinstance(error, OverAllowance):
+        return sent - (error.requested - error.allowed) if sent and error.requested else 0
+    return min(map(int, re.findall(r"can only afford (\d+)", error.detail)), default=0)
+
+
+def _images(request: Request) -> list[set[str]]:
+    """The paths in each message that has some."""
+    attached = (message.attachments for message in request.messages if not isinstance(message, AssistantMessage))
+    paths = ({file.path for file in files if file.media_type.startswith("image/")} for files in attached)
+    return [some for some in paths if some]
+
+
+def _with_fewer_images(lessons: Lessons, request: Request) -> Lessons | None:
+    """The error does not say which it is. The latest matter most, so they go last."""
+    if not (shown := [left for paths in _images(request) if (left := paths - lessons.refused_images)]):
+        return None
+    suspects = set[str]().union(*shown) - shown[-1] or shown[-1]
+    return replace(lessons, refused_images=lessons.refused_images | suspects, passing=True)
 
 
 def _with_less_output(lessons: Lessons, error: Rejection, sent: int) -> Lessons | None:

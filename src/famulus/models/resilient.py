@@ -12,13 +12,15 @@ from msgspec.structs import replace
 from famulus.core.errors import FamulusError, ModelError
 from famulus.core.messages import ToolResult
 from famulus.core.model import Completed, Delta, Request, Retrying, Usage
+from famulus.core.retraction import RETRACTION
 from famulus.models import wire
 from famulus.models.connections import Connections
 from famulus.models.facts import Facts
-from famulus.models.faults import Rejection
-from famulus.models.history import prepare
+from famulus.models.faults import OverAllowance, Rejection
+from famulus.models.history import prepare, without_images
 from famulus.models.provider import Route
 from famulus.models.repairs import Lessons, learn
+from famulus.models.wire.schemas import plain_schema
 
 FIRST_DELAY = 0.5
 LONGEST_WAIT = 120
@@ -40,7 +42,8 @@ class ResilientModel:
     async def stream(self, request: Request) -> AsyncGenerator[Delta]:
         failures: list[ModelError] = []
         # A route that has just failed goes last, so that each step of a turn does not wait for it again.
-        for route in sorted(self._routes, key=self._connections.is_down):
+        routes = sorted(self._routes, key=self._connections.is_down)
+        for route in routes:
             if failures:
                 yield Retrying(f"{failures[-1]} Falling back to {route.id}.")
             try:
@@ -55,6 +58,10 @@ class ResilientModel:
                 if error.fault != "request":
                     self._connections.mark_down(route, error)
                 failures.append(error)
+        own = failures[routes.index(self._routes[0])]
+        if isinstance(own, OverAllowance) and _could_be_shortened(request, own):
+            self._facts.remember_allowance(self._routes[0], own.allowed)
+            raise ModelError("overflow", str(own), window=own.allowed)
         first, *others = failures
         if not others:
             raise first
@@ -66,11 +73,12 @@ class ResilientModel:
         retries = repairs = switches = 0
         wasted = Usage()
         while True:
-            key = self._connections.best_key(route)
+            key, retracted = self._connections.best_key(route), False
             try:
                 async with aclosing(self._attempt(route, key, lessons, request)) as deltas:
                     async for delta in deltas:
                         if not isinstance(delta, Completed):
+                            retracted |= delta is RETRACTION
                             yield delta
                             continue
                         wasted = Usage(
@@ -78,8 +86,9 @@ class ResilientModel:
                         )
                         if _is_missing(delta, request):
                             raise ModelError("outage", f"{route.id} sent an empty reply. Try again, or another model.")
-                        if lessons != known and not lessons.passing:
-                            self._facts.remember_lessons(route, lessons)
+                        lasting = _noting_start(known if lessons.passing else lessons, delta, retracted)
+                        if lasting != known:
+                            self._facts.remember_lessons(route, lasting)
                         yield replace(delta, usage=wasted)
                 return
             except ModelError as error:
@@ -103,7 +112,12 @@ class ResilientModel:
         quirks = endpoint.quirks | lessons.quirks
         endpoint = dataclasses.replace(endpoint, quirks=quirks, max_output=lessons.max_output)
         messages = prepare(request.messages, route, short_ids="short_call_ids" in quirks, spoilt=lessons.spoilt)
+        if lessons.refused_images:
+            messages = [without_images(message, lessons.refused_images) for message in messages]
         request = replace(request, messages=messages, reasoning_effort=lessons.effort(request))
+        if "plain_schemas" in quirks:
+            tools = [replace(tool, parameters=plain_schema(tool.parameters)) for tool in request.tools]
+            request = replace(request, tools=tools)
         try:
             async with aclosing(wire.load(route.protocol)(endpoint, request)) as deltas:
                 async for delta in deltas:
@@ -120,11 +134,24 @@ class ResilientModel:
         return learn(lessons, error, request, sent)
 
     def _delay(self, error: ModelError, retries: int) -> float | None:
-        if error.fault not in ("rate", "outage") or retries >= self._retries:
+        if error.fault not in ("rate", "outage") or isinstance(error, OverAllowance) or retries >= self._retries:
             return None
         if error.retry_after is not None:
             return error.retry_after if error.retry_after <= LONGEST_WAIT else None
         return min(FIRST_DELAY * 3.0**retries, 30) * random.uniform(0.75, 1.25)
+
+
+def _noting_start(lessons: Lessons, reply: Completed, retracted: bool) -> Lessons:
+    """Once reasoning has been shown by mistake, replies are taken to start with it, until one has none."""
+    if retracted:
+        return replace(lessons, quirks=lessons.quirks | {"starts_in_reasoning"})
+    return lessons if reply.message.reasoning else replace(lessons, quirks=lessons.quirks - {"starts_in_reasoning"})
+
+
+def _could_be_shortened(request: Request, error: OverAllowance) -> bool:
+    """Whether it would fit, with room for a summary, if only its last message were left."""
+    share = len(repr(replace(request, messages=request.messages[-1:]))) / len(repr(request))
+    return 0 < error.requested * share < error.allowed * 0.8
 
 
 def _is_missing(reply: Completed, request: Request) -> bool:

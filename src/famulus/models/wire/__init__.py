@@ -6,8 +6,8 @@ from famulus.core.errors import BadInput
 from famulus.models.provider import Wire
 from famulus.support.text import did_you_mean
 
-USUAL_OUTPUT = 16_384
-"""The output limit, for the protocols that must be given one."""
+USUAL_OUTPUT = 32_000
+"""The output limit, for the protocols that must be given one. Thinking counts against it."""
 
 _MODULES = {
     "chat_completions": "chat",

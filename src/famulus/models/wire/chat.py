@@ -11,15 +11,19 @@ from famulus.models.wire.draft import Draft, DraftCall, argument_text
 from famulus.models.wire.parts import UNSIGNED, Image, images, object_schema
 from famulus.models.wire.transport import Json, post_for_events
 
+_AT_LIMIT = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+
 
 async def stream(endpoint: Endpoint, request: Request) -> AsyncGenerator[Delta]:
-    reader = _Reader(Draft(endpoint.route))
+    draft = Draft(endpoint.route, presume_reasoning="starts_in_reasoning" in endpoint.quirks)
+    reader = _Reader(draft, endpoint.output_limit(request))
     url = f"{endpoint.route.base_url}/chat/completions"
     async with aclosing(post_for_events(endpoint, url, body(endpoint, request))) as events:
         async for event in events:
             for delta in reader.read(event):
                 yield delta
-    for delta in reader.draft.finish(reader.opaque):
+    for delta in draft.finish(reader.opaque):
         yield delta
 
 
@@ -85,10 +89,10 @@ def _assistant(endpoint: Endpoint, message: AssistantMessage) -> Json:
     result: Json = {"role": "assistant", "content": message.text}
     if details := opaque.get("reasoning_details"):
         result["reasoning_details"] = details
+    if "reasoning_content" in endpoint.quirks or (message.calls and opaque.get("reasoning_content")):
+        result["reasoning_content"] = (opaque.get("reasoning_content") and message.reasoning) or " "
     if not message.calls:
         return result
-    if opaque.get("reasoning_content") or "reasoning_content" in endpoint.quirks:
-        result["reasoning_content"] = (opaque.get("reasoning_content") and message.reasoning) or " "
     extras = opaque.get("extra_content", {})
     if not extras and "googleapis.com" in endpoint.route.base_url and "gemini" in endpoint.route.model:
         extras = {"0": {"google": {"thought_signature": UNSIGNED}}}
@@ -116,8 +120,9 @@ def _mark_for_cache(message: Json) -> None:
 
 
 class _Reader:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, limit: int | None) -> None:
         self.draft = draft
+        self._limit = limit
         self.opaque: Json = {}
         self._positions: dict[Any, int] = {}
 
@@ -127,6 +132,7 @@ class _Reader:
         if usage := event.get("usage"):
             details = usage.get("prompt_tokens_details") or {}
             read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+            draft.hit_limit |= written == self._limit  # whatever reason the server gives
             written = max(written, (usage.get("total_tokens") or 0) - read)  # some leave reasoning out
             cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
             draft.usage = Usage(read, written, cached, details.get("cache_write_tokens") or 0)
@@ -134,9 +140,10 @@ class _Reader:
             yield from self._delta(choice.get("delta") or choice.get("message") or {})
             if reason := choice.get("finish_reason"):
                 draft.ended = True
-                draft.hit_limit = reason in ("length", "model_length")
+                reasons = (reason, choice.get("native_finish_reason"))
+                draft.hit_limit |= any(str(each).lower() in _AT_LIMIT for each in reasons)
                 draft.refusal = reason if reason == "content_filter" else ""
-                if reason == "error":
+                if reason in _BROKEN_OFF:
                     raise ValueError("the provider ended the reply with an error")
 
     def _delta(self, delta: Json) -> Iterator[Delta]:
@@ -174,6 +181,7 @@ class _Reader:
     def _add_detail(self, detail: Json) -> None:
         """OpenRouter streams one block in many pieces, and wants it back whole."""
         details = self.opaque.setdefault("reasoning_details", [])
+        self.draft.signed |= bool(detail.get("signature")) or detail.get("type") != "reasoning.text"
         field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
         if field and details and all(details[-1].get(key) == detail.get(key) for key in ("type", "index")):
             text = (details[-1].get(field) or "") + (detail.get(field) or "")

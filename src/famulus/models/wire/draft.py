@@ -10,12 +10,12 @@ import msgspec
 
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Opaque, ToolCall
-from famulus.core.model import Completed, ReasoningDelta, TextDelta, Truncated, Usage
+from famulus.core.model import Completed, Delta, Truncated, Usage
+from famulus.core.retraction import RETRACTION
 from famulus.models.history import issuer
 from famulus.models.provider import Route
+from famulus.models.wire.markup import Splitter
 from famulus.support.text import well_formed
-
-_OPEN, _CLOSE = "<think>", "</think>"
 
 
 @dataclass
@@ -26,10 +26,9 @@ class DraftCall:
 
 
 class Draft:
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, *, presume_reasoning: bool = False) -> None:
         self._route = route
-        self.text = ""
-        self.reasoning = ""
+        self._written = Splitter(presume_reasoning=presume_reasoning)
         self.calls: list[DraftCall] = []
         self.open_calls = 0
         """Calls that have begun but are not in `calls` yet."""
@@ -39,49 +38,38 @@ class Draft:
         self.refusal = ""
         """The provider's reason, if a filter stopped the reply."""
         self.kept: list[list[Any]] = []
-        self._held = ""
-        self._in_think = False
+        self.signed = False
+        """The reasoning is sealed by its provider, which shows a summary of it. That is never the answer."""
+
+    @property
+    def reasoning(self) -> str:
+        return self._written.reasoning
 
     def keep(self, block: dict[str, Any]) -> None:
         """Saves an opaque block with its place among the text and the calls, for `in_order`."""
-        self.kept.append([len(self.text), len(self.calls), block])
+        self.kept.append([len(self._written.text), len(self.calls), block])
+        self.signed = True
 
-    def think(self, text: str | None) -> Iterator[ReasoningDelta]:
-        if text:
-            self.reasoning += text
-            yield ReasoningDelta(well_formed(text))
+    def think(self, text: str | None) -> Iterator[Delta]:
+        return self._written.think(text or "")
 
-    def say(self, text: str | None) -> Iterator[TextDelta | ReasoningDelta]:
-        """A `<think>` block that opens the reply is reasoning. Later on, the tag is just text."""
-        text, self._held = self._held + (text or ""), ""
-        if not self.text and not self._in_think:
-            if _OPEN.startswith(text.lstrip()):
-                self._held = text
-                return
-            self._in_think = text.lstrip().startswith(_OPEN)
-            text = text.lstrip().removeprefix(_OPEN) if self._in_think else text.lstrip("\n")
-        if self._in_think:
-            thought, closed, rest = text.partition(_CLOSE)
-            if not closed and _CLOSE.startswith(tail := text[text.rfind("<") :]):
-                thought, self._held = text.removesuffix(tail), tail
-            yield from self.think(thought)
-            if closed:
-                self._in_think = False
-                yield from self.say(rest)
-        elif text:
-            self.text += text
-            yield TextDelta(well_formed(text))
+    def say(self, text: str | None) -> Iterator[Delta]:
+        for piece in self._written.feed(text or ""):
+            if piece is RETRACTION:
+                self.kept = [[0, *rest] for _, *rest in self.kept]
+            yield piece
 
-    def finish(self, opaque: Any = None) -> Iterator[TextDelta | Completed]:
+    def finish(self, opaque: Any = None) -> Iterator[Delta]:
         model, usage = self._route.id, Usage(*map(_count, msgspec.structs.astuple(self.usage)))
         if not self.ended or (self.open_calls > 0 and not self.hit_limit and not self.refusal):
             raise ModelError("outage", f"The connection to {model} broke before the reply ended. Try again.")
         if self.hit_limit and (self.calls or self.open_calls > 0):
             raise Truncated(model, usage)
-        if self._held.strip() and not self._in_think:
-            self.text += self._held
-            yield TextDelta(self._held)
-        if self.refusal and (self.calls or not self.text):
+        yield from self._written.finish(
+            cut=self.hit_limit, needs_answer=not (self.hit_limit or self.calls or self.refusal), signed=self.signed
+        )
+        text = self._written.text
+        if self.refusal and (self.calls or not text):
             fix = "Rephrase the request or use another model."
             raise ModelError("request", f"{model} declined to answer ({self.refusal}). {fix}")
         calls: dict[str, ToolCall] = {}
@@ -89,7 +77,7 @@ class Draft:
             call_id = call.id if call.id and call.id not in calls else new_call_id()
             calls[call_id] = ToolCall(call_id, call.name, call.arguments if call.arguments.strip() else "{}")
         kept = Opaque(issuer(self._route), opaque or self.kept) if opaque or self.kept else None
-        message = AssistantMessage(self.text, tuple(calls.values()), self.reasoning, kept, model)
+        message = AssistantMessage(text, tuple(calls.values()), self.reasoning, kept, model)
         yield Completed(_storable(message), usage, self.hit_limit)
 
 

@@ -66,7 +66,7 @@ def _load(endpoint: Endpoint, path: Path) -> Image | str:
 def object_schema(schema: dict[str, Any]) -> dict[str, Any]:
     """A tool's parameters in the form that all providers take: an object, with no alternatives at the top."""
     top = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf", "allOf", "not", "enum")}
-    branches = [branch for key in ("anyOf", "oneOf", "allOf") for branch in _listed(schema.get(key))]
+    branches = [branch for key in ("anyOf", "oneOf", "allOf") for branch in listed(schema.get(key))]
     properties: dict[str, Any] = {}
     for branch in (*branches, schema):
         if isinstance(branch, dict) and isinstance(branch.get("properties"), dict):
@@ -79,7 +79,7 @@ def _normal(schema: Any) -> Any:
     if not isinstance(schema, dict) or (schema.get("type") in _SCALARS and schema.keys() <= _HARMLESS_KEYS):
         return schema
     result = {key: value for key, value in schema.items() if key != "$schema"}
-    kinds = _listed(result.get("type")) or [result.get("type")]
+    kinds = listed(result.get("type")) or [result.get("type")]
     if "object" in kinds and not isinstance(result.get("properties"), dict):
         result["properties"] = {}
         result.setdefault("additionalProperties", True)  # else a server that builds a grammar allows only {}
@@ -91,11 +91,11 @@ def _normal(schema: Any) -> Any:
         if key in ("properties", "$defs", "definitions") and isinstance(value, dict):
             result[key] = {name: _normal(member) for name, member in value.items()}
         elif key in ("anyOf", "oneOf", "allOf"):
-            result[key] = [_normal(branch) for branch in _listed(value)]
+            result[key] = [_normal(branch) for branch in listed(value)]
         elif key in ("items", "additionalProperties"):
             result[key] = _normal(value)
     return result
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
