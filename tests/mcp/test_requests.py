@@ -7,7 +7,7 @@ import pytest
 from famulus.core.entries import Input, Question
 from famulus.core.messages import ToolResult
 from famulus.journal.ledger import Scope
-from tests.fakes.chat import Call
+from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies, eventually, next_event, said, use
 
 FORM = {
@@ -92,3 +92,11 @@ async def test_sampling_is_capped_and_billed(serve, session, model):
     sampled = model.requests[1]
     assert said(sampled) == "A rhyme?" and (sampled.get("max_tokens") or sampled["max_completion_tokens"]) == 50
     assert "mcp" in await session.engine.journal.ledger.totals_by("task", Scope(root=session.id))
+
+
+async def test_a_server_is_told_that_its_sample_was_cut(serve, session, model):
+    await serve("book")
+    asked = {"messages": [{"role": "user", "content": {"type": "text", "text": "A rhyme?"}}], "maxTokens": 9}
+    model.script(request("sampling/createMessage", asked), Reply("Time and", length=True))
+    await session.run("Go")
+    assert "maxTokens" in (await bodies(session, ToolResult))[0].text

@@ -90,3 +90,22 @@ async def test_a_conversation_that_the_model_rejects_holds_up_no_other(engine, s
     model.script(Reply("Blocked by the content filter.", status=400), json.dumps([NURSE]))
     await review.sweep(engine, idle=0)
     assert profile.read_text() == "A nurse."
+
+
+async def test_a_cut_answer_leaves_the_conversation_to_be_reviewed(engine, session, model, profile):
+    await talk(session, *NEWS)
+    model.script(Reply("[]", length=True), json.dumps([NURSE]))
+    assert await review.sweep(engine, ended=session.id) == []
+    await review.sweep(engine, ended=session.id)
+    assert (profile.read_text(), model.requests[-1]["reasoning_effort"]) == ("A nurse.", "low")
+
+
+async def test_after_three_cut_answers_it_waits_for_the_conversation_to_go_on(engine, session, model):
+    await talk(session, *NEWS)
+    model.script(*[Reply(reasoning="Hm", length=True)] * 3)
+    for _ in range(5):
+        await review.sweep(engine, ended=session.id)
+    assert len(model.requests) == len(NEWS) + 3
+    await talk(session, "Thanks")
+    await review.sweep(engine, ended=session.id)
+    assert NEWS[0] in said(model.requests[-1]) and "Profile:" in said(model.requests[-1])

@@ -3,6 +3,7 @@ from datetime import timedelta
 
 from famulus.learning.skills import curator
 from famulus.learning.skills.stored import now
+from tests.fakes.chat import Reply
 from tests.helpers import slash
 from tests.skills.helpers import learned, put, text
 
@@ -86,3 +87,12 @@ async def test_it_runs_by_itself_only_when_idle_due_and_not_paused(setup, engine
     await slash(session, "/curator resume")
     assert await tidied("due")
     assert not await tidied("too-soon") and len(model.requests) == 1
+
+
+async def test_a_cut_merge_changes_nothing(setup, engine, library, session, model):
+    await setup.apply(engine, curator={"consolidate": True})
+    learned(library, "resize-images", text("resize-images", "Resize images.", "Use mogrify."))
+    learned(library, "shrink-photos", text("shrink-photos", "Shrink photos.", "Keep EXIF."))
+    before = tree(library)
+    model.script(Reply(text("resize-images", "Resize images.", "Use mog"), length=True))
+    assert "cut short" in (await slash(session, "/curator run")).text and tree(library) == before

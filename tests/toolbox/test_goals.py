@@ -1,6 +1,6 @@
 import itertools
 
-from tests.fakes.chat import Call
+from tests.fakes.chat import Call, Reply
 from tests.helpers import said, slash
 
 
@@ -30,3 +30,9 @@ async def test_without_a_check_a_judge_decides_and_that_is_said(session, model):
     model.script("A draft.", "The second verse is missing.", "Both verses.", "MET")
     end = await pursue(session, "/goal Write two verses")
     assert "second verse is missing" in said(model.requests[2]) and "judged by a model" in end.text
+
+
+async def test_a_cut_verdict_is_none(session, model):
+    model.script("A draft.", Reply("MET", length=True), "Both verses.", "MET")
+    end = await pursue(session, "/goal Write two verses")
+    assert "gave no verdict" in said(model.requests[2]) and end.text.startswith("Both verses.")

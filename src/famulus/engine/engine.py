@@ -17,6 +17,7 @@ from famulus.core.model import Completed, Model, Models, Request
 from famulus.core.people import OWNER, Role
 from famulus.core.risk import Risk
 from famulus.core.sessions import SessionInfo, SessionOptions
+from famulus.engine.cut_short import CutShort
 from famulus.engine.hooks import BeforeTool, Reconfigured
 from famulus.engine.hosts import Hosts
 from famulus.engine.meter import Meter
@@ -99,13 +100,20 @@ class Engine:
         session: Session | None = None,
         attachments: Sequence[Attachment] = (),
         max_tokens: int | None = None,
+        reasoning_effort: str = "",
     ) -> str:
-        """One question to the auxiliary model for `task`, paid for by `session`, or else as unattended work."""
-        request = Request(system, [UserMessage(question, tuple(attachments))], max_tokens=max_tokens)
-        metered = self.meter.stream(self.model_for(task, session), request, session=session, task=task)
-        async with aclosing(metered) as deltas:
-            replies = [delta.message.text async for delta in deltas if isinstance(delta, Completed)]
-        return self.redactor.redact(replies[-1].strip())
+        """One question to the auxiliary model for `task`, paid for by `session`, or else as unattended work.
+
+        The answer is whole: one that the output limit ended raises `CutShort`, a `ModelError` that holds its `text`.
+        """
+        model, asked = self.model_for(task, session), UserMessage(question, tuple(attachments))
+        request = Request(system, [asked], max_tokens=max_tokens, reasoning_effort=reasoning_effort)
+        async with aclosing(self.meter.stream(model, request, session=session, task=task)) as deltas:
+            *_, reply = [delta async for delta in deltas if isinstance(delta, Completed)]
+        text = self.redactor.redact(reply.message.text.strip())
+        if reply.cut_short:
+            raise CutShort(reply.message.model or model.id, text)
+        return text
 
     def redacted(self, risk: Risk) -> Risk:
         """As it may be shown and stored."""

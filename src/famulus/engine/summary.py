@@ -10,6 +10,7 @@ from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Message, UserMessage
 from famulus.engine import tokens
 from famulus.engine.clipping import head_and_tail
+from famulus.engine.cut_short import CutShort
 
 if TYPE_CHECKING:
     from famulus.engine.session import Session
@@ -44,14 +45,22 @@ async def summarise(session: Session, previous: str, messages: Sequence[Message]
     for piece in _pieces(messages, int(window * tokens.BYTES_PER_TOKEN * 0.5)):
         question = f"<previous_notes>\n{summary or 'None yet.'}\n</previous_notes>\n<record>\n{piece}\n</record>"
         try:
-            notes = await engine.consult(TASK, instructions, question, session=session)
+            notes = await _notes(session, instructions, question)
         except ModelError as error:
-            if error.fault != "overflow":
+            if error.fault not in ("overflow", "truncated"):
                 raise
             logger.warning("Keeping an excerpt instead of a summary: %s", error)
             notes = ""
         summary = _shorten(notes or f"{summary}\n\nExcerpt:\n{piece}", int(length * tokens.BYTES_PER_TOKEN * 1.5))
     return summary
+
+
+async def _notes(session: Session, instructions: str, question: str) -> str:
+    try:
+        return await session.engine.consult(TASK, instructions, question, session=session)
+    except CutShort:
+        instructions += "\n\nYour last notes were too long to finish. Use half as many words."
+        return await session.engine.consult(TASK, instructions, question, session=session, reasoning_effort="low")
 
 
 def _pieces(messages: Sequence[Message], size: int) -> Iterator[str]:

@@ -14,6 +14,7 @@ from famulus.core.entries import Entry, Taken
 from famulus.core.errors import BadInput, ModelError, NotFound, Refused
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.sessions import SessionInfo
+from famulus.engine.cut_short import CutShort
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.engine.transcript import Transcript
@@ -30,6 +31,7 @@ logger = logging.getLogger(__name__)
 TASK = "memory_review"
 IDLE_SECONDS, STALE_SECONDS = 30 * 60, 30 * 86_400
 PER_SWEEP, MAX_EXCERPT = 3, 12_000
+_ANSWER_TOKENS, _MOST_CUTS = 8000, 3
 _KEY = "memory.review"
 _INSTRUCTIONS = """\
 You keep a short profile of one person, for their assistant. Read the profile and what they said in a recent \
@@ -50,7 +52,8 @@ class _Progress(Struct, frozen=True):
     reviewed: int = 0
     """The last entry that a review has read."""
     considered: int = 0
-    """The last entry when the rest was found too slight."""
+    """The last entry when the rest was found too slight, or the answers about it kept being cut short."""
+    cuts: int = 0
 
 
 async def sweep(engine: Engine, *, ended: str = "", idle: float = IDLE_SECONDS) -> list[Change]:
@@ -101,7 +104,13 @@ async def _review(session: Session) -> list[Change] | None:
     )
     instructions = _INSTRUCTIONS.format(limit=limits(engine.config, person)["user"])
     try:
-        edits = _edits(await engine.consult(TASK, instructions, question, max_tokens=2000))
+        answer = await engine.consult(TASK, instructions, question, max_tokens=_ANSWER_TOKENS, reasoning_effort="low")
+        edits = _edits(answer)
+    except CutShort as error:
+        logger.warning("The review of session %s is put off: %s", session.id, error)
+        again = _Progress(progress.reviewed, progress.considered, progress.cuts + 1)
+        await state.put(_KEY, again if again.cuts < _MOST_CUTS else _Progress(progress.reviewed, head))
+        return []
     except ModelError as error:
         if error.fault not in ("request", "overflow"):
             raise

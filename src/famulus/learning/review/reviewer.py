@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 TASK = "review"
 _DIGEST_BYTES = 24_000
-_ANSWER_TOKENS = 4000
+_ANSWER_TOKENS = 12_000
 _SKILLS_SHOWN = 3
 _SKILLS_CHANGED = 2
 
@@ -66,7 +66,9 @@ async def review(session: Session, since: int, reason: str) -> list[str]:
         for _ in range(2):
             shown = await asyncio.to_thread(_skills, library, names, room // 2)
             question = f"Why this is reviewed: {reason}.\n\n{shown}\n\n# The record\n{record}{complaint}"
-            answer = await engine.consult(TASK, INSTRUCTIONS, question, session=payer, max_tokens=_ANSWER_TOKENS)
+            answer = await engine.consult(
+                TASK, INSTRUCTIONS, question, session=payer, max_tokens=_ANSWER_TOKENS, reasoning_effort="low"
+            )
             try:
                 await _apply(library, learner, _parsed(answer), reports)
                 break

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.errors import BadInput, NotFound, Refused
+from famulus.engine.cut_short import CutShort
 from famulus.engine.engine import Engine
 from famulus.journal.jobs import JobStore
 from famulus.learning.notices import tell_owner
@@ -120,7 +121,7 @@ class Curator:
         for step in steps:
             try:
                 done.append(await (self._merge(engine, step) if step.into else asyncio.to_thread(self._tidy, step)))
-            except (BadInput, NotFound, Refused) as error:
+            except (BadInput, CutShort, NotFound, Refused) as error:
                 done.append(f"left {step.name}: {error}")
             await asyncio.to_thread(self._note_run, done)
         return done
@@ -161,7 +162,7 @@ class Curator:
         if carried.keys() & kept.keys() or None in carried.values() or len(kept[MAIN] + absorbed[MAIN]) > _MERGED_BYTES:
             raise Refused(f"it and {step.into} have files that clash, are not text or are too long to merge.")
         question = f"First skill:\n{text_of(kept[MAIN])}\n\nSecond skill:\n{text_of(absorbed[MAIN])}"
-        answer = await engine.consult("curator", _MERGE, question, max_tokens=12_000)
+        answer = await engine.consult("curator", _MERGE, question, max_tokens=16_000)
         if "---" not in answer:
             raise Refused(f"the model found that {step.into} does another job.")
         merged = answer[answer.index("---") :].removesuffix("```" * answer.startswith("```"))

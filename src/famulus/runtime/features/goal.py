@@ -11,6 +11,7 @@ from famulus.core.messages import ToolResult
 from famulus.engine.clipping import head_and_tail
 from famulus.engine.commands import Invocation, Outcome, command
 from famulus.engine.context import ToolContext
+from famulus.engine.cut_short import CutShort
 from famulus.engine.hooks import Answering, Stopped
 from famulus.engine.registry import Registry
 
@@ -82,7 +83,10 @@ async def _run_check(ctx: ToolContext, current: Goal, answer: str) -> str:
 async def _judge(ctx: ToolContext, current: Goal, answer: str) -> str:
     evidence = "\n".join(f"{r.name}: {r.text[-600:]}" for r in ctx.transcript.in_turn(ToolResult)[-12:])
     question = f"Goal: {current.text}\n\nLatest tool results:\n{evidence or 'None.'}\n\nIts answer:\n{answer[-3000:]}"
-    verdict = await ctx.engine.consult("goal_judge", _JUDGE, question, session=ctx.session)
+    try:
+        verdict = await ctx.engine.consult("goal_judge", _JUDGE, question, session=ctx.session)
+    except CutShort:
+        verdict = ""
     return "" if verdict.strip(" .*\n").upper() == "MET" else verdict or "The judge gave no verdict."
 
 

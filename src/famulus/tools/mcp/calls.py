@@ -112,6 +112,7 @@ class Calls:
         model = engine.models.get(limits.model) if limits.model else engine.model_for("mcp", ctx.session)
         request = Request(system, messages, max_tokens=max(1, min(params.max_tokens, limits.max_tokens_cap)))
         async with aclosing(engine.meter.stream(model, request, session=ctx.session, task="mcp")) as deltas:
-            replies = [delta.message.text async for delta in deltas if isinstance(delta, Completed)]
-        reply = types.TextContent(type="text", text=engine.redactor.redact(replies[-1]))
-        return types.CreateMessageResult(role="assistant", content=reply, model=model.id)
+            *_, reply = [delta async for delta in deltas if isinstance(delta, Completed)]
+        text = types.TextContent(type="text", text=engine.redactor.redact(reply.message.text))
+        reason = "maxTokens" if reply.cut_short else "endTurn"
+        return types.CreateMessageResult(role="assistant", content=text, stop_reason=reason, model=model.id)

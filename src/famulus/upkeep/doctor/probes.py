@@ -42,14 +42,19 @@ async def model(engine: Engine) -> AsyncIterator[Finding]:
         return  # the local checks say so
     try:
         async with aclosing(engine.meter.stream(main, _TRIAL, session=None, task="doctor")) as deltas:
-            calls = [call async for delta in deltas if isinstance(delta, Completed) for call in delta.message.calls]
+            *_, reply = [delta async for delta in deltas if isinstance(delta, Completed)]
     except FamulusError as error:
         refused = isinstance(error, ModelError) and error.fault == "auth"
         yield Finding(
             "model", str(error), f"Run `famulus model` to {'give a new key' if refused else 'choose another'}."
         )
         return
-    if not any(call.name == _ECHO.name for call in calls):
+    if reply.cut_short:
+        problem = f"{main.id} answers, but reached the output limit of this test before it called a tool."
+        yield Finding(
+            "model", problem, "Try it with a real request. If it rambles, choose another with `famulus model`."
+        )
+    elif not any(call.name == _ECHO.name for call in reply.message.calls):
         fix = "Choose one that can use tools, with `famulus model`. A local server may need them switched on."
         yield Finding("model", f"{main.id} answers, but did not call the tool that it was asked to.", fix)
 
