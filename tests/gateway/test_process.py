@@ -1,18 +1,13 @@
 import asyncio
 import json
 import os
-import plistlib
 import random
-import re
-import shutil
 import subprocess
 import sys
 import threading
 
 import pytest
 
-from famulus.core.home import Home
-from famulus.gateway.service import Launchd, Systemd
 from tests.fakes.chat import Reply
 from tests.fakes.telegram import TOKEN
 from tests.gateway.chatting import ask, shown
@@ -137,29 +132,6 @@ def test_setup_checks_the_token_and_platforms_lists_it(setup, telegram, famulus)
     assert listed["telegram"]["enabled"]
     del setup.env["TELEGRAM_BOT_TOKEN"]
     assert "Set TELEGRAM_BOT_TOKEN" in famulus("gateway", "setup", "telegram", check=False).stderr
-
-
-@pytest.mark.parametrize("kind", [Systemd, Launchd])
-def test_a_service_is_installed_and_removed(tmp_path, kind):
-    """Against a stand-in for the service manager's program, which only records its arguments."""
-    (program := tmp_path / kind.program).write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\n')
-    program.chmod(0o755)
-    base = tmp_path / '100% "odd" $home'
-    env = {"HOME": str(tmp_path), "PATH": str(tmp_path), "FAMULUS_HOME": str(base)}
-    manager = kind(Home(base / "profiles" / "work"), env)
-    manager.check()
-    manager.install()
-    if kind is Launchd:
-        agent = plistlib.loads(manager.file.read_bytes())
-        assert agent["EnvironmentVariables"]["FAMULUS_HOME"] == str(base) and "work" in agent["ProgramArguments"]
-    else:
-        unit = manager.file.read_text()
-        assert '100%% \\"odd\\" $home"' in unit and '"-p" "work" "gateway" "run"' in unit
-        if shutil.which("systemd-analyze"):
-            subprocess.run(["systemd-analyze", "verify", manager.file], check=True)
-    manager.uninstall()
-    assert not manager.file.exists()
-    assert re.search(r"enable --now.*disable --now|load -w.*unload", (tmp_path / "calls").read_text(), re.DOTALL)
 
 
 @pytest.mark.slow

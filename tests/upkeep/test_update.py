@@ -13,6 +13,7 @@ from famulus.core.home import Home
 from famulus.gateway import control
 from famulus.upkeep.installation import PACKAGE
 from tests.cli.test_packaging import ENVIRON
+from tests.fakes import managers
 from tests.upkeep.helpers import state_of, write
 
 pytestmark = pytest.mark.slow
@@ -141,9 +142,9 @@ def test_uninstall_keeps_data_unless_told_otherwise(site, setup, tmp_path):
     (folder := tmp_path / "user/.local/bin").mkdir(parents=True)
     (folder / "famulus").symlink_to(site.clone / "scripts/run")
     write(unit := tmp_path / "user/.config/systemd/user/other.service", "not ours")
-    write(tmp_path / "bin/systemctl", f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\n', 0o755)
-    site.env["PATH"] = f"{tmp_path / 'bin'}:/usr/bin:/bin"
+    site.env["PATH"] = f"{managers.install(tmp_path / 'bin')}:/usr/bin:/bin"
     site("setup", "--service")
+    site("gateway", "stop")
     before = state_of(setup.home)
     assert "--yes" in site("uninstall", code=1)
     site.env["FAMULUS_HOME"] = str(tmp_path / "user")
@@ -152,7 +153,7 @@ def test_uninstall_keeps_data_unless_told_otherwise(site, setup, tmp_path):
 
     shutil.copytree(site.venv, spare := tmp_path / "spare", symlinks=True)
     site("uninstall", "--yes")
-    assert list(unit.parent.iterdir()) == [unit] and "disable --now" in (tmp_path / "calls").read_text()
+    assert list(unit.parent.iterdir()) == [unit] and "disable --now" in (tmp_path / "bin/calls").read_text()
     assert not site.venv.exists() and not list(folder.iterdir())
     assert state_of(setup.home) == before and (site.clone / "src").exists()
     spare.rename(site.venv)

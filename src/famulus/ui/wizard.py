@@ -29,6 +29,7 @@ from famulus.ui.first_run import ensure_model
 from famulus.ui.models.lookup import router_for
 from famulus.ui.models.questions import ask, ask_for_model, ask_with
 from famulus.ui.models.selection import adopt
+from famulus.ui.service_setup import install_service
 
 PORTAL = "nous"
 
@@ -133,13 +134,11 @@ class Wizard:
                 set_setting(config.home, f"terminal.{key}", value)
 
     def _service(self) -> None:
-        from famulus.ui.cli.commands.gateway import install
-
         manager, wish = service.manager_for(current_config().home, os.environ), self._wishes.service
         if wish is None and manager.file.exists():
             say(f"The service is installed, as {manager.file}.")
         elif wish or (wish is None and self._agrees("Keep the gateway running, for chats and scheduled jobs?")):
-            click.get_current_context().invoke(install)
+            install_service(asks=self._asks)
 
 
 async def _try_backend(changes: dict[str, str], engine: Engine) -> None:

@@ -18,6 +18,8 @@ from famulus.engine import targets
 from famulus.engine.commands import SlashCommand
 from famulus.engine.engine import Engine
 from famulus.engine.residence import NO_GATEWAY, gateway_running, is_paused
+from famulus.gateway.service import manager_for
+from famulus.gateway.variables import shortfalls
 from famulus.journal import survey
 from famulus.journal.search import Query
 from famulus.journal.search_index import SearchIndex
@@ -154,4 +156,17 @@ async def gateway(engine: Engine) -> AsyncIterator[Finding]:
             yield Finding("routes", f"{route.chat}: {error}", f"Or run `famulus profile route default {route.chat}`.")
 
 
-CHECKS = (journal, model_choice, files, extensions, jobs, gateway)
+async def service(engine: Engine) -> AsyncIterator[Finding]:
+    config = engine.config
+    for shortfall in await shortfalls(engine) if manager_for(config.home, config.env).file.exists() else ():
+        file = shortfall.home.env
+        if shortfall.unsaved:
+            problem = f"The service does not see {', '.join(shortfall.unsaved)}, which only this shell has."
+            fix, mend = f"Run `famulus doctor --fix` to add to {file}.", partial(asyncio.to_thread, shortfall.save)
+            yield Finding("service", problem, fix, "error" if shortfall.stops_model else "warning", mend)
+        if shortfall.different:
+            problem = f"This shell has other values than the service for {', '.join(shortfall.different)}."
+            yield Finding("service", problem, f"Unset them here, or change them in {file}.", "warning")
+
+
+CHECKS = (journal, model_choice, files, extensions, jobs, gateway, service)

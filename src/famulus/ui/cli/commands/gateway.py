@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from famulus.ui.cli.context import current_config, current_home, current_profile, debugging, with_engine
-from famulus.ui.cli.output import json_option, print_json, print_listing, say, warn
+from famulus.ui.cli.output import interactive, json_option, print_json, print_listing, say, warn
 
 if TYPE_CHECKING:
     from famulus.core.config import Config
@@ -156,21 +156,9 @@ def setup(platform: str | None) -> None:
 @command.command()
 def install() -> None:
     """Have systemd or launchd start it at login, and again after a crash."""
-    from famulus.core.platforms import Manifest
-    from famulus.gateway import control, service
-    from famulus.runtime.compose import build_registry
-    from famulus.runtime.config.secrets import read_secrets
+    from famulus.ui.service_setup import install_service
 
-    config = current_config()
-    saved = read_secrets(config.home.env, os.environ)[0]
-    names = (v.name for manifest in build_registry(config).all(Manifest).values() for v in manifest.variables)
-    if unsaved := [name for name in names if name in config.env and name not in saved]:
-        warn(f"A service does not see this shell's variables. Put these in {config.home.env}: {', '.join(unsaved)}")
-    manager = service.manager_for(config.home, os.environ)
-    manager.check()
-    control.stop(config.home)
-    manager.install()
-    say(f"Installed {manager.file}, and started the gateway. {manager.advice}".strip())
+    install_service(asks=interactive())
 
 
 @command.command()
