@@ -20,11 +20,12 @@ from famulus.core.host import Command
 from famulus.hosts import local
 from famulus.hosts.local import LocalHost
 from famulus.hosts.sandbox import seatbelt
+from famulus.hosts.sandbox.boundary import Boundary
 from famulus.hosts.sandbox.detect import Mechanism
 from famulus.hosts.sandbox.repositories import risky_settings
 from famulus.hosts.sandbox.rules import Rules
 from famulus.support.posix.launcher import Launcher
-from tests.hosts.helpers import free_port, is_running, make_config, nap, sh, until, without_bubblewrap
+from tests.hosts.helpers import free_port, is_running, make_config, nap, program, sh, until, without_bubblewrap
 
 SECRETS = [
     ".ssh/id_ed25519",
@@ -387,3 +388,36 @@ def test_the_seatbelt_profile_lets_deeper_rules_win():
     assert profile.index('file-write* (subpath "/u/a\\"b"))') < profile.index('(subpath "/u/a\\"b/.ssh")')
     assert '(deny file-write-unlink (literal "/u/a\\"b/.git"))' in profile
     assert '(deny network-outbound (remote ip "*:*"))' in profile
+
+
+@pytest.mark.parametrize(
+    ("arguments", "passed_on"),
+    [
+        ("", "-- {}/tmp.XXXXXXXXXX"),
+        ("-d", "-d -- {}/tmp.XXXXXXXXXX"),
+        ("--directory -q", "-dq -- {}/tmp.XXXXXXXXXX"),
+        ("-dt build", "-d -- {}/build.XXXXXXXXXX"),
+        ("-d here.XXXX", "-d -- here.XXXX"),
+        ("-d -p elsewhere", "-d -p elsewhere"),
+    ],
+)
+def test_macos_mktemp_is_given_a_template_in_the_temp_folder(tmp_path, arguments, passed_on):
+    """Apple's source: only a template or -p keeps it out of the folder in /var/folders, whatever TMPDIR says."""
+    script = (seatbelt.STAND_INS / "mktemp").read_text().replace("/usr/bin/mktemp", "/bin/echo")
+    (temp := tmp_path / "a b").mkdir()
+    env = seatbelt.variables("/nowhere:/usr/bin:/bin", str(temp)) | {"TMPDIR": f"{temp}/"}
+    asked = subprocess.check_output(["sh", "-c", script, "mktemp", *arguments.split()], env=env, text=True)
+    assert asked.strip() == passed_on.format(temp)
+    assert env["PATH"] == f"/nowhere:{seatbelt.STAND_INS}:/usr/bin:/bin"
+    (tmp_path / "elsewhere").mkdir()
+    made = subprocess.check_output(f"mktemp {arguments}", shell=True, cwd=tmp_path, env=env, text=True)
+    assert (tmp_path / made.strip()).exists()
+
+
+def test_on_macos_the_caches_are_in_the_library(tmp_path, user, monkeypatch):
+    config = make_config(tmp_path, env={"PATH": program(tmp_path, "go", "#!/bin/sh")})
+    monkeypatch.setattr(sys, "platform", "darwin")
+    boundary = Boundary(config, str(user / "project"), str(user), private_tmp=False)
+    assert boundary.rules().access(f"{user}/Library/Caches/go-build/a") == "write"
+    assert boundary.rules().access(f"{user}/Library/Caches/other") == "read"
+    boundary.temp.close()

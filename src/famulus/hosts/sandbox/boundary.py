@@ -196,7 +196,7 @@ class Boundary:
         if is_within(self._user_home, self._workspace) or not self._config.is_owners:
             return []
         caches = []
-        for program, folders in places.CACHES.items():
+        for program, folders in (places.MACOS_CACHES if sys.platform == "darwin" else places.CACHES).items():
             for folder in map(self._absolute, folders):
                 with suppress(OSError):
                     if not Path(folder).exists() and shutil.which(program, path=self._config.env.get("PATH", "")):

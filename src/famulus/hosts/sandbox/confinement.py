@@ -89,6 +89,10 @@ class Confinement:
             self._patrol = asyncio.get_running_loop().call_later(1, self._go_round)
         folder = "/tmp" if temp.replaces_tmp else temp.path
         env = {name: value for name, value in env.items() if name not in _AGENTS}
+        if self._mechanism.name == "seatbelt":
+            from famulus.hosts.sandbox import seatbelt
+
+            env |= seatbelt.variables(env["PATH"], folder)
         env |= {"TMPDIR": folder, "UV_CACHE_DIR": f"{folder}/.uv-cache", **command.env}
         return await self._launcher.start(
             argv, env, cwd=cwd, pty=command.pty, merge_stderr=command.merge_stderr, enclosure=enclosure

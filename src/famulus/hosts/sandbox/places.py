@@ -60,6 +60,18 @@ CACHES = {
 }
 """By the program that uses them. uv's is absent: its files are hard-linked into installations, maybe Famulus's."""
 
+MACOS_CACHES = CACHES | {
+    "pip": ("Library/Caches/pip",),
+    "poetry": ("Library/Caches/pypoetry",),
+    "npm": (".npm", "Library/Caches/node-gyp"),
+    "yarn": ("Library/Caches/Yarn", ".yarn/berry"),
+    "pnpm": ("Library/Caches/pnpm", "Library/pnpm/store"),
+    "deno": ("Library/Caches/deno",),
+    "go": ("Library/Caches/go-build", "go/pkg"),
+    "composer": ("Library/Caches/composer",),
+    "ccache": ("Library/Caches/ccache",),
+}
+
 
 def hidden_paths(user_home: str) -> list[str]:
     return [path if path.startswith("/") else f"{user_home.rstrip('/')}/{path}" for path in CREDENTIALS]

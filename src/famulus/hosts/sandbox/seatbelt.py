@@ -1,10 +1,15 @@
 """macOS: the rules become a Seatbelt profile, in which the last rule that matches wins."""
 
+from pathlib import Path
+
 from famulus.hosts.sandbox.rules import Rules
 from famulus.support.posix.launcher import Enclosure
 
 PROGRAM = "/usr/bin/sandbox-exec"
 GAPS = ("Commands can ask macOS services, such as the keychain, to act for them.",)
+
+STAND_INS = Path(__file__).with_name("macos")
+"""For those of macOS's programs that would not work in the sandbox."""
 
 _BASE = """(version 1)
 (allow default)
@@ -31,6 +36,14 @@ def profile(rules: Rules) -> str:
 
 def enclose(rules: Rules) -> Enclosure:
     return Enclosure((PROGRAM, "-p", profile(rules)))
+
+
+def variables(path: str, temp: str) -> dict[str, str]:
+    """These steer to the temp folder what ignores TMPDIR: mktemp, and zsh's here-documents."""
+    folders = path.split(":")
+    if "/usr/bin" in folders:  # A mktemp that the user put ahead of macOS's stays ahead.
+        folders.insert(folders.index("/usr/bin"), str(STAND_INS))
+    return {"PATH": ":".join(folders), "TMPPREFIX": f"{temp}/zsh"}
 
 
 def _quoted(path: str) -> str:
