@@ -9,7 +9,8 @@ RUN python -m venv /opt/famulus \
 
 FROM python:3.12-slim-bookworm
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap curl git openssh-client procps ripgrep tini \
+    && apt-get install --yes --no-install-recommends \
+        bubblewrap curl git libmagic1 openssh-client procps ripgrep tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --create-home --home-dir /data famulus \
     && ln -s /opt/famulus/bin/famulus /usr/local/bin/famulus

@@ -9,6 +9,8 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     volumes: ["data:/data"]
+    # Nothing listens until it is turned on. docs/backends.md says what each port needs.
+    # ports: ["127.0.0.1:8642:8642", "127.0.0.1:8644:8644", "127.0.0.1:9119:9119"]
 
 volumes:
   data:

@@ -37,3 +37,7 @@ def test_a_missing_extra_is_added_by_building_again(tmp_path, monkeypatch):
     (tmp_path / re.search(r"touch /opt/famulus/(\S+)", DOCKERFILE)[1]).touch()
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
     assert "slack to EXTRAS" in install_command.__wrapped__("slack")
+
+
+def test_the_image_has_the_library_that_whatsapp_loads():
+    assert "libmagic1" in re.search(r"apt-get install ([^&]*)", DOCKERFILE)[1].split()
