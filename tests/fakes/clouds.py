@@ -23,6 +23,8 @@ class Cloud:
         self.machine = None
         self.made = self.boots = self.renewals = 0
         self._processes = []
+        self.began = self.allowed = 0
+        """When the session began, and for how many seconds it may run. Only Vercel's stand-in goes by them."""
 
     @property
     def running(self):
@@ -218,7 +220,15 @@ def install_daytona(cloud, monkeypatch):
 
 
 def install_vercel(cloud, monkeypatch):
+    import httpx2
     from vercel import sandbox as sdk
+
+    class Session:
+        started_at = property(lambda _: int(cloud.began * 1000))
+        execution_time_limit = property(lambda _: timedelta(seconds=cloud.allowed))
+
+        async def refresh(self):
+            pass
 
     @like(sdk.Sandbox.create_process)
     async def create_process(command, args, **_):
@@ -234,6 +244,11 @@ def install_vercel(cloud, monkeypatch):
     @like(sdk.Sandbox.extend_execution_time_limit)
     async def extend(seconds):
         assert seconds >= 1
+        if cloud.allowed + seconds > 45 * 60:  # on the Hobby plan
+            message = "Failed to extend timeout: extension would exceed maximum execution timeout"
+            error = {"error": {"code": "sandbox_timeout_invalid", "message": message}}
+            raise sdk.SandboxApiError(httpx2.Response(400), message, data=error)
+        cloud.allowed += seconds
         cloud.renewals += 1
 
     def create(*, options):
@@ -246,13 +261,9 @@ def install_vercel(cloud, monkeypatch):
                 cloud.make()
             if not cloud.running:
                 cloud.boot()
-            session = Thing(
-                started_at=int(time.time() - 100) * 1000,
-                execution_time_limit=timedelta(seconds=execution_time_limit),
-                refresh=lambda: asyncio.sleep(0),
-            )
+                cloud.began, cloud.allowed = time.time() - 100, execution_time_limit
             calls = {"create_process": create_process, "stop": cloud.stop, "extend_execution_time_limit": extend}
-            return Thing(current_session=session, current_session_id=f"sbx_{cloud.boots}", **calls), is_new
+            return Thing(current_session=Session(), current_session_id=f"sbx_{cloud.boots}", **calls), is_new
 
         return Thing(get_or_create_sandbox=get_or_create, aclose=lambda: asyncio.sleep(0))
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+import time
 
 import pytest
 
@@ -151,7 +152,9 @@ async def test_a_sandbox_is_made_on_first_use_sleeps_when_idle_and_wakes_with_it
     await host.reap()
     assert site.cloud.made == 0
 
-    await sh(host, f"echo one > AGENTS.md; echo two > ~/outside; {(sleeper := nap())} & sleep 1")
+    await sh(host, f"echo one > AGENTS.md; echo two > ~/outside; {(sleeper := nap())} &")
+    site.cloud.began -= 100
+    await sh(host, "sleep 1")
     assert (site.cloud.boots, site.cloud.renewals > 1) == (1, True)
     await host.stat("/workspace/AGENTS.md"), await host.read("/workspace/AGENTS.md")
     await until(lambda: not json.loads(*site.state.values())["awake"])
@@ -188,6 +191,51 @@ async def test_a_sandbox_that_goes_away_leaves_the_outcome_unknown(site):
     with pytest.raises(OutcomeUnknown):
         await process.wait()
     assert (await sh(host, "cat ran")).text == "once\n"
+
+
+async def aged(site, host, minutes, left):
+    """As if the session had run for that long, had so many seconds left, and were now due for renewal."""
+    site.cloud.began, site.cloud.allowed = time.time() - minutes * 60, minutes * 60 + left
+    await host._renew()
+
+
+@on("vercel")
+async def test_a_command_gets_a_fresh_session_unless_that_would_end_another(site):
+    await sh(host := await site.open(), "echo kept > file")
+    await aged(site, host, 20, 480)
+    assert (await sh(host, f"cat file; {(server := nap())} &")).text == "kept\n"
+    assert (site.cloud.boots, await host.news()) == (2, [])
+
+    await aged(site, host, 20, 480)
+    await sh(host, "true")
+    assert site.cloud.boots == 2 and is_running(server)
+    await aged(site, host, 37, 480)  # The plan allows no more.
+    assert (await sh(host, "cat file")).text == "kept\n"
+    (news,) = await host.news()
+    assert site.cloud.boots == 3 and server in news
+
+
+@on("vercel")
+async def test_a_job_that_outlasts_the_plans_limit_gets_to_save_its_work(site):
+    host = await site.open(idle_timeout=2)
+    job = await host.spawn(Command("trap 'echo 41 > progress; exit' TERM; echo begun; sleep 600 & wait"))
+    await job.read()
+    await aged(site, host, 37, 480)
+    await sh(host, "true")
+    assert site.cloud.boots == 1 and "In 6 min" in "".join(await host.news())
+    await aged(site, host, 44.5, 30)
+    await job.wait()
+    assert (await sh(host, "cat progress")).text == "41\n"
+    assert site.cloud.boots == 2 and "no more time" in "".join(await host.news())
+
+
+@on("vercel")
+async def test_a_session_that_is_found_near_its_limit_is_replaced(site):
+    await sh(dead := await site.open(), "echo kept > file")
+    dead._tender.cancel()
+    crash(dead)
+    site.cloud.began, site.cloud.allowed = time.time() - 43 * 60, 45 * 60
+    assert (await sh(await site.open(), "cat file")).text == "kept\n" and site.cloud.boots == 2
 
 
 @on(*CLOUDS)

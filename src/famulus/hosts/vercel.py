@@ -18,6 +18,8 @@ with needs_extra("vercel"):
     from vercel import sandbox as sdk
 
 _MB_PER_CPU = 2048
+_FRESH = 15 * 60
+"""Seconds for which a session is used for new commands. The lowest plan ends it after 45 minutes."""
 # The SDK hands over output only as lines of text, so it travels as base64, each piece encoded as it comes.
 _ENCODED = (
     f"{shlex.join(BOOTSTRAP)} | "
@@ -76,9 +78,18 @@ class VercelHost(CloudHost):
         if session := self._sandbox.current_session:
             await session.refresh()
         if session and session.started_at and session.execution_time_limit:
-            left = session.started_at / 1000 + session.execution_time_limit.total_seconds() - time.time()
-            if LEASE - left > 60:
-                await self._sandbox.extend_execution_time_limit(int(LEASE - left))
+            self._stale_at = session.started_at / 1000 + _FRESH
+            ends_at = session.started_at / 1000 + session.execution_time_limit.total_seconds()
+            if (wanted := int(time.time() + LEASE - ends_at)) > 60:
+                await self._extend(wanted, ends_at)
+
+    async def _extend(self, seconds: int, ends_at: float) -> None:
+        try:
+            await self._sandbox.extend_execution_time_limit(seconds)
+        except sdk.SandboxApiError as error:
+            if error.code != "sandbox_timeout_invalid":
+                raise
+            self._ends_at = ends_at
 
     async def _sleep(self) -> None:
         await self._sandbox.stop()

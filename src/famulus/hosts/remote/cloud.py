@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
-from famulus.core.host import FileInfo, HostSpec, Protection
+from famulus.core.host import Command, FileInfo, HostSpec, Process, Protection
 from famulus.hosts.remote import scripts
 from famulus.hosts.remote.host import RemoteHost, Unreachable
 from famulus.hosts.remote.process import Line
@@ -24,6 +25,9 @@ log = logging.getLogger(__name__)
 LEASE = 600
 """Seconds after the last renewal at which the provider stops a sandbox by itself, should Famulus have died."""
 _RENEWAL = 120
+_LAST_MINUTE = 60
+_TO_SAVE = 10
+"""Seconds that programs get to save their work, when the provider is about to stop the sandbox."""
 _REMEMBERED_PATHS = 32
 _REMEMBERED_BYTES = 2**16
 _PIECE = 2**18
@@ -53,6 +57,12 @@ class CloudHost(RemoteHost):
         self._asked: LRUCache[str, FileInfo | None] = LRUCache(_REMEMBERED_PATHS)
         self._read: LRUCache[object, bytes] = LRUCache(_REMEMBERED_PATHS)
         self._tender: asyncio.Task[None] | None = None
+        self._in_hand = 0
+        # Where the provider limits how long one waking lasts, `_renew` sets these two times of day.
+        self._stale_at = math.inf
+        """From then on, a command is better off in a fresh waking."""
+        self._ends_at = math.inf
+        """Known once the provider has refused more time."""
 
     @abstractmethod
     async def _wake(self, record: Record) -> bool:
@@ -73,6 +83,11 @@ class CloudHost(RemoteHost):
     async def _release(self) -> None:
         """Close the SDK's client."""
 
+    async def spawn(self, command: Command) -> Process:
+        await self._make_time()
+        with self._handling():
+            return await super().spawn(command)
+
     async def stat(self, path: str) -> FileInfo | None:
         record = await self._asleep()
         if record and (path in record.files or (not record.id and self._would_be_missing(path))):
@@ -91,12 +106,19 @@ class CloudHost(RemoteHost):
             self._read[key] = data
         return data
 
+    async def news(self) -> list[str]:
+        news = await super().news()
+        if self._connected and self._ends_at < math.inf:
+            minutes = max(self._ends_at - _LAST_MINUTE - time.time(), 0) // 60
+            news.append(f"[In {minutes:.0f} min the provider's time limit ends whatever still runs. Files are kept.]")
+        return news
+
     async def reap(self) -> None:
         if (await self._record()).awake:
             await super().reap()
 
     async def _connect(self) -> None:
-        before = await self._record()
+        before, self._stale_at, self._ends_at = await self._record(), math.inf, math.inf
         await self._update(awake=True, ended=(), files={})  # before it can cost anything
         try:
             with self._translating():
@@ -118,6 +140,10 @@ class CloudHost(RemoteHost):
         self._used = time.monotonic()
         return await super()._line()
 
+    async def _call(self, script: str, path: str = "", stdin: bytes = b"") -> bytes:
+        with self._handling():
+            return await super()._call(script, path, stdin)
+
     async def _start_bash(self) -> Line:
         with self._translating():
             return await self._exec()
@@ -126,14 +152,17 @@ class CloudHost(RemoteHost):
         idle, renewed = self._settings.idle_timeout, time.monotonic()
         while True:
             await asyncio.sleep(min(idle / 4, 15))
-            if any(not process.ended.is_set() for process in self._pumps.values()):
+            if self._is_working():
                 self._used = time.monotonic()
             try:
                 async with self._connecting:
                     if time.monotonic() - self._used > idle:
                         await self._hibernate()
                         return
-                    if time.monotonic() - renewed > _RENEWAL:
+                    if self._connected and time.time() > self._ends_at - _LAST_MINUTE:
+                        await self._wind_up()
+                        return
+                    if time.monotonic() - renewed > _RENEWAL and self._ends_at == math.inf:
                         with self._translating():
                             await self._renew()
                         renewed = time.monotonic()
@@ -142,25 +171,68 @@ class CloudHost(RemoteHost):
                 if not self._connected:
                     return
 
+    async def _make_time(self) -> None:
+        """Begin a fresh waking between commands, so that the provider's limit does not fall in the middle of one."""
+        await self._ensure_connected()
+        async with self._connecting:
+            is_ending = self._ends_at < math.inf
+            if not (self._connected and (is_ending or time.time() > self._stale_at)):
+                return
+            if self._in_hand or self._is_working() or self._tenancy.others():
+                return
+            with suppress(FamulusError, OSError):  # Connecting again finds out what became of it.
+                # What was left behind with `&` is spared for as long as the provider would spare it.
+                if is_ending or not await self._running():
+                    await self._hibernate()
+
+    async def _wind_up(self) -> None:
+        """The provider is about to stop it. Have programs save their work first, and tell the model why they ended."""
+        if running := await self._running():
+            self._news.append(
+                f"[{self.name.title()} allows the sandbox no more time in one go, so this was told to end: "
+                f"{'; '.join(running)}. The files are kept, and the next command starts afresh: carry on from there.]"
+            )
+            with suppress(FamulusError, OSError):
+                await self._directly(scripts.signal("TERM", self._mark))
+                async with asyncio.timeout(_TO_SAVE):
+                    while await self._directly(scripts.marks(self._mark)):
+                        await asyncio.sleep(0.5)
+        await self._hibernate()
+
     async def _hibernate(self) -> None:
         """The last process to use it puts it to sleep."""
         self._connected = False
         self._tenancy.leave()
         if self._tenancy.others():
             return
-        ended: dict[str, str] = {}
-        files = {}
+        ended, files = await self._running(), {}
         with suppress(FamulusError, OSError):  # It must be stopped even if it no longer answers.
-            for line in (
-                (await self._directly(scripts.marks(self._tenancy.owner))).decode(errors="replace").splitlines()
-            ):
-                mark, _, command = line.strip().partition(" ")
-                ended[mark] = command
             paths = list(self._asked)
             files = scripts.parse_stat(paths, await self._directly(scripts.stat(paths)))
         with self._translating():
             await self._sleep()
-        await self._update(awake=False, ended=tuple(filter(None, ended.values()))[:20], files=files)
+        await self._update(awake=False, ended=ended, files=files)
+
+    async def _running(self) -> tuple[str, ...]:
+        """A command line for each command that still has a process. Empty if the sandbox does not answer."""
+        found: dict[str, str] = {}
+        with suppress(FamulusError, OSError):
+            listing = await self._directly(scripts.marks(self._tenancy.owner))
+            for line in listing.decode(errors="replace").splitlines():
+                mark, _, command = line.strip().partition(" ")
+                found[mark] = command
+        return tuple(filter(None, found.values()))[:20]
+
+    def _is_working(self) -> bool:
+        return any(not process.ended.is_set() for process in self._pumps.values())
+
+    @contextmanager
+    def _handling(self) -> Iterator[None]:
+        self._in_hand += 1
+        try:
+            yield
+        finally:
+            self._in_hand -= 1
 
     async def _wind_down(self) -> None:
         if self._tenancy.others():
