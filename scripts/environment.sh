@@ -19,11 +19,14 @@ prepare() {
 }
 
 find_python() {
-    for name in python3 python python3.14 python3.13 python3.12 python3.11; do
-        if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-            echo "$name"
-            return
-        fi
+    # The voice and embeddings extras need onnxruntime, which has no build for 3.15, so an older one is tried first.
+    for fits in '(3, 11) <= sys.version_info < (3, 15)' '(3, 11) <= sys.version_info'; do
+        for name in python3 python python3.15 python3.14 python3.13 python3.12 python3.11; do
+            if "$name" -c "import sys; sys.exit(not $fits)" 2>/dev/null; then
+                echo "$name"
+                return
+            fi
+        done
     done
     command -v uv >/dev/null && uv python install 3.12 >&2 && uv python find --system 3.12
 }

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from famulus.core.errors import FamulusError
 from famulus.hosts.run import finish
 from famulus.support.posix import launcher
 from tests.helpers import eventually
@@ -24,3 +25,13 @@ async def test_only_a_few_idle_wardens_are_kept_and_a_busy_one_is_never_let_go(m
     assert busy.busy and await warden_of(others[0]) not in wardens
     for each in launchers:
         await each.aclose()
+
+
+async def test_a_program_that_cannot_start_names_the_cause_and_the_warden_goes_on(tmp_path):
+    each, sh = launcher.Launcher("test"), shutil.which("sh")
+    for argv, cause in (([f"{tmp_path}/gone"], "No such file"), ([str(tmp_path)], "denied"), ([sh, "\0"], "Invalid")):
+        with pytest.raises(FamulusError, match=cause):
+            await each.start(argv, {})
+    done = await finish(await each.start([sh, "-c", "kill -TERM $$; echo ignored"], {}), timeout=60)
+    assert (done.exit_code, done.text) == (143, "")
+    await each.aclose()
