@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from famulus.runtime.config.splicing import splice
-from famulus.safety.secrets import secrets_in
+from famulus.safety.secrets import is_secret_header, secrets_in
 from famulus.safety.token_shapes import find_tokens
 from famulus.support.text import Decoded, decode, read_text
 from famulus.support.yaml import load_yaml
@@ -45,5 +45,9 @@ def _find(data: object, path: tuple[str, ...], name: str) -> Iterator[Inline]:
         for index, item in enumerate(data):
             flag = data[index - 1] if index else ""  # as in args: [--api-key, VALUE]
             yield from _find(item, (*path, str(index)), flag if str(flag).startswith("--") else name)
-    elif isinstance(data, str) and "${" not in data and (any(secrets_in(name, data)) or any(find_tokens(data))):
-        yield Inline(path, data)
+    elif len(path) > 1 and is_secret_header(*path[-2:]) and type(data) in (str, int) and "${" not in str(data):
+        yield Inline(path, str(data))
+    elif isinstance(data, str) and "${" not in data:
+        headers_as_text = name == "headers" and ":" in data
+        if headers_as_text or any(secrets_in(name, data)) or any(find_tokens(data)):
+            yield Inline(path, data)

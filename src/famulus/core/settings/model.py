@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from famulus.core.model import Price
+from famulus.core.settings.headers import check_headers
 from famulus.core.settings.numbers import Count, Positive
 
 
@@ -27,6 +28,11 @@ class ModelSettings(Struct, frozen=True):
     """Dollars per million tokens, for a model that the price table lacks."""
     keep_loaded: Count = 60
     """Seconds that the model of `famulus model local` stays in memory after Famulus has exited."""
+    headers: dict[str, str] = {}
+    """More HTTP headers for this model's server. They are treated as secrets."""
+
+    def __post_init__(self) -> None:
+        check_headers(self.headers)
 
 
 class ProviderSettings(Struct, frozen=True):
@@ -37,6 +43,11 @@ class ProviderSettings(Struct, frozen=True):
     """The variable that holds the key."""
     api_mode: str = ""
     models: tuple[str, ...] | dict[str, object] = ()
+    headers: dict[str, str] = {}
+    """More HTTP headers, sent wherever this provider's keys are."""
+
+    def __post_init__(self) -> None:
+        check_headers(self.headers)
 
 
 class ModelChoice(Struct, frozen=True):
@@ -45,3 +56,7 @@ class ModelChoice(Struct, frozen=True):
     base_url: str = ""
     api_key: str = ""
     key_env: str = ""
+    headers: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        check_headers(self.headers)

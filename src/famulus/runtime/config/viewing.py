@@ -13,6 +13,7 @@ from famulus.core.settings import Settings
 from famulus.runtime.config.schema import alternatives, bare, is_list, is_mapping, is_section, resolve_key
 from famulus.runtime.config.splicing import ABSENT, value_at
 from famulus.runtime.config.validation import Reader
+from famulus.safety.secrets import is_secret_header
 from famulus.support.yaml import Node, load_yaml
 
 HIDDEN = "(hidden)"
@@ -82,7 +83,10 @@ def _is_secret(name: str, value: str) -> bool:
 
 def _hide(name: str, value: Any, secrets: list[str]) -> Any:
     if isinstance(value, dict):
-        return {key: _hide(key, item, secrets) for key, item in value.items()}
+        return {
+            key: HIDDEN if is_secret_header(name, key) and "${" not in str(item) else _hide(key, item, secrets)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [_hide(name, item, secrets) for item in value]
     if not isinstance(value, str):
