@@ -1,4 +1,5 @@
 from contextlib import ExitStack
+from dataclasses import replace
 
 import msgspec
 import pytest
@@ -8,6 +9,7 @@ from famulus.core.home import Home
 from famulus.core.settings import Settings
 from famulus.models import clouds, resilient
 from famulus.models.catalog import Catalog
+from tests.cli.test_repl import Terminal
 from tests.fakes.chat import FakeModel
 from tests.fakes.protocols import FAKES
 
@@ -32,6 +34,21 @@ def serve():
 @pytest.fixture
 def chat(serve):
     return serve(FakeModel())
+
+
+@pytest.fixture
+def internet(serve, tmp_path):
+    """Puts fakes at real hosts' names, and gives the variables that lead there."""
+    pytest.importorskip("cryptography")
+    from tests.fakes.internet import Internet
+
+    return lambda hosts: serve(Internet(tmp_path, hosts)).env
+
+
+@pytest.fixture
+def terminal(setup, serve):
+    """Starts the real command at a terminal, with more variables."""
+    return lambda *arguments, **env: serve(Terminal(replace(setup, env=setup.env | env), *arguments))
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def test_typed_names(configure, typed, expected):
         ({"default": "m", "base_url": "localhost:8080"}, "", "not a web address"),
         ({"default": "m", "base_url": "http://localhost:port"}, "", "not a web address"),
         ({"default": "m", "provider": "ollama", "api_mode": "respones"}, "", "Did you mean 'responses'"),
-        ({}, "openai-codex:gpt-5", "does not borrow"),
+        ({}, "qwen-oauth:qwen", "does not borrow"),
         ({}, "ollama:", "No model is named"),
     ],
 )

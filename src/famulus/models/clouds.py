@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from famulus.core.errors import ModelError
+from famulus.models.faults import Rejection
 from famulus.models.provider import Endpoint
 from famulus.models.wire.transport import fetch, headers_for
 from famulus.support.extras import needs_extra
@@ -21,8 +22,8 @@ class GoogleAccount:
         self._found: tuple[Any, str | None] | None = None
         self._lock = threading.Lock()
 
-    def access(self) -> tuple[str, str]:
-        """Vertex AI's address for the project, and a token that is valid now."""
+    def access(self) -> tuple[str, str, dict[str, str]]:
+        """Vertex AI's address for the project, a token that is valid now, and the headers that go with it."""
         with needs_extra("vertex"):
             from google.auth.exceptions import GoogleAuthError, TransportError
             from google.auth.transport.requests import Request
@@ -41,7 +42,9 @@ class GoogleAccount:
         place = self._env.get("GOOGLE_CLOUD_LOCATION") or "global"
         hosts = {"global": "aiplatform", "us": "aiplatform.us.rep", "eu": "aiplatform.eu.rep"}
         host = hosts.get(place, f"{place}-aiplatform")
-        return f"https://{host}.googleapis.com/v1/projects/{project}/locations/{place}", credentials.token
+        payer = credentials.quota_project_id
+        url = f"https://{host}.googleapis.com/v1/projects/{project}/locations/{place}"
+        return url, credentials.token, {"x-goog-user-project": payer} if payer else {}
 
     def _find(self) -> Any:
         import google.auth
@@ -58,10 +61,16 @@ def aws_region(env: Mapping[str, str]) -> str:
 
 
 async def aws_headers(endpoint: Endpoint, method: str, url: str, body: bytes = b"") -> Mapping[str, str]:
-    return headers_for(endpoint) if endpoint.key else await asyncio.to_thread(_sign, endpoint.env, method, url, body)
+    headers = headers_for(endpoint)
+    if endpoint.key:
+        return headers
+    # AWS's own headers must be signed. Others may be for a proxy, whose removing them would spoil the signature.
+    own = {name: value for name, value in headers.items() if name.startswith("x-amz")}
+    signed = await asyncio.to_thread(_sign, endpoint.env, method, url, body, own)
+    return {**headers, **{name.lower(): value for name, value in signed.items()}}
 
 
-def _sign(env: Mapping[str, str], method: str, url: str, body: bytes) -> dict[str, str]:
+def _sign(env: Mapping[str, str], method: str, url: str, body: bytes, headers: dict[str, str]) -> dict[str, str]:
     with needs_extra("bedrock"):
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
@@ -77,7 +86,7 @@ def _sign(env: Mapping[str, str], method: str, url: str, body: bytes) -> dict[st
         fix = "Run `aws configure` or `aws sso login`, or set AWS_BEARER_TOKEN_BEDROCK."
         raise ModelError("auth", f"AWS's credentials cannot be used ({error}). {fix}") from error
     in_address = re.search(r"\bbedrock[\w-]*\.([a-z]{2}-[\w-]+)\.", url)
-    request = AWSRequest(method, url, data=body)
+    request = AWSRequest(method, url, headers, data=body)
     SigV4Auth(frozen, "bedrock", in_address[1] if in_address else aws_region(env)).add_auth(request)
     return dict(request.headers)
 
@@ -98,7 +107,14 @@ def _aws_profile(name: str | None) -> tuple[Any, dict[str, str]]:
 async def list_cloud_models(endpoint: Endpoint) -> list[str]:
     base = endpoint.route.base_url
     if endpoint.route.provider.auth == "google":
-        page = await fetch(endpoint, f"{base.partition('/v1/')[0]}/v1beta1/publishers/google/models?pageSize=300")
+        url = f"{base.partition('/v1/')[0]}/v1beta1/publishers/google/models?pageSize=300"
+        try:
+            page = await fetch(endpoint, url)
+        except Rejection as error:
+            # This address names no project, and a person's token belongs to none. Naming one takes a permission.
+            if "quota project" not in error.detail or not (project := re.search(r"/projects/([^/]+)", base)):
+                raise
+            page = await fetch(endpoint, url, headers={**headers_for(endpoint), "x-goog-user-project": project[1]})
         names = (model["name"].rpartition("/")[2] for model in page.get("publisherModels", ()))
         return [name for name in names if name.startswith("gemini")]
     found = []

@@ -1,6 +1,7 @@
 """HTTP clients, keys and the embedded server: what it takes to turn a route into an endpoint."""
 
 import asyncio
+import os
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -28,6 +29,8 @@ class Connections:
         self._clients: dict[str, AsyncClient] = {}
         self._benched: dict[str, float] = {}
         self._down: dict[str, float] = {}
+        self._conversation = os.urandom(16).hex()
+        """For requests that belong to none."""
 
     def mark_down(self, route: Route, error: ModelError) -> None:
         self._down[route.address] = time.monotonic() + (error.retry_after or _DOWN_SECONDS)
@@ -49,10 +52,12 @@ class Connections:
 
     async def endpoint(self, route: Route, key: str) -> Endpoint:
         provider = route.provider
+        if route.lacks_key and not provider.takes_keys:
+            raise ModelError("auth", f"You are not signed in to {provider.name}. {provider.note}")
         if route.lacks_key:
             place = next(iter(provider.key_env), "api_key")
             fix = f"Set {place} in {self._config.home.env}, or run `famulus auth add {route.provider_id}`."
-            raise ModelError("auth", f"{provider.name} needs a key. {fix}")
+            raise ModelError("auth", f"{provider.name} needs a key. {fix} {provider.note}".strip())
         if key.startswith(RENEWED):
             from famulus.models.sign_in import fresh_token
 
@@ -61,8 +66,8 @@ class Connections:
             from famulus.models.clouds import GoogleAccount
 
             self._google = self._google or GoogleAccount(self._config.env)
-            url, key = await asyncio.to_thread(self._google.access)
-            route = replace(route, base_url=route.base_url or url)
+            url, key, headers = await asyncio.to_thread(self._google.access)
+            route = replace(route, base_url=route.base_url or url, headers={**headers, **route.headers})
         elif provider.auth == "aws" and not route.base_url:
             from famulus.models.clouds import aws_region
 
@@ -75,7 +80,8 @@ class Connections:
             route = replace(route, base_url=url)
         if not (key.isascii() and key.isprintable()):
             raise ModelError("auth", f"The key for {provider.name} has characters that no key has. Paste it again.")
-        return Endpoint(route, self._client(route.base_url), key, self._config.env, frozenset(provider.quirks))
+        client, quirks = self._client(route.base_url), frozenset(provider.quirks)
+        return Endpoint(route, client, key, self._config.env, quirks, conversation=self._conversation)
 
     def _client(self, url: str) -> "AsyncClient":
         from famulus.support.http import client_for

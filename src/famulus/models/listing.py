@@ -44,13 +44,15 @@ async def list_models(endpoint: Endpoint) -> list[ModelInfo]:
 
 
 def _converses(entry: Any) -> bool:
-    if not isinstance(entry, dict) or not isinstance(entry.get("id") or entry.get("name"), str):
+    if not isinstance(entry, dict) or not isinstance(entry.get("id") or entry.get("slug") or entry.get("name"), str):
+        return False
+    if "slug" in entry and entry.get("visibility", "list") != "list":  # ChatGPT's models for internal use
         return False
     return "generateContent" in entry.get("supportedGenerationMethods", ["generateContent"])
 
 
 def _info(entry: Json) -> ModelInfo:
-    name = entry.get("id") or entry["name"].removeprefix("models/")
+    name = entry.get("id") or entry.get("slug") or entry["name"].removeprefix("models/")
     count = meta.get("n_params") if isinstance(meta := entry.get("meta"), dict) else None
     return ModelInfo(name, _window(entry), str(entry.get("owned_by") or ""), count if isinstance(count, int) else None)
 

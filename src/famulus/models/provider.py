@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
+from famulus.core.errors import ModelFault
 from famulus.core.model import Delta, Request
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ Wire = Callable[["Endpoint", Request], AsyncGenerator[Delta]]
 
 @dataclass(frozen=True)
 class SignIn:
-    """OAuth: a device code where `client_id_env` is set, else PKCE that ends in an API key."""
+    """OAuth: a device code where `client_id_env` is set, else PKCE, which ends in an API key unless it `registers`."""
 
     start_url: str
     token_url: str
@@ -42,6 +43,22 @@ class SignIn:
     scope: str = ""
     refresh_header: str = ""
     """A header in which the provider wants the refresh token too."""
+    registers: bool = False
+    """The first sign-in makes a client for the account, as ChatGPT's does. Such a provider takes no keys."""
+    resource: str = ""
+    """The API that tokens are asked for."""
+    revoke_url: str = ""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """An error of one provider's that has a fix of its own."""
+
+    sign: str
+    """A pattern in the status, a space and the body, in lower case."""
+    fault: ModelFault
+    advice: str
+    """It may quote the pattern's groups."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +84,21 @@ class Provider:
     note: str = ""
     unusable: bool = False
     """Famulus cannot connect, and `note` says why."""
+    header_env: Mapping[str, str] = field(default_factory=dict)
+    """Headers that are sent when a variable is set, with the variable's name."""
+    conversation_header: str = ""
+    """A header in which it wants an id that stays the same through a conversation."""
+    foreign_keys: tuple[str, ...] = ()
+    """How tokens start that were issued to another product. They are never used, and `note` says so."""
+    row_by_key: Mapping[str, str] = field(default_factory=dict)
+    """The rows that serve some of its keys instead, by how those keys start."""
+    refusals: tuple[Refusal, ...] = ()
+    chatgpt_plan: bool = False
+    """A ChatGPT plan pays, so tokens have no price, and only a part of Responses is allowed."""
+
+    @property
+    def takes_keys(self) -> bool:
+        return not (self.sign_in and self.sign_in.registers)
 
 
 @dataclass(frozen=True)
@@ -79,6 +111,8 @@ class Route:
     base_url: str
     protocol: str | Wire
     keys: tuple[str, ...] = field(default=(), repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The user's own, by their names in lower case."""
 
     @property
     def id(self) -> str:
@@ -115,6 +149,8 @@ class Endpoint:
     quirks: frozenset[Quirk] = frozenset()
     """The provider's own, and those learnt from its errors."""
     max_output: int | None = None
+    conversation: str = ""
+    """What the provider's `conversation_header` is made from."""
 
     def output_limit(self, request: Request, usual: int | None = None) -> int | None:
         return min(filter(None, (request.max_tokens or usual, self.max_output)), default=None)

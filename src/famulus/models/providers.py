@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from famulus.core.config import Config
-from famulus.models.provider import Provider, SignIn
+from famulus.models.provider import Provider, Refusal, SignIn
 
 MESSAGES, RESPONSES = "anthropic_messages", "responses"
 
@@ -25,6 +25,34 @@ def _closed(name: str, product: str, instead: str) -> Provider:
 
 
 _OPENCODE = {"claude": MESSAGES, "gpt-": RESPONSES}
+CHATGPT, CHATGPT_USAGE = "openai-codex", "https://chatgpt.com/settings/usage"
+_CHATGPT_REFUSALS = (
+    Refusal(
+        "subscription_sharing_usage_limit_exceeded",
+        "quota",
+        f"Your ChatGPT plan, or the share of it that Famulus may use, is used up for now. See {CHATGPT_USAGE}, "
+        "or add a fallback with `famulus fallback add`.",
+    ),
+    Refusal(
+        "subscription_sharing_user_not_eligible",
+        "auth",
+        "This ChatGPT account cannot use its plan in other programs, which takes Plus or Pro. "
+        "Choose another model with `famulus model`.",
+    ),
+    Refusal(
+        "subscription_sharing_us(age|er)_unavailable", "outage", "ChatGPT cannot check your plan now. Try again later."
+    ),
+    Refusal(
+        "^401|subscription_sharing_invalid_user|chatpass_v2_",
+        "auth",
+        "ChatGPT no longer accepts the sign-in. Run `famulus auth add chatgpt`.",
+    ),
+    Refusal(
+        r'^403 .*?"(?:detail|message)": "([^"]{1,300})',
+        "auth",
+        r"ChatGPT does not allow this request (403: \1). Choose another model with `famulus model`.",
+    ),
+)
 
 # With `provider: auto`, the first row whose key is set wins.
 PROVIDERS: Mapping[str, Provider] = {
@@ -43,7 +71,18 @@ PROVIDERS: Mapping[str, Provider] = {
         "ANTHROPIC* ANTHROPIC_TOKEN",
         protocol=MESSAGES,
         default_model="claude-sonnet-5-5",
-        note="CLAUDE_CODE_OAUTH_TOKEN is issued for Claude Code alone, so it is not used.",
+        header_env={"anthropic-workspace-id": "ANTHROPIC_WORKSPACE_ID"},
+        foreign_keys=("sk-ant-oat",),
+        refusals=(
+            Refusal(
+                "anthropic-workspace-id",
+                "auth",
+                "Anthropic wants to know which workspace this key acts in. Find its id under Settings, Workspaces in "
+                "the Console and run `famulus config set ANTHROPIC_WORKSPACE_ID wrkspc_...`, or use a key that "
+                "belongs to one workspace and unset that variable.",
+            ),
+        ),
+        note="A Claude subscription's token (sk-ant-oat...) is issued for Claude Code alone, so it is not used.",
     ),
     "openai-api": _row(
         "OpenAI",
@@ -63,7 +102,7 @@ PROVIDERS: Mapping[str, Provider] = {
     ),
     "xai": _row("xAI", "api.x.ai/v1", "XAI*", protocol=RESPONSES, default_model="grok-4.7"),
     "deepseek": _row(
-        "DeepSeek", "api.deepseek.com/v1", "DEEPSEEK*", default_model="deepseek-v4-flash", quirks=("reasoning_content",)
+        "DeepSeek", "api.deepseek.com/v1", "DEEPSEEK*", default_model="deepseek-flash", quirks=("reasoning_content",)
     ),
     "mistral": _row(
         "Mistral",
@@ -82,8 +121,41 @@ PROVIDERS: Mapping[str, Provider] = {
     ),
     "nebius": _row("Nebius", "api.tokenfactory.nebius.com/v1", "NEBIUS*"),
     "vercel": _row("Vercel AI Gateway", "ai-gateway.vercel.sh/v1", "AI_GATEWAY*", quirks=("reasoning_object",)),
-    "zai": _row("Z.AI", "api.z.ai/api/paas/v4", "GLM* ZAI* Z_AI*"),
-    "kimi-coding": _row("Kimi", "api.moonshot.ai/v1", "KIMI* KIMI_CODING* MOONSHOT*", quirks=("reasoning_content",)),
+    "zai": _row(
+        "Z.AI",
+        "api.z.ai/api/paas/v4",
+        "GLM* ZAI* Z_AI*",
+        refusals=(
+            Refusal(
+                r'"code": "?1113\b',
+                "quota",
+                "The account at Z.AI has no balance. Top it up, or if you have a GLM Coding Plan, "
+                "choose zai-coding-plan with `famulus model`.",
+            ),
+        ),
+    ),
+    "zai-coding-plan": _row("Z.AI Coding Plan", "api.z.ai/api/coding/paas/v4", "ZAI_CODING_PLAN* GLM* ZAI* Z_AI*"),
+    "kimi-coding": _row(
+        "Kimi",
+        "api.moonshot.ai/v1",
+        "KIMI* KIMI_CODING* MOONSHOT*",
+        quirks=("reasoning_content",),
+        row_by_key={"sk-kimi-": "kimi-coding-plan"},
+    ),
+    "kimi-coding-plan": _row(
+        "Kimi Code",
+        "api.kimi.com/coding",
+        "KIMI_CODING*",
+        protocol=MESSAGES,
+        refusals=(
+            Refusal(
+                "only available for coding agents",
+                "auth",
+                "Kimi Code admits only programs that it knows, and Famulus does not pose as one. "
+                "Use a key from platform.moonshot.ai, or choose another model with `famulus model`.",
+            ),
+        ),
+    ),
     "kimi-coding-cn": _row("Kimi (China)", "api.moonshot.cn/v1", "KIMI_CN*", quirks=("reasoning_content",)),
     "minimax": _row("MiniMax", "api.minimax.io/anthropic", "MINIMAX*", protocol=MESSAGES),
     "minimax-cn": _row("MiniMax (China)", "api.minimaxi.com/anthropic", "MINIMAX_CN*", protocol=MESSAGES),
@@ -98,7 +170,11 @@ PROVIDERS: Mapping[str, Provider] = {
         "OpenCode Zen", "opencode.ai/zen/v1", "OPENCODE_ZEN*", protocol_by_model={**_OPENCODE, "gemini": "gemini"}
     ),
     "opencode-go": _row(
-        "OpenCode Go", "opencode.ai/zen/go/v1", "OPENCODE_GO*", protocol_by_model={**_OPENCODE, "minimax": MESSAGES}
+        "OpenCode Go",
+        "opencode.ai/zen/go/v1",
+        "OPENCODE_GO*",
+        protocol_by_model={**_OPENCODE, "minimax": MESSAGES},
+        conversation_header="x-opencode-session",
     ),
     "kilocode": _row("Kilo Code", "api.kilo.ai/api/gateway", "KILOCODE*", quirks=("reasoning_object",)),
     "arcee": _row("Arcee", "api.arcee.ai/api/v1", "ARCEEAI*"),
@@ -131,7 +207,17 @@ PROVIDERS: Mapping[str, Provider] = {
             "read:user",
         ),
         protocol_by_model={r"gpt-[5-9](?!-mini)": RESPONSES},
-        note="Takes a GitHub token. Sign-in needs the client id of your own OAuth app, in COPILOT_CLIENT_ID.",
+        refusals=(
+            Refusal(
+                "personal access tokens are not supported",
+                "auth",
+                "GitHub Copilot takes no personal access token. Put an OAuth token (gho_...), such as `gh auth token` "
+                "prints after a sign-in by browser, in COPILOT_GITHUB_TOKEN, "
+                "or run `famulus auth add copilot --sign-in`.",
+            ),
+        ),
+        note="Takes an OAuth token (gho_...), not a personal access token. "
+        "Sign-in needs the client id of your own OAuth app, in COPILOT_CLIENT_ID.",
     ),
     "azure-foundry": Provider(
         "Azure AI Foundry",
@@ -163,7 +249,24 @@ PROVIDERS: Mapping[str, Provider] = {
     "sglang": _local("SGLang", 30000, "SGLANG_API_KEY"),
     "local": Provider("This machine", auth="optional", local=True, note="Set up by `famulus model local`."),
     "custom": Provider("Custom endpoint", auth="optional", note="Set model.base_url, and model.api_key if needed."),
-    "openai-codex": _closed("ChatGPT subscription", "OpenAI's Codex", "openai-api"),
+    CHATGPT: _row(
+        "ChatGPT",
+        "api.openai.com/v1",
+        "",
+        protocol=RESPONSES,
+        sign_in=SignIn(
+            "https://auth.openai.com/api/accounts/authorize",
+            "https://auth.openai.com/api/accounts/oauth/token",
+            scope="openid profile email offline_access resource.invoke chatgpt.tokens.use.direct",
+            registers=True,
+            resource="https://api.openai.com/v1",
+            revoke_url="https://auth.openai.com/api/accounts/oauth/revoke",
+        ),
+        quirks=("cache_key",),
+        refusals=_CHATGPT_REFUSALS,
+        chatgpt_plan=True,
+        note="Uses your Plus or Pro plan. Sign in with `famulus auth add chatgpt`.",
+    ),
     "xai-oauth": _closed("Grok subscription", "another program", "xai"),
     "minimax-oauth": _closed("MiniMax subscription", "another program", "minimax"),
     "qwen-oauth": _closed("Qwen Portal", "Qwen Code", "alibaba"),
@@ -176,6 +279,7 @@ PROVIDERS: Mapping[str, Provider] = {
 
 ALIASES = {
     "openai": "openai-api",
+    "chatgpt": CHATGPT,
     "claude": "anthropic",
     "google": "gemini",
     "aws": "bedrock",

@@ -1,16 +1,19 @@
 """From a choice of model, in the settings or typed, to an address, a protocol and keys."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
+from msgspec import structs
+
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, NotFound
+from famulus.core.settings.headers import check_headers
 from famulus.core.settings.model import ModelChoice, ProviderSettings
 from famulus.models.provider import Provider, Route
-from famulus.models.providers import ALIASES, PROVIDERS
+from famulus.models.providers import ALIASES, CHATGPT, PROVIDERS
 from famulus.models.vault import Vault
 from famulus.models.wire import protocol_name
 from famulus.support.text import did_you_mean
@@ -31,8 +34,11 @@ class Router:
         settings = config.settings
         named = {**{entry.name: entry for entry in settings.custom_providers}, **settings.providers}
         self._named = {_slug(name): entry for name, entry in named.items()}
+        self._entries = {
+            name if entry.base_url else ALIASES.get(name, name): entry for name, entry in self._named.items()
+        }
         main = settings.model
-        self._main = ModelChoice(main.provider, main.default, main.base_url, main.api_key)
+        self._main = ModelChoice(main.provider, main.default, main.base_url, main.api_key, headers=main.headers)
         # A turn asks a dozen times, and of all that an answer rests on only the saved keys can change.
         self._main_for = lru_cache(1)(lambda _stamp: self._resolve_main())
         self._typed_for = lru_cache(32)(lambda _stamp, text, base_url: self._resolve_typed(text, base_url))
@@ -41,9 +47,8 @@ class Router:
     def providers(self) -> Mapping[str, Provider]:
         """The built-in rows, those of plugins, and those in the settings."""
         rows = {**PROVIDERS, **self._extra}
-        for name, entry in self._named.items():
-            provider_id = name if entry.base_url else ALIASES.get(name, name)
-            rows[provider_id] = _configured(rows.get(provider_id) or Provider(name, auth="optional"), entry)
+        for name, entry in self._entries.items():
+            rows[name] = _configured(rows.get(name) or Provider(name, auth="optional"), entry)
         return rows
 
     def main(self) -> Route:
@@ -71,7 +76,7 @@ class Router:
             candidates = [] if self._main.base_url else self.with_keys()
         for provider_id in candidates:
             if model := self.providers[provider_id].default_model:
-                return ModelChoice(provider_id, model, self._main.base_url, self._main.api_key)
+                return structs.replace(self._main, provider=provider_id, model=model)
         return None
 
     def _resolve_typed(self, text: str, base_url: str) -> Route:
@@ -97,10 +102,11 @@ class Router:
             return self._route(provider_id, choice.model, choice)
         provider_id = self._main_provider(choice) if inherits else self.provider_id(choice.provider)
         model = choice.model or (self.main().model if inherits else self.providers[provider_id].default_model)
-        if not (self._main.base_url or self._main.api_key) or provider_id != self._main_provider(choice):
+        main = self._main
+        if not (main.base_url or main.api_key or main.headers) or provider_id != self.configured_provider():
             return self._route(provider_id, model, choice)
-        key = choice.api_key or ("" if choice.key_env else self._main.api_key)
-        merged = ModelChoice(provider_id, model, self._main.base_url, key, choice.key_env)
+        key = choice.api_key or ("" if choice.key_env else main.api_key)
+        merged = ModelChoice(provider_id, model, main.base_url, key, choice.key_env, main.headers | choice.headers)
         return self._route(provider_id, model, merged, self._config.settings.model.api_mode)
 
     def provider_id(self, name: str) -> str:
@@ -113,11 +119,17 @@ class Router:
 
     def keys(self, provider_id: str) -> tuple[str, ...]:
         """The provider's pool: the settings' key, the environment's, then those of `famulus auth add`."""
-        entry = self._named.get(provider_id)
+        entry, provider = self._entries.get(provider_id), self.providers[provider_id]
         found = [entry.api_key if entry else ""]
-        found += [self._config.env.get(name, "") for name in self.providers[provider_id].key_env]
+        found += [self._config.env.get(name, "") for name in provider.key_env]
         found += [credential.handle for credential in self._vault.read().get(provider_id, ())]
-        return tuple(dict.fromkeys(filter(None, map(str.strip, found))))
+        return _usable(provider, found)
+
+    def address_variables(self, provider_id: str) -> list[str]:
+        """Those that give the provider another address."""
+        stems = [provider_id.upper().replace("-", "_")]
+        stems += [name.removesuffix("_API_KEY") for name in self.providers[provider_id].key_env]
+        return [f"{stem}_BASE_URL" for stem in stems if provider_id != "ollama-cloud" or stem != "OLLAMA"]
 
     def with_keys(self) -> list[str]:
         """General-purpose tokens (HF_TOKEN, GITHUB_TOKEN) do not mean that conversations should go there."""
@@ -164,11 +176,12 @@ class Router:
         provider, env = self.providers[provider_id], self._config.env
         if provider.unusable:
             raise BadInput(f"{provider.name} cannot be used. {provider.note}")
-        stems = [provider_id.upper().replace("-", "_"), *(name.removesuffix("_API_KEY") for name in provider.key_env)]
-        overrides = (env.get(f"{stem}_BASE_URL") for stem in stems if provider_id != "ollama-cloud" or stem != "OLLAMA")
+        overrides = map(env.get, self.address_variables(provider_id))
         base_url = (choice.base_url or next(filter(None, overrides), provider.base_url)).strip().rstrip("/")
         if provider_id == "ollama" and base_url == provider.base_url and (host := env.get("OLLAMA_HOST")):
             base_url = _ollama_url(host)
+        if provider_id == CHATGPT and base_url.startswith("https://chatgpt.com/"):  # Codex's, from Hermes's settings
+            base_url = provider.base_url
         if base_url or not (
             provider.auth in ("google", "aws") or provider_id == "local" or callable(provider.protocol)
         ):
@@ -177,12 +190,36 @@ class Router:
         # A pool's keys are not tried at another address that came with a key of its own, nor at a stranger's.
         home = self._main.base_url if provider_id == "custom" else provider.base_url
         apart = not _same_server(base_url, home.strip()) and (own or provider_id == "custom")
-        keys = tuple(dict.fromkeys(filter(None, (own, *(() if apart else self.keys(provider_id))))))
+        keys = _usable(provider, (own, *(() if apart else self.keys(provider_id))))
+        headers = {**({} if apart else self._headers(provider_id)), **choice.headers}
+        for start, name in provider.row_by_key.items():
+            other = self.providers[name]
+            if base_url == other.base_url or (base_url == provider.base_url and keys and keys[0].startswith(start)):
+                provider, base_url = other, other.base_url
         by_model = (name for pattern, name in provider.protocol_by_model.items() if re.match(pattern, model))
         protocol = protocol_name(api_mode) if api_mode else next(by_model, provider.protocol)
         if provider_id == "openai-api" and not api_mode and not _same_server(base_url, provider.base_url):
             protocol = "chat_completions"  # all that a stand-in for OpenAI is sure to speak
-        return Route(provider_id, provider, model, base_url.removesuffix("/chat/completions"), protocol, keys)
+        headers = {name.lower(): value.strip() for name, value in headers.items()}
+        return Route(provider_id, provider, model, base_url.removesuffix("/chat/completions"), protocol, keys, headers)
+
+    def _headers(self, provider_id: str) -> dict[str, str]:
+        """Those of the provider's variables, then those of its settings."""
+        headers = {}
+        for name, variable in self.providers[provider_id].header_env.items():
+            if value := self._config.env.get(variable, "").strip():
+                headers[name] = value
+                try:
+                    check_headers({name: value})
+                except BadInput as error:
+                    raise BadInput(f"{variable} is wrong: {error}") from None
+        return headers | self._entries.get(provider_id, ProviderSettings()).headers
+
+
+def _usable(provider: Provider, keys: Iterable[str]) -> tuple[str, ...]:
+    return tuple(
+        dict.fromkeys(key for key in map(str.strip, keys) if key and not key.startswith(provider.foreign_keys))
+    )
 
 
 def _configured(row: Provider, entry: ProviderSettings) -> Provider:

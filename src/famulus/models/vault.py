@@ -31,6 +31,22 @@ class Credential(msgspec.Struct, frozen=True, omit_defaults=True):
         return f"{RENEWED}{self.label}" if self.refresh_token else self.key
 
 
+class Client(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a provider registered for one account. It outlasts a sign-out, so that the next sign-in makes no other."""
+
+    id: str = ""
+    subject: str = ""
+    email: str = ""
+    declined: bool = False
+    """The last sign-in withheld a permission."""
+
+
+class Registrations(msgspec.Struct):
+    host_id: str = ""
+    clients: dict[str, Client] = {}
+    """By label."""
+
+
 Pools = dict[str, list[Credential]]
 
 
@@ -61,6 +77,10 @@ class Vault:
             labels = {each.label for each in pool}
             if same := next((each for each in pool if each.key == credential.key), None):
                 return same
+            for index, each in enumerate(pool):
+                if credential.client_id and (each.label, each.client_id) == (credential.label, credential.client_id):
+                    pool[index] = credential  # the same account, signed in again
+                    return credential
             if credential.label in labels:
                 raise BadInput(f"{provider_id} has a key labelled '{credential.label}' already. Choose another label.")
             number = next(str(number) for number in count(1) if str(number) not in labels)
@@ -69,16 +89,28 @@ class Vault:
 
     @contextmanager
     def edit(self) -> Iterator[Pools]:
+        with self._open() as (document, pools):
+            yield pools
+            document["credentials"] = {provider: pool for provider, pool in pools.items() if pool}
+
+    @contextmanager
+    def registrations(self) -> Iterator[Registrations]:
+        with self._open() as (document, _):
+            yield document.setdefault("registrations", Registrations())
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[dict[str, Any], Pools]]:
         """Other processes wait, and whatever else the file holds is kept."""
         with locked(self._home.run / "auth.lock"):
             document, pools = self._load()
-            yield pools
-            document["credentials"] = {provider: pool for provider, pool in pools.items() if pool}
+            yield document, pools
             write_atomically(self._home.auth, msgspec.json.format(msgspec.json.encode(document)), mode=0o600)
 
     def _load(self) -> tuple[dict[str, Any], Pools]:
         try:
             document = msgspec.json.decode(read_text(self._home.auth).strip() or "{}", type=dict[str, Any])
+            if "registrations" in document:
+                document["registrations"] = msgspec.convert(document["registrations"], Registrations)
             return document, msgspec.convert(document.get("credentials", {}), Pools)
         except FileNotFoundError:
             return {}, {}

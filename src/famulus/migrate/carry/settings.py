@@ -17,6 +17,7 @@ from famulus.runtime.config.editing import read_or_empty, replace_config, upgrad
 from famulus.runtime.config.schema import resolve_key
 from famulus.runtime.config.splicing import ABSENT, splice, value_at
 from famulus.runtime.config.validation import KeyPath, Reader
+from famulus.safety.secrets import is_secret_header
 from famulus.support.files import write_atomically
 from famulus.support.yaml import Node, dump_yaml, load_yaml, parse_yaml
 
@@ -138,7 +139,8 @@ def _without_secrets(value: Any, keys: KeyPath, variables: Variables, names: dic
     if _REFERENCE.search(text := str(value)):
         return _REFERENCE.sub(lambda match: names.get(match[1], match[0]), text)
     labelled = re.fullmatch(r"([\w-]+)(?:=|: )(.+)", text) if keys[-1].isdecimal() else None
-    if not is_secret(*(labelled.groups() if labelled else (str(flag) or keys[-1], text))):
+    is_header = len(keys) > 1 and is_secret_header(*keys[-2:])
+    if not (is_header or is_secret(*(labelled.groups() if labelled else (str(flag) or keys[-1], text)))):
         return value
     # Named after its place: a server's own SLACK_BOT_TOKEN or OPENAI_API_KEY must not become Famulus's.
     place = "_".join(key.removesuffix("_servers") for key in keys if key not in ("env", "headers"))

@@ -7,6 +7,7 @@ from famulus.core.errors import BadInput
 from famulus.learning.skills.document import listed
 from famulus.migrate.belongings import Belongings
 from famulus.migrate.reading import dig, json_in, section, text_in, words
+from famulus.models.providers import PROVIDERS
 from famulus.runtime.config.editing import upgraded
 from famulus.runtime.config.schema import spelling
 from famulus.support.yaml import Node, parse_yaml
@@ -42,6 +43,7 @@ def read(found: Belongings) -> None:
     if isinstance(data.get("model"), str):
         data["model"] = {"default": data["model"]}
     _read_from_variables(data, found.variables)
+    _read_headers(data)
     if personalities := section(data, "agent").pop("personalities", None):
         data["personalities"] = section(personalities) | section(data, "personalities")
     if folders := words(dig(data, "skills.external_dirs")):
@@ -80,6 +82,13 @@ def _read_from_variables(data: dict[str, Any], variables: dict[str, str]) -> Non
         data["model"] = {"api_key": key} | model | {"base_url": variables["OPENAI_BASE_URL"]}
 
 
+def _read_headers(data: dict[str, Any]) -> None:
+    providers = (*section(data, "providers").values(), *listed(data.get("custom_providers")))
+    for entry in map(section, (data.get("model"), *providers)):
+        if headers := section(entry.pop("default_headers", None)) | section(entry.pop("extra_headers", None)):
+            entry["headers"] = headers
+
+
 def _read_platforms(found: Belongings) -> None:
     data = found.settings
     platforms = section(data, "gateway").pop("platforms", None)
@@ -103,6 +112,10 @@ def _read_platforms(found: Belongings) -> None:
 
 def _drop_what_differs(found: Belongings) -> None:
     data, report = found.settings, found.report
+    for name in (anthropic := PROVIDERS["anthropic"]).key_env:
+        if found.variables.get(name, "").startswith(anthropic.foreign_keys):
+            del found.variables[name]
+            report.add("left", "secrets", name, f"{anthropic.note} Set ANTHROPIC_API_KEY to an API key.")
     if data.pop("plugins", None):
         report.add("left", "settings", "plugins", "Hermes's plugins do not run here.")
     if data.pop("checkpoints", None):

@@ -108,8 +108,11 @@ def _read_models(found: Belongings, config: Settings) -> None:
     for given, entry in section(config.get("models.providers")).items():
         name, url = provider_name(given), str(dig(entry, "baseUrl") or "").rstrip("/")
         row, api = PROVIDERS.get(ALIASES.get(name, name)), dig(entry, "api") or dig(entry, "apiType")
+        headers = {key: config.secret(value, key) for key, value in section(entry, "headers").items()}
         if row and row.key_env and url in ("", row.base_url):
             config.set_variable(row.key_env[0], dig(entry, "apiKey"))
+            if headers:
+                found.settings.setdefault("providers", {})[name] = {"headers": headers}
             continue
         key = config.secret(dig(entry, "apiKey"), f"the key for {name}")
         models = [each for each in listed(dig(entry, "models")) if dig(each, "id")]
@@ -118,11 +121,10 @@ def _read_models(found: Belongings, config: Settings) -> None:
             "api_mode": _PROTOCOLS.get(str(api), ""),
             "api_key": f"${{{key}}}" if key in found.variables else key,
             "models": [str(each["id"]) for each in models],
+            "headers": headers,
         }
         if api and str(api) not in _PROTOCOLS:
             found.report.add("check", "settings", f"providers.{name}", f"Famulus does not speak {api}.")
-        if dig(entry, "headers"):
-            found.report.add("left", "settings", f"models.providers.{given}.headers", "Famulus has no such setting.")
         if main.get("provider") == name:
             windows = (each.get("contextWindow") for each in models if each["id"] == main["model"])
             _set(found, "model.context_length", next(windows, None))

@@ -5,11 +5,13 @@ from contextlib import aclosing
 
 from famulus.core.messages import AssistantMessage, Attachment, Message, ToolCall, UserMessage
 from famulus.core.model import Delta, Request, Usage
-from famulus.models.faults import classify
 from famulus.models.provider import Endpoint
 from famulus.models.wire.draft import Draft, DraftCall, argument_text, in_order
 from famulus.models.wire.parts import images, object_schema
-from famulus.models.wire.transport import Json, post_for_events
+from famulus.models.wire.transport import Json, post_for_events, rejection
+
+_NAMESPACE = "famulus"
+"""A ChatGPT plan takes functions only in a namespace."""
 
 
 async def stream(endpoint: Endpoint, request: Request) -> AsyncGenerator[Delta]:
@@ -19,7 +21,7 @@ async def stream(endpoint: Endpoint, request: Request) -> AsyncGenerator[Delta]:
         async for event in events:
             for delta in _read(endpoint, draft, event):
                 yield delta
-    if limit := endpoint.output_limit(request):
+    if limit := _limit(endpoint, request):
         draft.hit_limit |= draft.usage.output >= limit  # llama.cpp calls a reply complete even when it was cut
     for delta in draft.finish():
         yield delta
@@ -29,7 +31,7 @@ def body(endpoint: Endpoint, request: Request) -> Json:
     body: Json = {"model": endpoint.route.model, "stream": True, "store": False}
     if "no_encrypted_reasoning" not in endpoint.quirks:
         body["include"] = ["reasoning.encrypted_content"]
-    if limit := endpoint.output_limit(request):
+    if limit := _limit(endpoint, request):
         body["max_output_tokens"] = max(limit, 16)
     if effort := request.reasoning_effort:
         summarised = effort != "none" and "no_reasoning_summary" not in endpoint.quirks
@@ -42,10 +44,17 @@ def body(endpoint: Endpoint, request: Request) -> Json:
             | {"parameters": object_schema(tool.parameters), "strict": False}
             for tool in request.tools
         ]
+        if endpoint.route.provider.chatgpt_plan:
+            group = {"type": "namespace", "name": _NAMESPACE, "description": "The assistant's tools."}
+            body["tools"] = [{**group, "tools": body["tools"]}]
         body["tool_choice"] = endpoint.tool_choice(request)
     if request.system:
         body["instructions"] = request.system
     return {**body, "input": [item for message in request.messages for item in _items(endpoint, message)]}
+
+
+def _limit(endpoint: Endpoint, request: Request) -> int | None:
+    return None if endpoint.route.provider.chatgpt_plan else endpoint.output_limit(request)
 
 
 def _items(endpoint: Endpoint, message: Message) -> Iterator[Json]:
@@ -57,7 +66,8 @@ def _items(endpoint: Endpoint, message: Message) -> Iterator[Json]:
             if isinstance(part, str):
                 yield {"type": "message", "role": "assistant", "content": part, **phase}
             elif isinstance(part, ToolCall):
-                yield {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
+                call = {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": part.arguments}
+                yield call | ({"namespace": _NAMESPACE} if endpoint.route.provider.chatgpt_plan else {})
             elif "phase" in part:
                 phase = part
             else:
@@ -98,7 +108,7 @@ def _read(endpoint: Endpoint, draft: Draft, event: Json) -> Iterator[Delta]:
         case "output_item.done", "reasoning" if item.get("encrypted_content"):
             draft.keep({key: item[key] for key in ("type", "id", "summary", "encrypted_content") if key in item})
         case "failed", _:
-            raise classify(endpoint, None, event["response"].get("error") or {})
+            raise rejection(endpoint, None, event["response"].get("error") or {})
         case "completed" | "incomplete", _:
             _end(draft, event["response"])
 

@@ -1,6 +1,8 @@
 """JSON over HTTP, with every failure turned into a classed `ModelError`."""
 
+import hashlib
 import json
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
@@ -9,7 +11,7 @@ import httpx2
 import msgspec
 
 from famulus.core.errors import ModelError
-from famulus.models.faults import classify
+from famulus.models.faults import Rejection, classify
 from famulus.models.provider import Endpoint, Route
 
 Json = dict[str, Any]
@@ -17,12 +19,15 @@ Json = dict[str, Any]
 # A local server may read a long prompt for many minutes before it sends the first byte.
 _REMOTE, _LOCAL = httpx2.Timeout(300, connect=15), httpx2.Timeout(1800, connect=15)
 _LARGEST_EVENT = 32 << 20
+_SHORTEST_SECRET = 8
 _KEY_HEADERS = {"anthropic_messages": "x-api-key", "gemini": "x-goog-api-key"}
 
 
 async def post_for_events(endpoint: Endpoint, url: str, body: Json) -> AsyncGenerator[Json]:
     """A server that ignores `stream` gives its whole answer as the only event."""
     async with post(endpoint, url, encode(body), headers_for(endpoint)) as reply:
+        if endpoint.route.provider.chatgpt_plan:  # its streams come without a type
+            reply.headers.setdefault("content-type", "text/event-stream")
         if "event-stream" not in reply.headers.get("content-type", "").lower():
             yield await _document(endpoint, reply)
             return
@@ -36,7 +41,7 @@ async def post_for_events(endpoint: Endpoint, url: str, body: Json) -> AsyncGene
 @asynccontextmanager
 async def post(endpoint: Endpoint, url: str, body: bytes, headers: Mapping[str, str]) -> AsyncIterator[httpx2.Response]:
     """A successful response whose body is yet to be read."""
-    headers = {"Content-Type": "application/json", **headers}
+    headers = {"content-type": "application/json", **headers}
     timeout = _LOCAL if endpoint.route.is_nearby else _REMOTE
     with _classed(endpoint.route):
         async with endpoint.client.stream("POST", url, content=body, headers=headers, timeout=timeout) as reply:
@@ -55,14 +60,32 @@ async def fetch(
 
 
 def headers_for(endpoint: Endpoint) -> Mapping[str, str]:
+    """By their names in lower case. The user's own have the last word."""
     route, key = endpoint.route, endpoint.key
-    headers = dict(route.provider.headers)
+    headers = {name.lower(): value for name, value in route.provider.headers.items()}
+    if route.provider.conversation_header:
+        headers[route.provider.conversation_header] = hashlib.sha256(endpoint.conversation.encode()).hexdigest()[:32]
     if route.protocol == "anthropic_messages":
         headers["anthropic-version"] = "2023-06-01"
-    if not key:
-        return headers
-    name = None if route.provider.auth == "google" else _KEY_HEADERS.get(str(route.protocol))
-    return headers | ({name: key} if name else {"Authorization": f"Bearer {key}"})
+    if key:
+        name = None if route.provider.auth == "google" else _KEY_HEADERS.get(str(route.protocol))
+        headers |= {name: key} if name else {"authorization": f"Bearer {key}"}
+    return {**headers, **route.headers}
+
+
+def rejection(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping[str, str] = {}) -> Rejection:
+    """The classed error, with the provider's own fix if it has one, and without any header that it quotes."""
+    error = classify(endpoint, status, body, headers)
+    message = str(error)
+    for refusal in endpoint.route.provider.refusals:
+        if found := re.search(refusal.sign, f"{status} {error.detail}"):
+            error.fault, message = refusal.fault, found.expand(refusal.advice)
+            break
+    for value in endpoint.route.headers.values():
+        if len(secret := value.rpartition(" ")[2]) >= _SHORTEST_SECRET:
+            message = message.replace(secret, "…")
+    error.args = (message,)
+    return error
 
 
 def encode(body: Json) -> bytes:
@@ -82,7 +105,7 @@ async def _document(endpoint: Endpoint, reply: httpx2.Response) -> Json:
             raise ModelError("request", f"{problem} Check base_url, which usually ends in /v1.") from None
         document = reply.text
     if not reply.is_success:
-        raise classify(endpoint, reply.status_code, document, reply.headers)
+        raise rejection(endpoint, reply.status_code, document, reply.headers)
     return _checked(endpoint, {"data": document} if isinstance(document, list) else document)
 
 
@@ -90,7 +113,7 @@ def _checked(endpoint: Endpoint, event: Any) -> Json:
     if not isinstance(event, dict):
         raise ValueError("expected a JSON object")
     if event.get("error") or event.get("type") == "error":
-        raise classify(endpoint, None, event)
+        raise rejection(endpoint, None, event)
     return event
 
 

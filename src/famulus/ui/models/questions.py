@@ -1,10 +1,12 @@
 """At most three questions: where the model runs, the key, and which model."""
 
+import asyncio
 import re
 import signal
+import sys
 import threading
 import webbrowser
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import click
 
@@ -13,7 +15,9 @@ from famulus.core.errors import BadInput, FamulusError, ModelError
 from famulus.core.settings.model import ModelChoice
 from famulus.models.discovery import chat_models
 from famulus.models.embedded.choice import memory, suggestion
+from famulus.models.faults import Rejection
 from famulus.models.provider import Provider
+from famulus.models.providers import CHATGPT, CHATGPT_USAGE
 from famulus.models.routes import Router
 from famulus.models.sign_in import sign_in
 from famulus.models.vault import Credential, Vault
@@ -21,7 +25,7 @@ from famulus.ui.models.local import set_up_local
 from famulus.ui.models.lookup import catalog_for, router_for
 from famulus.ui.models.selection import adopt, tell, with_model
 
-_OFFERED = ("local", "openrouter", "anthropic", "openai-api", "gemini", "ollama")
+_OFFERED = ("local", "openrouter", "anthropic", "openai-api", "gemini", "ollama", CHATGPT)
 _MOST_SHOWN = 25
 
 
@@ -37,7 +41,7 @@ async def ask_for_model(config: Config, *, after: FamulusError | None = None) ->
             after = error
 
 
-async def run_sign_in(config: Config, provider: Provider, *, browser: bool = True) -> Credential:
+async def run_sign_in(config: Config, provider: Provider, *, browser: bool = True, label: str = "") -> Credential:
     # Without a desktop, `webbrowser` would start a text browser in this terminal.
     desktop = any(config.env.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER", "__CFBundleIdentifier"))
     browser = browser and desktop
@@ -47,10 +51,24 @@ async def run_sign_in(config: Config, provider: Provider, *, browser: bool = Tru
         if browser and url.startswith("https://"):
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
-    def paste() -> str:
-        return ask("Once you have approved, paste the address that the browser ends up at")
+    if provider.chatgpt_plan:
+        tell(f"Continue with ChatGPT. Chats and scheduled jobs will count against your plan: see {CHATGPT_USAGE}.")
+    return await sign_in(config, provider, show, None if browser else _paste, label)
 
-    return await sign_in(config, provider, show, None if browser else paste)
+
+async def _paste() -> str:
+    """It does not block, since the browser may reach this machine after all."""
+    tell("Once you have approved, paste the address that the browser ends up at, even if its page does not load:")
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    with suppress(OSError):  # a file cannot be waited for, and need not be
+        loop.add_reader(sys.stdin.fileno(), typed.set)
+        try:
+            await typed.wait()
+        finally:
+            loop.remove_reader(sys.stdin.fileno())
+    if not (line := sys.stdin.readline()):
+        raise BadInput("No address was pasted. Start the sign-in again at a terminal.")
+    return line if line.strip() else await _paste()
 
 
 def ask(question: str, default: str | None = None, *, hidden: bool = False) -> str:
@@ -73,7 +91,7 @@ async def ask_with(config: Config, choice: ModelChoice, *, new_key: bool = False
     if refused:
         can_sign_in = provider.sign_in and (config.env.get(name) if (name := provider.sign_in.client_id_env) else True)
         question = f"API key for {provider.name}{' (or Enter to sign in)' if can_sign_in else ''}"
-        key = ask(question, "" if can_sign_in else None, hidden=True)
+        key = ask(question, "" if can_sign_in else None, hidden=True) if provider.takes_keys else ""
         if not key and (signed_in := await run_sign_in(config, provider)).refresh_token:
             Vault(config.home).add(choice.provider, signed_in)
         else:
@@ -89,6 +107,8 @@ def _ask_where(router: Router) -> ModelChoice:
     tell("Where should the model run?")
     for number, name in enumerate(offered, 1):
         remark = "key found" if name in with_keys else ""
+        if name == CHATGPT:
+            remark = "signed in" if remark else "sign in, to use a Plus or Pro plan"
         if name == "local":
             remark = f"free and private; downloads {local.repository}, about {local.gigabytes} GB, from huggingface.co"
         tell(f"  {number}. {router.providers[name].name}{f' ({remark})' if remark else ''}")
@@ -124,6 +144,10 @@ async def _listed(config: Config, choice: ModelChoice) -> tuple[list[str], bool]
         try:
             return chat_models([model.id for model in await catalog.list_models()]), False
         except ModelError as error:
+            if choice.provider == "vertex" and isinstance(error, Rejection):  # listing takes permissions of its own
+                return [], False
             if error.fault == "outage" or (error.fault == "auth" and (choice.api_key or choice.provider == "vertex")):
                 raise
+            if error.fault == "auth":
+                tell(str(error))
             return [], error.fault == "auth"

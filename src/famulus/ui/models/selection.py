@@ -12,11 +12,13 @@ from famulus.core.messages import UserMessage
 from famulus.core.model import Request, ToolSpec, Truncated
 from famulus.core.settings.model import ModelChoice, ModelSettings
 from famulus.runtime.config import set_secret, set_setting, unset_setting
+from famulus.runtime.config.editing import read_or_empty
+from famulus.runtime.config.secrets import expand, read_secrets
 from famulus.support.files import write_atomically
-from famulus.ui.cli.output import printable, warn
+from famulus.ui.cli.output import interactive, printable, warn
 from famulus.ui.models.lookup import catalog_for, router_for
 
-_PARTICULAR = ("api_key", "base_url", "api_mode", "context_length", "price")
+_PARTICULAR = ("api_key", "headers", "base_url", "api_mode", "context_length", "price")
 # It offers a tool, because a model that takes none is of no use to an agent.
 _TRIAL = Request("", [UserMessage("Say OK.")], [ToolSpec("clock", "Tells the time.", {})], max_tokens=32)
 
@@ -40,7 +42,8 @@ def with_model(config: Config, choice: ModelChoice) -> Config:
 
 async def adopt(config: Config, choice: ModelChoice, *, check: bool = True) -> Config:
     chosen = with_model(config, choice)
-    route = router_for(chosen).main()
+    router = router_for(chosen)
+    route = router.main()
     if check:
         tell(f"Trying {route.id}…")
         await _prove(chosen)
@@ -58,7 +61,7 @@ async def adopt(config: Config, choice: ModelChoice, *, check: bool = True) -> C
     if new.base_url and new.base_url != old.base_url:
         set_setting(home, "model.base_url", new.base_url)
     if typed_key:
-        variable = next(iter(route.provider.key_env), "CUSTOM_API_KEY")
+        variable = next(iter(router.providers[route.provider_id].key_env), "CUSTOM_API_KEY")
         set_secret(home, variable, typed_key)
         if not route.provider.key_env:
             set_setting(home, "model.api_key", f"${{{variable}}}")
@@ -68,7 +71,29 @@ async def adopt(config: Config, choice: ModelChoice, *, check: bool = True) -> C
             chosen, env={**config.env, variable: typed_key}, private=config.private | {variable}
         )
     tell(f"Saved {route.id} as the model.")
+    if interactive():
+        _save_from_shell(chosen)
     return chosen
+
+
+def _save_from_shell(config: Config) -> None:
+    """A service gets none of the shell's variables. A key takes along those that say where and how it is used."""
+    router, home = router_for(config), config.home
+    route = router.main()
+    if not (route.keys or route.headers):
+        return
+    provider = router.providers[route.provider_id]
+    candidates = [*provider.key_env, *provider.header_env.values(), *router.address_variables(route.provider_id)]
+    candidates += expand(read_or_empty(home.config), {})[1]
+    used = {*route.keys, route.base_url, *route.headers.values()}
+    used |= {value.rpartition(" ")[2] for value in route.headers.values()}  # as in "Bearer ${TOKEN}"
+    used |= {f"{route.base_url}/", f"{route.base_url}/chat/completions"}
+    held = read_secrets(home.env, config.env)[0]
+    values = {name: config.env.get(name, "").strip() for name in candidates if not held.get(name)}
+    if found := {name: value for name, value in values.items() if value and value in used}:
+        for name, value in found.items():
+            set_secret(home, name, value)
+        tell(f"Saved {', '.join(found)} from your shell in {home.env}, where an installed service can read it.")
 
 
 async def _prove(config: Config) -> None:

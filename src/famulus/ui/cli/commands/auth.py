@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from famulus.core.errors import BadInput, NotFound
 from famulus.models.vault import Credential, Vault
 from famulus.ui.cli.context import current_config
-from famulus.ui.cli.output import interactive, json_option, print_listing, say
+from famulus.ui.cli.output import interactive, json_option, print_listing, say, warn
 from famulus.ui.models.lookup import router_for
 
 
@@ -28,21 +28,25 @@ def command(ctx: click.Context) -> None:
 @click.option("--sign-in", is_flag=True, help="Sign in with a browser instead.")
 @click.option("--no-browser", is_flag=True, help="Only print the address to open.")
 def add(provider: str, api_key: str, label: str, sign_in: bool, no_browser: bool) -> None:
-    """Add a key to a provider's pool."""
+    """Add a key to a provider's pool, or sign in."""
     config = current_config()
     router = router_for(config)
     row = router.providers[provider := router.provider_id(provider)]
     if row.unusable:
         raise BadInput(f"{row.name} cannot be used. {row.note}")
-    if sign_in:
+    if api_key and not row.takes_keys:
+        raise BadInput(f"{row.name} takes no key. {row.note}")
+    if sign_in or not row.takes_keys:
         from famulus.ui.models.questions import run_sign_in
 
-        if row.sign_in and not row.sign_in.client_id_env and not interactive():
+        if row.sign_in and row.takes_keys and not row.sign_in.client_id_env and not interactive():
             raise BadInput(f"Signing in to {row.name} needs a terminal. Pipe in an API key instead.")
-        credential = asyncio.run(run_sign_in(config, row, browser=not no_browser))
+        credential = asyncio.run(run_sign_in(config, row, browser=not no_browser, label=label))
     else:
         credential = Credential(_checked(api_key or _read_key(row.name)))
-    saved = Vault(config.home).add(provider, replace(credential, label=label))
+        if credential.key.startswith(row.foreign_keys):
+            raise BadInput(f"That is not an API key. {row.note}")
+    saved = Vault(config.home).add(provider, replace(credential, label=label or credential.label))
     say(f"Added '{saved.label}' for {row.name} to {config.home.auth}.")
 
 
@@ -70,7 +74,7 @@ def list_(provider: str, as_json: bool) -> None:
 @click.argument("provider")
 @click.argument("label", default="")
 def remove(provider: str, label: str) -> None:
-    """Remove a key that was added here. LABEL can be left out if there is only one."""
+    """Remove a key that was added here, or sign out. LABEL can be left out if there is only one."""
     config = current_config()
     router = router_for(config)
     provider = router.provider_id(provider)
@@ -83,7 +87,15 @@ def remove(provider: str, label: str) -> None:
             labels = ", ".join(each.label for each in pool)
             raise NotFound(f"Name one of {provider}'s keys: {labels}." if pool else f"No key was added for {provider}.")
         pool.remove(matches[0])
-    say(f"Removed '{matches[0].label}'. The key itself stays valid until you revoke it at the provider.")
+    row, removed = router.providers[provider], matches[0]
+    if not (row.sign_in and row.sign_in.revoke_url and removed.refresh_token):
+        say(f"Removed '{removed.label}'. The key itself stays valid until you revoke it at the provider.")
+        return
+    from famulus.models.sign_in import revoke
+
+    say(f"Signed '{removed.label}' out of {row.name}.")
+    if not asyncio.run(revoke(config, row.sign_in, removed)):
+        warn(f"{row.name} did not confirm it. Disconnect Famulus in your account's settings there.")
 
 
 def _read_key(name: str) -> str:
