@@ -7,7 +7,7 @@ import pytest
 from famulus.core.errors import BadInput, ModelError
 from famulus.models.routes import Router
 from famulus.safety.redaction import Redactor
-from famulus.upkeep.inline_secrets import without_secrets
+from famulus.upkeep.inline_secrets import inline_secrets, without_secrets
 from tests.fakes.chat import FakeModel, Reply
 from tests.fakes.protocols import FAKES, FakeBedrock
 from tests.models.helpers import answer
@@ -68,6 +68,11 @@ def test_they_are_hidden_like_keys(setup, famulus):
     assert redacted == "My agent 2 does research with [secret hidden: X-Gate]"
     setup.configure(model={"headers": json.dumps(entry["headers"])})
     assert SECRET not in without_secrets(setup.home / "config.yaml").decode()
+
+
+def test_a_backup_takes_out_a_number_as_it_was_written(tmp_path):
+    (path := tmp_path / "config.yaml").write_text("model:\n  headers:\n    X-Pin: 0012\n    X-Empty:\n")
+    assert inline_secrets(path) == [(("model", "headers", "X-Pin"), "0012")]
 
 
 async def test_an_error_does_not_quote_them(chat, connect):

@@ -9,7 +9,7 @@ from famulus.runtime.config.splicing import splice
 from famulus.safety.secrets import is_secret_header, secrets_in
 from famulus.safety.token_shapes import find_tokens
 from famulus.support.text import Decoded, decode, read_text
-from famulus.support.yaml import load_yaml
+from famulus.support.yaml import Node, parse_yaml
 
 
 class Inline(NamedTuple):
@@ -22,7 +22,7 @@ class Inline(NamedTuple):
 
 
 def inline_secrets(config: Path) -> list[Inline]:
-    return list(_find(load_yaml(read_text(config), config), (), ""))
+    return list(_find(parse_yaml(read_text(config), config), (), ""))
 
 
 def without_secrets(config: Path) -> bytes:
@@ -37,17 +37,16 @@ def without_secrets(config: Path) -> bytes:
     return (decode(config.read_bytes()) or Decoded("")).encode(text)
 
 
-def _find(data: object, path: tuple[str, ...], name: str) -> Iterator[Inline]:
+def _find(node: Node, path: tuple[str, ...], name: str) -> Iterator[Inline]:
+    data = node.value
     if isinstance(data, dict):
         for key, item in data.items():
-            yield from _find(item, (*path, str(key)), str(key))
+            yield from _find(item, (*path, key), key)
     elif isinstance(data, list):
         for index, item in enumerate(data):
-            flag = data[index - 1] if index else ""  # as in args: [--api-key, VALUE]
-            yield from _find(item, (*path, str(index)), flag if str(flag).startswith("--") else name)
-    elif len(path) > 1 and is_secret_header(*path[-2:]) and type(data) in (str, int) and "${" not in str(data):
-        yield Inline(path, str(data))
-    elif isinstance(data, str) and "${" not in data:
-        headers_as_text = name == "headers" and ":" in data
-        if headers_as_text or any(secrets_in(name, data)) or any(find_tokens(data)):
-            yield Inline(path, data)
+            flag = data[index - 1].text if index else ""  # as in args: [--api-key, VALUE]
+            yield from _find(item, (*path, str(index)), flag if flag.startswith("--") else name)
+    elif data not in (None, "") and "${" not in (text := node.text):
+        is_header = (len(path) > 1 and is_secret_header(*path[-2:])) or (name == "headers" and ":" in text)
+        if is_header or (isinstance(data, str) and (any(secrets_in(name, text)) or any(find_tokens(text)))):
+            yield Inline(path, text)
