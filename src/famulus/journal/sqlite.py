@@ -99,9 +99,13 @@ class SqliteDatabase(ThreadedDatabase):
     def _connect(self, patience: float | None = None) -> sqlite3.Connection:
         patience = BUSY_SECONDS if patience is None else patience
         connection = sqlite3.connect(self.path, timeout=patience, isolation_level=None, check_same_thread=False)
-        connection.execute("PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA secure_delete = ON")  # what is forgotten must not stay in free pages
-        connection.execute("PRAGMA journal_size_limit = 16777216")
+        try:
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA secure_delete = ON")  # what is forgotten must not stay in free pages
+            connection.execute("PRAGMA journal_size_limit = 16777216")
+        except sqlite3.Error:
+            connection.close()
+            raise
         return connection
 
     def _prepare(self) -> None:
