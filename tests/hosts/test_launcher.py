@@ -27,11 +27,23 @@ async def test_only_a_few_idle_wardens_are_kept_and_a_busy_one_is_never_let_go(m
         await each.aclose()
 
 
-async def test_a_program_that_cannot_start_names_the_cause_and_the_warden_goes_on(tmp_path):
+WITHOUT_SETSID = """
+import os
+
+def posix_spawn(*args, **options):
+    raise NotImplementedError("posix_spawn: setsid unavailable on this platform")
+
+os.posix_spawn = posix_spawn
+"""
+
+
+@pytest.mark.parametrize("build", ["", WITHOUT_SETSID], ids=["this Python", "as in conda's"])
+async def test_a_failed_start_names_its_cause_and_a_command_leads_its_own_group(tmp_path, monkeypatch, build):
+    monkeypatch.setattr(launcher, "_BOOT", build + launcher._BOOT)
     each, sh = launcher.Launcher("test"), shutil.which("sh")
     for argv, cause in (([f"{tmp_path}/gone"], "No such file"), ([str(tmp_path)], "denied"), ([sh, "\0"], "Invalid")):
         with pytest.raises(FamulusError, match=cause):
             await each.start(argv, {})
-    done = await finish(await each.start([sh, "-c", "kill -TERM $$; echo ignored"], {}), timeout=60)
+    done = await finish(await each.start([sh, "-c", "kill -TERM -$$; echo ignored"], {}), timeout=60)
     assert (done.exit_code, done.text) == (143, "")
     await each.aclose()

@@ -61,8 +61,8 @@ class _Warden:
         env[MARK] = f"{self._name}:{number}:"
         try:
             pid = _spawn(argv, env, theirs, pty)
-        except OSError as error:
-            self._report(NOT_STARTED, number, error.errno or 0)
+        except (OSError, ValueError) as error:
+            self._report(NOT_STARTED, number, getattr(error, "errno", errno.EINVAL))
         else:
             self._running[pid], self._groups[number] = number, pid
             socket.send_fds(self._line, [REPORT.pack(STARTED, number, 0)], ours)
@@ -95,7 +95,15 @@ class _Warden:
 
 
 def _spawn(argv: list[str], env: dict[str, str], streams: list[int], pty: bool) -> int:
-    """Start it in a session of its own, which `os.posix_spawn` cannot do in the Pythons of conda and uv."""
+    """Start it in a session of its own. Forking is a millisecond slower, so it is kept for when it is needed."""
+    if not pty:
+        actions = [(os.POSIX_SPAWN_DUP2, descriptor, place) for place, descriptor in enumerate(streams)]
+        with suppress(NotImplementedError):  # The Pythons of conda and uv are built without `setsid`.
+            return os.posix_spawn(argv[0], argv, env, file_actions=actions, setsid=True, setsigdef=_IGNORED)
+    return _fork(argv, env, streams, pty)
+
+
+def _fork(argv: list[str], env: dict[str, str], streams: list[int], pty: bool) -> int:
     failure, complain = os.pipe()  # A successful exec closes it.
     with os.fdopen(failure, "rb", 0) as heard:
         with os.fdopen(complain, "wb", 0) as said:
