@@ -73,7 +73,10 @@ class SqliteDatabase(ThreadedDatabase):
         database = cls(path, run_folder)
         try:
             await database._loop.run_in_executor(database._readers, database._prepare)
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, StorageError) as error:
+            database._disconnect()
+            if isinstance(error, StorageError):
+                raise
             raise database._explain(error) from error
         database._writer.start()
         return database
