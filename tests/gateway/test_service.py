@@ -64,7 +64,7 @@ async def shortfall_of(setup):
     ("settings", "needed"),
     [
         ({"model": {"provider": "openrouter"}}, "OPENROUTER_API_KEY OPENROUTER_BASE_URL"),
-        ({"model": {"default": "claude-sonnet-4-5"}}, "ANTHROPIC_API_KEY"),
+        ({"model": {"default": "claude-sonnet-4-5"}}, "ANTHROPIC_API_KEY ANTHROPIC_WORKSPACE_ID"),
         ({"model": {"provider": "ollama", "default": "m"}}, "OLLAMA_HOST"),
         ({"fallback_providers": [{"provider": "groq"}]}, "GROQ_API_KEY"),
         ({"fallback_providers": [{"provider": "groq", "key_env": "MINE"}]}, "MINE"),

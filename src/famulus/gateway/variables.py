@@ -37,13 +37,12 @@ _BY_SIGN_IN = {
     "aws": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE", "AWS_*REGION"),
     "google": ("GOOGLE_APPLICATION_CREDENTIALS", "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
 }
-_BY_PROVIDER = {"anthropic": ("ANTHROPIC_WORKSPACE_ID",), "local": ("LLAMA_ARG_*",)}
 _BY_BACKEND = {
     "modal": ("MODAL_TOKEN_*",),
     "daytona": ("DAYTONA_API_KEY", "DAYTONA_TARGET"),
     "vercel": ("VERCEL_TOKEN", "VERCEL_TEAM_ID", "VERCEL_PROJECT_ID"),
 }
-_ALWAYS = ("GATEWAY_ALLOW*_USERS", "HASS_TOKEN", "HASS_URL", "BROWSER_CDP_URL", "HF_ENDPOINT")
+_ALWAYS = ("GATEWAY_ALLOW*_USERS", "HASS_TOKEN", "HASS_URL", "BROWSER_CDP_URL", "HF_ENDPOINT", "LLAMA_ARG_*")
 
 
 @dataclass(frozen=True)
@@ -146,12 +145,12 @@ def _for_models(config: Config, registry: Registry, typed: Iterable[str]) -> Ite
     lookups += [partial(router.typed, text) for text in typed if text]
     for lookup in lookups:
         with suppress(FamulusError):
-            provider = (route := lookup()).provider
+            provider = router.providers[(route := lookup()).provider_id]
             yield from (name for name in provider.key_env if config.env.get(name, "").strip() in route.keys)
-            yield from (*_BY_SIGN_IN.get(provider.auth, ()), *_BY_PROVIDER.get(route.provider_id, ()))
+            yield from _BY_SIGN_IN.get(provider.auth, ())
             yield provider.sign_in.client_id_env if provider.sign_in else ""
     yield from (choice.key_env for choice in choices)
-    # Addresses and the like. In guessing a provider it also looks at the keys of those that are not used.
+    # Addresses and headers. In guessing a provider it also looks at the keys of those that are not used.
     yield from env.asked - {name for provider in router.providers.values() for name in provider.key_env}
 
 
