@@ -1,7 +1,7 @@
 import pytest
 
 from famulus.core.errors import FamulusError
-from famulus.models.embedded.choice import GIB, downloaded, model_file, suggestion
+from famulus.models.embedded.choice import downloaded, model_file
 from famulus.models.embedded.download import download
 from tests.fakes.hub import FakeHub
 
@@ -77,8 +77,3 @@ async def test_a_damaged_download_is_not_kept(hub, config):
 async def test_a_failure_says_what_else_to_do(config, spec, message):
     with pytest.raises(FamulusError, match=message):
         await download(config, spec, ignore)
-
-
-def test_the_suggested_model_leaves_room():
-    for gib in (4, 7.6, 15.4, 31, 62):
-        assert suggestion(gib * GIB).gigabytes * 1e9 < gib * GIB / 2

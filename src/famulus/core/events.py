@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from famulus.core.entries import Entry
-from famulus.core.model import ReasoningDelta, Retrying, TextDelta
+from famulus.core.model import Preparing, ReasoningDelta, Retrying, TextDelta
 
 
 class ToolStarted(Struct, frozen=True, tag="tool_started"):
@@ -24,5 +24,5 @@ class Notice(Struct, frozen=True, tag="notice"):
     text: str
 
 
-Live = TextDelta | ReasoningDelta | Retrying | ToolStarted | ToolProgress | Notice
+Live = TextDelta | ReasoningDelta | Retrying | Preparing | ToolStarted | ToolProgress | Notice
 Event = Entry | Live

@@ -68,6 +68,21 @@ class Retrying(Struct, frozen=True, tag="retrying"):
     delay: float = 0
 
 
+class Preparing(Struct, frozen=True, tag="preparing"):
+    """How far a model on this machine is from starting its reply. It is still loading while there is no `total`."""
+
+    done: int = 0
+    total: int = 0
+    """The tokens that it has to read."""
+
+    @property
+    def status(self) -> str:
+        """Empty once all is read."""
+        if not self.total:
+            return "Loading the model"
+        return f"Reading the prompt: {self.done:,} of {self.total:,} tokens" if self.done < self.total else ""
+
+
 class Completed(Struct, frozen=True):
     message: AssistantMessage
     """Its `model` is the id of the model that really answered, which may be a fallback."""
@@ -85,7 +100,7 @@ class Truncated(ModelError):
         self.usage = usage
 
 
-Delta = TextDelta | ReasoningDelta | Retrying | Completed
+Delta = TextDelta | ReasoningDelta | Retrying | Preparing | Completed
 
 
 class Fit(Struct, frozen=True):

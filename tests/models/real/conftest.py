@@ -1,4 +1,4 @@
-"""A real llama.cpp and SmolLM2-135M, as `.ci/setup.d/llama.sh` sets them up."""
+"""A real llama.cpp, SmolLM2-135M and Granite 4.0 350M, as `.ci/setup.d/llama.sh` sets them up."""
 
 import os
 import socket
@@ -22,8 +22,25 @@ def gguf():
 
 
 @pytest.fixture(scope="session")
+def granite():
+    return given_path("FAMULUS_TEST_GRANITE")
+
+
+@pytest.fixture(scope="session")
 def llama_server():
     return given_path("FAMULUS_TEST_LLAMA_SERVER")
+
+
+@pytest.fixture(params=["llama-server", "the local extra"])
+def env(request, setup):
+    """An environment in which the embedded server is one or the other."""
+    if request.param == "llama-server":
+        setup.env["PATH"] = str(request.getfixturevalue("llama_server").parent)
+    else:
+        pytest.importorskip("xllamacpp", reason="needs the local extra")
+        setup.env["PATH"] = os.devnull
+    setup.env |= {"LLAMA_ARG_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+    return setup.env
 
 
 @pytest.fixture(scope="module")

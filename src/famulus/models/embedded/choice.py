@@ -2,14 +2,15 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.home import Home
+from famulus.models.embedded.machine import GIB, Machine, may_have_gpu, memory
 
-GIB = 1 << 30
+SLOWEST_READING = 20
+"""Tokens a second. Below this, one page of a tool's output holds the reply up for most of a minute."""
 
 
 class Suggestion(NamedTuple):
@@ -18,33 +19,36 @@ class Suggestion(NamedTuple):
     """The size of the download."""
     memory: int
     """The GiB that leave room for the context and for other programs."""
+    active: float
+    """The billions of parameters that work on each token."""
+
+    def reading_speed(self, machine: Machine) -> float:
+        """In tokens a second."""
+        return machine.speed_for(self.gigabytes * 1e9) / self.active
+
+    def suits(self, machine: Machine) -> bool:
+        return machine.memory >= self.memory * GIB and self.reading_speed(machine) >= SLOWEST_READING
 
 
-# Apache-2.0, trained to call tools, and light on memory for long contexts. The first is a mixture of experts,
-# which runs about as fast as a 3B model.
+# Apache-2.0, trained to call tools, and light on memory for long contexts. The best comes first.
 SUGGESTIONS = (
-    Suggestion("unsloth/Qwen3.6-35B-A3B-GGUF", 22, 44),
-    Suggestion("unsloth/Qwen3.5-9B-GGUF", 5.7, 14),
-    Suggestion("unsloth/Qwen3.5-4B-GGUF", 2.7, 7),
-    Suggestion("unsloth/Qwen3.5-2B-GGUF", 1.3, 0),
+    Suggestion("unsloth/Qwen3.6-35B-A3B-GGUF", 22, 44, 3),
+    Suggestion("unsloth/Qwen3.5-9B-GGUF", 5.7, 14, 9),
+    Suggestion("unsloth/Qwen3.5-4B-GGUF", 2.7, 7, 4),
+    Suggestion("unsloth/Qwen3.5-2B-GGUF", 1.3, 3, 2),
+    Suggestion("ibm-granite/granite-4.0-350m-GGUF:Q8_0", 0.4, 0, 0.35),
 )
 SHARD = re.compile(r"-(\d{5})-of-\d{5}(?=\.gguf$)")
 
 
-def memory() -> int:
-    """The machine's, or its container's if that is less."""
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
-
-
-def suggestion(size: int) -> Suggestion:
-    return next(each for each in SUGGESTIONS if size >= each.memory * GIB)
+def suggestion(machine: Machine) -> Suggestion:
+    return next((each for each in SUGGESTIONS if each.suits(machine)), SUGGESTIONS[-1])
 
 
 def usual_window() -> int:
-    return 32_768 if memory() >= 7 * GIB else 16_384
+    """All of it is allocated at each start, and a few cores would need an hour to fill the larger one."""
+    is_modest = memory() < 7 * GIB or ((os.cpu_count() or 1) <= 4 and not may_have_gpu())
+    return 16_384 if is_modest else 32_768
 
 
 def folder(home: Home) -> Path:
