@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,7 @@ from famulus.core.entries import Denied, Entry, Input, TurnEnd
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.events import Notice, ToolStarted
 from famulus.core.messages import ToolResult
-from famulus.core.model import Retrying
+from famulus.core.model import Preparing, Retrying
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
 from famulus.runtime import catching_up
@@ -55,9 +56,34 @@ async def _run(launch: Launch, text: str, show_activity: bool, show_id: bool) ->
     return None
 
 
+class _ProgressLine:
+    """A passing line on a terminal's stderr, once the wait has become long."""
+
+    def __init__(self) -> None:
+        self._from = time.monotonic() + _PATIENCE_SECONDS
+        self._timer: asyncio.TimerHandle | None = None
+        self._is_shown = False
+
+    def show(self, text: str) -> None:
+        if text and sys.stderr and sys.stderr.isatty():
+            self._timer = asyncio.get_running_loop().call_later(self._from - time.monotonic(), self._write, f"{text}…")
+
+    def clear(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._is_shown:
+            self._write("")
+
+    def _write(self, text: str) -> None:
+        self._is_shown = bool(text)
+        with suppress(OSError):  # the terminal may be gone
+            click.echo(f"\r\x1b[K{text}", nl=False, err=True)
+
+
 class _Job:
     def __init__(self, session: Session, show_activity: bool) -> None:
         self.session, self._show_activity = session, show_activity
+        self._progress = _ProgressLine()
 
     async def run(self, input: Input, extras: Input) -> None:
         if outcome := await dispatch(self.session, input, "terminal"):
@@ -98,10 +124,19 @@ class _Job:
             raise FamulusError(f"The turn was stopped before it was done. To go on: famulus -r {session.id}")
 
     async def _report(self, feed: Feed) -> None:
+        try:
+            await self._show(feed)
+        finally:
+            self._progress.clear()
+
+    async def _show(self, feed: Feed) -> None:
         async for event in feed:
+            self._progress.clear()
             match event.body if isinstance(event, Entry) else event:
                 case TurnEnd():
                     return
+                case Preparing() as progress:
+                    self._progress.show(progress.status)
                 case Notice(text):
                     _tell(text)
                 case Denied(risk=risk, denied_by=by):

@@ -1,7 +1,6 @@
 """From a home with no key to an answer from a model that Famulus downloads, starts and stops."""
 
 import json
-import os
 
 import httpx2
 import pytest
@@ -16,23 +15,15 @@ from tests.models.helpers import answer
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=["llama-server", "the local extra"])
-def env(request, setup):
-    if request.param == "llama-server":
-        setup.env["PATH"] = str(request.getfixturevalue("llama_server").parent)
-    else:
-        pytest.importorskip("xllamacpp", reason="needs the local extra")
-        setup.env["PATH"] = os.devnull
-    setup.env |= {"LLAMA_ARG_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-    return setup.env
-
-
 async def test_download_start_share_and_stop(env, gguf, serve, setup, famulus, connect):
     hub = serve(FakeHub({"smol-Q8_0.gguf": gguf.read_bytes()}))
     env["HF_ENDPOINT"], hub.drops = hub.origin, 1
-    setup.home.joinpath("config.yaml").write_text("model: {keep_loaded: 0, context_length: 2048}")
+    setup.home.joinpath("config.yaml").write_text(
+        "model: {keep_loaded: 0, context_length: 2048}\nplatform_toolsets: {cli: [none]}"
+    )
     famulus("model", "local", hub.REPOSITORY)
     assert famulus("model").stdout == "local:smol-Q8_0\n"
+    await eventually(lambda: list(setup.home.glob("cache/prompts/*.bin")))
     (keeper,) = setup.home.glob("run/llama-*/keeper")
     await eventually(lambda: not is_locked(keeper))
 

@@ -8,15 +8,18 @@ from pathlib import Path
 from famulus.core.config import Config
 from famulus.core.errors import NotFound
 from famulus.core.settings.model import ModelChoice
-from famulus.models.embedded.choice import downloaded, memory, model_file, name_of, suggestion
+from famulus.models.embedded.choice import downloaded, model_file, name_of, suggestion
 from famulus.models.embedded.download import download
+from famulus.models.embedded.machine import this_machine
 from famulus.models.embedded.server import program
 from famulus.ui.models.selection import adopt, tell
+
+_PAGE_TOKENS = 700
 
 
 async def set_up_local(config: Config, source: str = "") -> Config:
     """`source` is a path, the name of an earlier download or a repository; else the model that suits the machine."""
-    source = source or suggestion(memory()).repository
+    source = source or _suggest()
     path = Path(source).expanduser()
     if source in downloaded(config.home):
         name = source
@@ -28,6 +31,25 @@ async def set_up_local(config: Config, source: str = "") -> Config:
         name = ""
     _ensure_llama(config)
     return await adopt(config, ModelChoice("local", name or name_of(await _download(config, source))))
+
+
+def warm_in_background(config: Config) -> None:
+    """In a process of its own, so that the user can go on to the next command."""
+    null = subprocess.DEVNULL
+    command = [sys.executable, "-P", "-m", "famulus.ui.models.warm_up", str(config.home.root)]
+    subprocess.Popen(command, stdin=null, stdout=null, stderr=null, start_new_session=True)
+    tell("It is reading its instructions in the background, which it only has to do once.")
+
+
+def _suggest() -> str:
+    machine = this_machine()
+    chosen = suggestion(machine)
+    speed = chosen.reading_speed(machine)
+    tell(
+        f"{chosen.repository} suits this machine's memory and speed. Expect it to read roughly {speed:.0f} tokens a "
+        f"second, or a page of text in {max(1, _PAGE_TOKENS / speed):.0f} s, and to write several times slower."
+    )
+    return chosen.repository
 
 
 def _ensure_llama(config: Config) -> None:

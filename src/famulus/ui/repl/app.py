@@ -10,10 +10,12 @@ from prompt_toolkit.utils import get_cwidth
 
 from famulus.core.entries import Entry, Input, Measured, TurnEnd
 from famulus.core.errors import FamulusError, NotFound
+from famulus.core.model import Preparing
 from famulus.core.people import OWNER
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
 from famulus.runtime.commands import available, dispatch, is_command
+from famulus.runtime.features.warming import warm
 from famulus.support.posix.signals import stop_requests
 from famulus.support.text import one_line
 from famulus.ui.cli.frame import explain
@@ -47,6 +49,7 @@ class Repl:
         self._status: list[str] = []
         self._stale, self._stirred = asyncio.Event(), asyncio.Event()
         self._interrupted_at = 0.0
+        self._warming = ""
         self.editor = Editor(
             PrivateHistory(self.engine),
             InputCompleter(lambda: self._commands, lambda: folder_of(self.session)),
@@ -107,10 +110,15 @@ class Repl:
 
     async def _start(self) -> None:
         self._follow()
+        self.engine.spawn(warm(self.session, self._show_warming), "warming the model")
         self.view.block(await status.protection(self.session))
         await self._catch_up()
         if advice := await status.advice(self.session):
             self.view.note(advice, "yellow")
+
+    def _show_warming(self, progress: Preparing) -> None:
+        self._warming = progress.status
+        self._stirred.set()
 
     async def _handle(self, text: str, question_id: str) -> None:
         input = Input(text.strip(), attended=True)
@@ -214,6 +222,8 @@ class Repl:
         if time.monotonic() - self._interrupted_at < _SECOND_PRESS_SECONDS:
             return "  Press Ctrl+C again to leave."
         parts = [f"[{one_line(file.name, 30)}]" for file in self.extras.attachments] + self._status
+        if self._warming and not self.view.active:  # a turn shows its own progress
+            parts.insert(0, self._warming)
         while parts[1:] and get_cwidth(" · ".join(parts)) > columns - 2:
             parts.pop()
         return printable(f"  {' · '.join(parts)}")

@@ -10,7 +10,7 @@ from rich.text import Text
 from famulus.core.entries import Answer, Denied, Entry, Question, Resumed, Summarised, Taken, TurnEnd
 from famulus.core.events import Event, Notice, ToolProgress, ToolStarted
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
-from famulus.core.model import ReasoningDelta, Retrying, TextDelta
+from famulus.core.model import Preparing, ReasoningDelta, Retrying, TextDelta
 from famulus.core.people import OWNER
 from famulus.support.text import one_line
 from famulus.ui.repl import blocks, questions
@@ -44,7 +44,7 @@ class View:
         self.question: Question | None = None
         self._question_is_last = False
         self.busy_since: float | None = None
-        self.last_answer = self.last_note = ""
+        self.last_answer = self.last_note = self._preparing = ""
         self._stream, self._thoughts, self._trouble = Stream(), "", ""
         self._calls: dict[str, _Call] = {}
         self._waiting: dict[int, str] = {}
@@ -87,8 +87,10 @@ class View:
             case Retrying(reason, delay):
                 if self._stream.tail != self._stream.received:
                     self.note("That reply broke off, and starts again.")
-                self._stream = Stream()
+                self._stream, self._preparing = Stream(), ""
                 self._thoughts, self._trouble = "", f"Trying again in {delay:.0f} s: {one_line(reason, 200)}"
+            case Preparing() as progress:
+                self._preparing = progress.status
             case ToolStarted(call_id, name, summary):
                 self._calls[call_id] = _Call(name, summary)
             case ToolProgress(call_id, text) if call_id in self._calls:
@@ -171,6 +173,8 @@ class View:
             lines += [blocks.line(f"  {line}", "dim") for line in call.progress.strip().splitlines()[-3:]]
         if self._thoughts:
             lines.append(blocks.line(one_line(self._thoughts[-self._screen.width :], 400), "dim italic"))
+        if self._preparing:
+            lines.append(blocks.line(self._preparing, "dim"))
         if self._trouble:
             lines.append(blocks.line(self._trouble, "yellow"))
         seconds = now - (self.busy_since or now)
@@ -190,3 +194,4 @@ class View:
             self.note(end.text.removeprefix(self.last_answer).strip(), blocks.ENDINGS.get(end.status, "dim"))
         self.question = self.busy_since = None
         self._calls, self._thoughts, self._trouble = {}, "", ""
+        self._preparing = ""

@@ -15,10 +15,12 @@ from textual.worker import WorkType
 from famulus.core.entries import Answer, Entry, Input, Measured, Question, Taken, TurnEnd
 from famulus.core.errors import FamulusError
 from famulus.core.messages import UserMessage
+from famulus.core.model import Preparing, Retrying
 from famulus.core.people import OWNER
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
 from famulus.runtime.commands import available, dispatch, is_command
+from famulus.runtime.features.warming import warm
 from famulus.support.clock import user_zone
 from famulus.support.posix.signals import stop_requests
 from famulus.support.text import one_line
@@ -72,6 +74,7 @@ class FullScreen(App[None]):
         self.composer = Composer(PrivateHistory(self.engine), lambda: folder_of(self.session))
         self._activity, self._status = Static(id="activity", markup=False), Static(id="status", markup=False)
         self._in_order = asyncio.Lock()
+        self._busy = False
         self.console.push_theme(THEME)
         self.engine.registry.add(*terminal_commands(self))
 
@@ -90,6 +93,7 @@ class FullScreen(App[None]):
     def on_mount(self) -> None:
         self._start(partial(self._open, self.session))
         self._start(self._advise)
+        self.engine.spawn(warm(self.session, self._show_progress), "warming the model")
 
     async def _advise(self) -> None:
         self.view.note(await status.advice(self.session), "yellow")
@@ -209,7 +213,11 @@ class FullScreen(App[None]):
         with feed:
             async for event in feed:
                 self.view.show(event)
-                match event.body if isinstance(event, Entry) else None:
+                match event.body if isinstance(event, Entry) else event:
+                    case Preparing() as progress:
+                        self._show_progress(progress)
+                    case Retrying():
+                        self._show_activity(self._busy)
                     case Taken():
                         self._show_activity(True)
                     case Question() as question:
@@ -249,7 +257,16 @@ class FullScreen(App[None]):
             self.screen.dismiss(None)
 
     def _show_activity(self, busy: bool) -> None:
+        self._busy = busy
         self._activity.update("Working… Type to steer, Ctrl+C to stop." if busy else "")
+
+    def _show_progress(self, progress: Preparing) -> None:
+        if not self.is_running:
+            return
+        if progress.status:
+            self._activity.update(f"{progress.status}…{' Ctrl+C stops.' if self._busy else ''}")
+        else:
+            self._show_activity(self._busy)
 
     async def _refresh_status(self) -> None:
         self.composer.commands = {each.name: each.help for each in await available(self.session, OWNER, "terminal")}

@@ -80,8 +80,8 @@ def local(source: str) -> None:
     """Run a model on this machine, with llama.cpp.
 
     Give a GGUF file, or a Hugging Face repository as OWNER/NAME[:QUANTISATION]. With neither, a model that suits
-    this machine's memory is downloaded.
+    this machine's memory and speed is downloaded.
     """
-    from famulus.ui.models.local import set_up_local
+    from famulus.ui.models.local import set_up_local, warm_in_background
 
-    asyncio.run(set_up_local(current_config(), source))
+    warm_in_background(asyncio.run(set_up_local(current_config(), source)))
