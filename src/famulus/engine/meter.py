@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from famulus.core.entries import Outgoing
 from famulus.core.events import Notice
-from famulus.core.model import Completed, Delta, Model, Price, Request, Retrying, Truncated, Usage
+from famulus.core.model import Completed, Delta, Model, Preparing, Price, Request, Retrying, Truncated, Usage
 from famulus.core.people import OWNER, OWNER_HOME, Principal
 from famulus.core.retraction import RETRACTION
 from famulus.engine import tokens
@@ -70,9 +70,9 @@ class Meter:
                     estimate = Usage(size, tokens.of_message(delta.message))
                     used.append((delta.message.model or model.id, delta.usage if delta.usage.input else estimate))
                     unreported = 0
-                elif not isinstance(delta, Retrying):
+                elif not isinstance(delta, Retrying | Preparing):
                     unreported += tokens.size(delta.text)
-                elif unreported and delta is not RETRACTION:
+                elif isinstance(delta, Retrying) and unreported and delta is not RETRACTION:
                     used.append((model.id, Usage(size, int(unreported / tokens.BYTES_PER_TOKEN))))
                     unreported = 0
                 yield delta

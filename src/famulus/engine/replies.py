@@ -11,7 +11,7 @@ from famulus.core.entries import Body, Measured
 from famulus.core.errors import ModelError
 from famulus.core.events import Notice
 from famulus.core.messages import AssistantMessage, UserMessage
-from famulus.core.model import Completed, ReasoningDelta, Request, Retrying, TextDelta
+from famulus.core.model import Completed, Preparing, ReasoningDelta, Request, Retrying, TextDelta
 from famulus.engine import compaction, prompt, tokens
 from famulus.engine.hooks import AfterModel, BeforeModel
 from famulus.engine.repair import repair
@@ -91,6 +91,8 @@ class Replies:
                     case Retrying():
                         text, thoughts, self._streamed = engine.redactor.stream(), engine.redactor.stream(), []
                         session.publish(replace(delta, reason=engine.redactor.redact(delta.reason)))
+                    case Preparing():
+                        session.publish(delta)
                     case Completed():
                         reply = delta
         self._think(thoughts.flush())

@@ -73,15 +73,18 @@ class Connections:
 
             region = await asyncio.to_thread(aws_region, self._config.env)
             route = replace(route, base_url=f"https://bedrock-runtime.{region}.amazonaws.com")
-        elif route.provider_id == "local" and not route.base_url:
-            from famulus.models.embedded.server import EmbeddedServer
-
-            url, key = await self._embedded.setdefault(route.model, EmbeddedServer(self._config, route.model)).start()
+        elif route.is_embedded:
+            url, key = await self.embedded(route).start()
             route = replace(route, base_url=url)
         if not (key.isascii() and key.isprintable()):
             raise ModelError("auth", f"The key for {provider.name} has characters that no key has. Paste it again.")
         client, quirks = self._client(route.base_url), frozenset(provider.quirks)
         return Endpoint(route, client, key, self._config.env, quirks, conversation=self._conversation)
+
+    def embedded(self, route: Route) -> "EmbeddedServer":
+        from famulus.models.embedded.server import EmbeddedServer
+
+        return self._embedded.setdefault(route.model, EmbeddedServer(self._config, route.model))
 
     def _client(self, url: str) -> "AsyncClient":
         from famulus.support.http import client_for

@@ -124,6 +124,11 @@ class Route:
         return self.provider.local or self.base_url.startswith("http:")
 
     @property
+    def is_embedded(self) -> bool:
+        """Famulus runs the server itself."""
+        return self.provider_id == "local" and not self.base_url
+
+    @property
     def is_passed_on(self) -> bool:
         """Ollama hands these models to its paid service."""
         return self.model.endswith((":cloud", "-cloud"))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from famulus.core.errors import FamulusError, ModelError
 from famulus.core.messages import ToolResult
-from famulus.core.model import Completed, Delta, Request, Retrying, Usage
+from famulus.core.model import Completed, Delta, Preparing, Request, Retrying, Usage
 from famulus.core.retraction import RETRACTION
 from famulus.models import wire
 from famulus.models.connections import Connections
@@ -108,6 +108,10 @@ class ResilientModel:
                     raise
 
     async def _attempt(self, route: Route, key: str, lessons: Lessons, request: Request) -> AsyncGenerator[Delta]:
+        server = self._connections.embedded(route) if route.is_embedded else None
+        if server and not server.is_ready:
+            yield Preparing()
+        stream = server.stream if server else wire.load(route.protocol)
         endpoint = await self._connections.endpoint(route, key)
         quirks = endpoint.quirks | lessons.quirks
         endpoint = dataclasses.replace(endpoint, quirks=quirks, max_output=lessons.max_output)
@@ -119,7 +123,7 @@ class ResilientModel:
             tools = [replace(tool, parameters=plain_schema(tool.parameters)) for tool in request.tools]
             request = replace(request, tools=tools)
         try:
-            async with aclosing(wire.load(route.protocol)(endpoint, request)) as deltas:
+            async with aclosing(stream(endpoint, request)) as deltas:
                 async for delta in deltas:
                     yield delta
         except (AttributeError, LookupError, TypeError, ValueError) as error:  # JSON of another shape than promised

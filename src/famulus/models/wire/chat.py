@@ -1,11 +1,11 @@
 """OpenAI's chat completions, as spoken by most providers and every local server."""
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any
 
 from famulus.core.messages import AssistantMessage, Message, ToolResult, UserMessage
-from famulus.core.model import Delta, Request, Usage
+from famulus.core.model import Delta, Preparing, Request, Usage
 from famulus.models.provider import Endpoint
 from famulus.models.wire.draft import Draft, DraftCall, argument_text
 from famulus.models.wire.parts import UNSIGNED, Image, images, object_schema
@@ -15,16 +15,23 @@ _AT_LIMIT = ("length", "model_length", "max_tokens", "max_output_tokens", "model
 _BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
-async def stream(endpoint: Endpoint, request: Request) -> AsyncGenerator[Delta]:
+async def stream(endpoint: Endpoint, request: Request, extra: Mapping[str, Any] = {}) -> AsyncGenerator[Delta]:
     draft = Draft(endpoint.route, presume_reasoning="starts_in_reasoning" in endpoint.quirks)
     reader = _Reader(draft, endpoint.output_limit(request))
     url = f"{endpoint.route.base_url}/chat/completions"
-    async with aclosing(post_for_events(endpoint, url, body(endpoint, request))) as events:
+    async with aclosing(post_for_events(endpoint, url, {**body(endpoint, request), **extra})) as events:
         async for event in events:
             for delta in reader.read(event):
                 yield delta
     for delta in draft.finish(reader.opaque):
         yield delta
+
+
+def progress_in(event: Json) -> Preparing | None:
+    """llama.cpp reports it when asked with `return_progress`."""
+    if not (report := event.get("prompt_progress")):
+        return None
+    return Preparing(report["processed"] - report["cache"], report["total"] - report["cache"])
 
 
 def body(endpoint: Endpoint, request: Request) -> Json:
@@ -129,6 +136,8 @@ class _Reader:
     def read(self, event: Json) -> Iterator[Delta]:
         draft = self.draft
         draft.ended |= "done" in event
+        if progress := progress_in(event):
+            yield progress
         if usage := event.get("usage"):
             details = usage.get("prompt_tokens_details") or {}
             read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0

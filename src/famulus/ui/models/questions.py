@@ -14,7 +14,8 @@ from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, ModelError
 from famulus.core.settings.model import ModelChoice
 from famulus.models.discovery import chat_models
-from famulus.models.embedded.choice import memory, suggestion
+from famulus.models.embedded.choice import suggestion
+from famulus.models.embedded.machine import this_machine
 from famulus.models.faults import Rejection
 from famulus.models.provider import Provider
 from famulus.models.providers import CHATGPT, CHATGPT_USAGE
@@ -102,7 +103,7 @@ async def ask_with(config: Config, choice: ModelChoice, *, new_key: bool = False
 
 
 def _ask_where(router: Router) -> ModelChoice:
-    with_keys, local = router.with_keys(), suggestion(memory())
+    with_keys, local = router.with_keys(), suggestion(this_machine())
     offered = list(dict.fromkeys([*with_keys, *_OFFERED]))
     tell("Where should the model run?")
     for number, name in enumerate(offered, 1):
