@@ -24,10 +24,10 @@ def launch(home, work, question):
     command, began = [sys.executable, "-m", "famulus", "-z", question], time.perf_counter()
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, cwd=work, env=env, **pipes) as process:
-        process.stdout.read(1)
+        answered = process.stdout.read(1)
         seconds = time.perf_counter() - began
         errors = process.communicate()[1]
-    if process.returncode:
+    if not answered:
         sys.exit(errors.decode())
     while any(map(is_locked, home.glob("run/llama-*/keeper"))):
         time.sleep(0.05)
