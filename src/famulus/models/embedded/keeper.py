@@ -86,6 +86,8 @@ def _library(job: _Job) -> Iterator[tuple[str, Callable[[], bool]]]:
     options.hostnames, options.port, options.api_keys, options.ui = ["127.0.0.1"], job.port, [job.key], False
     options.warmup, options.slot_save_path = False, job.states + os.sep
     options.fit_params = os.environ.get("LLAMA_ARG_FIT") != "off"
+    if os.environ.get("LLAMA_ARG_FLASH_ATTN") == "off":
+        options.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     options.cache_ram_mib = given("CACHE_RAM", options.cache_ram_mib)
     options.n_predict = given("N_PREDICT", options.n_predict)
     options.n_batch, options.n_ubatch = given("BATCH", options.n_batch), given("UBATCH", options.n_ubatch)

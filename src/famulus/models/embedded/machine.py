@@ -14,8 +14,8 @@ GIB = 1 << 30
 _ROOT = Path("/")
 
 # What one core reads in a second, in tokens times billions of parameters, by the best instructions that it has.
-# AVX2's is measured, on a first-generation EPYC. The others are estimates. VAES marks the cores from Zen 3 on.
-_CORE_SPEEDS = {"avx512_vnni": 40, "avx_vnni": 30, "vaes": 30, "i8mm": 30, "asimddp": 12, "avx2": 11}
+# AVX-512's and AVX2's are measured, on EPYCs. The others are estimates. VAES marks the cores from Zen 3 on.
+_CORE_SPEEDS = {"avx512_vnni": 30, "avx_vnni": 30, "vaes": 30, "i8mm": 30, "asimddp": 12, "avx2": 11}
 _PLAIN_CORE_SPEED = 3
 _APPLE_SPEED_PER_CORE = 80
 _GPU_SPEED = 2000

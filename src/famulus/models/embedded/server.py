@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from pathlib import Path
 
@@ -53,7 +53,7 @@ def program(config: Config) -> str:
     return found
 
 
-def _tuning() -> dict[str, str]:
+def _tuning(env: Mapping[str, str]) -> dict[str, str]:
     """llama.cpp's options, as the variables with which the user can overrule them."""
     # Unless told, it keeps up to 8 GiB of old prompts, which a small machine does not have.
     options = {"LLAMA_ARG_CACHE_RAM": str(min(8192, machine.memory() // 8 >> 20))}
@@ -62,6 +62,9 @@ def _tuning() -> dict[str, str]:
     if not machine.may_have_gpu():
         # It only reports progress, or notices a stop, between batches. To fit a GPU, it would load the model twice.
         options |= {"LLAMA_ARG_BATCH": "64", "LLAMA_ARG_UBATCH": "64", "LLAMA_ARG_FIT": "off"}
+        # On a CPU, flash attention slows short messages and writing. Only a quantised cache needs it.
+        if "LLAMA_ARG_CACHE_TYPE_V" not in env:
+            options["LLAMA_ARG_FLASH_ATTN"] = "off"
     return options
 
 
@@ -126,7 +129,7 @@ class EmbeddedServer:
         (self._folder / "ready").unlink(missing_ok=True)  # left by a keeper that was killed
         self._log.parent.mkdir(parents=True, exist_ok=True)
         self._states.folder.mkdir(0o700, parents=True, exist_ok=True)
-        env = {**_tuning(), **self._config.env}
+        env = {**_tuning(self._config.env), **self._config.env}
         with self._log.open("wb") as log:
             keeper = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.keeper", *map(str, arguments)],
