@@ -1,5 +1,6 @@
 """The embedded model through the real command."""
 
+import json
 import re
 
 import pytest
@@ -29,13 +30,15 @@ async def test_granite_does_an_errand_from_a_fresh_home_reading_only_the_message
     pytest.importorskip("xllamacpp", reason="needs the local extra")
     hub = serve(FakeHub({"granite-4.0-350m-Q8_0.gguf": granite.read_bytes()}))
     setup.env |= {"HF_ENDPOINT": hub.origin, "LLAMA_ARG_THREADS": "1", "LLAMA_ARG_N_PREDICT": "100"}
-    setup.home.joinpath("config.yaml").write_text("model: {keep_loaded: 0}")
+    # The model chooses its own calls, so it gets no tool that could reach the network.
+    offline = "platform_toolsets: {cli: [file, memory]}"
+    setup.home.joinpath("config.yaml").write_text(f"model: {{keep_loaded: 0}}\n{offline}")
     famulus("model", "local", hub.REPOSITORY)
     await eventually(lambda: list(setup.home.glob("cache/prompts/*.bin")), 400)
     await stopped(setup.home)
     start = tokens_read(setup.home)[-1]
 
-    famulus("-z", "Write the word hello to the file greeting.txt")
+    famulus("-z", "Create a new file named greeting.txt with the content: hello")
     assert "hello" in (setup.workspace / "greeting.txt").read_text().lower()
     assert sum(tokens_read(setup.home)) < start / 2
 
@@ -43,7 +46,8 @@ async def test_granite_does_an_errand_from_a_fresh_home_reading_only_the_message
 @pytest.mark.parametrize("arguments", [(), ("-z", "Hello")])
 async def test_a_terminal_shows_loading_and_reading(arguments, env, setup, tmp_path):
     toy = str(make_toy("dense", tmp_path / "toy-1b.gguf"))
-    setup.home.joinpath("config.yaml").write_text(f"model: {{provider: local, default: '{toy}', keep_loaded: 0}}")
+    model = {"provider": "local", "default": toy, "keep_loaded": 0}
+    setup.home.joinpath("config.yaml").write_text(json.dumps({"model": model, "platform_toolsets": {"cli": ["none"]}}))
     setup.home.joinpath("SOUL.md").write_text("Be kind. " * 300)
     env["LLAMA_ARG_N_PREDICT"] = "4"
     slow_start = FileLock(EmbeddedServer(setup.config(), toy)._folder / "keeper")
