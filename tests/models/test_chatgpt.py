@@ -8,6 +8,7 @@ import httpx2
 import pytest
 
 from famulus.core.errors import ModelError
+from famulus.core.model import Price
 from famulus.models.providers import CHATGPT, PROVIDERS
 from famulus.models.sign_in import sign_in
 from famulus.models.vault import Vault
@@ -152,6 +153,10 @@ async def test_a_sign_out_that_is_not_confirmed_says_so(log_in, accounts, famulu
     accounts.down = True
     assert "did not confirm" in famulus("auth", "remove", "chatgpt").stderr
     assert not Vault(setup.config().home).read()
+
+
+async def test_the_plans_tokens_have_no_price(connect):
+    assert await connect().price("chatgpt:gpt-5") == Price(0, 0)
 
 
 def refused(status, code):

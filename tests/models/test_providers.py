@@ -85,6 +85,7 @@ async def test_opencode_go_gets_a_lasting_session(serve, internet, connect, kind
     for key in ("one", "one", ""):
         await answer(model, cache_key=key)
     assert fake.headers[0]["x-opencode-session"] == fake.headers[1]["x-opencode-session"]
+    assert fake.headers[0]["x-opencode-session"] != fake.headers[2]["x-opencode-session"]
 
 
 @pytest.mark.parametrize("provider", ["kimi-coding", "kimi-coding-plan"])

@@ -60,7 +60,7 @@ class Facts:
 
     async def price(self, route: Route) -> Price | None:
         local = route.provider.local or (route.is_nearby and (await self.probed(route)).server)
-        if local and not route.is_passed_on:
+        if route.provider.chatgpt_plan or (local and not route.is_passed_on):
             return Price(0, 0)
         key = f"listed {route.address}"
         async with self._asking[key]:

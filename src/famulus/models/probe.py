@@ -1,4 +1,4 @@
-"""Finds the window and the size that a model really has. A local server loads far less than the model was trained for."""
+"""Finds the size and the window that a model really has. A local server loads far less than it was trained for."""
 
 import asyncio
 from contextlib import suppress

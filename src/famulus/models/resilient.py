@@ -113,6 +113,7 @@ class ResilientModel:
             yield Preparing()
         stream = server.stream if server else wire.load(route.protocol)
         endpoint = await self._connections.endpoint(route, key)
+        endpoint = dataclasses.replace(endpoint, conversation=request.cache_key or endpoint.conversation)
         quirks = endpoint.quirks | lessons.quirks
         endpoint = dataclasses.replace(endpoint, quirks=quirks, max_output=lessons.max_output)
         messages = prepare(request.messages, route, short_ids="short_call_ids" in quirks, spoilt=lessons.spoilt)
