@@ -21,6 +21,8 @@ def coming(text, now=TUESDAY, count=3):
     ("text", "expected"),
     [
         ("30m", "03-04 07:40"),
+        ("30 minutes", "03-04 07:40"),
+        ("30 min from now", "03-04 07:40"),
         ("in 1h30m", "03-04 08:40"),
         ("in an hour", "03-04 08:10"),
         ("2 days and 3 hours", "03-06 10:10"),

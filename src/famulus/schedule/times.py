@@ -44,9 +44,9 @@ def parse(text: str, zone: ZoneInfo, now: float) -> Schedule:
         if not SHORTEST_INTERVAL <= every <= _LONGEST_DELAY:
             raise BadInput(f"'{text}': the time between runs must be from a minute to a hundred years.")
         return Schedule(text, zone.key, every=every)
-    if cron := phrases.recurring(words):
+    delay = phrases.duration(words.removeprefix("once ").removeprefix("in ").removesuffix(" from now"))
+    if not delay and (cron := phrases.recurring(words)):
         return Schedule(text, zone.key, cron=_checked(cron, zone, now))
-    delay = phrases.duration(words.removeprefix("once ").removeprefix("in "))
     if at := now + delay if delay else _moment(rest, zone) or phrases.once(words, datetime.fromtimestamp(now, zone)):
         if abs(at - now) > _LONGEST_DELAY:
             raise BadInput(f"'{text}' is more than a hundred years away.")

@@ -88,6 +88,7 @@ def _job_row(job: Job, last: Row) -> Row:
         "name": job.name,
         "state": job.state,
         "schedule": job.schedule.text if job.schedule else "",
+        "cron": (job.schedule.cron or None) if job.schedule else None,
         "timezone": job.schedule.zone if job.schedule else "",
         "next_run_at": _iso(job.next_run_at, job.schedule),
         "created_at": _iso(job.created_at, job.schedule),
