@@ -13,6 +13,7 @@ from famulus.core.errors import BadInput, FamulusError
 from famulus.core.events import Notice, ToolStarted
 from famulus.core.messages import ToolResult
 from famulus.core.model import Preparing, Retrying
+from famulus.core.retraction import RETRACTION
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
 from famulus.runtime import catching_up
@@ -143,7 +144,7 @@ class _Job:
                     why = "it needs approval, and nobody can give it here" if by == "unattended" else risk.reason or by
                     why = "approvals.deny forbids it" if by == "approvals.deny" else why
                     _tell(f"Not run: {one_line(risk.subject, 200)} ({why})")
-                case Retrying(reason, delay) if self._show_activity or delay >= 5:
+                case Retrying(reason, delay) if (self._show_activity and event != RETRACTION) or delay >= 5:
                     _tell(f"Trying again in {delay:.0f} s: {one_line(reason, 200)}")
                 case ToolStarted(name=name, summary=summary) if self._show_activity:
                     _tell(f"● {name} {summary}")

@@ -12,6 +12,7 @@ from famulus.core.events import Event, Notice, ToolProgress, ToolStarted
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.model import Preparing, ReasoningDelta, Retrying, TextDelta
 from famulus.core.people import OWNER
+from famulus.core.retraction import RETRACTION
 from famulus.support.text import one_line
 from famulus.ui.repl import blocks, questions
 from famulus.ui.repl.markdown import Prose, Stream
@@ -84,6 +85,10 @@ class View:
                 self._stream.received += text
             case ReasoningDelta(text):
                 self._thoughts, self._trouble = self._thoughts + text, ""
+            case Retrying() if event == RETRACTION:
+                if self._stream.tail != self._stream.received:
+                    self.note(RETRACTION.reason)
+                self._stream = Stream()
             case Retrying(reason, delay):
                 if self._stream.tail != self._stream.received:
                     self.note("That reply broke off, and starts again.")

@@ -13,6 +13,7 @@ from famulus.core.entries import Answer, Denied, Entry, Resumed, Rewound, Summar
 from famulus.core.events import Event, Notice, ToolProgress, ToolStarted
 from famulus.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from famulus.core.model import Retrying, TextDelta
+from famulus.core.retraction import RETRACTION
 from famulus.engine.tool import summarise
 from famulus.support.text import one_line
 from famulus.ui.repl import blocks, questions
@@ -66,7 +67,8 @@ class Conversation(VerticalScroll):
                 self._streamed += text
             case Retrying(reason, delay):
                 self._settle_reply("")
-                self.note(f"Trying again in {delay:.0f} s: {one_line(reason, 200)}", "yellow")
+                if event != RETRACTION:
+                    self.note(f"Trying again in {delay:.0f} s: {one_line(reason, 200)}", "yellow")
             case UserMessage() as message:
                 self.block(blocks.said(message), "" if message.notice else "said")
                 self.anchor()
