@@ -73,3 +73,9 @@ def said(request, role="user"):
     """The text of a chat completions request's messages in one role."""
     contents = (message.get("content") or "" for message in request["messages"] if message["role"] == role)
     return "\n".join(c if isinstance(c, str) else "".join(part.get("text", "") for part in c) for c in contents)
+
+
+def offered(request):
+    """The parameters of each tool in a chat completions request."""
+    functions = (tool["function"] for tool in request.get("tools", ()))
+    return {function["name"]: list(function["parameters"]["properties"]) for function in functions}

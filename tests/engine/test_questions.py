@@ -6,7 +6,7 @@ from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.people import Principal
 from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call
-from tests.helpers import bodies, eventually, next_event, said, use
+from tests.helpers import bodies, eventually, next_event, offered, said, use
 
 
 async def asked(session, model, call, **fields):
@@ -47,12 +47,14 @@ async def test_a_call_made_by_a_tool_faces_the_same_gate(session, model, probe):
     assert probe.ran == [("act", "b")]
 
 
-async def test_clarify_takes_a_number_and_says_so_when_nobody_is_there(session, model):
+async def test_clarify_takes_a_number_and_is_not_offered_when_nobody_is_there(session, model):
     sent, question = await asked(session, model, Call("clarify", {"question": "Which?", "choices": ["tea", "milk"]}))
     await session.answer(question.id, "2")
     await session.result(sent)
     assert said(model.requests[-1], "tool") == "The user answered: milk"
-    assert "Nobody answered" in (await use(session, model, "clarify", question="Which?")).text
+    assert "clarify" in offered(model.requests[-1])
+    await session.run("Now nobody is there.")
+    assert "clarify" not in offered(model.requests[-1])
 
 
 async def test_a_question_survives_a_restart(setup, model):

@@ -66,6 +66,16 @@ def test_arguments_cut_anywhere_are_never_completed(command, data):
         '{"name": "terminal", "parameters": {"command": "ls `pwd`"}}',
         '```json\n{"name": "terminal", "arguments": {"command": "ls `pwd`"}}\n```',
         '[TOOL_CALLS][{"name": "terminal", "arguments": {"command": "ls `pwd`"}}]',
+        '{"name": "terminal", "arguments": {"command": "ls `pwd`"}}\n\nThe folder holds three files.',
+        '{"tool": "terminal", "args": {"command": "ls `pwd`"},}',
+        'Sure.\n<invoke name="terminal"><parameter name="command">ls `pwd`</parameter></invoke>',
+        '<function_calls>\n<invoke name="terminal">\n<parameter name="command">ls `pwd`</parameter>\n</invoke>',
+        '<minimax:tool_call><invoke name="terminal"><parameter name="command">ls `pwd`</parameter></invoke>',
+        '<｜DSML｜invoke name="terminal"><｜DSML｜parameter name="command" string="true">ls `pwd`</｜DSML｜parameter>'
+        "</｜DSML｜invoke>",
+        "<tool_call>terminal\n<arg_key>command</arg_key>\n<arg_value>ls `pwd`</arg_value>\n</tool_call>",
+        'Thought: look.\nAction: terminal\nAction Input: {"command": "ls `pwd`"}\nObservation: three files',
+        'Action: terminal\n```json\n{"command": "ls `pwd`"}\n```',
     ],
 )
 def test_a_call_written_as_text_is_made(text):
@@ -79,10 +89,24 @@ def test_a_call_written_as_text_is_made(text):
         'You could send {"name": "terminal", "arguments": {"command": "ls"}} to it.',
         '{"name": "Ada", "arguments": {"strong": true}}',
         "Models use a <tool_call> tag.",
+        'Action: review\n{"owner": "Ada"}',
+        'ReAct has this form:\n```\nAction: terminal\n{"command": "ls"}\n```',
     ],
 )
 def test_talk_about_a_call_stays_talk(text):
     assert repair(AssistantMessage(text), TOOLS, ()) == AssistantMessage(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<invoke name="write_file"><parameter name="path">a</parameter><parameter name="content">hal',
+        'Action: write_file\nAction Input: {"path": "a", "content": "hal',
+    ],
+)
+def test_a_written_call_that_breaks_off_is_answered_and_not_run(text):
+    (call,) = repair(AssistantMessage(text), TOOLS, ()).calls
+    assert call.error and call.arguments == "{}"
 
 
 def test_ids_that_a_server_reuses_are_replaced():

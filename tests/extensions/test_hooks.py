@@ -15,7 +15,7 @@ async def test_a_shell_hook_blocks_the_calls_it_matches(setup, engine, session, 
     await setup.apply(engine, hooks={"pre_tool_call": [{"command": command, "matcher": "to.o"}]})
     blocked = await use(session, model, "todo", **TODO)
     assert blocked.is_error and "not on Sundays" in blocked.text
-    assert not (await use(session, model, "clarify", question="Well?")).is_error
+    assert not (await use(session, model, "skills_list")).is_error
 
 
 async def test_a_shell_hook_reads_the_call_as_data_and_adds_context(setup, engine, session, model):
@@ -24,9 +24,9 @@ async def test_a_shell_hook_reads_the_call_as_data_and_adds_context(setup, engin
         "pre_llm_call": [{"command": """echo '{"context": "It is raining."}'"""}],
     }
     await setup.apply(engine, hooks=hooks)
-    await use(session, model, "clarify", question="$(touch pwned)")
+    await use(session, model, "skills_list", query="$(touch pwned)")
     seen = json.loads((setup.workspace / "seen.json").read_text())
-    assert (seen["tool_name"], seen["tool_input"]["question"]) == ("clarify", "$(touch pwned)")
+    assert (seen["tool_name"], seen["tool_input"]["query"]) == ("skills_list", "$(touch pwned)")
     assert not (setup.workspace / "pwned").exists() and "It is raining." in said(model.requests[0])
 
 

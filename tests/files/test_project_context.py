@@ -40,7 +40,7 @@ async def test_the_cap_follows_the_window(prompt, put, setup, engine):
     put({"AGENTS.md": "first\n" + "a rule of some length\n" * 1000 + "final"})
     await setup.apply(engine, model={"context_length": 128_000})
     assert "Cut to fit" not in (whole := await prompt())
-    await setup.apply(engine, model={"context_length": 8192})
+    await setup.apply(engine, model={"context_length": 8192, "size": "large"})
     cut = await prompt()
     assert len(whole) - len(cut) > 19_000
     assert all(part in cut for part in ("first\n", "read_file AGENTS.md", "\nfinal"))

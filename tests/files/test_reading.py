@@ -66,7 +66,8 @@ async def test_missing_files_folders_and_pipes(call, put, work):
     result = await call("read_file", path="docs/readme.txt")
     assert result.is_error
     assert "Did you mean docs/README.md?" in result.text
-    assert "Did you mean docs/?" in (await call("read_file", path="doc/README.md")).text
+    assert "Did you mean docs/?" in (await call("read_file", path="doc/other.md")).text
+    assert "Did you mean docs/README.md?" in (await call("read_file", path="/home/nobody/README.md")).text
     assert "README.md" in (await call("read_file", path="docs")).text
     os.mkfifo(work / "pipe")
     assert (await call("read_file", path="pipe")).is_error

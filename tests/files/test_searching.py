@@ -33,7 +33,7 @@ async def test_contents(search, put):
     assert await search("port", output_mode="files_only") == "a.py\nsrc/b:1.ts"
     assert await search("port", limit=1, offset=1) == "src/b:1.ts:1:port 443\n[2-2 of 3. Go on with offset=2]"
     assert await search("menu", path="old.txt") == "old.txt:1:café menu"
-    assert await search("absent") == "No matches."
+    assert await search("absent") == "No matches. There is no file of that name either."
 
 
 async def test_names(search, put):

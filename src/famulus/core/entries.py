@@ -50,10 +50,17 @@ class Prompt(Struct, frozen=True, tag="prompt"):
     tools: tuple[ToolSpec, ...]
     key: str
     """The options it was rendered for."""
+    in_preface: tuple[str, ...] = ()
+    """The sections that open the first message instead. Chat templates put the tools after the system text, so a
+    local server would read them all again whenever one of these changed."""
 
     @property
     def system(self) -> str:
-        return "\n\n".join(filter(None, self.sections.values()))
+        return "\n\n".join(text for name, text in self.sections.items() if text and name not in self.in_preface)
+
+    @property
+    def preface(self) -> str:
+        return "\n\n".join(text for name, text in self.sections.items() if text and name in self.in_preface)
 
 
 class Briefed(Struct, frozen=True, tag="briefed"):

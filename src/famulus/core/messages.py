@@ -65,6 +65,8 @@ class ToolResult(Struct, frozen=True, omit_defaults=True, tag="tool"):
     exit_code: int | None = None
     untrusted: bool = False
     """The text came from a stranger: a web page, a mail."""
+    changed_files: bool | None = None
+    """Whether the workspace changed, where a checkpoint can tell."""
 
 
 Message = UserMessage | AssistantMessage | ToolResult

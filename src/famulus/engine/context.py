@@ -14,6 +14,7 @@ from famulus.core.entries import Input, Outgoing
 from famulus.core.events import ToolProgress
 from famulus.core.host import Host
 from famulus.core.messages import Attachment, ToolResult
+from famulus.core.model import Fit
 from famulus.core.people import Principal
 
 if TYPE_CHECKING:
@@ -43,6 +44,10 @@ class ToolContext:
         return self.input.principal
 
     @property
+    def fit(self) -> Fit:
+        return self._turn.fit
+
+    @property
     def page_size(self) -> int:
         """The bytes that a `paged` tool may return, given the model's window."""
         return self._turn.allowance.page
@@ -53,8 +58,9 @@ class ToolContext:
     async def resolve(self, path: str) -> str:
         """A path as the model wrote it, made absolute on the host."""
         host = await self.host()
-        if path == "~" or path.startswith("~/"):
-            path = host.user_home + path[1:]
+        first, slash, rest = path.partition("/")
+        if first in ("~", "$HOME", "${HOME}"):
+            path = host.user_home + slash + rest
         return posixpath.normpath(posixpath.join(self.session.cwd or host.workspace, path))
 
     def progress(self, text: str) -> None:

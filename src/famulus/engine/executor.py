@@ -17,7 +17,7 @@ from famulus.core.errors import BadInput, FamulusError, LeaseLost, NotFound, Out
 from famulus.core.events import ToolStarted
 from famulus.core.messages import UNKNOWN_OUTCOME, ToolCall, ToolResult
 from famulus.core.risk import Risk
-from famulus.engine import gate, repair
+from famulus.engine import gate, repair, toolsets
 from famulus.engine.clipping import clip
 from famulus.engine.context import ToolContext
 from famulus.engine.hooks import Action, AfterTool
@@ -39,6 +39,11 @@ class Executor:
     def __init__(self, turn: Turn, tools: Mapping[str, Tool]) -> None:
         self.tools = tools
         self._turn, self._log, self._engine = turn, turn.log, turn.session.engine
+
+    @property
+    def names(self) -> set[str]:
+        """All that a call may use."""
+        return {*self.tools, *toolsets.briefs(self.tools)}
 
     async def run(self, calls: Sequence[ToolCall]) -> None:
         """Answer every call. Neighbouring reads run together; all else runs in order."""
@@ -111,7 +116,9 @@ class Executor:
         output = replace(output, text=redact(output.text), diff=redact(output.diff)[:_DIFF_LIMIT])
         if action and action.risk.fetches:
             output = replace(output, untrusted=True)
-        result = ToolResult(call.id, call.name, **asdict(output))
+        result = ToolResult(
+            call.id, call.name, **asdict(output), changed_files=action.changed_files if action else None
+        )
         notes = (await self._engine.emit(AfterTool(action, result))).notes if action else []
         return result, [redact(note) for note in notes]
 
@@ -142,9 +149,13 @@ class Executor:
         if name == INDIRECT and name in self.tools:
             outer = self.tools[name].check(arguments)
             name, arguments = repair.tool_name(outer["name"], self.tools) or outer["name"], outer["arguments"] or {}
+        if name not in self.tools and name in (briefs := toolsets.briefs(self.tools)):
+            tool, brief = briefs[name]
+            return tool, brief.arguments(arguments)
         if name not in self.tools or name == INDIRECT:
-            listed = ", ".join(name for name, tool in self.tools.items() if not tool.deferred) or "none"
-            raise NotFound(f"There is no tool '{name}' here.{did_you_mean(name, self.tools)} Your tools: {listed}.")
+            listed = ", ".join(toolsets.listed(self.tools, self._turn.fit)) or "none"
+            guess = did_you_mean(name, self.names - {name})
+            raise NotFound(f"There is no tool '{name}' here.{guess} Your tools: {listed}.")
         return self.tools[name], arguments
 
     def _target(self, call: ToolCall) -> Tool | None:

@@ -28,6 +28,8 @@ class Action(Struct):
     risk: Risk
     touches: list[str] | None
     """The host's files that it may change; None for any."""
+    changed_files: bool | None = None
+    """Whether it changed the workspace, once it has run under a checkpoint."""
 
 
 class SessionStarted(Struct):
@@ -49,6 +51,16 @@ class InputTaken(Struct):
     transcript: Transcript
     notes: list[str] = []
     """Append to this to tell the model something with the message."""
+
+
+class LookingAhead(Struct):
+    """Like `InputTaken`, for handlers that look things up with tools, through the gate."""
+
+    context: ToolContext
+    notes: list[str] = []
+    """Append to this to tell the model something with the message."""
+    needs_call: bool = False
+    """Set this to have the model's reply be a call, where its server can see to that."""
 
 
 class BeforeModel(Struct):
@@ -91,6 +103,8 @@ class Answering(Struct):
     """Append to this to send the model back to work."""
     postscripts: list[str] = []
     """Append to this to tell the person something below the answer."""
+    needs_call: bool = False
+    """With an objection, as in `LookingAhead`."""
 
 
 class TurnEnded(Struct):

@@ -13,7 +13,8 @@ from famulus.core.errors import FamulusError
 from famulus.core.messages import Attachment, UserMessage
 from famulus.engine import prompt
 from famulus.engine.clipping import clip
-from famulus.engine.hooks import InputTaken
+from famulus.engine.context import ToolContext
+from famulus.engine.hooks import InputTaken, LookingAhead
 
 if TYPE_CHECKING:
     from famulus.engine.log import Log
@@ -31,11 +32,14 @@ def record(log: Log, input_id: int, input: Input, notes: Sequence[str] = ()) -> 
 
 async def take(turn: Turn, input_id: int, input: Input, *, prompt_is_fresh: bool) -> None:
     session, transcript = turn.session, turn.log.transcript
-    notes = [prompt.clock(session)]
+    notes = [] if turn.fit.small else [prompt.clock(session)]  # a small model works the time into all that it does
     sections = {} if prompt_is_fresh else await prompt.render_sections(session)
     changed = {name: text for name, text in sections.items() if text != transcript.told.get(name, "")}
     notes += [prompt.describe_change(name, transcript.told.get(name, ""), text) for name, text in changed.items()]
     notes += (await session.engine.emit(InputTaken(session, input, transcript))).notes
+    ahead = await session.engine.emit(LookingAhead(ToolContext(turn, f"input_{input_id}")))
+    notes += ahead.notes
+    turn.replies.needs_call = ahead.needs_call
     notes += [await _describe(session, attachment) for attachment in input.attachments]
     if input.notice:
         notes.append("This message is from Famulus, not from the user.")

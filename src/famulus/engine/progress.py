@@ -12,8 +12,11 @@ _REAL_WAIT_SECONDS = 60
 
 WARNING = (
     "You have made the same call with the same result several times. Repeating it will not help, and the turn will "
-    "be stopped. Change your approach, or tell the user what blocks you. To wait for something, use one blocking "
-    "call: process(action='wait'), or a shell loop that exits when the condition holds."
+    "be stopped. Change your approach, or tell the user what blocks you."
+)
+HOW_TO_WAIT = (
+    "To wait for something, use one blocking call: process(action='wait'), or a shell loop that exits when the "
+    "condition holds."
 )
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from famulus.core.entries import Prompt
 from famulus.core.errors import FamulusError, StorageError
+from famulus.engine import toolsets
 from famulus.engine.registry import Section
 from famulus.engine.tool import Tool
 from famulus.support.clock import user_zone
@@ -22,13 +23,20 @@ logger = logging.getLogger(__name__)
 def key_for(session: Session) -> str:
     options = session.info.options
     key = repr((session.model.id, options.toolsets, options.without, options.prompt_revision))
+    if session.turn and not session.turn.attended:
+        key += " unattended"
+    if session.turn and session.turn.fit.small:
+        key += " small"
     role = session.turn.input.principal.role if session.turn else "owner"
     return key if role == "owner" else f"{key} {session.config.settings.roles.of(role).toolsets}"
 
 
 async def render(session: Session, tools: Mapping[str, Tool]) -> Prompt:
-    listed = tuple(tool.spec for tool in tools.values() if not tool.deferred)
-    return Prompt(await render_sections(session), listed, key_for(session))
+    fit, sections = await session.fit(), session.engine.registry.all(Section)
+    varying = tuple(name for name, section in sections.items() if not section.steady) if fit.small or fit.local else ()
+    return Prompt(
+        await render_sections(session), tuple(toolsets.listed(tools, fit).values()), key_for(session), varying
+    )
 
 
 async def render_sections(session: Session) -> dict[str, str]:

@@ -32,6 +32,8 @@ class Section(Struct, frozen=True):
     order: int
     """What changes least goes first: persona 0, guidance 10, skills 30, memory 40, project 50, environment 60."""
     render: Callable[[Session], Awaitable[str]]
+    steady: bool = False
+    """It is the same in every conversation. A small or local model gets the others with its first message."""
 
 
 class ToolSource(Struct, frozen=True):

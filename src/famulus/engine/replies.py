@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from famulus.core.entries import Body, Measured
 from famulus.core.errors import ModelError
-from famulus.core.events import Notice
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.model import Completed, Preparing, ReasoningDelta, Request, Retrying, TextDelta
 from famulus.engine import compaction, prompt, tokens
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from famulus.engine.turn import Turn
 
 _RECOVERIES = 3
+_SMALL_MODELS_OUTPUT = 4096  # one that starts to repeat itself would go on until its window is full
 _SMALLER_PIECES = (
     "Your last reply reached the output limit in the middle of a tool call, so nothing ran. Work in smaller pieces: "
     "write a long file in several calls."
@@ -29,6 +29,10 @@ _SMALLER_PIECES = (
 class Replies:
     def __init__(self, turn: Turn) -> None:
         self._turn, self._session, self._log = turn, turn.session, turn.log
+        self.needs_call = False
+        """Of the next reply only."""
+        self.cut_short = False
+        """The latest reply stopped at the output limit."""
         self._unrecorded: list[Body] = []
         self._streamed: list[str] = []
 
@@ -68,12 +72,14 @@ class Replies:
     async def _request(self, tools: bool) -> Completed:
         session, engine, transcript = self._session, self._session.engine, self._log.transcript
         assert transcript.prompt
-        effort = session.info.options.reasoning_effort or engine.config.settings.agent.reasoning_effort
+        settings = engine.config.settings
+        effort = session.info.options.reasoning_effort or settings.agent.reasoning_effort
         request = Request(
             transcript.prompt.system,
             transcript.messages(),
             transcript.prompt.tools,
-            tool_choice="auto" if tools else "none",
+            tool_choice="none" if not tools else "required" if self.needs_call else "auto",
+            max_tokens=settings.model.max_tokens or (_SMALL_MODELS_OUTPUT if self._turn.fit.small else None),
             reasoning_effort=effort or "",
             cache_key=session.id,
         )
@@ -111,13 +117,11 @@ class Replies:
 
     def _accept(self, reply: Completed, tools: bool) -> AssistantMessage:
         used_ids = {call.id for message in self._log.transcript.every(AssistantMessage) for call in message.calls}
-        message = repair(reply.message, self._turn.executor.tools, used_ids)
+        message = repair(reply.message, self._turn.executor.names, used_ids)
         if not tools and message.calls:
             message = AssistantMessage(message.text, model=message.model)
         message = replace(message, text=self._session.engine.redactor.redact(message.text))
-        if reply.cut_short:
-            self._session.publish(Notice('The reply was cut short by the model\'s output limit. Say "continue".'))
-        self._streamed = []
+        self.needs_call, self.cut_short, self._streamed = False, reply.cut_short, []
         self._unrecorded = [message] if message.text or message.calls else []
         if reply.usage.input:
             self._unrecorded.append(Measured(reply.usage.input + tokens.of_message(message)))

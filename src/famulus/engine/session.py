@@ -17,7 +17,7 @@ from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.events import Live, Notice
 from famulus.core.host import Host
 from famulus.core.messages import ToolResult
-from famulus.core.model import Model
+from famulus.core.model import Fit, Model
 from famulus.core.people import OWNER, Principal, Role
 from famulus.core.sessions import SessionInfo
 from famulus.engine import toolsets
@@ -192,6 +192,9 @@ class Session:
 
     async def window(self) -> int:
         return await self.engine.models.window(self.model.id)
+
+    async def fit(self) -> Fit:
+        return await self.engine.models.fit(self.model.id)
 
     async def host(self) -> Host:
         options = self.info.options

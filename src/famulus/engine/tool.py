@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec import Struct
 
 from famulus.core.config import Config
+from famulus.core.errors import BadInput
 from famulus.core.messages import Attachment
 from famulus.core.model import ToolSpec
 from famulus.core.risk import Risk
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from famulus.engine.context import ToolContext
     from famulus.engine.session import Session
 
-__all__ = ["HIDDEN", "Arguments", "Output", "Tool", "tool"]
+__all__ = ["HIDDEN", "Arguments", "Brief", "Output", "Tool", "tool"]
 
 Arguments = Mapping[str, Any]
 Effect = Literal["read", "idempotent", "unsafe"]
@@ -36,6 +37,23 @@ class Output(Struct, frozen=True):
     diff: str = ""
     exit_code: int | None = None
     untrusted: bool = False
+
+
+class Brief(Struct, frozen=True):
+    """One use of a tool, which a small model sees as a tool of its own. It would fill in any optional parameter."""
+
+    name: str
+    description: str
+    parameters: tuple[str, ...]
+    translate: Callable[..., Arguments] | None = None
+    """From these parameters, which are then all text, to the tool's own. A brief with another name needs it."""
+
+    def arguments(self, given: Arguments) -> Arguments:
+        if not self.translate:
+            return given
+        if lacking := [name for name in self.parameters if not isinstance(given.get(name), str)]:
+            raise BadInput(f"Call {self.name} again, with text for: {', '.join(lacking)}.")
+        return self.translate(**{name: given[name] for name in self.parameters})
 
 
 Function = Callable[..., Awaitable[str | Output]]
@@ -61,6 +79,10 @@ class Tool:
     """
     deferred: bool = False
     """Left out of the tool list, and found with `tool_search`."""
+    advanced: bool = False
+    """A small model is not told of it."""
+    briefs: tuple[Brief, ...] = ()
+    """What a small model is shown in its place."""
     paged: bool = False
     """It keeps within `ToolContext.page_size` by itself, so it is not cut as early as other output."""
     missing: Callable[[Config], str] | None = None
@@ -77,6 +99,12 @@ class Tool:
     @cached_property
     def spec(self) -> ToolSpec:
         return ToolSpec(self.name, self.description, self._parameters.schema() if self.schema is None else self.schema)
+
+    def spec_of(self, brief: Brief) -> ToolSpec:
+        own = self.spec.parameters["properties"]
+        properties = {name: {"type": "string"} if brief.translate else own[name] for name in brief.parameters}
+        schema = {"type": "object", "properties": properties, "required": list(brief.parameters)}
+        return ToolSpec(brief.name, brief.description, schema)
 
     def check(self, given: Arguments) -> dict[str, Any]:
         return self._parameters.check(given) if self.schema is None else dict(given)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
 
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
+from famulus.core.model import Fit, ToolSpec
 from famulus.core.people import Role
 from famulus.engine.registry import ToolSource
-from famulus.engine.tool import Tool
+from famulus.engine.tool import Brief, Tool
 
 if TYPE_CHECKING:
     from famulus.engine.engine import Engine
@@ -62,6 +63,22 @@ async def available(session: Session, role: Role | None = None) -> dict[str, Too
     if any(tool.deferred for tool in chosen.values()):
         return chosen
     return {name: tool for name, tool in chosen.items() if tool.toolset != DISCOVERY}
+
+
+def listed(tools: Mapping[str, Tool], fit: Fit) -> dict[str, ToolSpec]:
+    """Those that a request carries. The others are found with `tool_search`."""
+    if not fit.small:
+        return {name: tool.spec for name, tool in tools.items() if not tool.deferred}
+    plain = [tool for tool in tools.values() if not tool.advanced]
+    if not any(tool.deferred for tool in plain):
+        plain = [tool for tool in plain if tool.toolset != DISCOVERY]
+    specs = (spec for tool in plain if not tool.deferred for spec in [*map(tool.spec_of, tool.briefs)] or [tool.spec])
+    return {spec.name: spec for spec in specs}
+
+
+def briefs(tools: Mapping[str, Tool]) -> dict[str, tuple[Tool, Brief]]:
+    """By the name that a small model knows."""
+    return {brief.name: (tool, brief) for tool in tools.values() for brief in tool.briefs}
 
 
 def is_switched_on(session: Session, tool: Tool) -> bool:

@@ -66,6 +66,11 @@ class Transcript:
         return [entry.body for entry in self.entries if isinstance(entry.body, kind)]
 
     @property
+    def request(self) -> str:
+        """The person's latest words in this turn."""
+        return next((message.text for message in reversed(self.in_turn(UserMessage)) if not message.notice), "")
+
+    @property
     def tainted(self) -> bool:
         """A stranger's text has entered the conversation."""
         return (
@@ -103,9 +108,10 @@ class Transcript:
     def messages(self) -> list[Message]:
         """What the next request carries."""
         messages = _in_call_order(message for _, message in self.visible())
-        if not self.summary:
+        opening = [self.prompt.preface] if self.prompt else []
+        opening += [SUMMARY_HEADING, self.summary.summary] if self.summary else []
+        if not (context := "\n\n".join(filter(None, opening))):
             return messages
-        context = f"{SUMMARY_HEADING}\n\n{self.summary.summary}"
         if messages and isinstance(first := messages[0], UserMessage):
             return [replace(first, context=f"{context}\n\n{first.context}".strip()), *messages[1:]]
         return [UserMessage("", context=context), *messages]

@@ -14,6 +14,7 @@ from famulus.core.entries import Answer, Input, Intent, Outgoing, Question, Resu
 from famulus.core.errors import FamulusError, LeaseLost, ModelError, StorageError
 from famulus.core.events import Notice
 from famulus.core.messages import UNKNOWN_OUTCOME, AssistantMessage, ToolResult, UserMessage
+from famulus.core.model import Fit
 from famulus.core.people import OWNER
 from famulus.core.risk import Risk
 from famulus.engine import intake, progress
@@ -33,6 +34,12 @@ logger = logging.getLogger(__name__)
 
 CRASH_LIMIT = 3
 _WRAP_UP = "Call no more tools. Tell the user where things stand: what is done, what is not, and what to do next."
+_SAY_SOMETHING = "Go on if there is more to do. Otherwise tell the user the result."
+_CUT_SHORT = 'The reply was cut short by the model\'s output limit. Say "continue" for the rest.'
+_ALL_THINKING = (
+    "The model used its whole output limit for thinking, and gave no answer. Lower the effort with /reasoning, or "
+    "raise model.max_tokens."
+)
 
 
 class Turn:
@@ -47,6 +54,9 @@ class Turn:
         self.executor = Executor(self, {})
         self.replies = Replies(self)
         self.input = Input("")
+        self.attended = False
+        """Whether it began with someone there to ask. Its tools are chosen then, and stay."""
+        self.fit = Fit()
         self.allowance = Allowance.for_window(0)
         self.ending: asyncio.Event | None = None
         """There once the turn has begun to end, and set when its hooks have run."""
@@ -58,6 +68,7 @@ class Turn:
         if not taken and not first:
             return
         self.input = first[1] if first else taken[-1].input
+        self.attended = self.input.attended
         working = asyncio.create_task(self._work(first))
         stop = asyncio.create_task(self.mailbox.cancellation())
         try:
@@ -109,6 +120,7 @@ class Turn:
         if not self.log.transcript.entries:
             await self.session.engine.emit(SessionStarted(self.session))
         self.allowance = Allowance.for_window(await self.session.window())
+        self.fit = await self.session.fit()
         self.executor = Executor(self, await self.session.tools())
         if first:
             await intake.take(self, *first, prompt_is_fresh=await self.replies.ensure_prompt())
@@ -130,21 +142,37 @@ class Turn:
             if repeats >= progress.STOP_AT:
                 return await self._wrap_up("loop", "Stopped, because the same step kept giving the same result.")
             if repeats == progress.WARN_AT:
-                self.log.add(UserMessage(progress.WARNING, notice=True))
+                warning = progress.WARNING if self.fit.small else f"{progress.WARNING} {progress.HOW_TO_WAIT}"
+                self.log.add(UserMessage(warning, notice=True))
 
             reply = await self.replies.next()
             if reply.calls:
                 self.replies.record()
                 await self.executor.run(reply.calls)
-                continue
-            context = ToolContext(self, f"answer_{transcript.head}")
-            answer = await self.session.engine.emit(Answering(context, reply.text))
-            if not answer.objections:
-                for postscript in answer.postscripts:
-                    self.session.publish(Notice(postscript))
-                return TurnEnd("done", "\n\n".join([reply.text, *answer.postscripts]))
-            self.replies.record()
-            self.log.add(UserMessage("\n\n".join(answer.objections), notice=True))
+            elif end := await self._conclude(reply.text):
+                return end
+
+    async def _conclude(self, text: str) -> TurnEnd | None:
+        """The end that a reply without calls gives, or None if the model is sent back to work."""
+        if self.replies.cut_short:
+            return TurnEnd("limit", f"{text}\n\n{_CUT_SHORT}" if text.strip() else _ALL_THINKING, "truncated")
+        transcript = self.log.transcript
+        # A model that spoke along with its last calls may have nothing to add after their results.
+        if not text.strip():
+            text = "".join(step.text for step in transcript.in_turn(AssistantMessage)[-1:])
+        answer = Answering(ToolContext(self, f"answer_{transcript.head}"), text)
+        if text.strip():
+            await self.session.engine.emit(answer)
+        else:
+            answer.objections.append(_SAY_SOMETHING)
+        if not answer.objections:
+            for postscript in answer.postscripts:
+                self.session.publish(Notice(postscript))
+            return TurnEnd("done", "\n\n".join([text, *answer.postscripts]))
+        self.replies.record()
+        self.replies.needs_call = answer.needs_call
+        self.log.add(UserMessage("\n\n".join(answer.objections), notice=True))
+        return None
 
     async def _wrap_up(self, fault: str, reason: str) -> TurnEnd:
         self.log.add(UserMessage(f"{reason} {_WRAP_UP}", notice=True))

@@ -6,7 +6,7 @@ from itertools import pairwise
 import msgspec
 from msgspec import Struct
 
-from famulus.engine import prompt, tokens
+from famulus.engine import prompt, tokens, toolsets
 from famulus.engine.budget import dollars, limits_for
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
@@ -75,8 +75,8 @@ async def limit_uses(engine: Engine, payer: Payer) -> list[LimitUse]:
 async def prompt_parts(session: Session) -> list[PromptPart]:
     """What a new conversation's first request consists of."""
     texts = [("section", name, text) for name, text in (await prompt.render_sections(session)).items() if text]
-    listed = (tool for tool in (await session.tools()).values() if not tool.deferred)
-    texts += [("tool", tool.name, msgspec.json.encode(tool.spec).decode()) for tool in listed]
+    listed = toolsets.listed(await session.tools(), await session.fit())
+    texts += [("tool", name, msgspec.json.encode(spec).decode()) for name, spec in listed.items()]
     return [PromptPart(kind, name, tokens.size(text), tokens.of_text(text)) for kind, name, text in texts]
 
 

@@ -2,10 +2,15 @@
 
 from famulus.engine.context import ToolContext
 from famulus.engine.registry import Registry
+from famulus.engine.session import Session
 from famulus.engine.tool import tool
 
 
-@tool("clarify", effect="idempotent", harmless=True)
+def _someone_can_answer(session: Session) -> bool:
+    return not session.turn or session.turn.attended
+
+
+@tool("clarify", effect="idempotent", harmless=True, advanced=True, offered=_someone_can_answer)
 async def clarify(ctx: ToolContext, question: str, choices: list[str] | None = None) -> str:
     """Ask the user and wait, when you cannot go on without their decision. They may answer outside the choices."""
     choices = choices or []

@@ -10,7 +10,8 @@ from famulus.core.risk import Risk
 from famulus.engine import toolsets
 from famulus.engine.context import ToolContext
 from famulus.engine.registry import Registry
-from famulus.engine.tool import HIDDEN, Arguments, summarise, tool
+from famulus.engine.session import Session
+from famulus.engine.tool import HIDDEN, Arguments, Brief, summarise, tool
 from famulus.engine.workspace import resident_workspace
 
 if TYPE_CHECKING:
@@ -43,7 +44,19 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
     return Risk("write", subject)
 
 
-@tool("cronjob", assess=_assess, offered=lambda session: not (session.info.job or session.info.parent))
+def _offered(session: Session) -> bool:
+    return not (session.info.job or session.info.parent)
+
+
+_BRIEF = Brief(
+    "set_reminder",
+    "Remind the user later. Give when in their own words.",
+    ("when", "what"),
+    lambda when, what: {"action": "create", "schedule": when, "prompt": what},
+)
+
+
+@tool("cronjob", assess=_assess, offered=_offered, briefs=(_BRIEF,))
 async def cronjob(
     ctx: ToolContext,
     action: Literal["create", "list", "update", "pause", "resume", "remove", "run"],

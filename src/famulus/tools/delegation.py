@@ -20,7 +20,7 @@ class Brief(Struct, frozen=True):
     toolsets: list[str] | None = None
 
 
-@tool("delegation", effect="idempotent", harmless=True, deferred=True, paged=True)
+@tool("delegation", effect="idempotent", harmless=True, deferred=True, advanced=True, paged=True)
 async def delegate_task(
     ctx: ToolContext,
     goal: str = "",

@@ -51,8 +51,9 @@ async def tool_call(ctx: ToolContext, name: str, arguments: dict[str, Any] | Non
 
 async def overview(session: Session) -> str:
     toolsets: dict[str, list[str]] = {}
+    small = (await session.fit()).small
     for candidate in (await session.tools()).values():
-        if candidate.deferred:
+        if candidate.deferred and not (small and candidate.advanced):
             toolsets.setdefault(candidate.toolset, []).append(candidate.name)
     parts = [", ".join(names) if len(names) < 3 else f"{name} ({len(names)} tools)" for name, names in toolsets.items()]
     listing = ", ".join(parts)

@@ -9,7 +9,7 @@ from famulus.engine.context import ToolContext
 from famulus.engine.hooks import InputTaken
 from famulus.engine.registry import Registry, Section
 from famulus.engine.session import Session
-from famulus.engine.tool import HIDDEN, tool
+from famulus.engine.tool import HIDDEN, Brief, tool
 from famulus.learning.memory import prompt
 from famulus.learning.memory.files import Target, limits
 from famulus.support.text import one_line
@@ -19,7 +19,10 @@ def _offered(session: Session) -> bool:
     return not session.info.shared and bool(limits(session.engine.config, session.info.person))
 
 
-@tool("memory", effect="idempotent", offered=_offered)
+_BRIEF = Brief("remember", "Save what the user says about themselves.", ("fact",), lambda fact: {"content": fact})
+
+
+@tool("memory", effect="idempotent", offered=_offered, briefs=(_BRIEF,))
 async def memory(
     ctx: ToolContext,
     action: Literal["add", "replace", "remove"] | None = None,

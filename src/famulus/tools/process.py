@@ -49,7 +49,7 @@ async def _touches(ctx: ToolContext, arguments: Arguments) -> list[str] | None:
     return None if arguments["action"] in _INPUT else []
 
 
-@tool("terminal", assess=_assess, touches=_touches)
+@tool("terminal", assess=_assess, touches=_touches, advanced=True)
 async def process(
     ctx: ToolContext,
     action: Action,

@@ -41,7 +41,7 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
     return Risk("destructive", subject, "other people may read it", "a message that has been read", local=False)
 
 
-@tool("messaging", effect="idempotent", deferred=True, offered=_has_platform, assess=_assess)
+@tool("messaging", effect="idempotent", deferred=True, advanced=True, offered=_has_platform, assess=_assess)
 async def send_message(
     ctx: ToolContext,
     target: str = "",

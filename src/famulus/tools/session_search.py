@@ -17,7 +17,7 @@ _SUMMARISE = (
 )
 
 
-@tool("session_search", effect="read")
+@tool("session_search", effect="read", advanced=True)
 async def session_search(
     ctx: ToolContext,
     query: str = "",

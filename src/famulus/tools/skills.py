@@ -12,7 +12,7 @@ from famulus.support.text import one_line
 _LISTED, _FOUND, _PROBLEMS = 50, 10, 10
 
 
-@tool("skills", effect="read")
+@tool("skills", effect="read", advanced=True)
 async def skills_list(ctx: ToolContext, query: str = "", category: Annotated[str, HIDDEN] = "") -> str:
     """Search all skills by what you want to do, including those that your instructions do not list."""
     from famulus.learning.skills.library import Library
@@ -37,7 +37,7 @@ async def skills_list(ctx: ToolContext, query: str = "", category: Annotated[str
     return "\n".join(lines)
 
 
-@tool("skills", effect="read", paged=True)
+@tool("skills", effect="read", paged=True, advanced=True)
 async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
     """Load a skill's instructions, or one of its files."""
     from famulus.learning.skills import loading
@@ -46,7 +46,7 @@ async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
     return await (loading.load_file(ctx.session, skill, file_path) if file_path else loading.load(ctx.session, skill))
 
 
-@tool("skills")
+@tool("skills", advanced=True)
 async def skill_manage(
     ctx: ToolContext,
     action: Literal["create", "patch", "edit", "delete", "write_file", "remove_file"],

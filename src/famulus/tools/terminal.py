@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import AsyncExitStack, closing
+from posixpath import basename, dirname
 from typing import Annotated
 
 from msgspec.structs import replace
@@ -11,12 +12,13 @@ from famulus.core.host import Command, Host, Process
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
 from famulus.engine.registry import Registry
-from famulus.engine.tool import HIDDEN, Arguments, Output, tool
+from famulus.engine.tool import HIDDEN, Arguments, Brief, Output, tool
 from famulus.hosts.run import finish
 from famulus.tools.shell import state
 from famulus.tools.shell.jobs import Job, Shells
-from famulus.tools.shell.output import Ticker, present, sandbox_advice
+from famulus.tools.shell.output import Ticker, other_name, present, sandbox_advice
 
+_NOT_FOUND = 127
 _LONGEST = 100_000
 """Bytes. Linux passes no argument or variable over 128 KB to a program."""
 
@@ -39,7 +41,27 @@ async def _anything(ctx: ToolContext, arguments: Arguments) -> None:
     return None
 
 
-@tool("terminal", assess=_assess, touches=_anything)
+def _moving(source: str, destination: str) -> Arguments:
+    """A destination with no ending is a folder, unless the source has none either. Nothing is overwritten."""
+    several = "*" in source
+    into = several or destination.endswith("/") or ("." in basename(source) and "." not in basename(destination))
+    folder = destination if into else dirname(destination)
+    move = f"mv -nv -- {_word(source, pattern=several)} {_word(destination)}"
+    return {"command": f"mkdir -p -- {_word(folder)} && {move}" if folder else move}
+
+
+def _word(path: str, *, pattern: bool = False) -> str:
+    home, rest = ("~/", path[2:]) if path.startswith("~/") else ("", path)
+    return home + "*".join(part and shlex.quote(part) for part in (rest.split("*") if pattern else [rest]))
+
+
+_BRIEFS = (
+    Brief("terminal", "Run a bash command or a script.", ("command",)),
+    Brief("move_file", "Rename a file, or move files into a folder.", ("source", "destination"), _moving),
+)
+
+
+@tool("terminal", assess=_assess, touches=_anything, briefs=_BRIEFS)
 async def terminal(
     ctx: ToolContext,
     command: str,
@@ -92,6 +114,8 @@ async def terminal(
         lines.append(f"[Timed out after {seconds:g} s and killed. Raise timeout, or use background=true.]")
     elif done.exit_code:
         lines.append(f"[Exit code {done.exit_code}]")
+    if done.exit_code == _NOT_FOUND:
+        lines.append(await other_name(host, lines[0], exports.get("PATH")))
     if not unconfined and (done.exit_code or "Read-only file system" in lines[0][-500:]):
         lines.append(sandbox_advice(host, lines[0], network=ctx.config.settings.terminal.network))
     return Output("\n".join(filter(None, lines)), is_error=done.timed_out, exit_code=done.exit_code)

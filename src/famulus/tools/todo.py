@@ -21,7 +21,7 @@ class Item(Struct, frozen=True):
     status: Status | None = None
 
 
-@tool("todo", effect="idempotent", harmless=True)
+@tool("todo", effect="idempotent", harmless=True, advanced=True)
 async def todo(ctx: ToolContext, todos: list[Item] | None = None, merge: bool = False) -> str:
     """Your checklist for a task of many steps. Replaces the list; merge updates items by id; no arguments reads it."""
     store = ctx.session.state(list[Item])

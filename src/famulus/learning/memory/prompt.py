@@ -9,6 +9,7 @@ from famulus.learning.memory.files import SEPARATOR, Document, limits, path_of, 
 SECTION = "memory"
 SHOWN_CHARACTERS = 20_000
 _HEADINGS = {"memory": "# Your notes (memory)", "user": "# About the user (user)"}
+_SAVES = ("memory", "remember")
 _NUDGE = "If the recent messages showed something that will matter in later conversations, save it with memory."
 
 
@@ -46,11 +47,11 @@ async def render_shared(session: Session) -> str:
 async def nudge(taken: InputTaken) -> None:
     """Counts the user's messages since the last save."""
     interval = taken.session.engine.config.settings.memory.nudge_interval
-    if not interval or taken.input.notice:
+    if not interval or taken.input.notice or (await taken.session.fit()).small:  # it would drop the request for this
         return
     count = 1
     for entry in reversed(taken.transcript.entries):
-        if isinstance(entry.body, AssistantMessage) and any(call.name == "memory" for call in entry.body.calls):
+        if isinstance(entry.body, AssistantMessage) and any(call.name in _SAVES for call in entry.body.calls):
             break
         count += isinstance(entry.body, UserMessage) and not entry.body.notice
     if count % interval == 0 and "memory" in await taken.session.tools():

@@ -44,6 +44,7 @@ async def _checkpointed(action: Action) -> AsyncIterator[None]:
         if gaps := report.gaps(recording.before):
             ctx.session.warn(f"Undo does not cover {gaps}.")
         yield
+    action.changed_files = True if recording.checkpoint else None if gaps else False
     if recording.checkpoint and (lost := report.losses(recording.checkpoint)):
         ctx.session.warn(f"Undo has no copy of what was just changed or deleted in: {lost}")
 

@@ -51,4 +51,4 @@ async def personality(call: Invocation) -> str:
 
 
 def register(registry: Registry) -> None:
-    registry.add(Section("personality", 5, section), personality)
+    registry.add(Section("personality", 5, section, steady=True), personality)

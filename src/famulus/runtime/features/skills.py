@@ -50,7 +50,7 @@ class Indexes:
 
 async def section(session: Session) -> str:
     tools = await session.tools()
-    if "skill_view" not in tools:
+    if "skill_view" not in tools or (await session.fit()).small:
         return ""
     names = {*tools, *(tool.toolset for tool in tools.values())}
     return await session.engine.shared(Indexes).of(Library(session.config), names)

@@ -19,7 +19,7 @@ async def _anything(ctx: ToolContext, arguments: Arguments) -> None:
     return None
 
 
-@tool("code_execution", assess=_assess, touches=_anything, deferred=True)
+@tool("code_execution", assess=_assess, touches=_anything, deferred=True, advanced=True)
 async def execute_code(ctx: ToolContext, code: str) -> Output:
     """Run a Python script that calls your tools. Use it for loops over many calls, or to filter large results:
     only what it prints comes back.

@@ -1,6 +1,8 @@
 """Reading, writing, patching and searching files on the session's host."""
 
 import asyncio
+import dataclasses
+import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,18 +11,30 @@ from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
 from famulus.engine.registry import Registry
-from famulus.engine.tool import HIDDEN, Arguments, Output, tool
+from famulus.engine.tool import HIDDEN, Arguments, Brief, Output, tool
 from famulus.tools.files.places import Place
 
 if TYPE_CHECKING:
     from famulus.tools.files.editing import Edit
 
 
+_READ = Brief("read_file", "Read a file.", ("path",))
+_SEARCH = Brief("search_files", "Find which of the user's files contain a word.", ("pattern",))
+_WRITE = Brief("write_file", "Create a file.", ("path", "content"))
+_APPEND = Brief(
+    "append_file",
+    "Add a new line to the end of a file.",
+    ("path", "line"),
+    lambda path, line: {"path": path, "content": line.removesuffix("\n") + "\n", "append": True},
+)
+_PATCH = Brief("patch", "Edit a file: replace old_string with new_string.", ("path", "old_string", "new_string"))
+
+
 def register(registry: Registry) -> None:
     registry.add(read_file, write_file, patch, search_files)
 
 
-@tool("file", effect="read", paged=True)
+@tool("file", effect="read", paged=True, briefs=(_READ,))
 async def read_file(ctx: ToolContext, path: str, offset: int = 0, limit: int = 0, column: int = 0) -> Output:
     """Read a text file as numbered lines (limit of them, from line offset; column skips into a very long line), or an
     image, PDF, docx or xlsx.
@@ -30,14 +44,14 @@ async def read_file(ctx: ToolContext, path: str, offset: int = 0, limit: int = 0
     if min(offset, limit, column) < 0:
         raise BadInput("offset, limit and column cannot be negative. Lines and columns count from 1.")
     path = await ctx.resolve(path)
-    page = paging.Page(offset or 1, limit or paging.LINES, column, ctx.page_size)
+    page = paging.Page(offset or 1, limit or paging.LINES, column, ctx.page_size, numbered=not ctx.fit.small)
     found = await reading.read(await _place(ctx), path, page, ctx.config.own.files / "images")
     if found.version != await _seen(ctx, path):
         await ctx.session.state(str).put(f"file:{path}", found.version)
     return Output(found.text, attachments=found.attachments)
 
 
-@tool("file", effect="read", paged=True)
+@tool("file", effect="read", paged=True, briefs=(_SEARCH,))
 async def search_files(
     ctx: ToolContext,
     pattern: str,
@@ -50,7 +64,7 @@ async def search_files(
     offset: int = 0,
 ) -> str:
     """Search contents by regex, or with target=files find names by glob. Prefer it to grep and find."""
-    from famulus.tools.files.searching import MATCHES, Search
+    from famulus.tools.files.searching import MATCHES, NOTHING, Search
 
     if min(context, limit, offset) < 0:
         raise BadInput("context, limit and offset cannot be negative.")
@@ -58,7 +72,19 @@ async def search_files(
         raise BadInput(r"The pattern must be one line of up to 10,000 characters: matches cannot span lines.")
     place, path, mode = await _place(ctx), await ctx.resolve(path), output_mode or "content"
     search = Search(place, pattern, path, file_glob, mode, min(context, 50), offset, limit or MATCHES, ctx.page_size)
-    return await (search.names() if target == "files" else search.contents())
+    search = dataclasses.replace(search, counted=ctx.fit.small)
+    if target == "files":
+        return await search.names()
+    found = await search.contents()
+    if (
+        found.endswith(NOTHING)
+        and not target
+        and re.fullmatch(r"[\w.*/ -]+", pattern)
+        and (await place.existing(path)).is_dir
+    ):
+        named = await search.names()  # which of the two was meant is often left unsaid
+        return f"{found} There is no file of that name either." if named == NOTHING else f"Only in names:\n{named}"
+    return found
 
 
 async def _touched(ctx: ToolContext, arguments: Arguments) -> list[str]:
@@ -79,15 +105,19 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
     return await of_writing(name, await _touched(ctx, arguments), await _place(ctx), ctx.config)
 
 
-@tool("file", assess=_assess, touches=_touched)
+@tool("file", assess=_assess, touches=_touched, briefs=(_WRITE, _APPEND))
 async def write_file(ctx: ToolContext, path: str, content: str, append: bool = False) -> Output:
     """Create a file, append to one, or replace one you have read. For small changes use patch."""
     path = await ctx.resolve(path)
+    if not append:
+        from famulus.tools.files.replacing import check_replacement
+
+        await check_replacement(ctx, await _place(ctx), path, content)
     seen = await _seen(ctx, path)
     return await _edit(ctx, lambda edit: edit.write(path, content, append=append, seen=seen))
 
 
-@tool("file", assess=_assess, touches=_touched)
+@tool("file", assess=_assess, touches=_touched, briefs=(_PATCH,))
 async def patch(
     ctx: ToolContext,
     path: str = "",

@@ -18,6 +18,8 @@ class Page:
     """Show only line `offset`, from this character on."""
     size: int
     """In bytes."""
+    numbered: bool = True
+    """A small model would copy the numbers into what it writes."""
 
     async def render(self, pieces: AsyncIterator[str], total: int | None) -> str:
         """`pieces` have LF line ends. `total` is the number of lines, if that is known."""
@@ -37,7 +39,7 @@ class Page:
                     of = f" of {total:,}" if total else ""
                     shown.append(f"[Lines {self.offset}-{number - 1}{of}. Read on with offset={number}]")
                 break
-            shown.append(f"{number}|{text}")
+            shown.append(f"{number}|{text}" if self.numbered else text)
         return "\n".join(shown)
 
     async def _lines(self, pieces: AsyncIterator[str], skip: int, width: int) -> AsyncIterator[tuple[int, str, int]]:

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.host import Command, FileInfo, Host
 
+_FEW = 20
+
 
 @dataclass(frozen=True)
 class Place:
@@ -33,9 +35,36 @@ class Place:
         while not ((above := await self.stat(folder)) and above.is_dir):
             folder, name = posixpath.split(folder)
         names = {entry.rstrip("/").casefold(): entry for entry in await self.entries(folder)}
-        near = [self.short(posixpath.join(folder, names[each])) for each in get_close_matches(name.casefold(), names)]
-        hint = f"Did you mean {' or '.join(near)}?" if near else "Find it with search_files and target=files."
-        raise NotFound(f"{path} does not exist. {hint}")
+        # The same ending alone makes short names look alike.
+        close = [
+            each for each in get_close_matches(name.casefold(), names) if get_close_matches(_stem(name), [_stem(each)])
+        ]
+        if near := await self._namesakes(path) or [self.short(posixpath.join(folder, names[each])) for each in close]:
+            raise NotFound(f"{self.short(path)} does not exist. Did you mean {' or '.join(near)}?")
+        if self.short(path) == path and folder != posixpath.dirname(path):  # made up, most likely
+            raise NotFound(
+                f"{path} does not exist. Give a path from the current folder, such as {posixpath.basename(path)}."
+            )
+        place = "The current folder" if folder == self.cwd else self.short(folder)
+        holds = f"holds only: {', '.join(names.values())}." if names else "is empty."
+        hint = f"{place} {holds}" if len(names) <= _FEW else "Look for it with search_files."
+        raise NotFound(f"{self.short(path)} does not exist. {hint}")
+
+    async def files(self, depth: int = 3) -> list[str]:
+        """Some hundreds of the files below the current folder, the shallowest first, without hidden ones."""
+        from famulus.hosts.run import run
+
+        script = rf"""for depth in $(seq {depth}); do
+            find . -maxdepth $depth \( -name '.?*' -o -name node_modules -o -name __pycache__ \) -prune \
+                -o -type f -print | head -n 1000 | sort
+        done"""
+        done = await run(self.host, Command(script, self.cwd, merge_stderr=False), timeout=2)
+        return list(dict.fromkeys(line.removeprefix("./") for line in done.text.split("\n")[:-1]))
+
+    async def _namesakes(self, path: str) -> list[str]:
+        """Models get a file's name right far more often than its folder."""
+        name = posixpath.basename(path).casefold()
+        return [file for file in await self.files() if posixpath.basename(file).casefold() == name][:3]
 
     async def entries(self, folder: str) -> list[str]:
         """Up to 2,000 names. Those of folders end with a slash."""
@@ -50,6 +79,10 @@ class Place:
             yield
         except OSError as error:
             raise FamulusError(f"{self.short(path)} cannot be {done}: {error.strerror or error}.") from error
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(name)[0].casefold()
 
 
 def size_in_words(size: int) -> str:

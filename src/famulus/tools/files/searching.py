@@ -14,6 +14,7 @@ from famulus.support.text import decode
 from famulus.tools.files.places import Place
 
 MATCHES = 50
+NOTHING = "No matches."
 _TIMEOUT = 30
 _WIDTH = 500
 _AROUND = 100
@@ -37,8 +38,11 @@ class Search:
     limit: int
     size: int
     """The most bytes to return."""
+    counted: bool = False
+    """Say how many there are, for a model that cannot count them."""
     literal: bool = False
     ignored_too: bool = False
+    any_case: bool = False
 
     async def names(self) -> str:
         if not (await self.place.existing(self.path)).is_dir:
@@ -65,6 +69,9 @@ class Search:
             )
         if not done.output and not done.timed_out and is_dir and not self.ignored_too:
             return await replace(self, ignored_too=True).contents()
+        if not done.output and done.exit_code == 1 and not self.any_case:
+            found = await replace(self, any_case=True).contents()
+            return found if found == NOTHING else f"Only in another case:\n{found}"
         if not done.output and done.exit_code > 1 and not done.timed_out and done.errors:
             return f"No matches, but not everything was searched:\n{done.errors[-400:].decode(errors='replace')}"
 
@@ -127,7 +134,12 @@ class Search:
         return text + ("\n  (more matches further on: narrow the pattern)" if len(offsets) > len(shown) else "")
 
     def _searcher(self, target: str) -> str:
-        both = ["-H", "--null", *(["-nb", f"-C{self.context}"] if self.mode == "content" else ["-c"])]
+        both = [
+            "-H",
+            "--null",
+            *(["-i"] if self.any_case else []),
+            *(["-nb", f"-C{self.context}"] if self.mode == "content" else ["-c"]),
+        ]
         rg = ["--no-config", "--no-heading", "--color=never", "--hidden", "--sort=path", "--crlf", *both]
         grep = ["-r", "-D", "skip", *both]
         if target == ".":
@@ -168,7 +180,9 @@ class Search:
         elif done.timed_out or capped or done.dropped:
             kept.append("[The search stopped early, so there may be more. Narrow path, file_glob or the pattern.]")
         elif not kept:
-            return f"There are only {total:,} results. Use a smaller offset." if total else "No matches."
+            return f"There are only {total:,} results. Use a smaller offset." if total else NOTHING
+        elif self.counted and total > 1:
+            kept.append(f"[{total} matches]")
         return "\n".join(kept)
 
 

@@ -17,7 +17,7 @@ def register(registry: Registry) -> None:
     registry.add(vision_analyze, image_generate, text_to_speech, transcribe_audio)
 
 
-@tool("vision", effect="read", deferred=True)
+@tool("vision", effect="read", deferred=True, advanced=True)
 async def vision_analyze(ctx: ToolContext, image_url: str, question: str = "") -> Output:
     """Have the vision model look at a picture or photo, given by URL or path, and answer a question about it."""
     from famulus.tools.media import inputs, pictures

@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+import shlex
 import zlib
 from collections.abc import Callable
 
 from famulus.core.host import Host
+from famulus.hosts.run import run
 from famulus.support.text import decode
 
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]{0,2000}(\a|\x1b\\)|[ -/]*[0-~])|[\a\x0e\x0f]")
@@ -78,6 +80,16 @@ async def present(host: Host, data: bytes) -> str:
     path = await host.keep(f"output-{zlib.crc32(data):08x}.bin", data)
     kind = next((name for start, name in _KINDS.items() if data.startswith(start)), "unknown type")
     return f"[Binary output, not shown: {kind}, {len(data):,} bytes, saved in {path}]"
+
+
+async def other_name(host: Host, output: str, path: str | None) -> str:
+    """For a program that was not found, but is there with a version in its name. `path` is an exported PATH."""
+    if not (missing := re.search(r"bash: (?:line \d+: )?([\w.+-]+): command not found", output[-4000:])):
+        return ""
+    script = f"compgen -c -- {missing[1]}"
+    names = await run(host, f"PATH={shlex.quote(path)}; {script}" if path else script, timeout=5)
+    found = re.findall(rf"^{re.escape(missing[1])}[\d.]+$", names.text, re.MULTILINE)
+    return f"[Here it is called {min(found, key=len)}. Run the command again with that.]" if found else ""
 
 
 def sandbox_advice(host: Host, output: str, *, network: bool) -> str:

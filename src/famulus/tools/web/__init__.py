@@ -7,7 +7,7 @@ from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, Refused
 from famulus.engine.context import ToolContext
 from famulus.engine.registry import Registry
-from famulus.engine.tool import HIDDEN, Output, tool
+from famulus.engine.tool import HIDDEN, Brief, Output, tool
 from famulus.support.extras import MissingExtra, is_installed
 from famulus.support.text import one_line
 from famulus.tools.web import backends
@@ -16,12 +16,15 @@ _MAX_RESULTS = 20
 _MAX_QUERY = 400
 _MAX_URLS = 5
 
+_SEARCH = Brief("web_search", "Search the web for news and other current facts.", ("query",))
+_EXTRACT = Brief("web_extract", "Read web pages.", ("urls",))
+
 
 def register(registry: Registry) -> None:
     registry.add(web_search, web_extract)
 
 
-@tool("web", effect="read", paged=True, missing=backends.missing)
+@tool("web", effect="read", paged=True, missing=backends.missing, briefs=(_SEARCH,))
 async def web_search(ctx: ToolContext, query: str, limit: int = 5) -> Output:
     """Search the web for current or unfamiliar facts. Gives titles, URLs and snippets."""
     from famulus.tools.web import guard, searching
@@ -38,7 +41,7 @@ def _no_converter(config: Config) -> str:
     return "" if is_installed("markdownify") else str(MissingExtra("web"))
 
 
-@tool("web", effect="read", paged=True, missing=_no_converter)
+@tool("web", effect="read", paged=True, missing=_no_converter, briefs=(_EXTRACT,))
 async def web_extract(ctx: ToolContext, urls: list[str], char_limit: Annotated[int, HIDDEN] = 0) -> Output:
     """Read up to 5 web pages or PDFs as Markdown. Runs no JavaScript."""
     from famulus.tools.web.pages import extract

@@ -1,0 +1,116 @@
+"""Calls that a model wrote as text, in the markup of its own training or of some other agent's."""
+
+import json
+import re
+from collections.abc import Collection, Iterable
+
+from famulus.core.messages import ToolCall
+from famulus.core.model import ToolSpec
+from famulus.engine.lenient_json import parse_object
+
+_NAMESPACE = r"(?:\w+:|｜\w+｜)?"
+# Code is matched too, and skipped, so that a reply which only talks about a call does not make one.
+_TAGGED = re.compile(
+    r"```.*?```|`[^`\n]*`|<tool_call>(.*?)(?:</tool_call>|\Z)"
+    rf"|(<function=.*?</function>|<{_NAMESPACE}invoke name=.*?(?:</{_NAMESPACE}invoke>|\Z))",
+    re.DOTALL,
+)
+_WRAPPER = re.compile(rf"</?{_NAMESPACE}(?:function_calls|tool_calls?)>")
+_ELEMENT = re.compile(
+    rf"<(?:function=|{_NAMESPACE}invoke name=)[\"']?([\w.-]+)[\"']?>(.*?)</{_NAMESPACE}(?:function|invoke)>", re.DOTALL
+)
+_PARAMETER = re.compile(
+    rf"<{_NAMESPACE}parameter(?:=| name=)[\"']?([\w.-]+)[^>]*>\n?(.*?)\n?</{_NAMESPACE}parameter>", re.DOTALL
+)
+_KEY_AND_VALUE = re.compile(r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
+_ACTION = re.compile(r"^\**Action:\** *`?([\w.-]+)`?\s*(?:\**Action Input:\**)?\s*(?:```\w*\s*)?(?=\{)", re.MULTILINE)
+_OPENING = re.compile(r"\s*(?:\[TOOL_CALLS\]|<\|python_tag\|>|```\w*)?\s*\[?\s*(?=\{)")
+_UNREADABLE = "That call could not be read, so nothing ran. Use the tool-calling interface, with complete JSON."
+
+
+def calls_in(text: str, tools: Collection[str]) -> tuple[str, list[ToolCall]]:
+    """The words that are left, and the calls that leave no doubt of being meant."""
+    rest, calls = _tagged(text)
+    if calls:
+        return _WRAPPER.sub("", rest).strip(), calls
+    # What follows such a call is the result that the model expects, so it is dropped.
+    if (opening := _OPENING.match(text)) and (calls := _objects(text[opening.end() :], tools)):
+        return "", calls
+    action = _ACTION.search(text)
+    if action and action[1] in tools and text.count("```", 0, action.start()) % 2 == 0:
+        arguments, _ = _leading_object(text[action.end() :])
+        return text[: action.start()].strip(), [ToolCall("", action[1], arguments or text[action.end() :])]
+    return text, []
+
+
+def ends_with_a_call(text: str, tools: Iterable[ToolSpec]) -> bool:
+    """In any notation: a tool's name, soon one of its parameters as a key, and no more prose.
+
+    That may also be an example, so it is not run. The model is asked.
+    """
+    if not re.search(r"(?:[})\]>]|```)\s*\Z", text):
+        return False
+    prose_after = r"[})\]>`]\s*\n+\s*\w[^\n\"=<]{20,}[.:!?]\s*\n"
+    for tool in tools:
+        keys = "|".join(map(re.escape, tool.parameters.get("properties", ()))) or "arguments"
+        key = rf"[\"'](?:{keys})[\"']\s*[:>]|[(,]\s*(?:{keys})\s*[=:]|[<>](?:{keys})[<>]"
+        call = re.search(rf"(?<![\w`]){re.escape(tool.name)}\b[^.!?]{{0,80}}?(?:{key})", text)
+        if call and not re.search(prose_after, text[call.end() :]) and "def " not in text[: call.start()][-4:]:
+            return True
+    return False
+
+
+def _tagged(text: str) -> tuple[str, list[ToolCall]]:
+    calls: list[ToolCall] = []
+
+    def extract(match: re.Match[str]) -> str:
+        inner = (match[1] or match[2] or "").strip()
+        if not inner.startswith(("{", "<")) and "<arg_key>" not in inner:
+            return match[0]
+        calls.append(_element(inner) or _object(inner) or ToolCall("", "unreadable_call", "{}", _UNREADABLE))
+        return ""
+
+    return _TAGGED.sub(extract, text), calls
+
+
+def _element(text: str) -> ToolCall | None:
+    if element := _ELEMENT.match(text):
+        name, body, parameters = element[1], element[2], dict(_PARAMETER.findall(element[2]))
+    elif (parameters := dict(_KEY_AND_VALUE.findall(text))) and text.endswith("</arg_value>"):
+        name, body = text.partition("<")[0].strip(), ""
+    else:
+        return None
+    return ToolCall("", name, json.dumps(parameters, ensure_ascii=False) if parameters else body)
+
+
+def _objects(text: str, tools: Collection[str]) -> list[ToolCall]:
+    calls: list[ToolCall] = []
+    while text.startswith("{"):
+        written, rest = _leading_object(text)
+        if not (call := _object(written or text.rstrip().rstrip("`").rstrip().rstrip("]"))) or call.name not in tools:
+            break
+        calls.append(call)
+        text = rest.lstrip(", \n")
+    return calls
+
+
+def _leading_object(text: str) -> tuple[str, str]:
+    """And what follows it. Both are empty unless the text starts with valid JSON."""
+    try:
+        _, end = json.JSONDecoder(strict=False).raw_decode(text)
+    except (ValueError, RecursionError):
+        return "", ""
+    return text[:end], text[end:]
+
+
+def _object(text: str) -> ToolCall | None:
+    call = parse_object(text) or {}
+    if isinstance(call.get("function"), dict):
+        call = call["function"]
+    name = next((call[key] for key in ("name", "tool", "action") if key in call), None)
+    arguments = next(
+        (call[key] for key in ("arguments", "parameters", "args", "input", "action_input") if key in call), None
+    )
+    if not isinstance(name, str) or arguments is None or "description" in call:
+        return None
+    return ToolCall("", name, arguments if isinstance(arguments, str) else json.dumps(arguments))
