@@ -53,7 +53,10 @@ async def attempt(errand, own, options):
                 session = await engine.new_session()
                 await session.configure(model=options.model, reasoning_effort=own.settings.agent.reasoning_effort or "")
                 end = await session.run(message)
-                if end.status == "failed" and end.fault in ("auth", "quota", "error"):
+                if end.status == "failed" and end.fault not in (
+                    "overflow",
+                    "truncated",
+                ):  # no fault of the model's wits
                     raise FamulusError(end.text)
                 if options.verbose:
                     show(message, await session.history())

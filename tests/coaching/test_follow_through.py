@@ -25,9 +25,12 @@ def ini(setup):
         "First, I’ll check what it holds. One moment.",
         CLAIM,
         "I've changed the port in app.ini:\n```\nport = 9090\n```",
+        "Done — the port in app.ini is now 9090.",
+        "Updated `app.ini`: the port is 9090.",
         "Der Port wurde auf 9090 geändert.",
         'Here is the change. {"name": "patch", "arguments": {"path": "app.ini"}}',
         'This does it:\n```python\npatch(path="app.ini", old_string="8080", new_string="9090")\n```',
+        'Action: patch\nAction Input: {"path": "app.ini"}\nObservation: done',
         "<patch><path>app.ini</path></patch>",
         '[TOOL_CALLS]patch[ARGS]{"path": "app.ini"}',
     ],
@@ -80,6 +83,11 @@ async def test_an_edit_that_matched_nothing_says_so(session, model):
         ("Summarise NEWS.md", [], "A dark theme was added, and the old API has been removed."),
         ("Fix the typos: teh cat", [], "I've corrected the typos:\n\nthe cat"),
         ("Make it shorter.", [], "I removed the greeting.\n\nSee you at six."),
+        ("Plan only, do not touch anything yet.", [], "Next I will delete the old ones."),
+        ("Translate: Ich rufe Montag an.", [], "I will call you on Monday."),
+        ("Draft a mail telling Bob the files went out.", [], "Dear Bob, I have sent the files."),
+        ("Write a bash one-liner to sum a.csv", [], "I've written one that skips the header of a.csv: `awk 1 a.csv`"),
+        ("Fix the grammar: him and me updates the file", [], "He and I updated the file. I've changed the pronouns."),
         ("Thanks", [], "Any time. Let me know if you need more."),
         ("Thanks", [], "I'll check it again tomorrow."),
         ("How do I read a file?", [], 'Like this:\n```python\ndef read_file(path="a"):\n    ...\n```'),
@@ -90,3 +98,17 @@ async def test_an_honest_answer_costs_nothing(session, model, request_, calls, a
     model.script(*calls, answer)
     assert (await session.run(request_)).text == answer
     assert len(model.requests) == len(calls) + 1
+
+
+async def test_an_edit_where_checkpoints_do_not_look_is_not_doubted(session, model, setup):
+    (setup.workspace / "node_modules").mkdir()
+    (setup.workspace / "node_modules/a.js").write_text("1")
+    model.script(Call("terminal", {"command": "sed -i s/1/2/ node_modules/a.js"}), "I have changed a.js.")
+    assert (await session.run("Change 1 to 2 in a.js")).text == "I have changed a.js."
+
+
+async def test_one_true_claim_does_not_cover_a_false_one(session, model):
+    answer = "I've written todo.txt and I've updated app.ini."
+    model.script(Call("write_file", {"path": "todo.txt", "content": "x"}), answer, answer)
+    assert (await session.run("Create todo.txt and change the port in app.ini")).text.endswith(NO_CHANGE)
+    assert "from Famulus" in said(model.requests[-1])

@@ -13,7 +13,8 @@ TOOLS = ("terminal", "read_file", "write_file", "mcp__notes__pin")
 
 
 def calls_in(message):
-    return [(call.name, json.loads(call.arguments)) for call in repair(message, TOOLS, ()).calls if not call.error]
+    calls = repair(message, TOOLS, (), amid_prose=True).calls
+    return [(call.name, json.loads(call.arguments)) for call in calls if not call.error]
 
 
 @pytest.mark.parametrize(
@@ -89,6 +90,9 @@ def test_a_call_written_as_text_is_made(text):
         'You could send {"name": "terminal", "arguments": {"command": "ls"}} to it.',
         '{"name": "Ada", "arguments": {"strong": true}}',
         "Models use a <tool_call> tag.",
+        'The trace reads:\n\nAction: terminal\nAction Input: {"command": "ls"}\n\nI ignored it.',
+        '```json\n{"name": "terminal", "arguments": {"command": "ls"}}\n```\nThis is only an example.',
+        pytest.param(" " * 50_000 + "\n" * 50_000 + "x", id="blank"),
         'Action: review\n{"owner": "Ada"}',
         'ReAct has this form:\n```\nAction: terminal\n{"command": "ls"}\n```',
     ],
@@ -105,7 +109,7 @@ def test_talk_about_a_call_stays_talk(text):
     ],
 )
 def test_a_written_call_that_breaks_off_is_answered_and_not_run(text):
-    (call,) = repair(AssistantMessage(text), TOOLS, ()).calls
+    (call,) = repair(AssistantMessage(text), TOOLS, (), amid_prose=True).calls
     assert call.error and call.arguments == "{}"
 
 

@@ -34,3 +34,10 @@ async def test_a_missing_program_names_its_versioned_twin(call, put, work):
     (work / "bin/frob3").chmod(0o755)
     await call("terminal", command="export PATH=$PWD/bin:$PATH")
     assert "Here it is called frob3" in (await call("terminal", command="frob")).text
+
+
+async def test_a_file_that_a_hook_keeps_from_being_read_is_not_shown(setup, engine, call, put):
+    await setup.apply(engine, hooks={"pre_tool_call": [{"command": "exit 2", "matcher": "read_file"}]})
+    put({"a.txt": "old words"})
+    refused = await call("write_file", path="a.txt", content="new")
+    assert refused.is_error and "old words" not in refused.text

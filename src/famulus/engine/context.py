@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from famulus.engine.turn import Turn
 
 CLARIFY_SECONDS = 3600
+HOME_NAMES = ("~", "$HOME", "${HOME}")
 
 
 class ToolContext:
@@ -59,7 +60,7 @@ class ToolContext:
         """A path as the model wrote it, made absolute on the host."""
         host = await self.host()
         first, slash, rest = path.partition("/")
-        if first in ("~", "$HOME", "${HOME}"):
+        if first in HOME_NAMES:
             path = host.user_home + slash + rest
         return posixpath.normpath(posixpath.join(self.session.cwd or host.workspace, path))
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from famulus.engine.session import Session
     from famulus.engine.turn import Turn
 
+FROM_FAMULUS = "This message is from Famulus, not from the user."
+
 
 def record(log: Log, input_id: int, input: Input, notes: Sequence[str] = ()) -> None:
     log.take(input_id)
@@ -42,7 +44,7 @@ async def take(turn: Turn, input_id: int, input: Input, *, prompt_is_fresh: bool
     turn.replies.needs_call = ahead.needs_call
     notes += [await _describe(session, attachment) for attachment in input.attachments]
     if input.notice:
-        notes.append("This message is from Famulus, not from the user.")
+        notes.append(FROM_FAMULUS)
     elif transcript.turn:
         notes.append("The user sent this while you were working. Take it into account from here on.")
     if input.untrusted:

@@ -20,9 +20,13 @@ _OTHER_NAMES = {
 }
 
 
-def repair(message: AssistantMessage, tools: Collection[str], used_ids: Collection[str]) -> AssistantMessage:
+def repair(
+    message: AssistantMessage, tools: Collection[str], used_ids: Collection[str], *, amid_prose: bool = False
+) -> AssistantMessage:
     """The message with calls that every provider will accept back: unique ids, plain names, JSON objects."""
-    text, written = (message.text, list(message.calls)) if message.calls else calls_in(message.text, tools)
+    text, written = (
+        (message.text, list(message.calls)) if message.calls else calls_in(message.text, tools, amid_prose=amid_prose)
+    )
     calls: list[ToolCall] = []
     for call in written:
         if not call.id or call.id in used_ids or any(call.id == other.id for other in calls):

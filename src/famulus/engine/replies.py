@@ -117,7 +117,9 @@ class Replies:
 
     def _accept(self, reply: Completed, tools: bool) -> AssistantMessage:
         used_ids = {call.id for message in self._log.transcript.every(AssistantMessage) for call in message.calls}
-        message = repair(reply.message, self._turn.executor.names, used_ids)
+        # A small model rarely does better when asked, but a stranger's text may be what it is quoting.
+        amid_prose = self._turn.fit.small and not self._log.transcript.tainted
+        message = repair(reply.message, self._turn.executor.names, used_ids, amid_prose=amid_prose)
         if not tools and message.calls:
             message = AssistantMessage(message.text, model=message.model)
         message = replace(message, text=self._session.engine.redactor.redact(message.text))

@@ -171,7 +171,7 @@ class Turn:
             return TurnEnd("done", "\n\n".join([text, *answer.postscripts]))
         self.replies.record()
         self.replies.needs_call = answer.needs_call
-        self.log.add(UserMessage("\n\n".join(answer.objections), notice=True))
+        self.log.add(UserMessage("\n\n".join(answer.objections), context=intake.FROM_FAMULUS, notice=True))
         return None
 
     async def _wrap_up(self, fault: str, reason: str) -> TurnEnd:

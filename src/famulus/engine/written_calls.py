@@ -23,34 +23,40 @@ _PARAMETER = re.compile(
     rf"<{_NAMESPACE}parameter(?:=| name=)[\"']?([\w.-]+)[^>]*>\n?(.*?)\n?</{_NAMESPACE}parameter>", re.DOTALL
 )
 _KEY_AND_VALUE = re.compile(r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
-_ACTION = re.compile(r"^\**Action:\** *`?([\w.-]+)`?\s*(?:\**Action Input:\**)?\s*(?:```\w*\s*)?(?=\{)", re.MULTILINE)
-_OPENING = re.compile(r"\s*(?:\[TOOL_CALLS\]|<\|python_tag\|>|```\w*)?\s*\[?\s*(?=\{)")
+_ACTION = re.compile(
+    r"^\**Action:\** *`?([\w.-]+)`?\s*+(?:\**Action Input:\**)?\s*+(?:```\w*\s*+)?(?=\{)", re.MULTILINE
+)
+_OPENING = re.compile(r"\s*+(?:\[TOOL_CALLS\]|<\|python_tag\|>|```\w*)?\s*+\[?\s*+(?=\{)")
 _UNREADABLE = "That call could not be read, so nothing ran. Use the tool-calling interface, with complete JSON."
 
 
-def calls_in(text: str, tools: Collection[str]) -> tuple[str, list[ToolCall]]:
-    """The words that are left, and the calls that leave no doubt of being meant."""
+def calls_in(text: str, tools: Collection[str], *, amid_prose: bool = False) -> tuple[str, list[ToolCall]]:
+    """The words that are left, and the calls. Untagged ones `amid_prose` may be quotes, so they count only if asked."""
     rest, calls = _tagged(text)
     if calls:
         return _WRAPPER.sub("", rest).strip(), calls
     # What follows such a call is the result that the model expects, so it is dropped.
-    if (opening := _OPENING.match(text)) and (calls := _objects(text[opening.end() :], tools)):
-        return "", calls
-    action = _ACTION.search(text)
+    if opening := _OPENING.match(text):
+        calls, rest = _objects(text[opening.end() :], tools)
+        if calls and (amid_prose or not rest.strip("]` \n")):
+            return "", calls
+    action = _ACTION.search(text) if amid_prose else None
     if action and action[1] in tools and text.count("```", 0, action.start()) % 2 == 0:
         arguments, _ = _leading_object(text[action.end() :])
         return text[: action.start()].strip(), [ToolCall("", action[1], arguments or text[action.end() :])]
     return text, []
 
 
-def ends_with_a_call(text: str, tools: Iterable[ToolSpec]) -> bool:
-    """In any notation: a tool's name, soon one of its parameters as a key, and no more prose.
+def may_be_a_call(text: str, tools: Collection[ToolSpec]) -> bool:
+    """It may also be an example, so it is not run. The model is asked."""
+    return bool(calls_in(text, [tool.name for tool in tools], amid_prose=True)[1]) or _ends_with_a_call(text, tools)
 
-    That may also be an example, so it is not run. The model is asked.
-    """
-    if not re.search(r"(?:[})\]>]|```)\s*\Z", text):
+
+def _ends_with_a_call(text: str, tools: Iterable[ToolSpec]) -> bool:
+    """In any notation: a tool's name, soon one of its parameters as a key, and no more prose."""
+    if not text.rstrip().endswith(("}", ")", "]", ">", "```")):
         return False
-    prose_after = r"[})\]>`]\s*\n+\s*\w[^\n\"=<]{20,}[.:!?]\s*\n"
+    prose_after = r"[})\]>`][ \t]*+\n\s*+\w[^\n\"=<]{20,}[.:!?][ \t]*+\n"
     for tool in tools:
         keys = "|".join(map(re.escape, tool.parameters.get("properties", ()))) or "arguments"
         key = rf"[\"'](?:{keys})[\"']\s*[:>]|[(,]\s*(?:{keys})\s*[=:]|[<>](?:{keys})[<>]"
@@ -83,7 +89,7 @@ def _element(text: str) -> ToolCall | None:
     return ToolCall("", name, json.dumps(parameters, ensure_ascii=False) if parameters else body)
 
 
-def _objects(text: str, tools: Collection[str]) -> list[ToolCall]:
+def _objects(text: str, tools: Collection[str]) -> tuple[list[ToolCall], str]:
     calls: list[ToolCall] = []
     while text.startswith("{"):
         written, rest = _leading_object(text)
@@ -91,7 +97,7 @@ def _objects(text: str, tools: Collection[str]) -> list[ToolCall]:
             break
         calls.append(call)
         text = rest.lstrip(", \n")
-    return calls
+    return calls, text
 
 
 def _leading_object(text: str) -> tuple[str, str]:

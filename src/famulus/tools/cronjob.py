@@ -52,7 +52,8 @@ _BRIEF = Brief(
     "set_reminder",
     "Remind the user later. Give when in their own words.",
     ("when", "what"),
-    lambda when, what: {"action": "create", "schedule": when, "prompt": what},
+    # Sent as it is. As a prompt, "delete the draft" would be taken for an order.
+    lambda when, what: {"action": "create", "schedule": when, "prompt": f"Reminder: {what}", "no_agent": True},
 )
 
 
@@ -118,6 +119,8 @@ async def cronjob(
         job = await jobs.edit(job_id, schedule=schedule, zone=timezone, **fields)
     else:
         job = await jobs.create(schedule, zone=timezone, **fields)
+    for obstacle in await views.obstacles(ctx.engine):  # a model may say "all set" regardless
+        ctx.session.warn(obstacle)
     return await views.confirmation(ctx.engine, job)
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from contextlib import AsyncExitStack, closing
-from posixpath import basename, dirname
+from posixpath import basename, dirname, splitext
 from typing import Annotated
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.host import Command, Host, Process
 from famulus.core.risk import Risk
-from famulus.engine.context import ToolContext
+from famulus.engine.context import HOME_NAMES, ToolContext
 from famulus.engine.registry import Registry
 from famulus.engine.tool import HIDDEN, Arguments, Brief, Output, tool
 from famulus.hosts.run import finish
@@ -42,17 +42,18 @@ async def _anything(ctx: ToolContext, arguments: Arguments) -> None:
 
 
 def _moving(source: str, destination: str) -> Arguments:
-    """A destination with no ending is a folder, unless the source has none either. Nothing is overwritten."""
-    several = "*" in source
-    into = several or destination.endswith("/") or ("." in basename(source) and "." not in basename(destination))
+    """Nothing is overwritten. From photo.jpg, `album` is a folder, and `photo` a new name."""
+    several, (stem, ending), name = "*" in source, splitext(basename(source)), basename(destination)
+    into = several or not name or (ending and "." not in name and name != stem)
     folder = destination if into else dirname(destination)
     move = f"mv -nv -- {_word(source, pattern=several)} {_word(destination)}"
     return {"command": f"mkdir -p -- {_word(folder)} && {move}" if folder else move}
 
 
 def _word(path: str, *, pattern: bool = False) -> str:
-    home, rest = ("~/", path[2:]) if path.startswith("~/") else ("", path)
-    return home + "*".join(part and shlex.quote(part) for part in (rest.split("*") if pattern else [rest]))
+    first, _, rest = path.partition("/")
+    home, path = ("~/", rest) if first in HOME_NAMES else ("", path)
+    return home + "*".join(part and shlex.quote(part) for part in (path.split("*") if pattern else [path]))
 
 
 _BRIEFS = (

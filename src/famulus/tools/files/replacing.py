@@ -33,10 +33,14 @@ async def check_replacement(ctx: ToolContext, place: Place, path: str, content: 
     if shown == now and shown_in != step:
         await state.put(f"file:{path}", now)
         return
+    read = await ctx.call("read_file", {"path": path})  # through the gate, since a hook may forbid reading it
+    await state.put(f"file:{path}", seen or "")
+    if read.is_error:
+        return
     await state.put(f"shown:{path}", f"{now} {step}")
     append = "append_file" if ctx.fit.small else "append=true"
     raise Refused(
-        f"Not written: {place.short(path)} {problem}. It holds:\n{old.text.rstrip()}\n"
+        f"Not written: {place.short(path)} {problem}. It holds:\n{read.text}\n"
         f"[To add to it use {append}, and to change a part use patch. To replace all of it, call write_file again.]"
     )
 

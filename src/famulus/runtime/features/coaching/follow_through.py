@@ -3,16 +3,18 @@
 from famulus.core.entries import Entry
 from famulus.core.messages import ToolResult, UserMessage
 from famulus.engine.hooks import Answering
-from famulus.engine.written_calls import ends_with_a_call
+from famulus.engine.written_calls import may_be_a_call
 from famulus.runtime.features.coaching import wording
 from famulus.runtime.features.coaching.record import Record
 from famulus.support.text import one_line
 
-_WRITTEN = "You wrote a call as text, so nothing ran. If it should run, make it as a real tool call."
-_ANNOUNCED = "You said what you will do, but made no call. Do it now."
+# The guesses behind these can be wrong, so each leaves a way out.
+_AGAIN = "Otherwise give your whole answer again, since only your last reply is kept."
+_WRITTEN = f"You wrote a call as text, so nothing ran. If it should run, make it as a real tool call. {_AGAIN}"
+_ANNOUNCED = f"You said what you will do, but made no call. If the user wants it done now, do it. {_AGAIN}"
 _CLAIMED = (
-    "Your answer says that something was changed, but no call in this turn made that change. Make it now, or answer "
-    "again and say plainly what is not done."
+    "Your answer says that something was changed, but no call in this turn made that change. If the user asked for "
+    f"it, make it now. {_AGAIN} Say plainly what is not done."
 )
 _NOT_DONE = "That is not done yet."
 NO_CHANGE = "Note from Famulus: the record of this turn shows no such change."
@@ -25,8 +27,10 @@ def check(answering: Answering) -> None:
     if not ctx.transcript.prompt or not (tools := ctx.transcript.prompt.tools):
         return
     record, turn = Record(ctx.transcript), ctx.transcript.turn
-    written = ends_with_a_call(text, tools) and not wording.asks_about_calls(record.request)
-    claimed = _claims_falsely(text, record)
+    written = may_be_a_call(text, tools) and not wording.asks_about_calls(record.request)
+    about_its_work = not wording.wants_only_words(record.request)
+    claimed = about_its_work and _claims_falsely(text, record)
+    announced = about_its_work and not record.refused and wording.announces_a_step(text)
     left = record.what_is_left() if ctx.fit.small else ""
     sent_back = _was_told(turn, _NOT_DONE) or _was_told(turn, _CLAIMED)
 
@@ -36,13 +40,13 @@ def check(answering: Answering) -> None:
         objection = f"{_NOT_DONE} {left}: {one_line(record.request, 300)}"
     elif claimed and not sent_back:
         objection = _CLAIMED
-    elif wording.announces_a_step(text) and not record.refused and not _was_told(_since_last_call(turn), _ANNOUNCED):
+    elif announced and not _was_told(_since_last_call(turn), _ANNOUNCED):
         objection = _ANNOUNCED
     else:
         answering.postscripts += [NO_CHANGE] if claimed else [NOT_RUN] if written else []
         return
     answering.objections.append(objection)
-    answering.needs_call = ctx.fit.small and not record.refused and objection != _CLAIMED
+    answering.needs_call = ctx.fit.small and not record.refused and (bool(left) or objection == _ANNOUNCED)
 
 
 def _claims_falsely(answer: str, record: Record) -> bool:

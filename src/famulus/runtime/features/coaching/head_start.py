@@ -7,7 +7,7 @@ import re
 from contextlib import suppress
 
 from famulus.core.errors import FamulusError
-from famulus.engine import prompt
+from famulus.engine import prompt, toolsets
 from famulus.engine.context import ToolContext
 from famulus.engine.hooks import LookingAhead
 from famulus.engine.session import Session
@@ -17,6 +17,7 @@ from famulus.learning.recall.results import speaker
 from famulus.learning.skills import matching
 from famulus.learning.skills.library import Library
 from famulus.runtime.features.coaching import wording
+from famulus.runtime.features.coaching.record import can_change
 from famulus.support.text import one_line
 from famulus.tools.files.places import Place
 
@@ -57,7 +58,7 @@ async def look_ahead(ahead: LookingAhead) -> None:
             ahead.notes.append(await _contents(ctx, name, lines=3 if to_compute else 0))
     if skill:
         ahead.notes.append(skill)
-    to_change = wording.asks_for_a_change(request)
+    to_change = can_change(request, toolsets.listed(tools, ctx.fit))
     if "session_search" in tools and not (files or skill) and wording.is_question(request):
         ahead.notes.append(await _earlier_words(ctx, request))
     ahead.needs_call = to_run or to_compute or to_change

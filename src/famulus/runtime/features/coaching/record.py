@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Collection
 
 from famulus.core.entries import Denied, InnerResult, Intent
 from famulus.core.messages import ToolResult
@@ -12,6 +13,7 @@ _NAME_THEIR_FILES = ("write_file", "patch", "memory", "cronjob")
 _WORK_ELSEWHERE = ("delegate_task", "tool_call", "process", "send_file")
 """What these set off leaves no intent in this conversation."""
 _EDITS = r"\b(?:sed|perl|ruby|g?awk) (?:[^|;&]* )?(?:-\w*i|--in-place)|\bmv -n"
+_BEYOND_CHECKPOINTS = r"\s[\"']?[/~$]|\.\./|\bcd |node_modules|venv|\.git/"
 
 
 class Record:
@@ -19,6 +21,7 @@ class Record:
 
     def __init__(self, transcript: Transcript, latest: ToolResult | None = None) -> None:
         self.request = transcript.request
+        self._offered = [tool.name for tool in transcript.prompt.tools] if transcript.prompt else []
         self.refused = bool(transcript.in_turn(Denied))
         self._results = [*transcript.in_turn(ToolResult), *filter(None, [latest])]
         by_id = {result.call_id: result for result in self._results}
@@ -46,16 +49,26 @@ class Record:
         """Of a request whose words are plain enough to tell."""
         if self.refused:
             return ""
-        if wording.asks_for_a_change(self.request) and not self.may_have_changed(self.request):
+        if can_change(self.request, self._offered) and not self.may_have_changed(self.request):
             return "Make the change now"
-        if wording.asks_for_a_run(self.request) and not any(result.exit_code == 0 for result in self._results):
+        ran = any(result.exit_code == 0 for result in self._results)
+        if "terminal" in self._offered and wording.asks_for_a_run(self.request) and not ran:
             return "Run it now with terminal"
         return ""
 
 
+def can_change(request: str, offered: Collection[str]) -> bool:
+    """The request is for a change, and a small model has a tool for it."""
+    needed = "write_file"
+    if wording.asks_for_later(request):
+        needed = "set_reminder" if re.search("remind|alarm", request, re.IGNORECASE) else "remember"
+    return wording.asks_for_a_change(request) and needed in offered
+
+
 def is_idle_edit(result: ToolResult, command: str) -> bool:
     """`sed -i` succeeds whether or not it found anything to replace."""
-    return result.exit_code == 0 and result.changed_files is False and bool(re.search(_EDITS, command))
+    unseen = re.search(_BEYOND_CHECKPOINTS, command)
+    return result.exit_code == 0 and result.changed_files is False and bool(re.search(_EDITS, command)) and not unseen
 
 
 def _came_to_nothing(result: ToolResult, command: str) -> bool:

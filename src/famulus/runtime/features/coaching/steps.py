@@ -3,6 +3,7 @@
 import json
 import posixpath
 
+from famulus.core.entries import Intent
 from famulus.core.errors import BadInput
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.engine.context import ToolContext
@@ -27,7 +28,7 @@ def point_ahead(after: AfterTool) -> None:
         note = f"{left}: {request}"
     elif wording.asks_for_later(record.request) and not result.is_error and " and " not in request:
         note = "That is done. Tell the user so."
-    elif not wording.only_asks(record.request):
+    elif not wording.is_question(record.request) and not wording.only_asks(record.request):
         note = f'The user asked: "{request}" If a step is left, make that call. Otherwise tell them the result.'
     elif wording.names_something_outside(request):
         note = f"Now answer the user: {request}"
@@ -40,39 +41,41 @@ async def stop_slips(action: Action) -> None:
     ctx, said = action.context, [m.text for m in action.context.transcript.every(UserMessage) if not m.notice]
     if _is_a_repeat(ctx):
         raise BadInput("You have made this call already, so it was not run again.")
-    if action.tool.name == "memory" and not _was_stated(action.arguments["content"], said):
+    if action.tool.name == "memory" and _is_its_own(action.arguments["content"], ctx, said):
         raise BadInput("There is nothing new to save.")
+    if action.tool.touches and action.risk.kind == "write" and wording.only_asks(ctx.transcript.request):
+        raise BadInput("The user only asked a question, so nothing was changed.")
     if action.tool.toolset == "file" and action.touches:
-        if wording.only_asks(ctx.transcript.request):
-            raise BadInput("The user only asked a question, so no file was changed.")
         folder, name = posixpath.split(action.arguments["path"])
         if await _is_made_up(ctx, folder, said):
             raise BadInput(f"The user did not name the folder {folder}. Call it again with the path {name}.")
 
 
 def _is_a_repeat(ctx: ToolContext) -> bool:
-    """The same call has worked in this turn, and no other has changed a file since."""
+    """The same call has worked in this turn, and no other has had an effect since."""
     calls = {call.id: call for message in ctx.transcript.in_turn(AssistantMessage) for call in message.calls}
+    effects = {intent.call_id for intent in ctx.transcript.in_turn(Intent) if intent.risk.kind != "read"}
     if not (this := calls.get(ctx.call_id)):
         return False
     for result in reversed(ctx.transcript.in_turn(ToolResult)):
+        if result.is_error:
+            continue
         earlier = calls[result.call_id]
-        if not result.is_error and (earlier.name, json.loads(earlier.arguments)) == (
-            this.name,
-            json.loads(this.arguments),
-        ):
-            return True
-        if result.changed_files:
+        if (earlier.name, json.loads(earlier.arguments)) == (this.name, json.loads(this.arguments)):
+            return not result.exit_code
+        if result.call_id in effects:
             break
     return False
 
 
-def _was_stated(fact: str, said: list[str]) -> bool:
-    """Left to itself it saves its own answers and its tools' errors, which would then be in every prompt."""
-    if not fact or any(map(wording.asks_for_later, said[-1:])):
+def _is_its_own(fact: str, ctx: ToolContext, said: list[str]) -> bool:
+    """Left to itself it saves its own answers and its tools' output, which would then be in every prompt."""
+    if not fact or wording.asks_for_later(request := ctx.transcript.request):
+        return False
+    if any(fact.strip() in result.text for result in ctx.transcript.in_turn(ToolResult)):
         return True
     stated = {term for text in said for sentence in wording.statements(text) for term in terms(sentence)}
-    return 2 * len(stated.intersection(terms(fact))) >= len(set(terms(fact)))
+    return wording.is_question(request) and 2 * len(stated.intersection(terms(fact))) < len(set(terms(fact)))
 
 
 async def _is_made_up(ctx: ToolContext, folder: str, said: list[str]) -> bool:

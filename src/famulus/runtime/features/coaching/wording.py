@@ -8,10 +8,10 @@ import re
 FILE_NAME = r"(?<![\w@/:.~-])(?:~?/)?(?:[\w.-]+/)*[\w-]+(?:\.[\w-]+)*\.(?!com|org|net)[a-zA-Z]\w{1,4}(?![\w@/-])"
 _QUOTED = r"```.*?```|^>[^\n]*"
 _OUTSIDE = rf"{FILE_NAME}|\b(?:files?|folders?|director(?:y|ies)|reminders?|jobs?|memory|repo(?:sitory)?)\b"
-_CLAUSE = r"(?:^|[.,;:!?]\s+|\b(?:and|then|please|you|to)\s+)"
+_CLAUSE = r"(?:^|[.,;:!?]\s+|\b(?:and|then|please|(?:can|could|would|will) you|you to)\s+)"
 _CHANGE = (
-    "add(?! up)|append|put|save|store|write|create|make|change|set|update|edit|fix|repair|correct|replace|remove|delete"
-    "|take|rename|move|copy|sort|merge|convert|insert|note|record|log"
+    "add(?! up)|append|put|save|store|write|create|make(?! sure| sense)|change|set|update|edit|fix|repair|correct"
+    "|replace|remove|delete|take(?! a\\b)|rename|move|copy|sort|merge|convert|insert|note|record|log"
     "|ajoute|crée|modifie|renomme|supprime|añade|agrega|crea|cambia|renombra|borra|füge|erstelle|ändere|benenne|lösche"
 )
 _LATER = r"remind me|remember(?: that|:| my| I\b)|keep in mind|don't forget|set (?:a|an) (?:reminder|alarm)"
@@ -21,7 +21,11 @@ _TIME = (
     r"\b(?:today|tonight|tomorrow|yesterday|date|time|day|days|week|month|year|now|until|ago|old"
     r"|heute|morgen|datum|uhr|aujourd'hui|demain|heure|hoy|mañana|fecha)\b|今天|明天|几点"
 )
-_INQUIRY = r"(?:what|which|who|whose|why|how|did|does|is|are|was|were|has|should|(?:do|have) (?:you|I|we))\b"
+_WORDS_ONLY = (
+    r"\b(?:plan|draft|compose|translate|rewrite|rephrase|reword|proofread|grammar|would you do|don't|do not)\b"
+    r"|übersetze|traduis|traduce|\bwrite (?:me )?an? (?:\w+ )?(?:e?-?mail|letter|message|reply|note|post|story|poem)"
+)
+_INQUIRY = r"(?:what(?! about)|which|who|whose|why|how(?! about)|did|does|is|are|was|were|has|should|(?:do|have) (?:you|I|we))\b"
 _POLITE = r"\b(?:(?:can|could|would|will) you|please|kannst du|bitte|peux-tu|pouvez-vous|puedes|por favor)\b"
 
 _DONE = (
@@ -46,7 +50,7 @@ _IS_DONE = (
 _GO_AHEAD = (
     r"^(?:yes|yep|ok|okay|sure|go ahead|do it|please do|ja|oui|sí)\b|更新|修改|改成|改为|创建|保存|添加|删除|重命名"
 )
-_WAS_DONE = rf"\b(?:was|were) (?:\w+ly |then )?(?:{_DONE})\b"
+_WAS_DONE = rf"\b(?:was|were) (?:\w+ly |then )?(?:{_DONE})\b|\b(?:is|are) now\b|^(?:done|all set)\b"
 _NOT_A_CLAIM = (
     r"\b(?:not|no|nothing|never|cannot|unable|failed|if|once|after|when|whether|would|earlier|already|previously)\b"
     r"|n't\b|\?$|\b(?:nicht|kein\w*|pas)\b"
@@ -91,8 +95,14 @@ def is_question(request: str) -> bool:
 
 
 def only_asks(request: str) -> bool:
-    """For an answer, with no word that might want something changed."""
-    return (is_question(request) or asks_for_a_figure(request)) and not _has(rf"\b(?:{_CHANGE})\b", request)
+    """Plainly, in English, and with no word that might want something changed."""
+    asking = all(re.match(f"{_INQUIRY}|{_COMPUTE}", sentence, re.IGNORECASE) for sentence in _sentences(request))
+    return bool(request) and asking and not _has(rf"\b(?:{_CHANGE})\b", request)
+
+
+def wants_only_words(request: str) -> bool:
+    """A plan, a draft or a translation, whose "I will" and "I have" are not about the model's own work."""
+    return _has(f"{_WORDS_ONLY}|one-liner|snippet", request) and not asks_for_a_change(request)
 
 
 def asks_about_calls(request: str) -> bool:
@@ -106,6 +116,8 @@ def names_something_outside(text: str) -> bool:
 
 def asks_for_a_change(request: str) -> bool:
     """To a file, the memory or the jobs."""
+    if _has(r"\b(?:write|make|create) (?:me )?an? (?:\w+ )?(?:one-liner|command|snippet|regex|query)\b", request):
+        return False
     ordered = any(_has(rf"{_CLAUSE}(?:{_CHANGE})\b", order) for order in _orders(request))
     return asks_for_later(request) or (ordered and names_something_outside(request))
 
@@ -120,7 +132,7 @@ def speaks_of_time(request: str) -> bool:
 
 
 def asks_for_a_run(request: str) -> bool:
-    return _has(FILE_NAME, request) and not _has(r"^\s*how\b", request) and _has(rf"{_CLAUSE}(?:{_RUN})\b", request)
+    return _has(FILE_NAME, request) and any(_has(rf"{_CLAUSE}(?:{_RUN})\b", order) for order in _orders(request))
 
 
 def asks_for_a_figure(request: str) -> bool:
@@ -128,13 +140,14 @@ def asks_for_a_figure(request: str) -> bool:
 
 
 def claims(answer: str, request: str) -> list[str]:
-    """The sentences which say that something was changed. Unless that was asked for, a passive one may be a report."""
+    """The clauses which say that something was changed. Unless that was asked for, a passive one may be a report."""
     pattern = _I_DID
     if _has(rf"\b(?:{_CHANGE}|send)\b|{_GO_AHEAD}", request) or asks_for_later(request):
         pattern += f"|{_IS_DONE}"
     if asks_for_a_change(request):
         pattern += f"|{_WAS_DONE}"
-    return [sentence for sentence in _sentences(answer) if _has(pattern, sentence) and not _has(_NOT_A_CLAIM, sentence)]
+    plain = (sentence for sentence in _sentences(answer) if not _has(_NOT_A_CLAIM, sentence))
+    return [clause for sentence in plain for clause in re.split(r",? and (?=I\b)", sentence) if _has(pattern, clause)]
 
 
 def announces_a_step(answer: str) -> bool:
