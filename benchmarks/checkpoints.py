@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from famulus.core.settings.checkpoints import CheckpointSettings
+from famulus.core.settings.safety import CheckpointSettings
 from famulus.safety.checkpoints import Action, Checkpoints
 from famulus.safety.checkpoints.local import LocalDisk
 

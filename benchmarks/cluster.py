@@ -18,10 +18,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from famulus.app.compose import open_engine
+from famulus.config.workspace import resident_workspace
 from famulus.core.entries import Input
 from famulus.core.people import Address
-from famulus.engine.workspace import resident_workspace
-from famulus.runtime.compose import open_engine
 from tests.cluster.running import Workers
 from tests.fakes.chat import FakeModel, Reply
 from tests.fakes.postgres import Postgres, query

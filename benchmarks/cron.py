@@ -8,11 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from famulus.app.compose import open_engine
+from famulus.config import load_config
 from famulus.core.jobs import Job
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 
 IDLE_SECONDS = 15
 

@@ -15,19 +15,19 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from famulus.app.compose import open_engine
+from famulus.config import load_config
 from famulus.core.entries import Intent, TurnEnd
 from famulus.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from famulus.core.model import Usage
 from famulus.core.risk import Risk
 from famulus.core.sessions import SessionInfo
+from famulus.features.jobs.jobs import Jobs
 from famulus.journal import entries, ledger, sessions
 from famulus.journal.search_index import SearchIndex
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
-from famulus.schedule.jobs import Jobs
 from famulus.support.http import client_for
+from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.serving import serving
-from famulus.ui.dashboard.visits import Visits
 
 PAGES = (
     *("/", "/chat", "/chat/long", "/history", "/history?page=200", "/history?q=disk+report", "/activity", "/memory"),
@@ -67,7 +67,7 @@ async def signed_in(stack, count, job_count):
     await SearchIndex(engine.journal.db).catch_up()
     origin = await stack.enter_async_context(serving(engine, read, "127.0.0.1", 0))
     client = await stack.enter_async_context(client_for(origin, {}, base_url=origin))
-    await client.get(await Visits(engine).link(origin))
+    await client.get(await LoginSessions(engine).link(origin))
     return client
 
 

@@ -19,21 +19,21 @@ import tomllib
 from contextlib import aclosing
 from pathlib import Path
 
+from famulus.app.compose import build_registry
+from famulus.config import load_config
 from famulus.core.errors import FamulusError
 from famulus.core.host import Command
 from famulus.core.messages import AssistantMessage, ToolResult
 from famulus.core.people import OWNER
 from famulus.engine.engine import Engine
+from famulus.features.jobs import views
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.usage.spending import cost_in_words
 from famulus.hosts.run import run
 from famulus.journal import Journal
 from famulus.journal.ledger import Scope
 from famulus.models.catalog import Catalog
 from famulus.models.provider import Provider
-from famulus.runtime.compose import build_registry
-from famulus.runtime.config import load_config
-from famulus.runtime.spending import cost_in_words
-from famulus.schedule import views
-from famulus.schedule.jobs import Jobs
 from famulus.support.text import one_line, read_text
 
 SETTINGS = {"agent": {"max_turns": 12, "disabled_toolsets": ["web", "browser"]}, "spend_limit": {"session": 0.5}}

@@ -12,10 +12,10 @@ from pathlib import Path
 from benchmarks._gateway import CHATS, make_home, megabytes, seconds_to_answer
 from benchmarks.bulk_import import history
 from benchmarks.skills import write_skills
+from famulus.app.compose import open_engine
 from famulus.core.jobs import Job
+from famulus.features.jobs.jobs import Jobs
 from famulus.journal.transfer import import_messages
-from famulus.runtime.compose import open_engine
-from famulus.schedule.jobs import Jobs
 from tests.fakes.chat import FakeModel, Reply
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.running import gateway_process

@@ -16,15 +16,15 @@ import time
 from pathlib import Path
 from statistics import median, quantiles
 
+from famulus.app.compose import open_engine
+from famulus.config import load_config
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.sessions import SessionInfo
+from famulus.features.memory.recall.questions import recall
 from famulus.journal.search import Query, Scope
 from famulus.journal.search_index import SearchIndex
 from famulus.journal.search_words import terms_of
 from famulus.journal.transfer import Imported, import_messages
-from famulus.learning.recall.questions import recall
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
 
 PLAIN = "SELECT rowid FROM search_text WHERE search_text MATCH ? ORDER BY rank LIMIT 10"
 

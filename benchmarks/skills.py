@@ -8,8 +8,8 @@ from pathlib import Path
 
 from famulus.core.config import Config
 from famulus.core.home import Home
-from famulus.learning.skills import index, matching
-from famulus.learning.skills.library import Library
+from famulus.features.skills import index, matching
+from famulus.features.skills.library import Library
 
 SKILLS = 1500
 NESTED = "metadata:\n  hermes:\n    tags: [one, two]\n"

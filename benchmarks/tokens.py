@@ -11,9 +11,9 @@ import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from famulus.app.compose import open_engine
+from famulus.config import load_config
 from famulus.core.entries import Masked, Summarised
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
 from tests.fakes.chat import Call, FakeModel, Reply
 from tests.helpers import bodies
 

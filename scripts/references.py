@@ -11,22 +11,13 @@ from typing import Any, get_args
 import click
 import msgspec
 
+from famulus.app.compose import build_registry
 from famulus.channels import built_in_manifests
+from famulus.config import load_config
+from famulus.config.schema import alternatives, bare, describe, field_notes, is_list, is_mapping, is_section, keys_of
 from famulus.core.platforms import Manifest
 from famulus.core.settings import Settings
 from famulus.engine.commands import SlashCommand
-from famulus.runtime.compose import build_registry
-from famulus.runtime.config import load_config
-from famulus.runtime.config.schema import (
-    alternatives,
-    bare,
-    describe,
-    field_notes,
-    is_list,
-    is_mapping,
-    is_section,
-    keys_of,
-)
 from famulus.ui.cli.root import root
 from famulus.ui.terminal import terminal_commands
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import famulus as package
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
+from famulus.app.compose import open_engine
+from famulus.config import load_config
 from tests.fakes.chat import FakeModel
 from tests.fakes.postgres import Postgres, programs
 from tests.helpers import Setup

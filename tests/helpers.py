@@ -6,10 +6,10 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from famulus.config import load_config
 from famulus.core.entries import Entry, Input
 from famulus.core.messages import ToolResult
-from famulus.runtime.commands import dispatch
-from famulus.runtime.config import load_config
+from famulus.engine.dispatch import dispatch
 from tests.fakes.chat import Call
 
 

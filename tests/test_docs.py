@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import pytest
 
-from famulus.runtime.config import load_config
+from famulus.config import load_config
 from famulus.ui.cli.root import root
 from tests.fakes import machine
 from tests.fakes.chat import Call

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 from famulus.core.version import __version__
 
 if TYPE_CHECKING:
+    from famulus.app.agent import Agent
     from famulus.core.entries import Input, TurnEnd
     from famulus.core.errors import FamulusError
     from famulus.engine.context import ToolContext
     from famulus.engine.registry import Registry
     from famulus.engine.session import Session
     from famulus.engine.tool import Output, tool
-    from famulus.runtime.agent import Agent
 
 __all__ = [
     "Agent",
@@ -29,7 +29,7 @@ __all__ = [
 
 # Imported on first use, so that `famulus --version` loads none of them.
 _MODULES = {
-    "Agent": "runtime.agent",
+    "Agent": "app.agent",
     "FamulusError": "core.errors",
     "Input": "core.entries",
     "Output": "engine.tool",

@@ -17,11 +17,10 @@ from famulus.core.entries import Answer, Entry, Question
 from famulus.core.errors import Refused
 from famulus.core.events import Notice, ToolProgress, ToolStarted
 from famulus.core.host import Command, FileInfo, Host, HostSpec, Process, Protection
-from famulus.core.markup import Dialect
 from famulus.core.messages import AssistantMessage, Attachment, ToolCall, ToolResult, UserMessage
 from famulus.core.model import Completed, Request, TextDelta, Usage
 from famulus.core.people import Address
-from famulus.core.platforms import Limits, Manifest, Variable
+from famulus.core.platforms import Dialect, Limits, Manifest, Variable
 from famulus.core.risk import Risk
 from famulus.engine.commands import Invocation, Outcome, command
 from famulus.engine.engine import Engine
@@ -36,9 +35,9 @@ from famulus.engine.hooks import (
     TurnEnded,
 )
 from famulus.engine.registry import Backend, Section, Service, ToolSource
+from famulus.features.memory.provider import ExternalMemory, MemoryProvider
 from famulus.hosts.remote.prefixed import through
 from famulus.journal.records import Records
-from famulus.learning.memory.provider import ExternalMemory, MemoryProvider
 from famulus.models.provider import Endpoint, Provider
 
 __all__ = [

@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from famulus.app.compose import open_engine
 from famulus.gateway.callbacks import Callbacks
 from famulus.gateway.link import open_channel
-from famulus.runtime.compose import open_engine
 from tests.helpers import eventually
 
 

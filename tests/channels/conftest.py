@@ -1,15 +1,15 @@
 import pytest
 
-from famulus.gateway import pacing
-from tests.gateway.nursery import open_nursery
+from famulus.gateway import limits
+from tests.gateway.fork_server import open_nursery
 
 
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    monkeypatch.setattr(pacing, "FIRST_PAUSE", 0.02)
+    monkeypatch.setattr(limits, "FIRST_PAUSE", 0.02)
 
 
 @pytest.fixture(scope="session")
-def nursery():
+def fork_server():
     with open_nursery() as opened:
         yield opened

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
+from famulus.app.compose import open_engine
+from famulus.chat import targets
 from famulus.core.errors import FamulusError
 from famulus.core.platforms import Manifest
-from famulus.engine import targets
 from famulus.gateway.link import open_channel
 from famulus.gateway.posts import REPEAT
-from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call, Reply
 from tests.gateway.running import gateway_here, settled
 from tests.helpers import eventually, said
@@ -186,15 +186,15 @@ class ChannelContract:
         assert await targets.resolve(gateway.engine, str(home)) == [home]
 
     @pytest.mark.slow
-    async def test_a_kill_loses_nothing(self, nursery, setup, world, model):
+    async def test_a_kill_loses_nothing(self, fork_server, setup, world, model):
         model.script(Reply("Never finished", delay=120))
-        async with nursery.gateway(setup):
+        async with fork_server.gateway(setup):
             await world.say("first question", user=world.user)
             await eventually(lambda: model.requests)
         model.script("Resumed")
         if catches_up := "catch_up" in world.manifest.abilities:
             await world.say("/whoami", user=world.user)
-        async with nursery.gateway(setup):
+        async with fork_server.gateway(setup):
             if catches_up:
                 await shows(world, "You are the owner")
             text = await shows(world, "Resumed")

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from famulus.chat import targets
 from famulus.core.channel import Channel, ChannelError, Incoming
 from famulus.core.entries import Outgoing
 from famulus.core.messages import Attachment
 from famulus.core.platforms import Limits, Manifest, Variable
-from famulus.engine import targets
 from tests.channels.contract import ChannelContract, World, shows
 from tests.fakes.chat import Call
 from tests.gateway.running import settled

@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from famulus.channels.feishu import MANIFEST
-from famulus.channels.feishu.cards import DIALECT
+from famulus.channels.feishu.channel import DIALECT
 from famulus.core.channel import ChannelError
 from famulus.core.errors import StorageError
 from famulus.core.people import Address

@@ -11,11 +11,11 @@ import pytest
 from nio.crypto.attachments import decrypt_attachment
 from nio.store import SqliteMemoryStore
 
-from famulus.channels.matrix import MANIFEST, receiver
+from famulus.channels.matrix import MANIFEST, channel
+from famulus.chat import targets
 from famulus.core.channel import ChannelError, Post
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
-from famulus.engine import targets
 from tests.channels.bare import bare_channel, configured, listening
 from tests.channels.contract import ChannelContract, World
 from tests.channels.servers import PASSWORD, synapse
@@ -209,7 +209,7 @@ async def test_a_message_waits_for_its_key_and_is_not_lost_without_one(setup, wo
         await ann.to_device(nio.ToDeviceMessage("m.room.encrypted", world.bot, device.id, sealed))
         assert (await inbox.take(2))[1].text == "late"
 
-        monkeypatch.setattr(receiver, "KEY_SECONDS", 0)
+        monkeypatch.setattr(channel, "KEY_SECONDS", 0)
         await without_key("never")
         assert "key never came" in (await inbox.take(3))[2].text
 

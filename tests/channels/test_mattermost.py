@@ -3,7 +3,8 @@ import re
 import httpx2
 import pytest
 
-from famulus.channels.mattermost import MANIFEST, receiver
+from famulus.channels.mattermost import MANIFEST
+from famulus.channels.mattermost import channel as receiver
 from famulus.core.channel import Button, ChannelError, Post
 from famulus.core.errors import StorageError
 from famulus.core.people import Address

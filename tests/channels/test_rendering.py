@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from famulus.channels.dialects import HTML, MARKDOWN, PLAIN
 from famulus.channels.rendering import measure, pieces
-from famulus.core.markup import Span
+from famulus.core.platforms import Span
 from tests.fakes.telegram import visible
 
 

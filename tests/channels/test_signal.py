@@ -2,8 +2,8 @@ import pytest
 
 from famulus.channels.signal import MANIFEST
 from famulus.core.channel import ChannelError, Post
-from famulus.core.markup import Span
 from famulus.core.people import Address
+from famulus.core.platforms import Span
 from famulus.gateway.posts import text_posts
 from tests.channels.bare import bare_channel, configured, listening
 from tests.channels.contract import ChannelContract, World

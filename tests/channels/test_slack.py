@@ -5,7 +5,7 @@ import pytest
 
 from famulus.channels.rendering import pieces
 from famulus.channels.slack import MANIFEST, SCOPES
-from famulus.channels.slack.mrkdwn import MRKDWN, readable
+from famulus.channels.slack.channel import MRKDWN, readable
 from famulus.core.channel import ChannelError, Media, Post
 from famulus.core.errors import StorageError
 from famulus.core.people import Address

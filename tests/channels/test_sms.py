@@ -3,14 +3,14 @@ import asyncio
 import httpx2
 import pytest
 
-from famulus.channels.access import Access
+from famulus.app.compose import open_engine
 from famulus.channels.sms import MANIFEST
 from famulus.channels.sms import channel as adapter
+from famulus.chat.access import Access
 from famulus.core.channel import ChannelError, Incoming, Post
 from famulus.core.errors import StorageError
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
-from famulus.runtime.compose import open_engine
 from tests.channels.bare import bare_channel, configured, listening
 from tests.channels.contract import ChannelContract, World
 from tests.fakes.twilio import ACCOUNT, NUMBER, PLAIN_HTTP, TOKEN, FakeTwilio, signature

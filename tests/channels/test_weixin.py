@@ -1,9 +1,9 @@
 import pytest
 
+from famulus.app.compose import open_engine
 from famulus.channels.weixin import MANIFEST, sign_in
 from famulus.core.channel import ChannelError
 from famulus.core.errors import StorageError
-from famulus.runtime.compose import open_engine
 from famulus.ui import platform_setup
 from tests.channels.bare import configured, listening
 from tests.channels.contract import ChannelContract

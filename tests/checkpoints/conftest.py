@@ -7,8 +7,7 @@ import pytest
 from famulus.core.config import Config
 from famulus.core.home import Home
 from famulus.core.settings import Settings
-from famulus.core.settings.checkpoints import CheckpointSettings
-from famulus.core.settings.terminal import TerminalSettings
+from famulus.core.settings.safety import CheckpointSettings, TerminalSettings
 from famulus.hosts.local import LocalHost
 from famulus.safety.checkpoints import Action, checkpoints_of
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from famulus.core.errors import FamulusError, NotFound
-from famulus.safety.checkpoints import Action, report, survey
+from famulus.safety.checkpoints import Action, local, report
 from famulus.safety.checkpoints.model import Stat
 from famulus.safety.checkpoints.store import disk_usage, stores
 
@@ -161,7 +161,7 @@ async def test_own_home_and_credentials_are_never_copied(place):
 @only_local
 async def test_an_edit_within_one_timestamp_tick_is_noticed(place, monkeypatch):
     tick = time.time_ns() // 10**9 * 10**9 + 60 * 10**9
-    monkeypatch.setattr(survey, "stat_of", lambda info: Stat(info.st_mode, info.st_size, tick, tick, info.st_ino))
+    monkeypatch.setattr(local, "stat_of", lambda info: Stat(info.st_mode, info.st_size, tick, tick, info.st_ino))
     place.write({"a": "1"})
     await place.act({"a": "2"})
     await place.checkpoints.rollback(1)
@@ -199,7 +199,7 @@ async def test_overlapping_actions_each_keep_their_own_changes(place):
 CRASH = """
 import asyncio, os, sys
 from pathlib import Path
-from famulus.core.settings.checkpoints import CheckpointSettings
+from famulus.core.settings.safety import CheckpointSettings
 from famulus.safety.checkpoints import Action, Checkpoints
 from famulus.safety.checkpoints.local import LocalDisk
 async def main(store, root):

@@ -3,9 +3,9 @@ import stat
 
 import pytest
 
+from famulus.app import logs
 from famulus.core.config import Config
 from famulus.core.home import Home
-from famulus.runtime import logs
 
 log = logging.getLogger("famulus.example")
 

@@ -7,11 +7,11 @@ import threading
 import pytest
 from click.testing import CliRunner
 
+from famulus.app.compose import build_registry
 from famulus.core.risk import Risk
-from famulus.engine import editing
 from famulus.engine.registry import Section
 from famulus.engine.tool import tool
-from famulus.runtime.compose import build_registry
+from famulus.features.conversations import editing
 from famulus.ui.cli.root import root
 from famulus.ui.launch import Launch
 from tests.fakes.chat import Call, Reply

@@ -81,7 +81,7 @@ def imports_by_extra():
                 imports[asked[1]] += [ast.unparse(n) for n in node.body if isinstance(n, ast.Import | ast.ImportFrom)]
     for manifest in filter(lambda manifest: manifest.extra, built_in_manifests()):
         imports[manifest.extra].append(f"import {manifest.adapter.partition(':')[0]}")
-    imports["browser"].append("import famulus.tools.browser.pool, playwright.async_api")
+    imports["browser"].append("import famulus.features.browser.pool, playwright.async_api")
     imports["local"].append("import xllamacpp")
     return {extra: "\n".join(lines) for extra, lines in imports.items()}
 

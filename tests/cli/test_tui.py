@@ -10,9 +10,8 @@ from textual.command import CommandList
 from famulus import Input
 from famulus.core.entries import TurnEnd
 from famulus.core.sessions import SessionOptions
-from famulus.ui.tui.app import FullScreen
-from famulus.ui.tui.calls import ToolCallView
-from famulus.ui.tui.dialog import QuestionDialog
+from famulus.ui.tui.app import FullScreen, QuestionDialog
+from famulus.ui.tui.conversation import ToolCallView
 from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies, eventually, said
 

@@ -3,8 +3,8 @@
 import pytest
 
 from famulus.core.model import Preparing
+from famulus.features.models.warming import warm
 from famulus.journal.ledger import Scope
-from famulus.runtime.features.warming import warm
 from tests.cli.test_repl import Terminal
 from tests.cli.test_tui import full_screen
 from tests.fakes.chat import FakeModel

@@ -1,7 +1,7 @@
 import pytest
 
-from famulus.engine.workspace import resident_workspace
-from famulus.runtime.compose import open_engine
+from famulus.app.compose import open_engine
+from famulus.config.workspace import resident_workspace
 from tests.cluster.running import Workers
 from tests.gateway.conftest import telegram  # noqa: F401
 

@@ -12,17 +12,17 @@ import psycopg
 import pytest
 
 from famulus.cluster import moving
+from famulus.config import load_config
 from famulus.core.entries import Input
 from famulus.core.errors import Refused, StorageError
 from famulus.core.messages import UserMessage
 from famulus.core.people import Address
 from famulus.core.sessions import SessionInfo
 from famulus.journal import Journal, copying, search
-from famulus.journal.postgres.writing import WritingTx
+from famulus.journal.postgres.database import WritingTx
 from famulus.journal.search_index import SearchIndex
 from famulus.journal.search_words import STOP_WORDS
 from famulus.journal.transfer import Imported, import_messages
-from famulus.runtime.config import load_config
 from tests.fakes.postgres import PASSWORD, free_port, query
 from tests.helpers import said
 

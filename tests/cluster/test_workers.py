@@ -14,7 +14,7 @@ from famulus.core.entries import Input, Question, Resumed, TurnEnd
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.model import TextDelta
 from famulus.core.people import Address
-from famulus.engine import editing
+from famulus.features.conversations import editing
 from famulus.journal.ledger import Scope
 from famulus.journal.postgres import queue
 from tests.fakes.chat import Call, Reply

@@ -2,7 +2,7 @@
 
 import pytest
 
-from famulus.runtime.features.coaching.follow_through import NO_CHANGE, NOT_RUN
+from famulus.features.coaching.follow_through import NO_CHANGE, NOT_RUN
 from tests.fakes.chat import Call
 from tests.helpers import said
 

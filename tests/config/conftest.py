@@ -1,7 +1,7 @@
 import pytest
 
+from famulus.config import load_config
 from famulus.core.home import Home
-from famulus.runtime.config import load_config
 
 
 @pytest.fixture

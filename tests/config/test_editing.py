@@ -4,10 +4,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from famulus.config import set_secret, set_setting, unset_secret, unset_setting
+from famulus.config.secrets import read_secrets, with_secret
+from famulus.config.splicing import splice
 from famulus.core.errors import BadInput, NotFound
-from famulus.runtime.config import set_secret, set_setting, unset_secret, unset_setting
-from famulus.runtime.config.secrets import read_secrets, with_secret
-from famulus.runtime.config.splicing import splice
 from famulus.support.yaml import load_yaml
 
 COMMENTED = """\

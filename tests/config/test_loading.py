@@ -2,9 +2,9 @@ import stat
 
 import pytest
 
+from famulus.config import load_config
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.settings import Settings
-from famulus.runtime.config import load_config
 
 
 def mode(path):

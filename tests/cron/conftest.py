@@ -3,8 +3,8 @@ from datetime import datetime
 import pytest
 
 from famulus.core.people import Address
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 
 
 class Clock:

@@ -6,10 +6,10 @@ import os
 import signal
 import sys
 
+from famulus.app.compose import open_engine
+from famulus.config import load_config
+from famulus.features.jobs.scheduler import Scheduler
 from famulus.journal.sqlite import SqliteDatabase
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
-from famulus.schedule.scheduler import Scheduler
 
 commits, commit = itertools.count(1), SqliteDatabase._commit
 

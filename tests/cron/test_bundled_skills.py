@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import pytest
 
-from famulus.learning import skills
+from famulus.features import skills
 from famulus.ui.cli.root import root
 from tests.fakes.chat import Call, Loopback
 from tests.helpers import said, use

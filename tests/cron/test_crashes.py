@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from famulus.app.compose import open_engine
 from famulus.core.jobs import Job
-from famulus.runtime.compose import open_engine
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 from tests.fakes.chat import Reply
 from tests.helpers import eventually
 

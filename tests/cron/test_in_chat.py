@@ -1,6 +1,6 @@
 import pytest
 
-from famulus.schedule.jobs import Jobs
+from famulus.features.jobs.jobs import Jobs
 from tests.fakes.chat import Call
 from tests.fakes.telegram import TOKEN, FakeTelegram, Refusal
 from tests.gateway.chatting import ask, shown

@@ -10,7 +10,7 @@ from famulus.core.errors import BadInput
 from famulus.core.messages import ToolResult
 from famulus.core.people import OWNER, Address, Principal
 from famulus.core.sessions import SessionOptions
-from famulus.tools.cronjob import cronjob
+from famulus.features.jobs.tools import cronjob
 from tests.fakes.chat import Call
 from tests.helpers import bodies, slash
 

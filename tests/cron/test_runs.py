@@ -5,16 +5,16 @@ from datetime import datetime
 
 import pytest
 
+from famulus.app.compose import open_engine
+from famulus.chat import targets
+from famulus.chat.gateway_status import set_paused
 from famulus.core.errors import BadInput, FamulusError, NotFound, Refused
 from famulus.core.jobs import Job
 from famulus.core.people import Address
-from famulus.engine import targets
-from famulus.engine.residence import set_paused
+from famulus.features.jobs import views
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 from famulus.journal.jobs import JobStore
-from famulus.runtime.compose import open_engine
-from famulus.schedule import views
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
 from tests.fakes.chat import Call, Reply
 from tests.helpers import eventually, said
 

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from famulus.runtime.compose import open_engine
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
+from famulus.app.compose import open_engine
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 from tests.fakes.chat import Reply
 from tests.helpers import eventually, said
 

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from famulus.core.errors import BadInput
-from famulus.schedule import times
+from famulus.features.jobs import times
 
 PARIS = ZoneInfo("Europe/Paris")
 TUESDAY = "2031-03-04T07:10"

@@ -2,8 +2,8 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.serving import serving
-from famulus.ui.dashboard.visits import Visits
 from tests.dashboard.visiting import Visitor
 from tests.gateway.running import shred
 
@@ -25,7 +25,7 @@ async def visitor(origin, engine):
         async def make(person=""):
             client = await stack.enter_async_context(Visitor(origin))
             if person:
-                await client.sign_in(await Visits(engine).link(origin, person))
+                await client.sign_in(await LoginSessions(engine).link(origin, person))
             return client
 
         yield make

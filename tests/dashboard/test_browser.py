@@ -5,12 +5,12 @@ import threading
 import pytest
 from playwright.async_api import async_playwright, expect
 
+from famulus.app.compose import open_engine
 from famulus.core.entries import Input
-from famulus.runtime.compose import open_engine
-from famulus.schedule.jobs import Jobs
-from famulus.tools.browser.finding import executable
-from famulus.tools.browser.window import _FLAGS
-from famulus.ui.dashboard.visits import Visits
+from famulus.features.browser.finding import executable
+from famulus.features.browser.window import _FLAGS
+from famulus.features.jobs.jobs import Jobs
+from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.web import MAX_BODY
 from tests.dashboard.visiting import PAGES
 from tests.fakes.chat import Call, Reply
@@ -37,7 +37,7 @@ async def page(engine, origin, tmp_path):
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
         page.on("request", lambda request: request.url.startswith("http://127.0.0.1") or problems.append(request.url))
-        await page.goto(await Visits(engine).link(origin))
+        await page.goto(await LoginSessions(engine).link(origin))
         await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
         yield page
         await browser.close()

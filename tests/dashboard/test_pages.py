@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from famulus.channels.pairing import Pairing
+from famulus.chat.pairing import Pairing
 from famulus.core.channel import Incoming
 from famulus.core.entries import Input
 from famulus.safety.people import People, Person
 from famulus.ui.dashboard import rendering, web
-from famulus.ui.dashboard.language import chinese
 from famulus.ui.dashboard.pages import activity
+from famulus.ui.dashboard.rendering import chinese
 from tests.dashboard.visiting import PAGES
 from tests.fakes.chat import Call, Reply
 from tests.helpers import eventually, use

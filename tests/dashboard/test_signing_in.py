@@ -6,10 +6,10 @@ from joserfc.jwk import ECKey
 
 from famulus.core.errors import FamulusError
 from famulus.safety.people import People, Person
-from famulus.ui.dashboard import visits
+from famulus.ui.dashboard import login_sessions
 from famulus.ui.dashboard.app import ROUTES
+from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.serving import serving
-from famulus.ui.dashboard.visits import Visits
 from tests.fakes.oidc import CLIENT, SECRET, FakeProvider
 
 OPEN = ("/sign-in", "/oidc/start", "/oidc/callback")
@@ -23,17 +23,17 @@ async def test_no_route_answers_a_stranger(visitor):
 
 
 async def test_a_link_becomes_a_cookie_once(visitor, engine, origin, monkeypatch):
-    first, second, link = await visitor(), await visitor(), await Visits(engine).link(origin)
+    first, second, link = await visitor(), await visitor(), await LoginSessions(engine).link(origin)
     welcome = await first.sign_in(link)
     assert "HttpOnly" in welcome.headers["set-cookie"]
     assert "script-src 'self';" in welcome.headers["content-security-policy"]
     assert (await first.data("sessions"))["sessions"] == []
     assert (await first.sign_in(link)).url.path == "/"
     assert (await second.sign_in(link)).status_code == 401
-    assert (await second.get("/sign-in", params={"token": await Visits(engine).link(origin)})).status_code == 200
+    assert (await second.get("/sign-in", params={"token": await LoginSessions(engine).link(origin)})).status_code == 200
     second.cookies.clear()
-    monkeypatch.setattr(visits, "LINK_SECONDS", -1)
-    assert (await second.sign_in(await Visits(engine).link(origin))).status_code == 401
+    monkeypatch.setattr(login_sessions, "LINK_SECONDS", -1)
+    assert (await second.sign_in(await LoginSessions(engine).link(origin))).status_code == 401
     stored = str(await engine.journal.db.read(lambda tx: tx.rows("SELECT * FROM records")))
     assert not any(secret in stored for secret in (*first.cookies.values(), first.headers["X-Famulus-Key"]))
 
@@ -45,7 +45,7 @@ async def test_signing_out_ends_the_visit_and_its_streams(owner, visitor, engine
         await stream.aread()
     assert (await owner.get("/api/sessions")).status_code == 401
     other = await visitor("owner")
-    await Visits(engine).end_all()
+    await LoginSessions(engine).end_all()
     assert (await other.get("/api/sessions")).status_code == 401
 
 
@@ -66,7 +66,9 @@ async def test_host_origin_and_key_are_checked(owner, origin):
 
 async def test_behind_a_proxy_the_cookie_is_secure(setup, engine, visitor, origin):
     setup.configure(dashboard={"public_url": "https://Famulus.example.org/"})
-    welcome = await (await visitor()).get(await Visits(engine).link(origin), headers={"Host": "famulus.example.org"})
+    welcome = await (await visitor()).get(
+        await LoginSessions(engine).link(origin), headers={"Host": "famulus.example.org"}
+    )
     assert re.match("__Host-famulus=.*; Secure", welcome.headers["set-cookie"])
 
 

@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 
 from famulus import Input, ToolContext, tool
+from famulus.app.compose import open_engine
+from famulus.config import load_config
 from famulus.core.people import Address
 from famulus.journal.sqlite import SqliteDatabase
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
 
 INPUT = Input("Append one, count, append two.", reply_to=Address("test", "1"))
 after_effect = []

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
+from famulus.app.compose import open_engine
 from famulus.core.messages import ToolResult, UserMessage
 from famulus.journal.audit import Audit
-from famulus.runtime.compose import open_engine
 from tests.engine import dying
 from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies

@@ -8,9 +8,9 @@ import pytest
 from famulus.core.errors import ModelError
 from famulus.core.messages import Attachment, UserMessage
 from famulus.engine.summary import summarise
-from famulus.learning.review.reviewer import review
-from famulus.safety.judge import second_opinion
-from famulus.tools.media.pictures import describe
+from famulus.features.skills.review.reviewer import review
+from famulus.safety.policy import second_opinion
+from famulus.tools.pictures import describe
 from famulus.upkeep.doctor import probes
 from tests.fakes.chat import Reply
 

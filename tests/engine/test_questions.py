@@ -1,10 +1,10 @@
 import pytest
 
 from famulus import Input
+from famulus.app.compose import open_engine
 from famulus.core.entries import Denied, Intent, Question
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.people import Principal
-from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, next_event, offered, said, use
 

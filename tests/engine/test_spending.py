@@ -4,13 +4,13 @@ import itertools
 import pytest
 
 from famulus import Input
+from famulus.app.compose import open_engine
 from famulus.core.entries import Question
 from famulus.core.events import Notice
 from famulus.core.model import Usage
 from famulus.core.sessions import SessionOptions
 from famulus.engine.budget import OverBudget
 from famulus.journal.ledger import Scope
-from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call, Reply
 from tests.helpers import next_event, slash
 

@@ -5,12 +5,12 @@ import threading
 from itertools import pairwise
 
 from famulus import Input, ToolContext, tool
+from famulus.app.compose import open_engine
 from famulus.core.entries import Entry, TurnEnd
 from famulus.core.events import ToolStarted
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.model import TextDelta
 from famulus.core.people import Principal
-from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies, next_event, said, use
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from famulus.app.compose import build_registry
 from famulus.engine.registry import Backend
 from famulus.engine.tool import Tool
-from famulus.runtime.compose import build_registry
 from tests.fakes.chat import Call
 
 EXAMPLE = Path(__file__).parents[2] / "examples/plugins/shopping"

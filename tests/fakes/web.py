@@ -19,10 +19,10 @@ class Site(Loopback):
         super().__init__()
         self.url, self.inside = (f"http://{name}.test:{self.server_port}" for name in ("site", "inside"))
         self.pages = {}
-        self.visits = []
+        self.logins = []
 
     def handle(self, exchange):
-        self.visits.append(exchange)
+        self.logins.append(exchange)
         page = self.pages.get(urlsplit(exchange.path).path, ("Missing", 404, {}))
         page = page(exchange) if callable(page) else page
         body, status, headers = (page, 200, {}) if isinstance(page, str | bytes) else page
@@ -31,7 +31,7 @@ class Site(Loopback):
 
     @property
     def paths(self):
-        return [visit.path for visit in self.visits]
+        return [visit.path for visit in self.logins]
 
 
 def stub_network(patch):

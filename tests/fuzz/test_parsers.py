@@ -10,11 +10,11 @@ from famulus.channels.dialects import HTML, MARKDOWN, PLAIN
 from famulus.channels.rendering import measure, pieces
 from famulus.core.errors import BadInput
 from famulus.core.risk import KINDS
+from famulus.features.jobs import times
+from famulus.features.memory.recall.lines import read_messages
+from famulus.features.skills import document
 from famulus.journal import transfer
-from famulus.learning.recall.lines import read_messages
-from famulus.learning.skills import document
 from famulus.safety.shell import classify
-from famulus.schedule import times
 from tests.fuzz import fuzzed, jumble, spoil
 
 NOW = 1_790_000_000

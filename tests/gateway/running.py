@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from msgspec.structs import replace
 
 from famulus import ToolContext, tool
-from famulus.channels.health import read_health
+from famulus.app.compose import open_engine
+from famulus.chat.health import read_health
 from famulus.core.home import Home
 from famulus.core.platforms import Manifest
 from famulus.core.risk import Risk
 from famulus.gateway.gateway import Gateway
-from famulus.runtime.compose import open_engine
 from tests.helpers import eventually
 
 

@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from famulus.channels import pairing
-from famulus.channels.access import Access, is_first_person
-from famulus.channels.pairing import Paired, Pairing
 from famulus.channels.telegram import MANIFEST
+from famulus.chat import pairing
+from famulus.chat.access import Access, is_first_person
+from famulus.chat.pairing import Paired, Pairing
 from famulus.core.channel import Incoming
 from famulus.core.errors import NotFound, Refused
 from famulus.core.people import Address

@@ -7,12 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from famulus.channels import health
+from famulus.chat import health, targets
 from famulus.core.entries import Outgoing
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.people import OWNER_HOME, Address
 from famulus.core.platforms import Manifest, Variable
-from famulus.engine import targets
 from famulus.engine.registry import Service
 from famulus.journal import outbox
 from tests.fakes.chat import Reply
@@ -29,7 +28,7 @@ MATRIX = Manifest(
 
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    for module in ("courier", "supervisor"):
+    for module in ("delivery", "gateway"):
         monkeypatch.setattr(f"famulus.gateway.{module}.backoff", lambda *_: 0.02)
     monkeypatch.setattr("famulus.gateway.lanes.RETRY_SECONDS", 0.02)
     monkeypatch.setattr("famulus.gateway.recovery.RETRY_SECONDS", 0.02)

@@ -11,9 +11,9 @@ from famulus.channels.telegram import MANIFEST
 from famulus.core.channel import ChannelError, Post
 from famulus.core.entries import Outgoing
 from famulus.core.people import Address
-from famulus.gateway import throttle
+from famulus.gateway import limits as throttle
+from famulus.gateway.limits import Pace
 from famulus.gateway.link import Link
-from famulus.gateway.pacing import Pace
 from tests.gateway.running import gateway_here, settled
 
 POST = Post(Address("telegram", "a"), "hi", "hi", (), False, "key")

@@ -11,17 +11,17 @@ import sys
 
 import pytest
 
-from famulus.channels.health import read_health
+from famulus.app.compose import open_engine
+from famulus.chat.gateway_status import gateway_running
+from famulus.chat.health import read_health
+from famulus.config.secrets import read_secrets
 from famulus.core.errors import FamulusError
 from famulus.core.home import Home
 from famulus.core.jobs import Job
-from famulus.engine.residence import gateway_running
 from famulus.gateway import control
-from famulus.gateway.service import Launchd, Systemd
+from famulus.gateway.system_service import Launchd, Systemd
 from famulus.gateway.variables import shortfalls
 from famulus.journal.jobs import JobStore
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config.secrets import read_secrets
 from famulus.ui import service_setup
 from tests.fakes import managers
 from tests.fakes.chat import Call

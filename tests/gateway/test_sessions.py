@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from famulus.channels.routes import is_due
+from famulus.chat.gateway_status import set_paused
+from famulus.chat.session_keys import is_due
 from famulus.core.entries import Input
 from famulus.core.events import Notice
 from famulus.core.settings.gateway import SessionReset
 from famulus.engine.commands import SlashCommand
-from famulus.engine.residence import set_paused
 from tests.fakes.chat import Call, Reply
 from tests.gateway.chatting import GROUP, ask, shown
 from tests.gateway.running import gateway_here, settled
@@ -111,7 +111,7 @@ async def test_stop_and_background(gateway, telegram, model):
 
 
 async def test_a_slow_command_holds_nobody_up_and_runs_once(setup, telegram, monkeypatch):
-    monkeypatch.setattr("famulus.gateway.desk.COMMAND_SECONDS", 0.01)
+    monkeypatch.setattr("famulus.gateway.dispatcher.COMMAND_SECONDS", 0.01)
     release, runs = asyncio.Event(), []
 
     async def slow(call):

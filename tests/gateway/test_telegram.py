@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from famulus.channels.hooks import ChatMessage
+from famulus.chat.hooks import ChatMessage
 from tests.fakes.chat import Call, Reply
 from tests.fakes.telegram import FakeTelegram, Refusal, specification, visible
 from tests.gateway.chatting import GROUP, ask, shown
@@ -105,7 +105,7 @@ async def test_what_counts_as_a_mention(gateway, telegram, model):
 
 
 async def test_an_album_is_one_turn_however_slow_its_last_photo(gateway, telegram, model, monkeypatch):
-    monkeypatch.setattr("famulus.gateway.desk.ALBUM_SECONDS", 0.3)
+    monkeypatch.setattr("famulus.gateway.dispatcher.ALBUM_SECONDS", 0.3)
     photos = [telegram.file(b"photo %d" % number, width=9, height=9) for number in range(4)]
     telegram.downloads[photos[-1]["file_id"]] = slow = threading.Event()
     with telegram._changed:

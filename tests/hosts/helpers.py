@@ -8,7 +8,7 @@ import pytest
 from famulus.core.config import Config
 from famulus.core.home import Home
 from famulus.core.settings import Settings
-from famulus.core.settings.terminal import TerminalSettings
+from famulus.core.settings.safety import TerminalSettings
 from famulus.hosts.run import run
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from famulus.core.errors import NotFound
 from famulus.core.host import Command
-from famulus.tools.shell import state
+from famulus.tools.terminal import state
 from tests.hosts.helpers import nap, sh
 
 HEAVY = ["landlock", "unconfined", "ssh", "apptainer", "docker", "docker-engine", "modal", "daytona", "vercel"]

@@ -6,9 +6,9 @@ from shlex import quote
 
 import pytest
 
+from famulus.app.compose import open_engine
 from famulus.core.entries import Input
 from famulus.core.messages import Attachment
-from famulus.runtime.compose import open_engine
 from tests.helpers import said, slash, use
 from tests.hosts.helpers import on, sh
 

@@ -22,8 +22,7 @@ from famulus.hosts.local import LocalHost
 from famulus.hosts.sandbox import seatbelt
 from famulus.hosts.sandbox.boundary import Boundary
 from famulus.hosts.sandbox.detect import Mechanism
-from famulus.hosts.sandbox.repositories import risky_settings
-from famulus.hosts.sandbox.rules import Rules
+from famulus.hosts.sandbox.rules import Rules, risky_settings
 from famulus.support.posix.launcher import Launcher
 from tests.hosts.helpers import free_port, is_running, make_config, nap, program, sh, until, without_bubblewrap
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from famulus.app.compose import open_engine
 from famulus.core.entries import Input, Question
 from famulus.core.events import ToolProgress
 from famulus.core.messages import ToolResult
-from famulus.runtime.compose import open_engine
-from famulus.tools.shell.output import as_text
+from famulus.tools.terminal.output import as_text
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, next_event, said, use
 from tests.hosts.helpers import is_running, nap

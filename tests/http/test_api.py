@@ -9,9 +9,9 @@ import httpx2
 import openai
 import pytest
 
+from famulus.chat.gateway_status import set_paused
 from famulus.core.entries import TurnEnd
 from famulus.core.errors import BadInput
-from famulus.engine.residence import set_paused
 from famulus.gateway.http.endpoints import api_endpoint
 from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies, eventually, said

@@ -8,17 +8,17 @@ from urllib.parse import urlencode
 
 import pytest
 
+from famulus.app.compose import open_engine
+from famulus.chat.gateway_status import set_paused
 from famulus.core.entries import Taken
 from famulus.core.errors import BadInput, Refused, StorageError
 from famulus.core.jobs import Job
-from famulus.engine.residence import set_paused
+from famulus.features.jobs import subscriptions
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
+from famulus.features.jobs.subscriptions import Subscription, Subscriptions
 from famulus.gateway.http import signatures
 from famulus.journal.jobs import JobStore
-from famulus.runtime.compose import open_engine
-from famulus.schedule import subscriptions
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
-from famulus.schedule.subscriptions import Subscription, Subscriptions
 from tests.fakes.chat import Reply
 from tests.helpers import bodies, eventually, said
 

@@ -20,22 +20,22 @@ async def journal(setup):
     await opened.aclose()
 
 
-async def glance(journal, sql, *params):
+async def read_inline(journal, sql, *params):
     """The value, and whether the event loop's thread got it."""
-    value, thread = await journal.db.glance(lambda tx: (tx.value(sql, *params), threading.current_thread()))
+    value, thread = await journal.db.read_inline(lambda tx: (tx.value(sql, *params), threading.current_thread()))
     return value, thread is threading.current_thread()
 
 
 async def test_a_quick_read_stays_on_the_loop_and_a_slow_one_leaves_it(journal, monkeypatch):
     monkeypatch.setattr(sqlite, "GLANCE_SECONDS", 0)
-    assert await glance(journal, COUNT, 5000) == (5000, False)
+    assert await read_inline(journal, COUNT, 5000) == (5000, False)
     monkeypatch.setattr(sqlite, "GLANCE_SECONDS", 600)
-    assert await glance(journal, COUNT, 5000) == (5000, True)
+    assert await read_inline(journal, COUNT, 5000) == (5000, True)
 
 
 async def test_a_glance_sees_every_commit_and_nothing_else(journal, setup, monkeypatch):
     monkeypatch.setattr(sqlite, "GLANCE_SECONDS", 0)
-    await glance(journal, COUNT, 5000)  # one that was cut off must not keep its snapshot
+    await read_inline(journal, COUNT, 5000)  # one that was cut off must not keep its snapshot
     monkeypatch.setattr(sqlite, "GLANCE_SECONDS", 600)
     records = journal.records("numbers", int)
     await records.put("n", 1)
@@ -52,13 +52,13 @@ async def test_a_lock_is_waited_for_off_the_loop(tmp_path):
         other.executescript("CREATE TABLE t (n); BEGIN EXCLUSIVE; INSERT INTO t VALUES (7)")
         database = sqlite.SqliteDatabase(tmp_path / "plain.db", tmp_path)
         asyncio.get_running_loop().call_soon(other.commit)
-        assert await database.glance(lambda tx: tx.value("SELECT n FROM t")) == 7
+        assert await database.read_inline(lambda tx: tx.value("SELECT n FROM t")) == 7
         await database.aclose()
 
 
 async def test_a_failing_glance_is_explained(journal):
     with pytest.raises(StorageError, match="no such table"):
-        await glance(journal, "SELECT 1 FROM absent")
+        await read_inline(journal, "SELECT 1 FROM absent")
     await journal.aclose()
     with pytest.raises(StorageError, match="closed"):
-        await glance(journal, "SELECT 1")
+        await read_inline(journal, "SELECT 1")

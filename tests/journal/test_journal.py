@@ -135,7 +135,7 @@ async def test_another_process_commit_wakes_a_watch(setup, journal):
 WRITER = """
 import asyncio
 from famulus.journal import Journal
-from famulus.runtime.config import load_config
+from famulus.config import load_config
 
 async def main():
     journal = await Journal.open(load_config())

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import httpx2
 
+from famulus.app.compose import open_engine
 from famulus.core.entries import Entry, Input, Question, TurnEnd
 from famulus.core.errors import FamulusError
 from famulus.core.messages import ToolResult
-from famulus.runtime.compose import open_engine
-from famulus.tools.mcp import oauth
-from famulus.tools.mcp.server import Server
+from famulus.features.mcp import oauth
+from famulus.features.mcp.server import Server
 from tests.fakes.chat import Call, FakeModel
 from tests.helpers import Setup, bodies, slash
 

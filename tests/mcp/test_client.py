@@ -9,12 +9,12 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from famulus.app.compose import open_engine
 from famulus.core.events import Notice
 from famulus.core.settings.mcp import LentServer
-from famulus.runtime.compose import open_engine
-from famulus.runtime.tool_listing import list_toolsets
-from famulus.tools.mcp import server as server_module
-from famulus.tools.mcp.listing import public_name
+from famulus.features.mcp import server as server_module
+from famulus.features.mcp.listing import public_name
+from famulus.features.settings.toolsets import list_toolsets
 from tests.fakes.chat import Call
 from tests.helpers import eventually, next_event, slash, use
 
@@ -262,4 +262,4 @@ async def test_a_later_start_needs_neither_server_nor_sdk(setup, serve, session,
     model.script("Hello.")
     imports = famulus("-z", "Hi").stderr
     assert listed(model.requests[0]) == ["mcp__notes__add"] and len(program.pids) == 1
-    assert "famulus.tools.mcp" in imports and "mcp_types" not in imports
+    assert "famulus.features.mcp" in imports and "mcp_types" not in imports

@@ -11,7 +11,7 @@ from tests.fakes.mcp_remote import Remote
 @pytest.fixture
 def mcp(setup, monkeypatch):
     """`famulus mcp` in this process, which has the SDK imported already."""
-    monkeypatch.setattr("famulus.runtime.logs.start_logging", lambda *_, **__: None)
+    monkeypatch.setattr("famulus.app.logs.start_logging", lambda *_, **__: None)
     return lambda *args: CliRunner().invoke(root, ["mcp", *args])
 
 

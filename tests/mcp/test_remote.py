@@ -2,7 +2,7 @@ import httpx2
 import pytest
 
 from famulus.core.events import Notice
-from famulus.tools.mcp.server import Server
+from famulus.features.mcp.server import Server
 from tests.fakes.mcp_remote import Remote
 from tests.helpers import next_event, slash, use
 
@@ -42,7 +42,7 @@ async def test_a_key_in_a_header(setup, engine, session, model):
 
 
 async def test_oauth(setup, engine, session, model):
-    from famulus.tools.mcp import oauth
+    from famulus.features.mcp import oauth
 
     async def visit(url):
         async with httpx2.AsyncClient(trust_env=False) as browser:

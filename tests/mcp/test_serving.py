@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from famulus.core.people import Address
+from famulus.features.memory.store import Memory
 from famulus.journal.audit import Audit
-from famulus.learning.memory.store import Memory
 from tests.fakes.chat import Call
 from tests.helpers import said
 
@@ -14,7 +14,7 @@ from tests.helpers import said
 def call(engine):
     from mcp import Client
 
-    from famulus.tools.mcp.serving import build
+    from famulus.features.mcp.serving import build
 
     async def call(tool, /, **arguments):
         async with Client(build(engine)) as client:

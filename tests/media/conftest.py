@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from famulus.tools.media import providers, vendors
+from famulus.features.media import providers, vendors
 from tests.fakes.media import KEY, FakeVendor
 from tests.gateway.conftest import telegram  # noqa: F401
 

@@ -3,8 +3,7 @@ import pytest
 from famulus import Input
 from famulus.core.messages import ToolResult
 from famulus.core.people import Principal
-from famulus.tools.home_assistant.api import State
-from famulus.tools.home_assistant.stakes import concern
+from famulus.tools.home_assistant.api import State, concern
 from tests.fakes.chat import Call
 from tests.fakes.media import KEY, FakeHomeAssistant
 from tests.helpers import bodies, use

@@ -41,7 +41,7 @@ async def test_what_is_not_shown(setup, engine, session, model, site, vendor):
     assert "does not exist" in (await use(session, model, "vision_analyze", image_url="absent.png")).text
     for tool, more in (("vision_analyze", {}), ("image_generate", {"prompt": "Brighter"})):
         assert "private" in (await use(session, model, tool, image_url=f"{site.inside}/dot", **more)).text
-    assert not site.visits and not fake.requests
+    assert not site.logins and not fake.requests
 
 
 @pytest.mark.parametrize("name", ["openai", "fal"])

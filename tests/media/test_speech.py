@@ -8,8 +8,8 @@ from functools import reduce
 import pytest
 
 from famulus.core.errors import FamulusError
+from famulus.features.media import speech
 from famulus.support.extras import is_installed
-from famulus.tools.media import speech
 from tests.fakes.media import KEY
 from tests.fakes.web import Site
 from tests.gateway.chatting import ask
@@ -167,5 +167,5 @@ async def test_real_piper_speaks_and_real_whisper_listens(setup, engine, session
         await speech.transcribe(engine, b"Just some text")
     with Site() as site, pytest.raises(FamulusError, match="not a recording"):
         await speech.transcribe(engine, f"ffconcat version 1.0\nfile {site.origin}/a.mp3\n".encode())
-    assert not site.visits
+    assert not site.logins
     assert not {"piper", "faster_whisper", "ctranslate2"} & sys.modules.keys()

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from famulus.learning.memory.store import Memory
+from famulus.features.memory.store import Memory
 from tests.helpers import use
 
 

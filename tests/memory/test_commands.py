@@ -4,9 +4,9 @@ import pytest
 
 from famulus.core.errors import NotFound, Refused
 from famulus.core.people import Principal
+from famulus.features.memory.recall.questions import recall
 from famulus.journal.search import Query
 from famulus.journal.search_index import SearchIndex
-from famulus.learning.recall.questions import recall
 from tests.fakes.chat import Call
 from tests.helpers import slash
 

@@ -1,8 +1,8 @@
 import pytest
 
 from famulus.core.errors import BadInput, NotFound, Refused
-from famulus.learning.memory.edits import Draft, Edit
-from famulus.learning.memory.files import Document, split
+from famulus.features.memory.edits import Draft, Edit
+from famulus.features.memory.files import Document, split
 
 BIKE = "Owns a bike."
 CAR = Edit("replace", "Owns a car.", "Owns a bike")

@@ -4,8 +4,8 @@ import time
 import pytest
 
 from famulus.core.entries import Input
-from famulus.learning.memory import review
-from famulus.runtime.features import memory as upkeep
+from famulus.features import memory as upkeep
+from famulus.features.memory import review
 from tests.fakes.chat import Reply
 from tests.helpers import eventually, said, slash
 

@@ -7,8 +7,8 @@ from famulus.core.entries import Input
 from famulus.core.errors import Refused
 from famulus.core.messages import ToolResult
 from famulus.core.people import Principal
-from famulus.learning.memory.edits import Edit
-from famulus.learning.memory.history import Change
+from famulus.features.memory.edits import Edit
+from famulus.features.memory.history import Change
 from tests.fakes.chat import Call
 from tests.helpers import bodies, said
 

@@ -2,8 +2,8 @@ import pytest
 
 from famulus.core.home import Home
 from famulus.migrate import ForeignHome
-from famulus.migrate.carry.move import Options
 from famulus.migrate.run import migrate
+from famulus.migrate.writers.move import Options
 from tests.migrate.homes import hermes_home
 
 

@@ -12,13 +12,13 @@ import sqlite3
 import sys
 from pathlib import Path
 
+from famulus.app.compose import build_registry
 from famulus.core.config import Config
 from famulus.core.home import Home
 from famulus.journal.sqlite import SqliteDatabase
 from famulus.migrate import ForeignHome
-from famulus.migrate.carry.move import Options, Receipts
 from famulus.migrate.run import migrate
-from famulus.runtime.compose import build_registry
+from famulus.migrate.writers.move import Options, Receipts
 
 QUERIES = {
     "entries": "SELECT session, body FROM entries ORDER BY seq",

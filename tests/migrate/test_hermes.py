@@ -4,17 +4,17 @@ import shutil
 
 import pytest
 
-from famulus.channels.pairing import Pairing
+from famulus.chat.pairing import Pairing
 from famulus.core.errors import Refused
 from famulus.core.people import Address
-from famulus.learning.memory.edits import Edit
-from famulus.learning.memory.history import Change
-from famulus.learning.memory.store import REVIEW, Memory
-from famulus.learning.skills.library import Library
+from famulus.features.jobs import times
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.subscriptions import Subscription, Subscriptions
+from famulus.features.memory.edits import Edit
+from famulus.features.memory.history import Change
+from famulus.features.memory.store import REVIEW, Memory
+from famulus.features.skills.library import Library
 from famulus.models.vault import Vault
-from famulus.schedule import times
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.subscriptions import Subscription, Subscriptions
 from famulus.support.posix.locks import locked
 from tests.migrate.homes import fingerprints, hermes_files, skill, write
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from famulus.channels.routes import Routes, seat_for
+from famulus.chat.session_keys import Routes, seat_for
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.people import OWNER, Address
 from famulus.journal.search_index import SearchIndex
-from famulus.migrate.snapshots import Snapshots
+from famulus.migrate.reading import Snapshots
 from tests.helpers import bodies, said
 from tests.migrate.homes import History, fingerprints, write
 

@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 import zstandard
 
-from famulus.channels.routes import Routes
+from famulus.chat.session_keys import Routes
 from famulus.core.entries import Summarised
 from famulus.core.messages import AssistantMessage, UserMessage
+from famulus.features.jobs.jobs import Jobs
 from famulus.journal.transfer import export_messages
 from famulus.safety.shell import classify
-from famulus.schedule.jobs import Jobs
 from tests.helpers import bodies
 from tests.migrate.homes import openclaw_files, write
 

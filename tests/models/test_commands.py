@@ -7,10 +7,10 @@ import click
 import pytest
 from click.testing import CliRunner
 
+from famulus.config import load_config
 from famulus.core.errors import NotFound
-from famulus.runtime.config import load_config
 from famulus.ui.cli.root import root
-from famulus.ui.first_run import ensure_model
+from famulus.ui.models.first_run import ensure_model
 from tests.fakes.chat import FakeModel, Reply
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from famulus.app.compose import open_engine
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Attachment, ToolCall, ToolResult, UserMessage
-from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call, FakeModel, Reply, chunk
 from tests.fakes.protocols import FakeBedrock, FakeGemini, FakeMessages, FakeResponses
 from tests.fakes.strict import FakeDeepSeek

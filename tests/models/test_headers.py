@@ -7,7 +7,7 @@ import pytest
 from famulus.core.errors import BadInput, ModelError
 from famulus.models.routes import Router
 from famulus.safety.redaction import Redactor
-from famulus.upkeep.inline_secrets import inline_secrets, without_secrets
+from famulus.upkeep.archive import inline_secrets, without_secrets
 from tests.fakes.chat import FakeModel, Reply
 from tests.fakes.protocols import FAKES, FakeBedrock
 from tests.models.helpers import answer

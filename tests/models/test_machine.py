@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from famulus.models.embedded import machine, states
+from famulus.models.embedded import machine, slot
 from famulus.models.embedded.choice import suggestion
 from famulus.models.embedded.machine import GIB, Machine
 
@@ -77,9 +77,9 @@ def test_the_suggested_model_leaves_room_and_is_quick_enough(gib, speed, gpu, na
 
 
 def test_the_states_that_were_used_longest_ago_go_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(states, "MOST_FILES", 3)
-    monkeypatch.setattr(states, "MOST_BYTES", 100)
-    kept = states.States(tmp_path / "prompts")
+    monkeypatch.setattr(slot, "MOST_FILES", 3)
+    monkeypatch.setattr(slot, "MOST_BYTES", 100)
+    kept = slot.States(tmp_path / "prompts")
 
     def save(key, size):
         for file in kept.folder.glob("*"):

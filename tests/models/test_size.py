@@ -3,7 +3,7 @@
 import pytest
 
 from famulus.core.model import Fit
-from famulus.models.size import parameters_in
+from famulus.models.probe import parameters_in
 from tests.fakes.chat import FakeModel
 
 

@@ -7,10 +7,10 @@ from famulus.core.entries import Input
 from famulus.core.messages import Attachment, ToolResult, UserMessage
 from famulus.core.people import OWNER, Address, Principal
 from famulus.engine.session import Session
-from famulus.learning.memory.store import Memory
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.memory.store import Memory
 from famulus.safety.grants import Grant, Grants
 from famulus.safety.people import People, Person
-from famulus.schedule.jobs import Jobs
 from tests.fakes.chat import Call
 from tests.helpers import bodies
 

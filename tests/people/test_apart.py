@@ -13,13 +13,13 @@ from famulus.core.entries import Input
 from famulus.core.errors import FamulusError
 from famulus.core.people import OWNER
 from famulus.engine.commands import SlashCommand
+from famulus.engine.dispatch import dispatch
 from famulus.engine.tool import Tool
+from famulus.features.jobs.jobs import Jobs
 from famulus.gateway.http import api, webhooks
 from famulus.gateway.http.endpoints import Endpoint
-from famulus.runtime.commands import dispatch
 from famulus.safety.checkpoints.store import stores
 from famulus.safety.people import People, Person
-from famulus.schedule.jobs import Jobs
 from tests.fakes.chat import Call, Reply
 from tests.people.lives import ADA, BO, CHATS, GUS, Life, calls, conversation, live
 
@@ -277,7 +277,7 @@ async def test_no_route_of_the_dashboard_gives_one_person_anothers_data(engine, 
 async def test_the_mcp_server_offers_only_the_owners_conversations(engine, model):
     from mcp.server.mcpserver.exceptions import ToolError
 
-    from famulus.tools.mcp.serving import build
+    from famulus.features.mcp.serving import build
 
     model.script("Noted.")
     await (theirs := await conversation(engine, ADA, title="zebra")).run(Input("My diary: zebra", principal=ADA))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from famulus.core.people import OWNER
-from famulus.tools.browser import finding
+from famulus.features.browser import finding
 from tests.fakes.chat import Call, Reply
 from tests.fakes.media import PNG
 from tests.fakes.web import Site, stub_network

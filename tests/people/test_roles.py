@@ -7,10 +7,10 @@ from famulus.core.errors import Refused
 from famulus.core.people import OWNER
 from famulus.engine import toolsets
 from famulus.engine.tool import tool
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 from famulus.journal.ledger import Scope
 from famulus.safety.people import People, Person
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
 from tests.fakes.chat import Call, Reply
 from tests.gateway.chatting import GROUP, ask
 from tests.gateway.running import shred

@@ -8,7 +8,7 @@ from famulus.core.entries import Input
 from famulus.core.errors import Refused
 from famulus.core.messages import ToolResult
 from famulus.core.people import OWNER
-from famulus.runtime.commands import dispatch
+from famulus.engine.dispatch import dispatch
 from tests.fakes.chat import Call, Reply
 from tests.gateway.chatting import GROUP, ask
 from tests.gateway.running import shred

@@ -8,11 +8,11 @@ import pytest
 from famulus.core.entries import Input, Outgoing
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.people import OWNER, Principal
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.people import accounts, sharing
 from famulus.journal.ledger import Scope
 from famulus.journal.search_index import SearchIndex
-from famulus.runtime.people import accounts, sharing
 from famulus.safety.people import People, Person
-from famulus.schedule.jobs import Jobs
 from tests.fakes.chat import Call
 from tests.helpers import said
 from tests.people.lives import ADA, BO, CHATS, GUS, calls, conversation, live

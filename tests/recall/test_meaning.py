@@ -5,9 +5,9 @@ from statistics import mean
 import pytest
 
 from benchmarks.recall import shares_found
+from famulus.features.memory.recall import meaning
+from famulus.features.memory.recall.questions import recall
 from famulus.journal.search import Query
-from famulus.learning.recall import meaning
-from famulus.learning.recall.questions import recall
 
 SAID = ["The physician prescribed antibiotics.", "Our flight leaves at noon.", "The compiler reports a type error."]
 

@@ -8,13 +8,12 @@ from famulus.core.entries import Input
 from famulus.core.errors import BadInput
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.sessions import SessionInfo
-from famulus.engine import editing
+from famulus.features.conversations import editing
+from famulus.features.memory.recall.questions import days_named, recall
 from famulus.journal import search
 from famulus.journal.search import Query, Scope
 from famulus.journal.search_index import SearchIndex
 from famulus.journal.transfer import Imported, import_messages
-from famulus.learning.recall.dates import days_named
-from famulus.learning.recall.questions import recall
 from tests.fakes.chat import Call
 from tests.helpers import said, use
 

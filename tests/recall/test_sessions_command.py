@@ -11,8 +11,8 @@ import pytest
 
 from benchmarks.recall import shares_found
 from famulus.core.errors import BadInput
+from famulus.features.memory.recall.lines import read_messages
 from famulus.journal.transfer import export_messages, import_messages
-from famulus.learning.recall.lines import read_messages
 from tests.fakes.chat import Call
 from tests.helpers import eventually, said
 

@@ -9,13 +9,13 @@ import click
 
 import famulus
 import famulus.plugin
+from famulus.app.compose import build_registry
 from famulus.channels import built_in_manifests
+from famulus.config import load_config
 from famulus.engine.commands import SlashCommand
 from famulus.engine.registry import Backend
 from famulus.engine.tool import Tool
 from famulus.models.providers import PROVIDERS
-from famulus.runtime.compose import build_registry
-from famulus.runtime.config import load_config
 from famulus.ui.cli.root import root
 from famulus.ui.dashboard.app import ROUTES
 

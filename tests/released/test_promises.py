@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
+from famulus.app.compose import open_engine
+from famulus.config import load_config
 from tests.helpers import said
 from tests.released.keep_home import HOMES, listing, run, use_model
 from tests.released.surface import RECORD, surface

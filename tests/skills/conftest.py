@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from famulus.learning.skills.library import Library
+from famulus.features.skills.library import Library
 from famulus.ui.cli.root import root
 
 

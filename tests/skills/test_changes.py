@@ -4,8 +4,8 @@ import skills_ref
 from famulus.core.entries import Input
 from famulus.core.errors import NotFound, Refused
 from famulus.core.people import Principal
-from famulus.learning.skills import checks
-from famulus.learning.skills.proposals import Proposals
+from famulus.features.skills import checks
+from famulus.features.skills.proposals import Proposals
 from famulus.safety.shell import classify
 from tests.fakes.chat import Call
 from tests.helpers import use

@@ -1,8 +1,8 @@
 import json
 from datetime import timedelta
 
-from famulus.learning.skills import curator
-from famulus.learning.skills.stored import now
+from famulus.features.skills import curator
+from famulus.features.skills.stored import now
 from tests.fakes.chat import Reply
 from tests.helpers import slash
 from tests.skills.helpers import learned, put, text

@@ -4,18 +4,18 @@ import time
 
 import pytest
 
+from famulus.app import catching_up
+from famulus.app.compose import open_engine
 from famulus.core.entries import Input
 from famulus.core.errors import NotFound
 from famulus.core.events import Notice
 from famulus.core.people import Principal
 from famulus.engine.registry import Service
+from famulus.features.skills import report
+from famulus.features.skills.proposals import Proposals
+from famulus.features.skills.review import queue, signals
+from famulus.features.skills.review.queue import Reviews
 from famulus.journal.ledger import Scope
-from famulus.learning import report
-from famulus.learning.review import queue, recurring, signals
-from famulus.learning.review.queue import Reviews
-from famulus.learning.skills.proposals import Proposals
-from famulus.runtime import catching_up
-from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call, Reply
 from tests.helpers import eventually, next_event, said, slash, use
 from tests.skills.helpers import learned, manage, put, text
@@ -194,7 +194,7 @@ async def test_a_recurring_request_is_noticed_once(engine, model, monkeypatch):
     asked += ["Give me a summary of unread mail", "Summarise my unread email"]
     noticed = []
     for day, request in enumerate(asked):
-        monkeypatch.setattr(recurring, "time", type("Clock", (), {"time": lambda day=day: time.time() + day * 86400}))
+        monkeypatch.setattr(signals, "time", type("Clock", (), {"time": lambda day=day: time.time() + day * 86400}))
         model.script(Call("read_file", {"path": "inbox"}), "None.")
         await (await engine.new_session()).run(request)
         await engine.settle()

@@ -1,10 +1,10 @@
 import pytest
 
 from famulus.core.errors import NotFound
-from famulus.learning.skills import catalog, index
-from famulus.learning.skills.library import Library
-from famulus.learning.skills.loading import preload
-from famulus.learning.skills.usage import Usage
+from famulus.features.skills import catalog, index
+from famulus.features.skills.library import Library
+from famulus.features.skills.loading import preload
+from famulus.features.skills.stored import Usage
 from tests.helpers import eventually, said, slash, use
 from tests.skills.helpers import put, text
 
@@ -103,7 +103,7 @@ async def test_a_message_does_not_wait_for_a_large_library(library, session, mod
         put(library.root, f"chore-{number}", text(f"chore-{number}"))
     await session.run("Hello")
     put(library.root, "aardvark", text("aardvark", "Count ants."))
-    monkeypatch.setattr("famulus.runtime.features.skills._REFRESH_SECONDS", 0)
+    monkeypatch.setattr("famulus.features.skills._REFRESH_SECONDS", 0)
     await session.run("Hello again")
     assert "Count ants" not in said(model.requests[-1])
 
@@ -175,7 +175,7 @@ def test_an_importer_hands_over_authorship(library):
 
 
 def test_frontmatter_saved_from_a_terminal_loses_its_colours():
-    from famulus.learning.skills.document import parse
+    from famulus.features.skills.document import parse
 
     document = parse("---\nname: orders\n\x1b[32mdescription: Order lunch.\x1b[0m\n---\nCall them.")
     assert (document.name, document.description) == ("orders", "Order lunch.")

@@ -9,10 +9,10 @@ import pytest
 import skills_ref
 
 from famulus.engine.commands import SlashCommand
-from famulus.learning.skills import scanner
-from famulus.learning.skills.catalog import BUNDLED, OPTIONAL, read_document, scan
-from famulus.learning.skills.files import read_files
-from famulus.learning.skills.overlap import overlapping
+from famulus.features.skills import scanner
+from famulus.features.skills.catalog import BUNDLED, OPTIONAL, read_document, scan
+from famulus.features.skills.files import read_files
+from famulus.features.skills.matching import overlapping
 from famulus.ui.cli.frame import Frame
 from tests.helpers import use
 

@@ -3,12 +3,12 @@ import threading
 import pytest
 
 from famulus import Input
+from famulus.app.compose import open_engine
 from famulus.core.entries import Question
 from famulus.core.messages import UserMessage
 from famulus.core.sessions import SessionOptions
-from famulus.engine.subagents import Subagents
+from famulus.features.subagents import Subagents
 from famulus.journal.ledger import Scope
-from famulus.runtime.compose import open_engine
 from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies, eventually, next_event, said
 

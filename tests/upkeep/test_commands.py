@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from famulus.app import logs
 from famulus.core.errors import BadInput, FamulusError, NotFound, Refused
 from famulus.core.people import Principal
-from famulus.runtime import logs
 from famulus.upkeep.log_reading import LogReader
 from tests.helpers import said, slash
 from tests.upkeep.helpers import state_of, write

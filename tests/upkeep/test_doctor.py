@@ -5,7 +5,7 @@ import pytest
 
 from famulus.core.jobs import Job
 from famulus.core.people import Address
-from famulus.schedule.jobs import Jobs
+from famulus.features.jobs.jobs import Jobs
 from famulus.upkeep.doctor import local
 from tests.fakes.chat import Call, Reply
 from tests.mcp.conftest import program  # noqa: F401

@@ -3,13 +3,13 @@ import threading
 
 import pytest
 
-from famulus.channels.health import order_file
+from famulus.app.compose import open_engine
+from famulus.chat.gateway_status import gateway_running
+from famulus.chat.health import order_file
+from famulus.config import load_config
 from famulus.core.home import Home
-from famulus.engine.residence import gateway_running
+from famulus.features.jobs.jobs import Jobs
 from famulus.hosts.run import run
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
-from famulus.schedule.jobs import Jobs
 from tests.fakes.chat import Call, Reply
 from tests.gateway.chatting import GROUP, ask, shown
 from tests.gateway.running import gateway_here, gateway_process, shred

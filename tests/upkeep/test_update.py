@@ -8,7 +8,7 @@ import sysconfig
 
 import pytest
 
-from famulus.channels.health import read_health
+from famulus.chat.health import read_health
 from famulus.core.home import Home
 from famulus.gateway import control
 from famulus.upkeep.installation import PACKAGE

@@ -12,7 +12,7 @@ from famulus import Input
 from famulus.core.entries import Question
 from famulus.core.messages import ToolResult
 from famulus.core.people import Principal
-from famulus.tools.browser import finding
+from famulus.features.browser import finding
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, next_event, slash, use
 

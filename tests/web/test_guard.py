@@ -11,7 +11,7 @@ from ipaddress import ip_address
 import pytest
 
 from famulus.core.errors import BadInput, FamulusError, Refused
-from famulus.tools.browser.tunnel import Tunnel
+from famulus.features.browser.tunnel import Tunnel
 from famulus.tools.web import guard
 from famulus.tools.web.fetching import fetch
 from famulus.tools.web.guard import is_public, resolve
@@ -33,13 +33,13 @@ async def test_loopback_is_refused_however_it_is_spelt(setup, site, monkeypatch,
     monkeypatch.setattr(guard, "is_public", is_public)
     with pytest.raises(Refused, match="allow_private_urls"):
         await fetch(setup.config(), f"http://{host}:{site.server_port}/")
-    assert not site.visits
+    assert not site.logins
 
 
 async def test_it_connects_to_the_address_that_was_checked(setup, site, lookups):
     site.pages["/"] = "Hello"
     assert (await fetch(setup.config(), site.url)).data == b"Hello"
-    assert lookups == ["site.test"] and site.visits[0].headers["Host"] == f"site.test:{site.server_port}"
+    assert lookups == ["site.test"] and site.logins[0].headers["Host"] == f"site.test:{site.server_port}"
 
 
 @pytest.mark.parametrize("host", ["inside.test", "both.test", f"[{INSIDE}]"])

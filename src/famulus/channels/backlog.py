@@ -42,7 +42,7 @@ class Watermark:
         self._at = to
 
 
-async def patiently(read: Callable[[], Awaitable[T]]) -> T | None:
+async def retry_rate_limited(read: Callable[[], Awaitable[T]]) -> T | None:
     """Wait out rate limits, since starting again would meet them again. None for what the bot may not read."""
     tries = 0
     while True:

@@ -4,7 +4,7 @@ import html
 import re
 from dataclasses import replace
 
-from famulus.core.markup import Dialect
+from famulus.core.platforms import Dialect
 
 
 def quote_lines(text: str, _: str = "") -> str:
@@ -67,3 +67,16 @@ HTML = Dialect(
 """Line breaks stay line breaks."""
 
 HTML_PAGE = replace(HTML, escape=lambda text: escape_html(text).replace("\n", "<br>"))
+
+
+# Code blocks where a fence is always three backticks, so that three in the code would end it.
+
+
+def short_fence(text: str, language: str = "") -> str:
+    unbroken = re.sub("`(?=``)", "`\u200b", text)
+    return f"```{language}\n{unbroken}\n```"
+
+
+def bare_fence(text: str, _: str) -> str:
+    """Where a language's name would be shown as code."""
+    return short_fence(text)

@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from famulus.core.markup import Style
+from famulus.core.platforms import Style
 
 Marks = tuple[tuple[Style, str], ...]
 _INLINE: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}

@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from famulus.channels.markdown import Run, parse
-from famulus.core.markup import Dialect, Span, Style
+from famulus.core.platforms import Dialect, Span, Style
 
 _ZERO_WIDTH_SPACE, _JOINER = "\u200b", "\u200d"
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")

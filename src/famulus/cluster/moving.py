@@ -5,16 +5,16 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import NamedTuple
 
+from famulus.config.editing import set_secret, set_setting, unset_secret, unset_setting
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, Refused
 from famulus.core.home import Home
 from famulus.journal import Journal, copying
 from famulus.journal.database import Database
-from famulus.journal.postgres import belonging
+from famulus.journal.postgres import schema
 from famulus.journal.postgres.database import PostgresDatabase
 from famulus.journal.presence import present
 from famulus.journal.sqlite import SqliteDatabase
-from famulus.runtime.config.editing import set_secret, set_setting, unset_secret, unset_setting
 
 VARIABLE = "FAMULUS_JOURNAL_URL"
 """The URL may hold a password, so it is kept in `.env`."""
@@ -37,7 +37,7 @@ async def to_server(config: Config, url: str) -> Moved:
         _require_alone(home, source)
         lease = config.settings.journal.lease_seconds
         async with aclosing(await PostgresDatabase.open(url, home, lease, check_home=False)) as target:
-            if await target.read(belonging.is_tied):
+            if await target.read(schema.is_tied):
                 raise Refused(
                     f"{target.name} holds a journal already, and was left untouched. Use another database, or empty "
                     "this one with: DROP SCHEMA famulus, famulus_queue CASCADE"
@@ -46,7 +46,7 @@ async def to_server(config: Config, url: str) -> Moved:
             _require_alone(home, source, target)
             set_secret(home, VARIABLE, url)
             set_setting(home, "journal.url", f"${{{VARIABLE}}}")
-            await target.write(lambda tx: belonging.tie(tx, home))
+            await target.write(lambda tx: schema.tie(tx, home))
     return Moved(rows, target.name, str(_set_aside(home.database)))
 
 

@@ -13,10 +13,9 @@ from msgspec import Struct
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.host import HostState
-from famulus.core.markup import Dialect, Span
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
-from famulus.core.platforms import Manifest
+from famulus.core.platforms import Dialect, Manifest, Span
 
 Fault = Literal["auth", "rate", "quota", "outage", "unsure", "markup", "rejected"]
 

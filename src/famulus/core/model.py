@@ -136,3 +136,14 @@ class Models(Protocol):
     async def fit(self, model_id: str) -> Fit: ...
 
     async def aclose(self) -> None: ...
+
+
+RETRACTION = Retrying("That was the model's reasoning, and its answer follows.")
+"""The deltas so far are dropped as for any `Retrying`, but the same request goes on, so it is billed once."""
+
+
+class CutShort(ModelError):
+    def __init__(self, model: str, text: str) -> None:
+        super().__init__("truncated", f"The answer of {model} was cut short by its output limit.")
+        self.text = text
+        """As far as it came, which is nowhere if thinking used up the limit."""

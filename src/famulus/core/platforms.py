@@ -1,8 +1,9 @@
 """What can be known about a chat platform without importing its adapter."""
 
 import re
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -132,3 +133,35 @@ def phone_digits(entry: str) -> str:
 
 def _switched_off(name: str, value: str) -> bool:
     return name.endswith("_ENABLED") and not is_true(value)
+
+
+# How a chat platform writes styled text. `channels.dialects` has the usual ones.
+
+
+Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote", "heading"]
+Wrap = str | Callable[[str, str], str]
+
+
+class Span(NamedTuple):
+    """Counted in the platform's unit of length."""
+
+    style: Style
+    start: int
+    length: int
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """With no arguments, plain text."""
+
+    styles: Mapping[Style, Wrap] = field(default_factory=dict)
+    """A template with `{text}` and `{detail}`, or a function of the two. The detail is a URL or a language.
+
+    A style that is left out is not shown. `heading` falls back to `bold`, and a link to "text (URL)".
+    """
+    escape: Callable[[str], str] = str
+    """Makes text literal."""
+    escape_code: Callable[[str], str] = str
+    """The same inside `code` and `pre`, and for details."""
+    mass_mentions: str = r"@(?=everyone|here(?![^\W_]))|(?<![^\W_])@(?=(?:all|channel|room)(?![^\W_]))"
+    """A zero-width space is put after each match, so that it pings nobody. Empty where there are none."""

@@ -1,6 +1,6 @@
 """What describes a session, apart from its entries."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class SessionOptions(Struct, frozen=True, omit_defaults=True):
@@ -20,7 +20,7 @@ class SessionOptions(Struct, frozen=True, omit_defaults=True):
     """Added to the system prompt: the chat platform, the job, a personality."""
     max_steps: int = 0
     yolo: bool = False
-    ends_with: str = ""
+    owner_process: str = field(default="", name="ends_with")
     """The process, by its `Database.holder`, whose end takes back `max_steps` and `yolo`. Empty if they last."""
     prompt_revision: int = 0
     """Raised to have the prompt and tool list rendered again, at the price of the provider's cache."""

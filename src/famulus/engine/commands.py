@@ -1,4 +1,4 @@
-"""What a slash command is. Every front end runs the same ones, through `runtime.commands.dispatch`."""
+"""What a slash command is. Every front end runs the same ones, through `engine.dispatch`."""
 
 from __future__ import annotations
 

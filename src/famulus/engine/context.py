@@ -16,6 +16,7 @@ from famulus.core.host import Host
 from famulus.core.messages import Attachment, ToolResult
 from famulus.core.model import Fit
 from famulus.core.people import Principal
+from famulus.engine.hooks import FileHandedOver
 
 if TYPE_CHECKING:
     from famulus.engine.tool import Arguments
@@ -82,9 +83,7 @@ class ToolContext:
         if self.input.reply_to:
             self._turn.log.send(Outgoing(self.input.reply_to, caption, (attachment,), session=self.session.id))
             return True
-        from famulus.engine import enclosures
-
-        return await enclosures.add(self.session, self.call_id, attachment)
+        return (await self.engine.emit(FileHandedOver(self.session, self.call_id, attachment))).taken
 
     def follow_up(self, text: str) -> Input:
         """A notice to submit later, which is answered where this turn is."""

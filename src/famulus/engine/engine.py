@@ -13,11 +13,10 @@ from famulus.core.config import Config
 from famulus.core.errors import FamulusError, Refused
 from famulus.core.host import Host
 from famulus.core.messages import Attachment, UserMessage
-from famulus.core.model import Completed, Model, Models, Request
+from famulus.core.model import Completed, CutShort, Model, Models, Request
 from famulus.core.people import OWNER, Role
 from famulus.core.risk import Risk
 from famulus.core.sessions import SessionInfo, SessionOptions
-from famulus.engine.cut_short import CutShort
 from famulus.engine.hooks import BeforeTool, Reconfigured
 from famulus.engine.hosts import Hosts
 from famulus.engine.meter import Meter
@@ -53,7 +52,7 @@ class Engine:
         self._shared: dict[object, Any] = {}
         self._retired: list[Host | Models] = []
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._owed: set[asyncio.Task[Any]] = set()
+        self._awaited: set[asyncio.Task[Any]] = set()
 
     async def new_session(self, options: SessionOptions | None = None, *, id: str = "", **info: Any) -> Session:
         """`info` holds fields of `SessionInfo`. If a session has this `id` already, it is returned as it is."""
@@ -143,26 +142,26 @@ class Engine:
         value: T = self._shared[make]
         return value
 
-    def spawn(self, work: Coroutine[Any, Any, T], name: str, *, owed: bool = False) -> asyncio.Task[T]:
-        """Run in the background until done or until the engine closes. `settle` waits for work that is `owed`."""
+    def spawn(self, work: Coroutine[Any, Any, T], name: str, *, wait_on_exit: bool = False) -> asyncio.Task[T]:
+        """Run in the background until done or until the engine closes. `settle` waits if `wait_on_exit`."""
 
         def done(task: asyncio.Task[T]) -> None:
             self._tasks.discard(task)
-            self._owed.discard(task)
+            self._awaited.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 _report(f"The task '{name}'", error)
 
         task = asyncio.create_task(work, name=name)
         task.add_done_callback(done)
         self._tasks.add(task)
-        if owed:
-            self._owed.add(task)
+        if wait_on_exit:
+            self._awaited.add(task)
         return task
 
     async def settle(self) -> None:
         """Wait for running turns, and for the background work that they are owed."""
-        while self._owed:
-            await asyncio.wait(self._owed)
+        while self._awaited:
+            await asyncio.wait(self._awaited)
 
     async def reconfigure(self, config: Config) -> None:
         """What running turns still use, such as a host with background commands, is only closed at the end."""

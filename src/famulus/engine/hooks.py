@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from famulus.core.entries import Entry, Input, TurnEnd
-from famulus.core.messages import ToolResult
+from famulus.core.messages import Attachment, ToolResult
 from famulus.core.model import Completed, Request
 from famulus.core.risk import Risk
 
@@ -84,6 +84,16 @@ class AfterTool(Struct):
     result: ToolResult
     notes: list[str] = []
     """Append to this to tell the model something below the result."""
+
+
+class FileHandedOver(Struct):
+    """A tool has a file for the person, in a turn that answers no chat."""
+
+    session: Session
+    call_id: str
+    file: Attachment
+    taken: bool = False
+    """Set this if it will reach them some other way."""
 
 
 class Compacted(Struct):

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakValueDictionary
 
+from famulus.config.workspace import kept_apart, resident_workspace
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.host import Host, HostSpec
 from famulus.core.people import Role
 from famulus.engine.registry import Backend
-from famulus.engine.workspace import kept_apart, resident_workspace
 from famulus.support.text import did_you_mean
 
 if TYPE_CHECKING:

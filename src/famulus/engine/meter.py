@@ -13,9 +13,19 @@ from msgspec.structs import replace
 
 from famulus.core.entries import Outgoing
 from famulus.core.events import Notice
-from famulus.core.model import Completed, Delta, Model, Preparing, Price, Request, Retrying, Truncated, Usage
+from famulus.core.model import (
+    RETRACTION,
+    Completed,
+    Delta,
+    Model,
+    Preparing,
+    Price,
+    Request,
+    Retrying,
+    Truncated,
+    Usage,
+)
 from famulus.core.people import OWNER, OWNER_HOME, Principal
-from famulus.core.retraction import RETRACTION
 from famulus.engine import tokens
 from famulus.engine.budget import WARN_SHARE, Limit, OverBudget, dollars, limits_for, personal_limits
 from famulus.journal import ledger

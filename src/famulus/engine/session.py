@@ -248,7 +248,7 @@ class Session:
         """Run whatever waits, an interrupted turn included. The task ends when the session is idle."""
         self._woken = self.engine.runs_turns
         if not self._driver or self._driver.done():
-            self._driver = self.engine.spawn(self._drive(), f"session {self.id}", owed=True)
+            self._driver = self.engine.spawn(self._drive(), f"session {self.id}", wait_on_exit=True)
         return self._driver
 
     async def _drive(self) -> None:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Message, UserMessage
+from famulus.core.model import CutShort
 from famulus.engine import tokens
 from famulus.engine.clipping import head_and_tail
-from famulus.engine.cut_short import CutShort
 
 if TYPE_CHECKING:
     from famulus.engine.session import Session

@@ -10,8 +10,8 @@ from famulus.channels.files import media_type_of
 from famulus.core.channel import ChannelError, Media
 from famulus.core.errors import BadInput
 from famulus.core.messages import Attachment
+from famulus.gateway.limits import backoff
 from famulus.gateway.link import Link
-from famulus.gateway.pacing import backoff
 from famulus.support.files import write_atomically
 
 TRIES = 6

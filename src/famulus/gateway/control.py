@@ -5,10 +5,10 @@ import sys
 import time
 from collections.abc import Callable
 
-from famulus.channels.health import Health, health_file, order_file, read_health
+from famulus.chat.gateway_status import gateway_running
+from famulus.chat.health import Health, health_file, order_file, read_health
 from famulus.core.errors import FamulusError
 from famulus.core.home import Home
-from famulus.engine.residence import gateway_running
 
 START_SECONDS = 60
 STOP_SECONDS = 180

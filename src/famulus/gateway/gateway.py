@@ -2,32 +2,93 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from famulus.channels.access import Access
-from famulus.channels.health import Part
+from famulus.chat.access import Access
+from famulus.chat.health import Part
 from famulus.core.channel import CallbackHandler, Channel, ChannelError, Incoming
 from famulus.core.config import Config
-from famulus.core.errors import StorageError
+from famulus.core.errors import FamulusError, StorageError
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.engine.hooks import BeforeModel, HandedOver, TurnEnded
 from famulus.engine.registry import Service
 from famulus.gateway import recovery
-from famulus.gateway.courier import Courier
-from famulus.gateway.desk import Desk
-from famulus.gateway.holding import Holding
+from famulus.gateway.admission import Admission
+from famulus.gateway.delivery import Deliverer
+from famulus.gateway.dispatcher import Dispatcher
+from famulus.gateway.limits import backoff
 from famulus.gateway.link import Link, open_channel
+from famulus.gateway.paused import Holding
 from famulus.gateway.previews import Previews
 from famulus.gateway.profiles import HostedProfiles
-from famulus.gateway.reception import Reception
-from famulus.gateway.supervisor import Supervisor
+
+# Running the gateway's parts, so that one that fails is tried again while the rest go on.
+
 
 logger = logging.getLogger(__name__)
+
+_LONGEST_PAUSE = 60
+_STABLE_SECONDS = 60
+_BAD_CREDENTIALS_SECONDS = 300  # new ones are tried at once, as any change to the config is
+
+
+class Supervisor:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.parts: dict[str, Part] = {}
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+
+    def start(self, part: Part, run: Callable[[], Awaitable[None]]) -> None:
+        """Nothing happens if it is running. One that returns is off, until it is started again."""
+        if part.name not in self._tasks or self._tasks[part.name].done():
+            self.parts[part.name] = part
+            self._tasks[part.name] = self._engine.spawn(self._keep_up(part, run), part.name)
+
+    async def stop(self, *names: str) -> None:
+        tasks = [self._tasks.pop(name) for name in names if name in self._tasks]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        for name in names:
+            self.parts.pop(name, None)
+
+    async def _keep_up(self, part: Part, run: Callable[[], Awaitable[None]]) -> None:
+        logged = ""
+        while True:
+            began = time.monotonic()
+            if part.kind != "platform":  # which says itself when it is up
+                part.state, part.detail = "running", ""
+            try:
+                await run()
+            except Exception as error:  # noqa: BLE001
+                part.failures = 1 if time.monotonic() - began > _STABLE_SECONDS else part.failures + 1
+                pause, logged = self._report(part, error, logged if part.failures > 1 else ""), part.detail
+            else:
+                part.state = "off"
+                return
+            await asyncio.sleep(pause)
+
+    def _report(self, part: Part, error: BaseException, logged: str) -> float:
+        """Returns how long to pause. A failure that keeps recurring is logged once."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        expected = isinstance(error, FamulusError | OSError)
+        detail = self._engine.redactor.redact(str(error) if expected else f"{type(error).__name__}: {error}")
+        if detail != logged:
+            logger.error(
+                "%s failed, and will be tried again: %s", part.name, detail, exc_info=None if expected else error
+            )
+        part.state, part.detail = "failing", detail
+        pause = backoff(part.failures - 1, _LONGEST_PAUSE)
+        if isinstance(error, ChannelError):
+            return _BAD_CREDENTIALS_SECONDS if error.fault == "auth" else max(pause, error.retry_after or 0)
+        return pause
 
 
 class Gateway:
@@ -38,11 +99,11 @@ class Gateway:
         self.engine, self.supervisor = engine, Supervisor(engine)
         self.links, self._connects = {} if borrowed is None else borrowed, borrowed is None
         self.profiles = HostedProfiles(self)
-        self._receptions: dict[str, Reception] = {}
+        self._receptions: dict[str, Admission] = {}
         self._credentials: dict[str, object] = {}
         self._previews, self._holding = Previews(engine, self.links), Holding(engine)
-        self._courier = Courier(engine, self.links, self._previews)
-        self._desk = Desk(engine, self.links, self._holding)
+        self._deliverer = Deliverer(engine, self.links, self._previews)
+        self._dispatcher = Dispatcher(engine, self.links, self._holding)
 
     async def __aenter__(self) -> Self:
         engine = self.engine
@@ -51,7 +112,7 @@ class Gateway:
         engine.registry.on(HandedOver, self._previews.follow_worker)
         engine.runs_turns = not engine.config.settings.journal.url
         await self.apply_config()
-        self.supervisor.start(Part("outbox", "gateway"), self._courier.run)
+        self.supervisor.start(Part("outbox", "gateway"), self._deliverer.run)
         if engine.runs_turns:
             self.supervisor.start(Part("sessions", "gateway"), partial(recovery.resume_sessions, engine))
         else:
@@ -61,8 +122,8 @@ class Gateway:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._desk.closed = True
-        await self._desk.lanes.aclose()  # first, so that no download fails for want of its channel
+        self._dispatcher.closed = True
+        await self._dispatcher.lanes.aclose()  # first, so that no download fails for want of its channel
         await self.profiles.aclose()
         parts = self.supervisor.parts
         await self.supervisor.stop(*(name for name in parts if name != "outbox"))
@@ -78,23 +139,23 @@ class Gateway:
             await self._match_platforms()
         for service in self.engine.registry.all(Service).values():
             self.supervisor.start(Part(service.name, "service"), partial(service.run, self.engine))
-        self._courier.look_again()
+        self._deliverer.look_again()
 
     @property
     def draining(self) -> bool:
-        return self._desk.closed
+        return self._dispatcher.closed
 
     async def receive(self, channel: Channel, messages: Sequence[Incoming]) -> None:
         manifest = channel.spec.manifest
         if manifest.id not in self._receptions:
-            self._receptions[manifest.id] = Reception(self.engine, manifest)
+            self._receptions[manifest.id] = Admission(self.engine, manifest)
         for chat in await self._receptions[manifest.id].receive(channel, messages):
-            self._desk.lanes.poke(chat)
+            self._dispatcher.lanes.poke(chat)
 
     def catch_up(self, platform: str) -> None:
         """Take up what has waited for its connection."""
-        self._courier.look_again()
-        self.engine.spawn(self._desk.catch_up(platform), f"catching up on {platform}")
+        self._deliverer.look_again()
+        self.engine.spawn(self._dispatcher.catch_up(platform), f"catching up on {platform}")
         for guest in self.profiles.running.values():
             guest.catch_up(platform)
         if self._connects:
@@ -121,9 +182,9 @@ class Gateway:
         await asyncio.gather(self._drain(), *(guest.drain() for guest in self.profiles.running.values()))
 
     async def _drain(self) -> None:
-        self._desk.closed = True
+        self._dispatcher.closed = True
         await self.supervisor.stop("cron")  # its runs are tasks of their own, and go on
-        while self._desk.lanes:
+        while self._dispatcher.lanes:
             await asyncio.sleep(0.05)
         settling = self.engine.spawn(self.engine.settle(), "settling")
         while not settling.done() and not await self._only_questions_remain():

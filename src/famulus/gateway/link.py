@@ -11,7 +11,7 @@ from famulus.core.channel import Channel, ChannelError, ChannelSpec, Post
 from famulus.core.errors import BadInput
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
-from famulus.gateway.throttle import Throttle
+from famulus.gateway.limits import Throttle
 from famulus.support.extras import needs_extra
 
 POST_SECONDS = 300

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from famulus.channels import questions
+from famulus.chat import questions
 from famulus.core.channel import Post
-from famulus.core.markup import Dialect
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
-from famulus.core.platforms import Manifest
+from famulus.core.platforms import Dialect, Manifest
 from famulus.journal.outbox import Delivery
 
 REPEAT = "(possible repeat) "

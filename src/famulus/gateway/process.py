@@ -3,29 +3,70 @@
 import asyncio
 import logging
 import os
+import sys
+import threading
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from typing import get_args
+from typing import Self, get_args
 
 import msgspec
 
-from famulus.channels.health import Health, Order, Part, health_file, order_file, write_health
+from famulus.app.compose import build_registry, open_engine
+from famulus.chat.health import Health, Order, Part, health_file, order_file, write_health
+from famulus.config.follow import config_stamp
+from famulus.config.workspace import resident_workspace
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.version import __version__
 from famulus.engine.registry import Service
-from famulus.engine.workspace import resident_workspace
 from famulus.gateway import http
 from famulus.gateway.gateway import Gateway
-from famulus.gateway.tenure import only_instance
-from famulus.gateway.watchdog import Watchdog
-from famulus.runtime.compose import build_registry, open_engine
-from famulus.runtime.config.watching import config_stamp
+from famulus.gateway.instance_lock import only_instance
 from famulus.support.posix.limits import allow_many_connections
 from famulus.support.posix.signals import stop_requests
 
+# Ending a process whose event loop is stuck, so that its service manager starts it afresh.
+
+
 logger = logging.getLogger(__name__)
+
+EXIT_CODE = 75
+_CHECKS = 8
+
+
+class Watchdog:
+    """It counts its own checks rather than the time, so a machine that slept does not look stuck."""
+
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
+        self._missed = 0
+        self._loop, self._watched = asyncio.get_running_loop(), threading.get_ident()
+        self._stopped = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+
+    def _beat(self) -> None:
+        self._missed = 0
+
+    def _watch(self) -> None:
+        while not self._stopped.wait(self.timeout / _CHECKS):
+            self._missed += 1
+            self._loop.call_soon_threadsafe(self._beat)
+            if self._missed > _CHECKS:
+                threading.Timer(2, os._exit, [EXIT_CODE]).start()  # in case logging is what is stuck
+                stack = "".join(traceback.format_stack(sys._current_frames()[self._watched]))
+                logger.critical(
+                    "The gateway has been stuck for %g seconds, and exits. It is at:\n%s", self.timeout, stack
+                )
+                os._exit(EXIT_CODE)
+
 
 TICK_SECONDS = 1.0
 HEARTBEAT_SECONDS = 10.0

@@ -17,8 +17,14 @@ from typing import TYPE_CHECKING, get_args
 
 from msgspec.structs import replace
 
-from famulus.channels.access import Access, Door
-from famulus.channels.health import Order, Part, health_file, order_file
+from famulus.app.compose import open_engine
+from famulus.app.logs import redacting
+from famulus.chat.access import Access, AccessRules
+from famulus.chat.gateway_status import gateway_running
+from famulus.chat.health import Order, Part, health_file, order_file
+from famulus.config import load_config
+from famulus.config.follow import config_stamp
+from famulus.config.workspace import resident_workspace
 from famulus.core.channel import Channel, Incoming
 from famulus.core.config import Config
 from famulus.core.entries import Outgoing
@@ -26,13 +32,7 @@ from famulus.core.errors import FamulusError, Refused
 from famulus.core.home import Home
 from famulus.core.people import Address
 from famulus.core.platforms import Manifest
-from famulus.engine.residence import gateway_running
-from famulus.engine.workspace import resident_workspace
-from famulus.gateway.tenure import only_instance
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
-from famulus.runtime.config.watching import config_stamp
-from famulus.runtime.logs import redacting
+from famulus.gateway.instance_lock import only_instance
 
 if TYPE_CHECKING:
     from famulus.gateway.gateway import Gateway
@@ -90,7 +90,7 @@ class HostedProfiles:
         """The narrowest route wins. A button belongs to whoever posted it."""
         config, chat = self._engine.config, Address(platform, message.chat, message.thread)
         routes = [r for r in config.settings.gateway.profile_routes if r.covers(platform, chat.chat, chat.thread)]
-        if not routes or (message.button and await self._engine.journal.outbox.behind(chat, message.reply_to)):
+        if not routes or (message.button and await self._engine.journal.outbox.by_message_id(chat, message.reply_to)):
             return config.home.profile
         return max(routes, key=lambda route: (bool(route.thread_id), bool(route.chat_id))).profile
 
@@ -119,7 +119,7 @@ class HostedProfiles:
             raise Refused(f"It has a gateway of its own. Stop that one: famulus -p {name} gateway stop")
         with only_instance(config.home), _sharing_controls(config.home, self._engine.config.home):
             async with open_engine(config) as engine:
-                engine.workspace, engine.shared(Door).keeper = resident_workspace(config), self._engine
+                engine.workspace, engine.shared(AccessRules).keeper = resident_workspace(config), self._engine
                 with redacting(lambda text: engine.redactor.redact(text)):
                     async with Gateway(engine, self._host.links) as gateway:
                         self.running[name] = gateway

@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 
 from famulus.channels.files import forget_sent
+from famulus.chat.gateway_status import goes_on_unwatched
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
-from famulus.engine.residence import goes_on_unwatched
 from famulus.journal import inbox
 from famulus.journal.arrivals import Arrivals
 

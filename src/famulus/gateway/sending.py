@@ -5,12 +5,12 @@ import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
+from famulus.chat import targets
+from famulus.chat.gateway_status import NO_GATEWAY, gateway_running
 from famulus.core.entries import Outgoing
 from famulus.core.errors import FamulusError
-from famulus.engine import targets
 from famulus.engine.engine import Engine
-from famulus.engine.residence import NO_GATEWAY, gateway_running
-from famulus.gateway.courier import Courier
+from famulus.gateway.delivery import Deliverer
 from famulus.gateway.link import Link, open_channel
 from famulus.gateway.previews import Previews
 from famulus.journal import outbox
@@ -43,8 +43,8 @@ async def _stand_in(engine: Engine, platforms: set[str], stack: AsyncExitStack) 
         if not link.can("standalone"):
             raise FamulusError(f"Nothing was sent: {link.manifest.title} needs the gateway's connection. {NO_GATEWAY}")
         link.channel = await stack.enter_async_context(open_channel(engine, link.manifest))
-    courier = engine.spawn(Courier(engine, links, Previews(engine, links)).run(), "outbox")
-    stack.push_async_callback(asyncio.wait, [courier])
-    stack.callback(courier.cancel)
+    deliverer = engine.spawn(Deliverer(engine, links, Previews(engine, links)).run(), "outbox")
+    stack.push_async_callback(asyncio.wait, [deliverer])
+    stack.callback(deliverer.cancel)
     for link in links.values():
         stack.push_async_callback(link.disconnect)

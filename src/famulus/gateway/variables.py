@@ -7,6 +7,10 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 
+from famulus.config import load_config, set_secret
+from famulus.config.editing import read_or_empty
+from famulus.config.secrets import read_secrets
+from famulus.config.validation import Reader
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.home import Home
@@ -15,17 +19,13 @@ from famulus.core.platforms import Manifest, is_true
 from famulus.core.settings.model import ModelChoice
 from famulus.engine.engine import Engine
 from famulus.engine.registry import Registry
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.media import providers as media
+from famulus.features.memory.provider import MemoryProvider
 from famulus.hosts.environment import child_environment
-from famulus.learning.memory.provider import MemoryProvider
 from famulus.models.provider import Provider, Route
 from famulus.models.routes import Router
-from famulus.runtime.config import load_config, set_secret
-from famulus.runtime.config.editing import read_or_empty
-from famulus.runtime.config.secrets import read_secrets
-from famulus.runtime.config.validation import Reader
-from famulus.schedule.jobs import Jobs
 from famulus.support.yaml import parse_yaml
-from famulus.tools.media import providers as media
 from famulus.tools.web import backends as search
 
 _OF_THE_MACHINE = re.compile(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from famulus.core.errors import OutcomeUnknown
 from famulus.core.host import Host, HostSpec
 from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkLine, credentials
-from famulus.hosts.remote.process import Line
+from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.support.extras import needs_extra
 
@@ -69,7 +69,7 @@ class DaytonaHost(CloudHost):
             network_policy={"block_all": not settings.network},
         )
 
-    async def _exec(self) -> Line:
+    async def _exec(self) -> Shell:
         handle = await self._sandbox.process.start(argv=BOOTSTRAP, stdin="open")
 
         async def output() -> AsyncIterator[bytes]:

@@ -7,7 +7,7 @@ from famulus.core.errors import BadInput
 from famulus.core.host import Host, HostSpec, Protection
 from famulus.hosts.remote.client import Client
 from famulus.hosts.remote.host import RemoteHost, Unreachable
-from famulus.hosts.remote.process import Line
+from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.hosts.remote.tenancy import digest
 
@@ -83,7 +83,7 @@ class DockerHost(RemoteHost):
                     elif is_running:
                         await self._client.ask("stop", name)
 
-    async def _start_bash(self) -> Line:
+    async def _start_bash(self) -> Shell:
         return await self._client.start("exec", "--interactive", self._container, *BOOTSTRAP)
 
     async def _disconnect(self) -> None:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from famulus.core.host import Host, HostSpec
 from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkLine, credentials
-from famulus.hosts.remote.process import Line
+from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.support.extras import needs_extra
 
@@ -60,7 +60,7 @@ class ModalHost(CloudHost):
         await self._update(id=self._sandbox.object_id)
         return False
 
-    async def _exec(self) -> Line:
+    async def _exec(self) -> Shell:
         process = await self._sandbox.exec.aio(*BOOTSTRAP, text=False)
 
         async def send(data: bytes) -> None:

@@ -7,7 +7,7 @@ from famulus.core.errors import BadInput
 from famulus.core.host import Host, HostSpec, Protection
 from famulus.hosts.remote.client import Client
 from famulus.hosts.remote.host import RemoteHost, Unreachable
-from famulus.hosts.remote.process import Line
+from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.hosts.remote.tenancy import digest
 
@@ -52,7 +52,7 @@ class SingularityHost(RemoteHost):
         self._started = True
         await self._client.ask("instance", "start", *options, image, self._instance, fix=_FIX, timeout=_PULL_SECONDS)
 
-    async def _start_bash(self) -> Line:
+    async def _start_bash(self) -> Shell:
         return await self._client.start("exec", "--cleanenv", "--pwd=/", f"instance://{self._instance}", *BOOTSTRAP)
 
     async def _disconnect(self) -> None:

@@ -12,7 +12,7 @@ from famulus.core.errors import BadInput
 from famulus.core.host import Host, HostSpec, Process, Protection
 from famulus.hosts.remote.client import Client
 from famulus.hosts.remote.host import RemoteHost, Unreachable
-from famulus.hosts.remote.process import Line
+from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 
 _OPTIONS = (
@@ -105,7 +105,7 @@ class SshHost(RemoteHost):
             return False
         return True
 
-    async def _start_bash(self) -> Line:
+    async def _start_bash(self) -> Shell:
         if not self._socket.exists():  # or ssh would quietly log in afresh for every command
             raise Unreachable(f"The connection to {self.place} was closed.")
         # A spare session is opened ahead of need. It answers only when prompted, which proves that it still works.

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 
 from famulus.core.host import Host, HostSpec
 from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkLine, credentials
-from famulus.hosts.remote.process import Line
+from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.support.extras import needs_extra
 
@@ -61,7 +61,7 @@ class VercelHost(CloudHost):
         await self._update(id=self._sandbox.current_session_id)
         return self._sandbox.current_session_id == record.id
 
-    async def _exec(self) -> Line:
+    async def _exec(self) -> Shell:
         process = await self._sandbox.create_process(
             "bash", ["-c", _ENCODED], sudo=True, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
         )

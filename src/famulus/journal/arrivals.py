@@ -35,12 +35,12 @@ class Arrivals:
 
     async def has(self, platform: str, message: Incoming) -> bool:
         sql = "SELECT 1 FROM arrivals WHERE dedupe_key = ?"
-        return bool(await self._db.glance(lambda tx: tx.value(sql, _key(platform, message))))
+        return bool(await self._db.read_inline(lambda tx: tx.value(sql, _key(platform, message))))
 
     async def waiting(self, chat: Address) -> list[Arrival]:
         sql = """SELECT id, dedupe_key, at, tries, body FROM arrivals
                  WHERE platform = ? AND chat = ? AND body IS NOT NULL ORDER BY id LIMIT 30"""
-        rows = await self._db.glance(lambda tx: tx.rows(sql, chat.platform, chat.chat))
+        rows = await self._db.read_inline(lambda tx: tx.rows(sql, chat.platform, chat.chat))
         return [Arrival(id, key, at, n, msgspec.json.decode(body, type=Incoming)) for id, key, at, n, body in rows]
 
     async def waiting_chats(self, platform: str) -> list[Address]:

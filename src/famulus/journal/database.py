@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 import msgspec
 
 if TYPE_CHECKING:
-    from famulus.journal.text_index import TextIndex
+    from famulus.journal.search_words import TextIndex
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class Database(Protocol):
 
     async def read(self, work: Callable[[Tx], T]) -> T: ...
 
-    async def glance(self, work: Callable[[Tx], T]) -> T:
+    async def read_inline(self, work: Callable[[Tx], T]) -> T:
         """A read that is usually a few rows by their key, and so may be done on the spot, without yielding.
 
         `work` may be called twice, and each of its queries may see a later commit than the one before.

@@ -71,8 +71,8 @@ class Entries:
     async def after(self, session: str, seq: int, *, limit: int = 500) -> list[Entry]:
         """What the session committed after `seq`, undone or not."""
         sql = f"SELECT {COLUMNS} FROM entries WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"
-        return await self._db.glance(lambda tx: [decode(row) for row in tx.rows(sql, session, seq, limit)])
+        return await self._db.read_inline(lambda tx: [decode(row) for row in tx.rows(sql, session, seq, limit)])
 
     async def get(self, seq: int) -> Entry | None:
-        rows = await self._db.glance(lambda tx: tx.rows(f"SELECT {COLUMNS} FROM entries WHERE seq = ?", seq))
+        rows = await self._db.read_inline(lambda tx: tx.rows(f"SELECT {COLUMNS} FROM entries WHERE seq = ?", seq))
         return decode(rows[0]) if rows else None

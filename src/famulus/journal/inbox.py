@@ -63,20 +63,20 @@ class Inbox:
     async def pending(self, session: str) -> list[Pending]:
         """What no turn has taken yet, oldest first."""
         sql = "SELECT id, body FROM inputs WHERE session = ? AND outcome IS NULL AND body IS NOT NULL ORDER BY id"
-        rows = await self._db.glance(lambda tx: tx.rows(sql, session))
+        rows = await self._db.read_inline(lambda tx: tx.rows(sql, session))
         return [Pending(input_id, _sent.decode(body)) for input_id, body in rows]
 
     async def outcome(self, input_id: int) -> int | None:
         """The entry that ended the turn which took this input."""
         sql = "SELECT outcome FROM inputs WHERE id = ?"
-        seq: int | None = await self._db.glance(lambda tx: tx.value(sql, input_id))
+        seq: int | None = await self._db.read_inline(lambda tx: tx.value(sql, input_id))
         return seq
 
     async def has_work(self, session: str) -> bool:
         sql = "SELECT 1 FROM inputs WHERE session = ? AND outcome IS NULL LIMIT 1"
-        return bool(await self._db.glance(lambda tx: tx.value(sql, session)))
+        return bool(await self._db.read_inline(lambda tx: tx.value(sql, session)))
 
     async def sessions_with_work(self) -> list[str]:
         """Those with a waiting input, or a turn that is running or was interrupted."""
         sql = "SELECT session FROM inputs WHERE outcome IS NULL GROUP BY session ORDER BY MIN(id)"
-        return [session for (session,) in await self._db.glance(lambda tx: tx.rows(sql))]
+        return [session for (session,) in await self._db.read_inline(lambda tx: tx.rows(sql))]

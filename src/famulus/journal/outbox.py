@@ -69,7 +69,7 @@ class Outbox:
     async def get(self, id: int) -> Delivery | None:
         return await self._one("id = ?", id)
 
-    async def behind(self, chat: Address, message_id: str) -> Delivery | None:
+    async def by_message_id(self, chat: Address, message_id: str) -> Delivery | None:
         """The message that a post in a chat is part of."""
         post = "SELECT outbox FROM posts WHERE platform = ? AND chat = ? AND message_id = ?"
         return await self._one(f"id = ({post})", chat.platform, chat.chat, message_id)
@@ -80,11 +80,11 @@ class Outbox:
     async def questions(self, chat: Address) -> list[Delivery]:
         """Those put to a chat whose time has not run out, answered or not."""
         where = "platform = ? AND chat = ? AND asks_until > ? ORDER BY id"
-        return await self._db.glance(lambda tx: _select(tx, where, chat.platform, chat.chat, time.time()))
+        return await self._db.read_inline(lambda tx: _select(tx, where, chat.platform, chat.chat, time.time()))
 
     async def waiting_chats(self) -> list[Address]:
         sql = "SELECT platform, chat FROM outbox WHERE state = 'pending' GROUP BY platform, chat ORDER BY MIN(id)"
-        return [Address(*row) for row in await self._db.glance(lambda tx: tx.rows(sql))]
+        return [Address(*row) for row in await self._db.read_inline(lambda tx: tx.rows(sql))]
 
     async def undelivered(self, since: float) -> list[Delivery]:
         where = "state = 'pending' OR (state = 'failed' AND at > ?) ORDER BY id"
@@ -94,7 +94,7 @@ class Outbox:
         body = to_json(msgspec.structs.replace(delivery.message, to=to))
         await self._change(delivery.id, "platform = ?, chat = ?, body = ?", to.platform, to.chat, body, topic=TOPIC)
 
-    async def departing(self, id: int) -> None:
+    async def mark_in_flight(self, id: int) -> None:
         """Committed before a post is sent, so that a crash cannot hide that it may have arrived."""
         await self._change(id, "in_flight = 1")
 
@@ -127,7 +127,7 @@ class Outbox:
         await self._db.write(work)
 
     async def _one(self, where: str, *params: object) -> Delivery | None:
-        return next(iter(await self._db.glance(lambda tx: _select(tx, f"{where} LIMIT 1", *params))), None)
+        return next(iter(await self._db.read_inline(lambda tx: _select(tx, f"{where} LIMIT 1", *params))), None)
 
     async def _change(self, id: int, changes: str, *params: object, topic: str = PROGRESS) -> None:
         def work(tx: Tx) -> None:

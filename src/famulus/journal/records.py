@@ -18,10 +18,10 @@ class Records(Generic[T]):
         self.topic = f"records:{space}"
 
     async def get(self, key: str) -> T | None:
-        return await self._db.glance(lambda tx: self.get_in(tx, key))
+        return await self._db.read_inline(lambda tx: self.get_in(tx, key))
 
     async def all(self) -> dict[str, T]:
-        return await self._db.glance(self.all_in)
+        return await self._db.read_inline(self.all_in)
 
     async def put(self, key: str, value: T) -> None:
         await self._db.write(lambda tx: self.put_in(tx, key, value))

@@ -14,8 +14,7 @@ from famulus.core.errors import NotFound
 from famulus.core.sessions import SessionInfo
 from famulus.journal import entries, sessions, transfer
 from famulus.journal.database import Tx, to_json
-from famulus.journal.search_words import Terms, prepare, terms_of
-from famulus.journal.text_index import AMONG_NUMBERS
+from famulus.journal.search_words import AMONG_NUMBERS, Terms, prepare, terms_of
 
 SCORED_MATCHES = 2500
 """BM25 is computed for about this many messages: those that hold the query's rarest words."""

@@ -51,9 +51,9 @@ def get(tx: Tx, session: str) -> SessionInfo:
 
 def _without_lapsed_options(tx: Tx, info: SessionInfo) -> SessionInfo:
     """Decided on reading, since a process that is killed takes nothing back."""
-    if not info.options.ends_with or tx.is_alive(info.options.ends_with):
+    if not info.options.owner_process or tx.is_alive(info.options.owner_process):
         return info
-    return replace(info, options=replace(info.options, yolo=False, max_steps=0, ends_with=""))
+    return replace(info, options=replace(info.options, yolo=False, max_steps=0, owner_process=""))
 
 
 def update(tx: Tx, session: str, change: Callable[[SessionInfo], SessionInfo]) -> SessionInfo:
@@ -98,11 +98,11 @@ class Sessions:
         return await self._db.write(lambda tx: create(tx, info))
 
     async def get(self, session: str) -> SessionInfo:
-        return await self._db.glance(lambda tx: get(tx, session))
+        return await self._db.read_inline(lambda tx: get(tx, session))
 
     async def head(self, session: str) -> int:
         """The latest entry, or 0."""
-        return await self._db.glance(lambda tx: tx.value("SELECT head FROM sessions WHERE id = ?", session) or 0)
+        return await self._db.read_inline(lambda tx: tx.value("SELECT head FROM sessions WHERE id = ?", session) or 0)
 
     async def update(self, session: str, change: Callable[[SessionInfo], SessionInfo]) -> SessionInfo:
         return await self._db.write(lambda tx: update(tx, session, change))

@@ -11,7 +11,7 @@ from famulus.core.errors import StorageError
 from famulus.journal import schema
 from famulus.journal.database import Tx
 from famulus.journal.presence import Presence
-from famulus.journal.text_index import Fts5Index, TextIndex
+from famulus.journal.search_words import Fts5Index, TextIndex
 from famulus.journal.threaded import ThreadedDatabase, Write
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class SqliteDatabase(ThreadedDatabase):
         database._writer.start()
         return database
 
-    async def glance(self, work: Callable[[Tx], T]) -> T:
+    async def read_inline(self, work: Callable[[Tx], T]) -> T:
         """The trip to a thread and back costs several times as much as a look-up."""
         self._ensure_open()
         self._glance_until = time.monotonic() + GLANCE_SECONDS

@@ -49,7 +49,7 @@ class ThreadedDatabase(ABC):
         self._ensure_open()
         return await self._loop.run_in_executor(self._readers, self._read, work)
 
-    async def glance(self, work: Callable[[Tx], T]) -> T:
+    async def read_inline(self, work: Callable[[Tx], T]) -> T:
         return await self.read(work)
 
     def write(self, work: Callable[[Tx], T], *, urgent: bool = True) -> asyncio.Future[T]:

@@ -3,8 +3,11 @@
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
@@ -12,13 +15,13 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from famulus.core.errors import BadInput
+from famulus.config.secrets import read_secrets
+from famulus.core.errors import BadInput, StorageError
 from famulus.core.messages import ToolCall, ToolResult
-from famulus.learning.skills.catalog import scan
-from famulus.learning.skills.document import listed
-from famulus.migrate.belongings import Belongings, ForeignSkill
+from famulus.features.skills.catalog import scan
+from famulus.features.skills.document import listed
+from famulus.migrate.model import ForeignSkill, Imported
 from famulus.migrate.report import Report
-from famulus.runtime.config.secrets import read_secrets
 from famulus.support.text import read_text
 
 T = TypeVar("T")
@@ -90,7 +93,7 @@ def skills_in(folder: Path, report: Report, place: str = "") -> list[ForeignSkil
     return [ForeignSkill(s.name, s.folder, place / s.folder.relative_to(folder)) for s in skills.values()]
 
 
-def report_the_rest(found: Belongings, known: Collection[str], reasons: Mapping[str, str]) -> None:
+def report_the_rest(found: Imported, known: Collection[str], reasons: Mapping[str, str]) -> None:
     """Whatever else lies in the home, so that nothing stays behind unmentioned."""
     for path in children(found.root, found.report, "files"):
         if path.name in known or path.name.startswith(".") or path.name.endswith(_DISPOSABLE):
@@ -191,3 +194,60 @@ def tool_call(id: Any, name: Any, arguments: Any) -> ToolCall:
 
 def tool_result(id: Any, name: Any, text: str) -> ToolResult:
     return ToolResult(str(id or ""), str(name or ""), text, untrusted=str(name).startswith(_FROM_STRANGERS))
+
+
+# Reading another program's SQLite database while it runs. Even a read-only connection creates or changes the side files
+# of a database in WAL mode, so only a copy is opened.
+
+
+_ATTEMPTS = 20
+_WAL_HEADER = 32
+
+
+class Snapshots:
+    """The copies last as long as `stack`."""
+
+    def __init__(self, stack: ExitStack, scratch: Path | None) -> None:
+        self._stack, self._scratch = stack, scratch
+
+    def open(self, path: Path) -> sqlite3.Connection:
+        return self._stack.enter_context(_snapshot(path.resolve(), self._scratch))
+
+
+def columns(db: sqlite3.Connection, table: str) -> set[str]:
+    """Empty if there is no such table."""
+    return {name for (name,) in db.execute("SELECT name FROM pragma_table_info(?)", (table,))}
+
+
+@contextmanager
+def _snapshot(path: Path, scratch: Path | None) -> Iterator[sqlite3.Connection]:
+    with tempfile.TemporaryDirectory(prefix="famulus-snapshot-", dir=scratch) as folder:
+        copy = Path(folder, "copy.db")
+        if not any(_copied(path, copy) for _ in range(_ATTEMPTS)):
+            raise StorageError(f"{path} changes too fast to be copied. Stop the program that uses it, and run again.")
+        with closing(sqlite3.connect(copy)) as db:
+            db.row_factory = sqlite3.Row
+            db.text_factory = lambda data: data.decode(errors="replace")
+            yield db
+
+
+def _copied(path: Path, copy: Path) -> bool:
+    before = _generation(path)
+    try:
+        shutil.copyfile(path, copy)
+        for suffix in ("-wal", "-journal"):
+            Path(f"{copy}{suffix}").unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{path}{suffix}", f"{copy}{suffix}")
+    except OSError as error:
+        raise StorageError(f"{path} cannot be copied to {copy.parent}: {error.strerror}.") from error
+    return _generation(path) == before
+
+
+def _generation(path: Path) -> object:
+    """While a log keeps its header it only grows, so it holds every page that changed under the copy."""
+    with suppress(FileNotFoundError), Path(f"{path}-wal").open("rb") as log:
+        if len(header := log.read(_WAL_HEADER)) == _WAL_HEADER:
+            return header
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size

@@ -15,7 +15,7 @@ Outcome = Literal["moved", "present", "left", "check", "failed"]
 _UNREADABLE = (FamulusError, OSError, ValueError, OverflowError, RecursionError, sqlite3.Error)
 
 
-class Line(Struct, frozen=True):
+class Item(Struct, frozen=True):
     outcome: Outcome
     part: str
     name: str
@@ -27,13 +27,13 @@ class Report:
 
     def __init__(self, profile: str = "") -> None:
         self.profile = profile
-        self.lines: dict[Line, None] = {}
+        self.lines: dict[Item, None] = {}
 
     def add(self, outcome: Outcome, part: str, name: object, why: str = "") -> None:
         name, why = (str(text).encode(errors="replace").decode() for text in (name, why))  # a file name is any bytes
-        self.lines[Line(outcome, part, name, why)] = None
+        self.lines[Item(outcome, part, name, why)] = None
 
-    def with_outcome(self, outcome: Outcome) -> list[Line]:
+    def with_outcome(self, outcome: Outcome) -> list[Item]:
         return [line for line in self.lines if line.outcome == outcome]
 
     @contextmanager

@@ -6,17 +6,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from famulus.app.compose import open_engine
+from famulus.config.homes import make_private
 from famulus.core.errors import Refused
 from famulus.core.home import Home
 from famulus.migrate import hermes, openclaw
-from famulus.migrate.belongings import Belongings
-from famulus.migrate.carry import files, history, jobs, memory, people, settings, skills, webhooks
-from famulus.migrate.carry.move import FOLDER, Move, Options
 from famulus.migrate.homes import ForeignHome
+from famulus.migrate.model import Imported
+from famulus.migrate.reading import Snapshots
 from famulus.migrate.report import Report
-from famulus.migrate.snapshots import Snapshots
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config.homes import make_private
+from famulus.migrate.writers import files, history, jobs, memory, people, settings
+from famulus.migrate.writers.move import FOLDER, Move, Options
 from famulus.support.posix.locks import FileLock
 
 _READERS = {"hermes": hermes.read, "openclaw": openclaw.read}
@@ -37,32 +37,32 @@ async def migrate(
     with ExitStack() as stack:
         scratch = None if options.dry_run else stack.enter_context(_alone_in(home))
         found = _READERS[source.kind](source.path, environ, Snapshots(stack, scratch))
-        for belongings in found:
-            target = Home(profiles / belongings.report.profile) if belongings.report.profile else home
-            with belongings.report.attempt("home", target.root, "failed"):
+        for imported in found:
+            target = Home(profiles / imported.report.profile) if imported.report.profile else home
+            with imported.report.attempt("home", target.root, "failed"):
                 _check_apart(source.path, target)
-                await _carry(Move(source, target, environ, options, belongings.report), belongings, progress)
-        return [belongings.report for belongings in found]
+                await _carry(Move(source, target, environ, options, imported.report), imported, progress)
+        return [imported.report for imported in found]
 
 
-async def _carry(move: Move, found: Belongings, progress: Callable[[int, int], None]) -> None:
+async def _carry(move: Move, found: Imported, progress: Callable[[int, int], None]) -> None:
     if not move.dry:
         make_private(move.home)
     if move.options.preset == "user-data":
         found = _only_user_data(found)
     config = settings.carry(move, found)
     scripts = files.carry(move, found)
-    renamed_skills = skills.carry(move, config, found.skills)
+    renamed_skills = files.carry_skills(move, config, found.skills)
     async with move.opened(lambda: open_engine(replace(config, safe_mode=True), workspace=move.home.workspace)):
         await memory.carry(move, config, found.memory)
         owners = await people.carry(move, found)
         await jobs.carry(move, config, found.jobs, owners, scripts, renamed_skills)
-        await webhooks.carry(move, found.webhooks, renamed_skills)
+        await jobs.carry_webhooks(move, found.webhooks, renamed_skills)
         with move.attempt("history", "conversations"):
             await history.carry(move, config, found.conversations, owners, progress)
 
 
-def _only_user_data(found: Belongings) -> Belongings:
+def _only_user_data(found: Imported) -> Imported:
     hooks, subscribed = [hook.name for hook in found.hooks], [webhook.name for webhook in found.webhooks]
     for part, names in (("settings", found.settings), ("hooks", hooks), ("webhooks", subscribed)):
         for name in names:

@@ -9,12 +9,10 @@ from famulus.core.model import Fit, Model, Price
 from famulus.core.settings.model import ModelChoice
 from famulus.models.connections import Connections
 from famulus.models.facts import Facts
-from famulus.models.listing import ModelInfo, list_models
-from famulus.models.probe import HOW_TO_WIDEN
+from famulus.models.probe import HOME_WINDOW, HOW_TO_WIDEN, ModelInfo, is_small, list_models, parameters_in
 from famulus.models.provider import Provider, Route
 from famulus.models.resilient import ResilientModel
 from famulus.models.routes import Router
-from famulus.models.size import HOME_WINDOW, is_small, parameters_in
 
 
 class Catalog:

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from famulus.core.errors import FamulusError, ModelError
 from famulus.core.messages import ToolResult
-from famulus.core.model import Completed, Delta, Preparing, Request, Retrying, Usage
-from famulus.core.retraction import RETRACTION
+from famulus.core.model import RETRACTION, Completed, Delta, Preparing, Request, Retrying, Usage
 from famulus.models import wire
 from famulus.models.connections import Connections
 from famulus.models.facts import Facts
@@ -20,7 +19,7 @@ from famulus.models.faults import OverAllowance, Rejection
 from famulus.models.history import prepare, without_images
 from famulus.models.provider import Route
 from famulus.models.repairs import Lessons, learn
-from famulus.models.wire.schemas import plain_schema
+from famulus.models.wire.parts import plain_schema
 
 FIRST_DELAY = 0.5
 LONGEST_WAIT = 120

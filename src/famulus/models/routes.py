@@ -10,8 +10,7 @@ from msgspec import structs
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, NotFound
-from famulus.core.settings.headers import check_headers
-from famulus.core.settings.model import ModelChoice, ProviderSettings
+from famulus.core.settings.model import ModelChoice, ProviderSettings, check_headers
 from famulus.models.provider import Provider, Route
 from famulus.models.providers import ALIASES, CHATGPT, PROVIDERS
 from famulus.models.vault import Vault

@@ -62,7 +62,7 @@ class People:
         return await self._known_as(f"{OIDC}:sub:{subject}", *by_email)
 
     async def get(self, id: str, *, even_removed: bool = False) -> Person | None:
-        person = await self._db.glance(lambda tx: self._get(tx, id))
+        person = await self._db.read_inline(lambda tx: self._get(tx, id))
         return person if person and (even_removed or not person.removed) else None
 
     async def find(self, typed: str) -> Person:
@@ -149,7 +149,7 @@ class People:
             ids = (self._identities.get_in(tx, identity) for identity in identities)
             return next((person.principal for id in ids if id and (person := self._get(tx, id))), None)
 
-        return await self._db.glance(work)
+        return await self._db.read_inline(work)
 
     def _get(self, tx: Tx, id: str) -> Person | None:
         return self._people.get_in(tx, id) or (_THE_OWNER if id == OWNER.id else None)

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from famulus.core.config import Config
-from famulus.safety.secrets import known_secrets
-from famulus.safety.token_shapes import PRIVATE_KEY, Span, find_tokens
+from famulus.safety.secrets import PRIVATE_KEY, Span, find_tokens, known_secrets
 
 _MASK = re.compile(r"\[secret hidden: [\w .-]{1,60}\]")
 _TOKEN_CHARACTERS = "".join(map(chr, range(ord("!"), ord("~") + 1)))

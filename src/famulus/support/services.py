@@ -17,7 +17,7 @@ _NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, ht
 
 
 @dataclass(frozen=True)
-class Service:
+class ServiceClient:
     name: str
     base_url: str
     env: Mapping[str, str]

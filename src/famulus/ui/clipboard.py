@@ -1,12 +1,14 @@
-"""The desktop's clipboard, through whichever of the usual programs is installed."""
+"""The desktop's clipboard, and long pastes."""
 
 import asyncio
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 
 from famulus.core.errors import NotFound
+from famulus.support.text import unix_lines, well_formed
 
 _COPY = ("pbcopy", "wl-copy", "xclip -selection clipboard", "xsel --input --clipboard")
 _PASTE_IMAGE = ("pngpaste -", "wl-paste --type image/png", "xclip -selection clipboard -t image/png -o")
@@ -35,3 +37,26 @@ def _first_that_works(commands: tuple[str, ...], env: Mapping[str, str], data: b
                 )
                 return done.stdout or b""
     return None
+
+
+_LONG_LINES, _LONG_CHARACTERS = 8, 1500
+_LABEL = re.compile(r"\[paste \d+: [\d,]+ \w+\]")
+
+
+class Pastes:
+    def __init__(self) -> None:
+        self._by_label: dict[str, str] = {}
+
+    def shorten(self, pasted: str) -> str:
+        text = unix_lines(pasted)
+        lines = len(text.splitlines())
+        if lines <= _LONG_LINES and len(text) <= _LONG_CHARACTERS:
+            return text
+        size = f"{lines:,} lines" if lines > 1 else f"{len(text):,} characters"
+        label = f"[paste {len(self._by_label) + 1}: {size}]"
+        self._by_label[label] = text
+        return label
+
+    def expand(self, typed: str) -> str:
+        text = _LABEL.sub(lambda match: self._by_label.get(match[0], match[0]), typed)
+        return well_formed(text)  # bytes that were not UTF-8 arrive as lone surrogates

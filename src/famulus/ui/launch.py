@@ -9,23 +9,23 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from famulus.app.compose import build_registry, open_engine
+from famulus.app.logs import start_logging
 from famulus.core.config import Config
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import Attachment
 from famulus.core.sessions import SessionInfo, SessionOptions
 from famulus.core.settings import Settings
-from famulus.core.settings.memory import MemorySettings
+from famulus.core.settings.learning import MemorySettings
 from famulus.engine.engine import Engine
 from famulus.engine.registry import CommandSource, Registry, Section, ToolSource
 from famulus.engine.session import Session
 from famulus.engine.tool import Tool
-from famulus.runtime.compose import build_registry, open_engine
-from famulus.runtime.logs import start_logging
 from famulus.support.text import did_you_mean
 from famulus.ui.cli.context import current_config, debugging
 from famulus.ui.cli.output import warn
-from famulus.ui.first_run import ensure_model
+from famulus.ui.models.first_run import ensure_model
 
 MAX_IMAGE_BYTES = 20 * 2**20
 _IMAGE_MARKS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
@@ -83,7 +83,7 @@ class Launch(Struct, frozen=True):
         """What the first message carries besides its words: images, and the skills' instructions."""
         instructions = ""
         if self.skills:
-            from famulus.learning.skills.loading import preload
+            from famulus.features.skills.loading import preload
 
             instructions = await preload(session, self.skills)
         return Input("", tuple(image(Path(path)) for path in self.images), context=instructions)
@@ -91,7 +91,7 @@ class Launch(Struct, frozen=True):
     async def _session(self, engine: Engine) -> Session:
         # Limits and licences last for one launch. The model and the toolsets stay with the conversation.
         options: dict[str, Any] = {"yolo": self.yolo, "max_steps": self.max_turns}
-        options["ends_with"] = engine.journal.db.holder if self.yolo or self.max_turns else ""
+        options["owner_process"] = engine.journal.db.holder if self.yolo or self.max_turns else ""
         if self.model_choice:
             options["model"] = engine.models.get(self.model_choice).id
         if self.toolsets:

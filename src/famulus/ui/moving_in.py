@@ -13,9 +13,9 @@ import click
 from famulus.core.errors import StorageError
 from famulus.core.home import Home
 from famulus.migrate import ForeignHome
-from famulus.migrate.carry.move import FOLDER, Options
-from famulus.migrate.report import Line, Outcome, Report
+from famulus.migrate.report import Item, Outcome, Report
 from famulus.migrate.run import migrate
+from famulus.migrate.writers.move import FOLDER, Options
 from famulus.ui.cli.output import confirm, print_json, printable, say
 
 _HEADINGS: dict[Outcome, tuple[str, str]] = {
@@ -70,7 +70,7 @@ def _text(reports: Sequence[Report], source: ForeignHome, home: Home, *, planned
     return "\n".join([*lines, "", _ONE_GATEWAY.format(title=source.title)])
 
 
-def _grouped(lines: Sequence[Line]) -> Iterator[str]:
+def _grouped(lines: Sequence[Item]) -> Iterator[str]:
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for line in lines:
         groups[line.part, line.why].append(" ".join(line.name.split()))

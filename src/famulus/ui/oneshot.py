@@ -8,16 +8,15 @@ from typing import Any
 
 import click
 
+from famulus.app import catching_up
 from famulus.core.entries import Denied, Entry, Input, TurnEnd
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.events import Notice, ToolStarted
 from famulus.core.messages import ToolResult
-from famulus.core.model import Preparing, Retrying
-from famulus.core.retraction import RETRACTION
+from famulus.core.model import RETRACTION, Preparing, Retrying
+from famulus.engine.dispatch import dispatch, is_command
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
-from famulus.runtime import catching_up
-from famulus.runtime.commands import dispatch, is_command
 from famulus.support.posix.signals import die_by, has_input, stop_requests
 from famulus.support.text import decode, one_line, unix_lines
 from famulus.ui.cli.output import printable, say

@@ -4,14 +4,14 @@ import asyncio
 import pkgutil
 from contextlib import nullcontext
 
-from famulus.channels.access import Access
+from famulus.chat import targets
+from famulus.chat.access import Access
+from famulus.chat.gateway_status import NO_GATEWAY, gateway_running
+from famulus.config import load_config, set_secret
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.platforms import Manifest
-from famulus.engine import targets
 from famulus.engine.engine import Engine
-from famulus.engine.residence import NO_GATEWAY, gateway_running
 from famulus.gateway.link import open_channel
-from famulus.runtime.config import load_config, set_secret
 from famulus.support.extras import needs_extra
 from famulus.ui.cli.output import interactive, say, warn
 from famulus.ui.models.questions import ask

@@ -5,7 +5,7 @@ import os
 import click
 
 from famulus.core.errors import Refused
-from famulus.gateway import control, service
+from famulus.gateway import control, system_service
 from famulus.gateway.variables import Shortfall, shortfalls
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.output import say, warn
@@ -13,7 +13,7 @@ from famulus.ui.cli.output import say, warn
 
 def install_service(*, asks: bool) -> None:
     home = current_config().home
-    manager = service.manager_for(home, os.environ)
+    manager = system_service.manager_for(home, os.environ)
     manager.check()
     for shortfall in with_engine(shortfalls):
         _make_up(shortfall, asks=asks)

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput, NotFound
 from famulus.engine.commands import Invocation, Outcome, SlashCommand, command
+from famulus.engine.dispatch import dispatch
 from famulus.engine.session import Session
-from famulus.runtime.commands import dispatch
 from famulus.support.files import write_atomically
 from famulus.ui import clipboard
 from famulus.ui.cli.output import printable

@@ -11,21 +11,21 @@ from functools import partial
 import click
 from msgspec.structs import replace
 
+from famulus.app.compose import build_registry
+from famulus.config import set_setting
+from famulus.config.workspace import resident_workspace
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.platforms import Manifest
 from famulus.core.settings.model import ModelChoice
 from famulus.engine.engine import Engine
 from famulus.engine.registry import Backend
-from famulus.engine.workspace import resident_workspace
-from famulus.gateway import service
+from famulus.gateway import system_service
 from famulus.hosts.trial import try_out
 from famulus.migrate import find_homes
-from famulus.runtime.compose import build_registry
-from famulus.runtime.config import set_setting
 from famulus.ui import platform_setup
 from famulus.ui.cli.context import current_config, current_profile, with_engine
 from famulus.ui.cli.output import say, warn
-from famulus.ui.first_run import ensure_model
+from famulus.ui.models.first_run import ensure_model
 from famulus.ui.models.lookup import router_for
 from famulus.ui.models.questions import ask, ask_for_model, ask_with
 from famulus.ui.models.selection import adopt
@@ -134,7 +134,7 @@ class Wizard:
                 set_setting(config.home, f"terminal.{key}", value)
 
     def _service(self) -> None:
-        manager, wish = service.manager_for(current_config().home, os.environ), self._wishes.service
+        manager, wish = system_service.manager_for(current_config().home, os.environ), self._wishes.service
         if wish is None and manager.file.exists():
             say(f"The service is installed, as {manager.file}.")
         elif wish or (wish is None and self._agrees("Keep the gateway running, for chats and scheduled jobs?")):

@@ -11,15 +11,15 @@ from contextlib import aclosing, closing, contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from famulus.config import load_config
 from famulus.core.errors import BadInput, StorageError
 from famulus.core.home import Home
 from famulus.journal import Journal, copying, snapshots
-from famulus.runtime.config import load_config
 from famulus.support.files import write_atomically
 from famulus.support.posix.locks import locked
 from famulus.upkeep import archive
+from famulus.upkeep.archive import without_secrets
 from famulus.upkeep.homes import SECRETS, SIGN_INS, profiles_in, scratch_folder
-from famulus.upkeep.inline_secrets import without_secrets
 
 NEVER = ("run", "cache", "logs", "backups", "update", "profiles", "state.db-*", ".famulus-*")
 """Globs for a home's own entries. `profiles` is walked by itself."""

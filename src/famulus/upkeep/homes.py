@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from famulus.chat.gateway_status import gateway_running
+from famulus.config.homes import PROFILE_NAME
 from famulus.core.errors import Refused
 from famulus.core.home import Home
-from famulus.engine.residence import gateway_running
-from famulus.runtime.config.homes import PROFILE_NAME
 from famulus.support.posix.locks import is_locked
 
 SIGN_INS = ("mcp-tokens", "browser", "desktop", "platforms", "whatsapp")

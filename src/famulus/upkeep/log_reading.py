@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from famulus.runtime.logs import BACKUPS
+from famulus.app.logs import BACKUPS
 
 _RECORD_START = re.compile(r"\n(?=\S)")
 _HEAD = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)\S* ([A-Z]+) ")

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from famulus.app.compose import build_registry
+from famulus.config import base_home, find_home, load_config, set_setting, unset_secret, unset_setting
+from famulus.config.homes import ACTIVE_PROFILE, PROFILE_NAME
 from famulus.core.errors import BadInput, FamulusError, Refused
 from famulus.core.home import Home
 from famulus.core.platforms import Manifest
 from famulus.core.settings.gateway import ProfileRoute
-from famulus.gateway import service
+from famulus.gateway import system_service
 from famulus.journal import snapshots
-from famulus.runtime.compose import build_registry
-from famulus.runtime.config import base_home, find_home, load_config, set_setting, unset_secret, unset_setting
-from famulus.runtime.config.homes import ACTIVE_PROFILE, PROFILE_NAME
 from famulus.support.files import write_atomically
 from famulus.support.text import read_text
 from famulus.upkeep.homes import ensure_idle, remove_tree
@@ -70,7 +70,7 @@ class Profiles:
 
     def rename(self, old: str, new: str) -> None:
         home, target = self._idle(old), self._vacant(new)
-        if service.manager_for(home, self._environ).file.exists():
+        if system_service.manager_for(home, self._environ).file.exists():
             raise Refused(f"'{old}' has a service. Remove it first, with `famulus -p {old} gateway uninstall`.")
         routes = self.routes()
         home.root.rename(target)
@@ -87,7 +87,7 @@ class Profiles:
         if routes and name != "default":  # its chats would otherwise pass to the default profile unnoticed
             raise Refused(f"{routes[0]} is routed to '{name}'. First run: famulus profile route default {routes[0]}")
         home = self._idle(name)
-        if (manager := service.manager_for(home, self._environ)).file.exists():
+        if (manager := system_service.manager_for(home, self._environ)).file.exists():
             manager.uninstall()
         if self.active() == name:
             self.use("default")

@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from famulus.chat.gateway_status import gateway_lock
+from famulus.config import set_secret
+from famulus.config.homes import RESTORING, make_private
 from famulus.core.errors import BadInput, Refused
 from famulus.core.home import Home
-from famulus.engine.residence import gateway_lock
 from famulus.journal import snapshots
-from famulus.runtime.config import set_secret
-from famulus.runtime.config.homes import RESTORING, make_private
 from famulus.support.files import write_atomically
 from famulus.support.posix.locks import FileLock
 from famulus.upkeep import archive
+from famulus.upkeep.archive import inline_secrets
 from famulus.upkeep.backup import NEVER, matches
 from famulus.upkeep.homes import ensure_idle, remove_tree, scratch_folder
-from famulus.upkeep.inline_secrets import inline_secrets
 
 
 def replaced_by(contents: archive.Contents, home: Home) -> list[Path]:

@@ -18,10 +18,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from famulus.chat.gateway_status import gateway_running
 from famulus.core.errors import FamulusError, Refused
 from famulus.core.home import Home
-from famulus.engine.residence import gateway_running
-from famulus.gateway import control, service
+from famulus.gateway import control, system_service
 from famulus.support.files import write_atomically
 from famulus.support.posix.locks import FileLock
 from famulus.upkeep.backup import BULKY, back_up, default_path
@@ -178,7 +178,7 @@ class Update:
     def _start_gateways(self) -> None:
         for name in self._plan.gateways:
             if name in self._homes and not gateway_running(self._homes[name]):
-                service.start(self._homes[name], self._environ)
+                system_service.start(self._homes[name], self._environ)
 
     def _save(self) -> None:
         write_atomically(plan_file(self._base), msgspec.json.encode(self._plan))

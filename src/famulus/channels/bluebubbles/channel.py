@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from famulus.channels import payloads, rest
-from famulus.channels.uploads import upload_of
+from famulus.channels.files import upload_of
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Incoming, Media, Post
-from famulus.core.markup import Dialect
+from famulus.core.platforms import Dialect
 from famulus.support.http import client_for
 
 POLL_SECONDS = 2.0

@@ -2,23 +2,249 @@
 
 import asyncio
 import base64
+import json
+import sys
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
+import msgspec
+from cachetools import LRUCache
+from httpx2.websockets import AsyncWebSocketSession
+
+from famulus.channels import payloads, rest, sockets
+from famulus.channels.backlog import Watermark, retry_rate_limited
 from famulus.channels.commands import MENU
-from famulus.channels.dialects import MARKDOWN
-from famulus.channels.discord.api import NO_INTENT, Api
-from famulus.channels.discord.events import VOICE_FLAG
-from famulus.channels.discord.receiver import Receiver, remember_dm, server_rooms
-from famulus.channels.discord.stream import Stream
-from famulus.channels.fences import short_fence
-from famulus.channels.files import opus_seconds
-from famulus.channels.uploads import upload_of
+from famulus.channels.dialects import MARKDOWN, short_fence
+from famulus.channels.discord.events import COMMAND, VOICE_FLAG, Interaction, Message, Room, snowflake_at, time_of
+from famulus.channels.files import opus_seconds, upload_of
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Media, Post
+from famulus.core.host import HostState
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
+from famulus.core.version import __version__
+from famulus.support.http import client_for
+
+BAD_TOKEN = "Discord refuses DISCORD_BOT_TOKEN. Choose Reset Token on the application's Bot page, and copy it."
+NO_INTENT = "The bot cannot read messages. Turn on Message Content Intent on the application's Bot page."
+_NO_ACCESS = "Give the bot's role access to that channel, or invite it again with `famulus gateway setup discord`."
+_ADVICE = {50001: _NO_ACCESS, 50013: _NO_ACCESS, 50007: "That person has turned off DMs or shares no server with it."}
+
+
+class Api:
+    def __init__(self, spec: ChannelSpec) -> None:
+        self.token = spec.variable("DISCORD_BOT_TOKEN").removeprefix("Bot ")
+        self._root = spec.base_url("https://discord.com") + "/api/v10"
+        self.client = client_for(
+            self._root, spec.config.env, headers={"User-Agent": f"DiscordBot (famulus, {__version__})"}
+        )
+
+    async def get(self, path: str, **query: str | int) -> Any:
+        return await self._request("GET", path, params=query)
+
+    async def call(
+        self, method: str, path: str, body: object = None, file: tuple[str, bytes, str] | None = None
+    ) -> Any:
+        if file:
+            return await self._request(method, path, data={"payload_json": json.dumps(body)}, files={"files[0]": file})
+        return await self._request(method, path, json=body)
+
+    def download(self, url: str) -> AsyncIterator[bytes]:
+        """The URL is signed, so the token stays here."""
+        return rest.download(self.client, url)
+
+    async def _request(self, method: str, path: str, **options: Any) -> Any:
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise ChannelError("auth", BAD_TOKEN)
+        headers = {"Authorization": f"Bot {self.token}"}
+        response = await rest.request(self.client, method, self._root + path, headers=headers, **options)
+        if response.status_code == 401:
+            raise ChannelError("auth", BAD_TOKEN)
+        error: dict[str, Any] = {}
+        with suppress(ValueError, TypeError):
+            if response.is_success:
+                return response.json() if response.content else None
+            error = dict(response.json())
+        detail = f"{error.get('message', '')} {_ADVICE.get(error.get('code', 0)) or error.get('errors', '')}"
+        raise rest.failure(response, detail.strip(), retry_after=error.get("retry_after"))
+
+
+_DISPATCH, _HEARTBEAT, _IDENTIFY, _RESUME, _RECONNECT, _INVALID_SESSION, _HEARTBEAT_ACK = 0, 1, 2, 6, 7, 9, 11
+_INTENTS = 1 << 0 | 1 << 9 | 1 << 12 | 1 << 15  # guilds, their messages, DMs, message content
+_FATAL = {4004: BAD_TOKEN, 4014: NO_INTENT}
+_KEEP_SESSION = 4000  # closing with 1000 would end it
+_SPARE_LOGINS = 10
+_HELLO_SECONDS = 30
+
+
+class Stream:
+    """One session, over as many connections as it can be resumed on. A resumed one replays what was missed."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
+        self._url, self._session = "", ""
+        self._sequence: int | None = None
+        self._established = self._acknowledged = False
+
+    async def run(self) -> NoReturn:
+        self._url = await self._entrance()
+        while True:
+            began, self._established = time.monotonic(), False
+            try:
+                async with sockets.connect(self._api.client, f"{self._url}?v=10&encoding=json") as socket:
+                    await self._converse(socket)
+            except sockets.Closed as closed:
+                if closed.code in _FATAL:
+                    raise ChannelError("auth", _FATAL[closed.code]) from None
+                if not self._established:
+                    raise
+            if not self._established:
+                raise ChannelError("outage", "Discord ended the session.")
+            await asyncio.sleep(began + 1 - time.monotonic())
+
+    async def _entrance(self) -> str:
+        """Discord resets the token of a bot that uses up its logins."""
+        gateway = await self._api.get("/gateway/bot")
+        if (limit := gateway["session_start_limit"])["remaining"] < _SPARE_LOGINS:
+            wait = limit["reset_after"] / 1000
+            raise ChannelError("rate", f"Today's logins are used up, for {wait / 3600:.1f} hours.", retry_after=wait)
+        return str(gateway["url"])
+
+    async def _converse(self, socket: AsyncWebSocketSession) -> None:
+        interval = (await socket.receive_json(_HELLO_SECONDS))["d"]["heartbeat_interval"] / 1000
+        await socket.send_json(self._greeting())
+        due, self._acknowledged = time.monotonic() + interval / 2, True
+        while True:
+            with suppress(TimeoutError):
+                if not await self._follow(socket, await socket.receive_json(max(0, due - time.monotonic()))):
+                    break
+            if time.monotonic() >= due:
+                if not self._acknowledged:
+                    break
+                due, self._acknowledged = time.monotonic() + interval, False
+                await socket.send_json({"op": _HEARTBEAT, "d": self._sequence})
+        await socket.close(_KEEP_SESSION)
+
+    def _greeting(self) -> dict[str, Any]:
+        token = self._api.token
+        if self._session:
+            return {"op": _RESUME, "d": {"token": token, "session_id": self._session, "seq": self._sequence}}
+        properties = {"os": sys.platform, "browser": "famulus", "device": "famulus"}
+        return {"op": _IDENTIFY, "d": {"token": token, "intents": _INTENTS, "properties": properties}}
+
+    async def _follow(self, socket: AsyncWebSocketSession, frame: dict[str, Any]) -> bool:
+        """Whether this connection goes on."""
+        op, data = frame["op"], frame.get("d")
+        if op == _DISPATCH:
+            self._sequence = frame["s"]
+            if frame["t"] == "READY":
+                self._session, self._url = frame["d"]["session_id"], frame["d"]["resume_gateway_url"]
+            self._established |= frame["t"] in ("READY", "RESUMED")
+            if frame["t"] in ("READY", "MESSAGE_CREATE", "INTERACTION_CREATE"):
+                self.events.put_nowait((frame["t"], data))
+        elif op == _HEARTBEAT:
+            await socket.send_json({"op": _HEARTBEAT, "d": self._sequence})
+        elif op == _HEARTBEAT_ACK:
+            self._acknowledged = True
+        elif op == _INVALID_SESSION and not data:
+            self._established = False
+        return op not in (_RECONNECT, _INVALID_SESSION)
+
+
+# Passing on Discord's events, after what was missed since the last session.
+
+
+_PAGE = 100
+_REMEMBERED_DMS = 100
+_FORUMS = (15, 16)  # their messages are in their threads
+_SHOW, _NO_CHANGE, _ONLY_TO_THEM = 4, 6, 1 << 6
+
+
+async def server_rooms(api: Api) -> list[Room]:
+    rooms: list[object] = []
+    for guild in await api.get("/users/@me/guilds"):
+        rooms += await retry_rate_limited(partial(api.get, f"/guilds/{guild['id']}/channels")) or []
+        threads = await retry_rate_limited(partial(api.get, f"/guilds/{guild['id']}/threads/active"))
+        rooms += threads["threads"] if threads else []
+    return msgspec.convert(rooms, list[Room])
+
+
+async def remember_dm(state: HostState, chat: str) -> None:
+    """A bot cannot list its DMs."""
+    known = (await state.get("dms") or "").split()
+    if known[:1] != [chat]:
+        await state.put("dms", " ".join([chat, *(other for other in known if other != chat)][:_REMEMBERED_DMS]))
+
+
+class Receiver:
+    def __init__(self, api: Api, state: HostState, inbox: Inbox) -> None:
+        self._api, self._state, self._inbox = api, state, inbox
+        self._watermark, self._bot = Watermark(state), ""
+        self._rooms: LRUCache[str, Room] = LRUCache(1000)
+        self._own_roles: dict[str, str] = {}
+
+    async def run(self, stream: Stream) -> NoReturn:
+        since = await self._watermark.since()
+        while True:
+            kind, data = await stream.events.get()
+            if kind == "READY":
+                self._bot = data["user"]["id"]
+                self._inbox.connected(f"@{data['user']['username']}")
+                await self._catch_up(snowflake_at(since))
+            elif kind == "INTERACTION_CREATE":
+                await self._interact(data)
+            elif message := payloads.read(data, Message):
+                await self._take(message)
+                await self._watermark.passed(time_of(message.id))
+
+    async def _catch_up(self, start: int) -> None:
+        rooms = await server_rooms(self._api)
+        self._rooms.update({room.id: room for room in rooms})
+        active = [r.id for r in rooms if int(r.last_message_id or 0) > start and r.type not in _FORUMS]
+        for chat in (*(await self._state.get("dms") or "").split(), *active):
+            after, read = start, partial(self._api.get, f"/channels/{chat}/messages", limit=_PAGE)
+            while page := await retry_rate_limited(partial(read, after=after)):
+                for data in sorted(page, key=lambda data: int(data["id"])):
+                    after = int(data["id"])
+                    if message := payloads.read(data, Message):
+                        await self._take(message)
+                if len(page) < _PAGE:
+                    break
+
+    async def _take(self, message: Message) -> None:
+        if message.author.id == self._bot or not (room := await self._room(message.channel_id)):
+            return
+        role = await self._own_role(room.guild_id) if room.guild_id and message.mention_roles else ""
+        if incoming := message.incoming(room, self._bot, role):
+            if room.direct:
+                await remember_dm(self._state, room.id)
+            await self._inbox.receive(incoming)
+
+    async def _interact(self, data: object) -> None:
+        if not (interaction := payloads.read(data, Interaction)) or not (incoming := interaction.incoming()):
+            return
+        await self._inbox.receive(incoming)
+        receipt = {"content": incoming.text[:100], "flags": _ONLY_TO_THEM, "allowed_mentions": {"parse": []}}
+        answer = {"type": _SHOW, "data": receipt} if interaction.type == COMMAND else {"type": _NO_CHANGE}
+        with suppress(ChannelError):  # this only stops the spinner, and fails after three seconds
+            await self._api.call("POST", f"/interactions/{interaction.id}/{interaction.token}/callback", answer)
+
+    async def _room(self, id: str) -> Room | None:
+        if id not in self._rooms and (data := await retry_rate_limited(partial(self._api.get, f"/channels/{id}"))):
+            self._rooms[id] = msgspec.convert(data, Room)
+        return self._rooms.get(id)
+
+    async def _own_role(self, guild: str) -> str:
+        if guild not in self._own_roles:
+            roles = await retry_rate_limited(partial(self._api.get, f"/guilds/{guild}/roles")) or ()
+            own = (role["id"] for role in roles if role.get("tags", {}).get("bot_id") == self._bot)
+            self._own_roles[guild] = next(own, "")
+        return self._own_roles[guild]
+
 
 Json = dict[str, Any]
 

@@ -1,19 +1,217 @@
 """Mattermost's adapter. Its maker has no Python SDK."""
 
+import hmac
+import itertools
+import re
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
-from famulus.channels import sockets
-from famulus.channels.backlog import Watermark
+from cachetools import LRUCache
+from httpx2.websockets import AsyncWebSocketSession
+from msgspec import Struct
+
+from famulus.channels import payloads, rest, sockets
+from famulus.channels.backlog import Watermark, retry_rate_limited
+from famulus.channels.commands import from_bang
 from famulus.channels.dialects import MARKDOWN
-from famulus.channels.mattermost import buttons
-from famulus.channels.mattermost.api import Api
-from famulus.channels.mattermost.receiver import Receiver
-from famulus.channels.uploads import upload_of
-from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Media, Post
+from famulus.channels.files import upload_of
+from famulus.core.channel import (
+    Callback,
+    CallbackReply,
+    Channel,
+    ChannelError,
+    ChannelSpec,
+    Inbox,
+    Incoming,
+    Media,
+    Post,
+)
 from famulus.core.people import Address
+from famulus.support.http import client_for
+
+# Mattermost's buttons. Its callbacks are unsigned, so each button carries our signature, unseen by people.
+
+
+class _Context(Struct, frozen=True):
+    thread: str
+    data: str
+    signature: str
+
+
+class _Press(Struct, frozen=True):
+    user_id: str
+    channel_id: str
+    post_id: str
+    trigger_id: str
+    context: _Context
+
+
+def attachments(secret: str, url: str, post: Post) -> list[dict[str, Any]]:
+    chat, thread, actions = post.to.chat, post.to.thread, []
+    for number, button in enumerate(post.buttons):
+        context = {"thread": thread, "data": button.data, "signature": _sign(secret, chat, thread, button.data)}
+        integration = {"url": url, "context": context}
+        actions.append({"id": f"choice{number}", "type": "button", "name": button.label, "integration": integration})
+    return [{"actions": actions}]
+
+
+async def handle(secret: str, inbox: Inbox, callback: Callback) -> CallbackReply:
+    if not (press := payloads.read(callback.body, _Press)):
+        return CallbackReply(400)
+    chat, context = press.channel_id, press.context
+    if not hmac.compare_digest(context.signature.encode(), _sign(secret, chat, context.thread, context.data).encode()):
+        return CallbackReply(403)
+    # A press does not say whether the channel is a DM, and its answer is the same either way.
+    await inbox.receive(
+        Incoming(
+            press.trigger_id,
+            chat,
+            press.user_id,
+            thread=context.thread,
+            direct=False,
+            reply_to=press.post_id,
+            button=context.data,
+        )
+    )
+    return CallbackReply(200, b"{}", "application/json")
+
+
+def _sign(secret: str, *fields: str) -> str:
+    return hmac.digest(secret.encode(), repr(fields).encode(), "sha256").hex()
+
+
+_BAD_TOKEN = "Mattermost refuses MATTERMOST_TOKEN. Make a new one under Integrations, Bot Accounts."
+
+
+class Api:
+    def __init__(self, spec: ChannelSpec) -> None:
+        server, token = spec.base_url(spec.variable("MATTERMOST_URL")), spec.variable("MATTERMOST_TOKEN")
+        if not (token.isascii() and token.isprintable()):
+            raise ChannelError("auth", _BAD_TOKEN)
+        self.root = (server if "://" in server else f"https://{server}").removesuffix("/api/v4") + "/api/v4"
+        self.client = client_for(self.root, spec.config.env, headers={"Authorization": f"Bearer {token}"})
+
+    async def call(self, method: str, path: str, **options: Any) -> Any:
+        response = await rest.request(self.client, method, self.root + path, **options)
+        if response.status_code == 401:
+            raise ChannelError("auth", _BAD_TOKEN)
+        with suppress(ValueError, KeyError, TypeError):
+            if response.is_success:
+                return response.json()
+            raise rest.failure(response, response.json()["message"])
+        if response.status_code < 400 or response.status_code == 404:
+            raise ChannelError("outage", "No Mattermost server answers at MATTERMOST_URL. Give it without a team.")
+        raise rest.failure(response)
+
+    async def read(self, path: str, **query: int) -> Any:
+        """None for what the bot may not read."""
+        return await retry_rate_limited(partial(self.call, "GET", path, params=query))
+
+    def download(self, file_id: str) -> AsyncIterator[bytes]:
+        return rest.download(self.client, f"{self.root}/files/{file_id}")
+
+
+# Passing on Mattermost's posts, after those that were missed since the last connection.
+
+
+_PAGE = 200
+_DIRECT = "D"
+
+
+class File(Struct, frozen=True):
+    id: str
+    name: str = ""
+    mime_type: str = ""
+    size: int = 0
+
+
+class Metadata(Struct, frozen=True):
+    files: tuple[File, ...] | None = None
+
+
+class Message(Struct, frozen=True):
+    id: str
+    channel_id: str
+    user_id: str
+    create_at: int
+    message: str = ""
+    root_id: str = ""
+    type: str = ""
+    props: dict[str, Any] | None = None
+    metadata: Metadata | None = None
+
+    @property
+    def automatic(self) -> bool:
+        """A webhook posts under the id of the person who made it, who may be the owner."""
+        return any(f"from_{source}" in (self.props or ()) for source in ("bot", "webhook", "plugin", "oauth_app"))
+
+    @property
+    def media(self) -> tuple[Media, ...]:
+        files = (self.metadata.files if self.metadata else None) or ()
+        return tuple(Media(f.id, f.name, f.mime_type, f.size, f.mime_type.startswith("audio/")) for f in files)
+
+
+class Receiver:
+    def __init__(self, api: Api, inbox: Inbox, watermark: Watermark, bot_id: str, bot_name: str) -> None:
+        self._api, self._inbox, self._watermark, self._bot = api, inbox, watermark, bot_id
+        self._handle = rf"(?i:(?<![\w@])@{re.escape(bot_name)}(?![.-]*\w))"
+        self._people: LRUCache[str, dict[str, Any]] = LRUCache(1000)
+
+    async def listen(self, socket: AsyncWebSocketSession) -> NoReturn:
+        while True:
+            match await socket.receive_json():
+                case {"event": "posted", "data": {"post": post, "channel_type": kind}}:
+                    if message := payloads.read(post, Message):
+                        await self._take(message, direct=kind == _DIRECT)
+                        await self._watermark.passed(message.create_at / 1000)
+
+    async def catch_up(self, since: float) -> None:
+        start = int(since * 1000)
+        for channel in await self._api.read("/users/me/channels") or ():
+            if channel["last_post_at"] >= start:
+                for message in await self._missed(channel["id"], start):
+                    await self._take(message, direct=channel["type"] == _DIRECT)
+
+    async def _missed(self, channel: str, start: int) -> list[Message]:
+        """By pages, newest first, because asking with `since` gives at most 1,000."""
+        missed: list[Message] = []
+        for number in itertools.count():
+            page = await self._api.read(f"/channels/{channel}/posts", page=number, per_page=_PAGE)
+            new = [post for id in page["order"] if (post := page["posts"][id])["create_at"] >= start] if page else []
+            missed += filter(None, (payloads.read(post, Message) for post in new))
+            if len(new) < _PAGE:
+                break
+        return missed[::-1]
+
+    async def _take(self, message: Message, *, direct: bool) -> None:
+        if message.user_id == self._bot or message.type.startswith("system_") or not (message.message or message.media):
+            return
+        mentioned, thread = bool(re.search(self._handle, message.message)), message.root_id
+        text = re.sub(rf"^\s*{self._handle}[\s,:]*", "", message.message) or message.message
+        if mentioned or thread or direct:
+            text = from_bang(text)
+        if mentioned and not (thread or direct or text.startswith("/")):
+            thread = message.id  # the answer starts a thread
+        if message.user_id not in self._people:
+            self._people[message.user_id] = await self._api.read(f"/users/{message.user_id}") or {}
+        person = self._people[message.user_id]
+        await self._inbox.receive(
+            Incoming(
+                message.id,
+                message.channel_id,
+                message.user_id,
+                text,
+                person.get("username", ""),
+                thread,
+                direct=direct,
+                mentioned=mentioned,
+                from_bot=message.automatic or person.get("is_bot", False),
+                media=message.media,
+            )
+        )
+
 
 _HELLO_SECONDS = 30
 # A preview makes the server fetch a URL that the model wrote, which could carry private text away unseen.
@@ -35,7 +233,7 @@ class Mattermost(Channel):
         me, watermark = await self._api.call("GET", "/users/me"), Watermark(self.spec.state)
         receiver, since = Receiver(self._api, inbox, watermark, me["id"], me["username"]), await watermark.since()
         reachable = self.spec.config.settings.gateway.callback_url
-        presses = inbox.callbacks(partial(buttons.handle, self._secret, inbox)) if reachable else nullcontext("")
+        presses = inbox.callbacks(partial(handle, self._secret, inbox)) if reachable else nullcontext("")
         async with (
             presses as self._presses_at,
             sockets.connect(self._api.client, f"{self._api.root}/websocket") as socket,
@@ -61,7 +259,7 @@ class Mattermost(Channel):
         """An edit replaces all props, so those that the server would add are given too."""
         props: dict[str, Any] = {**_NO_PREVIEWS, "from_bot": "true"}
         if post.buttons and self._presses_at:
-            props["attachments"] = buttons.attachments(self._secret, self._presses_at, post)
+            props["attachments"] = attachments(self._secret, self._presses_at, post)
         return {"message": post.text, "props": props}
 
     async def typing(self, to: Address) -> None:

@@ -8,10 +8,10 @@ import httpx2
 from msgspec import Struct
 
 from famulus.channels import payloads, rest
+from famulus.channels.files import upload_of
 from famulus.channels.ntfy import TOPIC
-from famulus.channels.uploads import upload_of
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
-from famulus.core.markup import Dialect
+from famulus.core.platforms import Dialect
 from famulus.support.http import client_for
 
 OWN_TAG = "famulus"

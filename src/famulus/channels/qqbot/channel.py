@@ -1,16 +1,222 @@
 """QQ's adapter. The maker's SDKs move past an event before it can be saved, so they are not used."""
 
+import asyncio
 import hashlib
+import json
+import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from famulus.channels import rest
+import httpx2
+from httpx2.websockets import AsyncWebSocketSession
+from msgspec import Struct
+
+from famulus.channels import payloads, rest, sockets
 from famulus.channels.dialects import MARKDOWN
-from famulus.channels.qqbot.api import Api, Json
-from famulus.channels.qqbot.events import GROUP
-from famulus.channels.qqbot.stream import Stream
-from famulus.channels.uploads import Upload, upload_of
-from famulus.core.channel import Button, Channel, ChannelError, ChannelSpec, Inbox, Media, Post
+from famulus.channels.files import Upload, upload_of
+from famulus.channels.tokens import StaleToken, Token, signing_in
+from famulus.core.channel import Button, Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
+from famulus.support.http import client_for
+
+Json = dict[str, Any]
+
+_STALE = 11244
+_FAULTS: dict[int, Fault] = {22009: "rate", 40093001: "outage", 40093002: "rejected"}
+
+
+class Api:
+    def __init__(self, spec: ChannelSpec) -> None:
+        origin = spec.base_url("https://api.sgroup.qq.com")
+        self._spec, self.client = spec, client_for(origin, spec.config.env, base_url=origin)
+        self.token = Token(self._buy_token)
+
+    async def call(self, method: str, path: str, body: Json | None = None) -> Json:
+        async def attempt(token: str) -> Json:
+            headers = {"Authorization": f"QQBot {token}"}
+            return _outcome(await rest.request(self.client, method, path, json=body, headers=headers))
+
+        return await self.token.use(attempt)
+
+    async def _buy_token(self) -> tuple[str, float]:
+        url = f"{self._spec.base_url('https://bots.qq.com')}/app/getAppAccessToken"
+        body = {"appId": self._spec.variable("QQ_APP_ID"), "clientSecret": self._spec.variable("QQ_CLIENT_SECRET")}
+        with signing_in("Check QQ_APP_ID and QQ_CLIENT_SECRET."):
+            answer = _outcome(await rest.request(self.client, "POST", url, json=body))
+        return answer["access_token"], float(answer["expires_in"])
+
+
+def _outcome(response: httpx2.Response) -> Json:
+    answer = payloads.json_object(response) if response.content else {}
+    if not (code := answer.get("code")):
+        if response.is_success:
+            return answer
+        raise rest.failure(response)
+    reason = f"QQ answered {code}: {answer.get('message')}"
+    if code == _STALE or response.status_code == 401:
+        raise StaleToken(reason)
+    if code in _FAULTS or response.is_success:
+        raise ChannelError(_FAULTS.get(code, "rejected"), reason)
+    raise rest.failure(response, f"{code} {answer.get('message')}")
+
+
+KINDS = ("C2C_MESSAGE_CREATE", "GROUP_AT_MESSAGE_CREATE")
+GROUP = "group-"
+"""Before a group's id, which otherwise looks just like a person's."""
+_QUOTING = 103
+
+
+class File(Struct, frozen=True):
+    url: str = ""
+    filename: str = ""
+    content_type: str = ""
+    size: int = 0
+    voice_wav_url: str = ""
+    asr_refer_text: str = ""
+
+    def media(self) -> Media:
+        url = re.sub("^//", "https://", self.voice_wav_url or self.url)
+        if self.voice_wav_url:
+            return Media(url, "voice.wav", "audio/wav", voice=True)
+        return Media(url, self.filename, self.content_type * ("/" in self.content_type), self.size)
+
+
+class Content(Struct, frozen=True, kw_only=True):
+    content: str = ""
+    attachments: tuple[File, ...] | None = None
+
+    def words(self) -> str:
+        return "\n".join([self.content, *(file.asr_refer_text for file in self.attachments or ())]).strip()
+
+    def media(self) -> tuple[Media, ...]:
+        """A voice note that QQ has transcribed is just text."""
+        return tuple(file.media() for file in self.attachments or () if not file.asr_refer_text)
+
+
+class Author(Struct, frozen=True):
+    user_openid: str = ""
+    member_openid: str = ""
+    username: str = ""
+    bot: bool = False
+
+
+class Message(Content, frozen=True, kw_only=True):
+    id: str
+    author: Author
+    group_openid: str = ""
+    message_type: int = 0
+    msg_elements: tuple[Content, ...] | None = None
+
+    def incoming(self) -> Incoming:
+        group, author = self.group_openid, self.author
+        quote = self.msg_elements[0] if self.msg_elements and self.message_type == _QUOTING else Content()
+        return Incoming(
+            self.id,
+            GROUP + group if group else author.user_openid,
+            author.member_openid if group else author.user_openid,
+            re.sub(r"^(@\S+|<@!?\w+>)\s+", "", self.words()) if group else self.words(),
+            author.username,
+            direct=not group,
+            mentioned=bool(group),
+            from_bot=author.bot,
+            quoted=quote.words(),
+            media=self.media() or quote.media(),
+            untrusted=bool(group and quote.media()),
+        )
+
+
+class Resolved(Struct, frozen=True):
+    button_data: str = ""
+
+
+class Choice(Struct, frozen=True):
+    resolved: Resolved = Resolved()
+
+
+class Press(Struct, frozen=True):
+    id: str
+    data: Choice = Choice()
+    user_openid: str = ""
+    group_openid: str = ""
+    group_member_openid: str = ""
+
+    def incoming(self) -> Incoming | None:
+        group, button = self.group_openid, self.data.resolved.button_data
+        chat, user = (GROUP + group, self.group_member_openid) if group else (self.user_openid, self.user_openid)
+        return Incoming(self.id, chat, user, direct=not group, button=button) if user and button else None
+
+
+# QQ's WebSocket. Its session is saved, so that a restart soon enough is sent what it missed.
+
+
+_DISPATCH, _HEARTBEAT, _IDENTIFY, _RESUME, _RECONNECT, _INVALID_SESSION = 0, 1, 2, 6, 7, 9
+_DMS_AND_GROUPS, _PRESSES = 1 << 25, 1 << 26
+_SESSION_GONE = (4006, 4007, *range(4900, 4914))
+_FATAL = {
+    4014: "QQ does not let this bot have DMs and groups. Turn them on at q.qq.com.",
+    4914: "This QQ bot is delisted, or works only in the sandbox.",
+    4915: "QQ has banned this bot.",
+}
+
+
+class Stream:
+    def __init__(self, api: Api, spec: ChannelSpec, inbox: Inbox) -> None:
+        self._api, self._state, self._inbox = api, spec.state, inbox
+        self._app = spec.variable("QQ_APP_ID")
+        self._session: dict[str, Any] = {}
+
+    async def run(self, url: str) -> None:
+        self._session = json.loads(await self._state.get(self._app) or "{}")
+        try:
+            async with sockets.connect(self._api.client, url) as socket, asyncio.TaskGroup() as tasks:
+                interval = (await socket.receive_json(30))["d"]["heartbeat_interval"] / 1000
+                await socket.send_json(await self._greeting())
+                beating = tasks.create_task(self._beat(socket, interval))
+                await self._listen(socket)
+                beating.cancel()
+        except sockets.Closed as closed:
+            if closed.code in _FATAL:
+                raise ChannelError("auth", _FATAL[closed.code]) from None
+            if closed.code in _SESSION_GONE:
+                await self._state.delete(self._app)
+            raise
+
+    async def _greeting(self) -> dict[str, Any]:
+        token = {"token": f"QQBot {await self._api.token.get()}"}
+        if self._session:
+            return {"op": _RESUME, "d": token | self._session}
+        return {"op": _IDENTIFY, "d": {**token, "intents": _DMS_AND_GROUPS | _PRESSES, "shard": [0, 1]}}
+
+    async def _beat(self, socket: AsyncWebSocketSession, interval: float) -> None:
+        while True:
+            await asyncio.sleep(interval * 0.8)
+            await socket.send_json({"op": _HEARTBEAT, "d": self._session.get("seq")})
+
+    async def _take(self, press: Press) -> None:
+        if incoming := press.incoming():
+            await self._inbox.receive(incoming)
+        with suppress(ChannelError):  # this only stops the spinner
+            await self._api.call("PUT", f"/interactions/{press.id}", {"code": 0})
+
+    async def _listen(self, socket: AsyncWebSocketSession) -> None:
+        while (frame := await socket.receive_json())["op"] != _RECONNECT:
+            if frame["op"] == _INVALID_SESSION:
+                return await self._state.delete(self._app)
+            if frame["op"] != _DISPATCH:
+                continue
+            if frame["t"] in KINDS and (message := payloads.read(frame["d"], Message)):
+                await self._inbox.receive(message.incoming())
+            elif frame["t"] == "INTERACTION_CREATE" and (press := payloads.read(frame["d"], Press)):
+                await self._take(press)
+            elif frame["t"] == "READY":
+                self._session["session_id"] = frame["d"]["session_id"]
+            self._session["seq"] = frame.get("s") or self._session.get("seq", 0)
+            await self._state.put(self._app, json.dumps(self._session))
+            if frame["t"] in ("READY", "RESUMED"):
+                self._inbox.connected(f"bot {self._app}")
+        return None
+
 
 _TEXT, _MARKDOWN, _MEDIA = 0, 2, 7
 _IMAGE, _FILE = 1, 4

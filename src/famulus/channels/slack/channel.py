@@ -1,19 +1,267 @@
 """Slack's adapter. The socket is read here, because the SDK's client handles envelopes in no fixed order."""
 
 import asyncio
+import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
-from famulus.channels import rest, sockets
-from famulus.channels.backlog import Watermark
+import aiohttp
+from cachetools import LRUCache
+from httpx2.websockets import AsyncWebSocketSession
+from msgspec import Struct
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.web.async_client import AsyncWebClient
+
+from famulus.channels import payloads, rest, sockets
+from famulus.channels.backlog import Watermark, retry_rate_limited
+from famulus.channels.commands import from_bang
+from famulus.channels.dialects import bare_fence, escape_html, quote_lines
+from famulus.channels.files import upload_of
 from famulus.channels.slack import SCOPES
-from famulus.channels.slack.api import REINSTALL, Api, Json, errors
-from famulus.channels.slack.mrkdwn import MRKDWN
-from famulus.channels.slack.receiver import Receiver
-from famulus.channels.uploads import upload_of
-from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Media, Post
-from famulus.support.http import client_for
+from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
+from famulus.core.platforms import Dialect
+from famulus.support.http import client_for, proxy_for
+
+Json = dict[str, Any]
+
+REINSTALL = "Add that under OAuth & Permissions, and install the app again."
+_BAD_TOKEN = ("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired")
+_FAULTS: dict[str, Fault] = {
+    "invalid_blocks": "markup",
+    "service_unavailable": "outage",
+    **dict.fromkeys(("ratelimited", "rate_limited"), "rate"),
+    **dict.fromkeys(("internal_error", "fatal_error", "request_timeout"), "unsure"),
+}
+_INVITE = " Send /invite @Famulus in that channel."
+_ADVICE = {"not_in_channel": _INVITE, "channel_not_found": _INVITE}
+
+
+class Api:
+    def __init__(self, spec: ChannelSpec) -> None:
+        self.origin = spec.base_url("https://slack.com")
+        # The SDK's own retries could post twice unmarked.
+        self.web = AsyncWebClient(spec.variable("SLACK_BOT_TOKEN"), f"{self.origin}/api/", 120, retry_handlers=[])
+        self.web.proxy = proxy_for(self.origin, spec.config.env)
+
+    async def get(self, method: str, **arguments: Any) -> Json | None:
+        """None for what the bot may not read."""
+        return await retry_rate_limited(partial(self._get, method, arguments))
+
+    async def pages(self, method: str, key: str, **arguments: Any) -> AsyncIterator[list[Json]]:
+        while page := await self.get(method, limit=200, **arguments):
+            yield page[key]
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return
+            arguments["cursor"] = cursor
+
+    async def conversations(self) -> list[Json]:
+        """Those that the bot is in."""
+        kinds = "public_channel,private_channel,mpim,im"
+        pages = self.pages("users.conversations", "channels", types=kinds, exclude_archived=True)
+        return [conversation async for page in pages for conversation in page]
+
+    async def _get(self, method: str, arguments: Json) -> Json:
+        with errors():
+            return dict((await self.web.api_call(method, http_verb="GET", params=arguments)).data)  # type: ignore[arg-type]
+
+
+@contextmanager
+def errors(token: str = "SLACK_BOT_TOKEN") -> Iterator[None]:
+    try:
+        yield
+    except SlackApiError as error:
+        raise _refusal(error.response, token) from None
+    except (aiohttp.ClientError, SlackClientError, TimeoutError) as error:
+        fault: Fault = "outage" if isinstance(error, aiohttp.ClientConnectorError) else "unsure"
+        raise ChannelError(fault, f"No answer from Slack: {str(error) or type(error).__name__}.") from None
+    except ValueError:
+        raise ChannelError("auth", f"{token} holds characters that no token has. Copy it again.") from None
+
+
+def _refusal(response: Any, token: str) -> ChannelError:
+    """The SDK gives aiohttp's response when the body is not JSON, and its own otherwise."""
+    status = getattr(response, "status_code", None) or response.status
+    answer = data if isinstance(data := getattr(response, "data", None), dict) else {}
+    code = answer.get("error", "")
+    if code in (*_BAD_TOKEN, "not_allowed_token_type"):
+        return ChannelError("auth", f"Slack refuses {token} ({code}). Copy it again from the app's settings.")
+    if code == "missing_scope":
+        return ChannelError("auth", f"{token} lacks the scope {answer.get('needed')}. {REINSTALL}")
+    fault = _FAULTS.get(code) or ("rate" if status == 429 else "rejected" if code and status < 500 else "unsure")
+    wait = str(response.headers.get("Retry-After", ""))
+    message = f"Slack answered {code or status}.{_ADVICE.get(code, '')}"
+    return ChannelError(fault, message, retry_after=int(wait) if wait.isdecimal() else None)
+
+
+def _link(text: str, url: str) -> str:
+    """In angle brackets, `!channel` or `@U123` would be a ping."""
+    if url.startswith(("https://", "http://", "mailto:")):
+        return f"<{url.replace('|', '%7C')}|{text}>"
+    return f"{text} ({url})"
+
+
+MRKDWN = Dialect(
+    {
+        "bold": "*{text}*",
+        "italic": "_{text}_",
+        "strike": "~{text}~",
+        "code": "`{text}`",
+        "pre": bare_fence,
+        "link": _link,
+        "quote": quote_lines,
+    },
+    escape=escape_html,
+    escape_code=escape_html,
+)
+
+
+def readable(text: str) -> str:
+    """As the person typed it."""
+    text = re.sub(r"<([^<>|]+)(?:\|([^<>]*))?>", lambda match: _unwrapped(match[1], match[2]), text)
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+def _unwrapped(target: str, label: str | None) -> str:
+    if target[0] in "@#!":
+        return target[0].replace("!", "@") + (label or target[1:]).lstrip("@")
+    if not label:
+        return target
+    return label if re.sub(r"^\w+:(//)?", "", target) == label or target == label else f"{label} ({target})"
+
+
+# Passing on what comes over Slack's socket, after what was missed since the last one.
+
+
+_WRITTEN = ("", "file_share", "thread_broadcast", "me_message", "bot_message")  # unlike edits, joins and the like
+_NOT_HERE = {"text": "I cannot write in this conversation. Invite me, or use our direct messages."}
+
+
+class File(Struct, frozen=True):
+    url_private_download: str = ""
+    name: str | None = None
+    mimetype: str = ""
+    size: int = 0
+    subtype: str = ""
+
+
+class Attached(Struct, frozen=True):
+    text: str = ""
+    is_share: bool = False
+
+
+class Message(Struct, frozen=True):
+    ts: str
+    text: str = ""
+    user: str = ""
+    bot_id: str | None = None
+    subtype: str = ""
+    thread_ts: str = ""
+    files: tuple[File, ...] = ()
+    attachments: tuple[Attached, ...] = ()
+
+
+class Receiver:
+    def __init__(self, api: Api, inbox: Inbox, watermark: Watermark, bot: str) -> None:
+        self._api, self._inbox, self._watermark, self._bot = api, inbox, watermark, bot
+        self._names: LRUCache[str, str] = LRUCache(1000)
+        self._direct: LRUCache[str, bool] = LRUCache(1000)
+
+    async def listen(self, socket: AsyncWebSocketSession) -> None:
+        """Until Slack asks for a new connection, as it does every few hours."""
+        while (envelope := await socket.receive_json())["type"] != "disconnect":
+            if id := envelope.get("envelope_id"):
+                answer = await self._open(envelope["type"], envelope["payload"])
+                await socket.send_json({"envelope_id": id, **({"payload": answer} if answer else {})})
+
+    async def catch_up(self, since: float) -> None:
+        for conversation in await self._api.conversations():
+            chat = conversation["id"]
+            self._direct[chat] = conversation.get("is_im", False)
+            for data in sorted(await self._missed(chat, since), key=lambda data: float(data["ts"])):
+                await self._take(chat, data)
+
+    async def _missed(self, chat: str, since: float) -> list[Json]:
+        """History leaves replies out, and the thread of a new reply may have begun long before."""
+        found = []
+        async for page in self._api.pages("conversations.history", "messages", channel=chat):
+            found += page
+            if page and float(page[-1]["ts"]) <= since:
+                break
+        for root in [message["ts"] for message in found if float(message.get("latest_reply", 0)) > since]:
+            replies = self._api.pages("conversations.replies", "messages", channel=chat, ts=root, oldest=f"{since:.6f}")
+            found += [reply async for page in replies for reply in page if reply["ts"] != root]
+        return [message for message in found if float(message["ts"]) > since]
+
+    async def _open(self, kind: str, payload: Json) -> Json | None:
+        """Returns what to acknowledge it with."""
+        match kind, payload:
+            case "events_api", {"event": {"type": "message", "channel": chat, "ts": ts, **rest} as event}:
+                if "channel_type" in rest:
+                    self._direct[chat] = rest["channel_type"] == "im"
+                await self._take(chat, event)
+                await self._watermark.passed(float(ts))
+            case "slash_commands", {"channel_id": chat, "user_id": user, "trigger_id": id, "command": name}:
+                if not (origin := await self._origin(chat, user)):
+                    return _NOT_HERE
+                words = readable(payload.get("text", "")).strip().lstrip("/!") or "help"
+                await self._inbox.receive(Incoming(id, text=f"/{words}", **origin))
+                return {"text": f"{name} {words.split()[0]}"}
+            case "interactive", {
+                "actions": [{"value": value, "action_ts": at}],
+                "channel": {"id": chat},
+                "user": {"id": user},
+                "message": {"ts": ts} as on,
+            }:
+                if origin := await self._origin(chat, user):
+                    thread = "" if on.get("thread_ts") == ts else on.get("thread_ts", "")
+                    await self._inbox.receive(
+                        Incoming(f"press-{at}", button=value, reply_to=ts, thread=thread, **origin)
+                    )
+        return None
+
+    async def _take(self, chat: str, data: Json) -> None:
+        if (
+            not (message := payloads.read(data, Message))
+            or message.subtype not in _WRITTEN
+            or message.user == self._bot
+        ):
+            return
+        if not (origin := await self._origin(chat, message.user or message.bot_id or "")):
+            return
+        handle = rf"<@{self._bot}(\|[^>]*)?>"
+        mentioned = bool(re.search(handle, message.text))
+        text = readable(re.sub(rf"^\s*{handle}[\s,:]*", "", message.text) or message.text).strip()
+        thread = "" if message.thread_ts == message.ts else message.thread_ts
+        if mentioned or thread or origin["direct"]:
+            text = from_bang(text)
+        if mentioned and not (thread or origin["direct"] or text.startswith("/")):
+            thread = message.ts  # the answer starts a thread
+        shared = [f"Forwarded message:\n{readable(part.text)}" for part in message.attachments if part.is_share]
+        media = tuple(
+            Media(f.url_private_download, f.name or "", f.mimetype, f.size, voice=f.subtype == "slack_audio")
+            for f in message.files
+            if f.url_private_download
+        )
+        if (text := "\n".join(filter(None, (text, *shared)))) or media:
+            traits = {"mentioned": mentioned, "from_bot": bool(message.bot_id), "untrusted": bool(shared)}
+            await self._inbox.receive(Incoming(message.ts, text=text, thread=thread, media=media, **traits, **origin))  # type: ignore[arg-type]
+
+    async def _origin(self, chat: str, user: str) -> dict[str, Any] | None:
+        """None where the bot is not present, such as two people's DM, in which one may still use its command."""
+        if (direct := self._direct.get(chat)) is None:
+            found = (await self._api.get("conversations.info", channel=chat) or {}).get("channel", {})
+            if not (found.get("is_im") or found.get("is_member")):
+                return None
+            direct = self._direct[chat] = found.get("is_im", False)
+        if user not in self._names:
+            person = (await self._api.get("users.info", user=user) or {}).get("user", {})
+            self._names[user] = person.get("real_name") or person.get("name", "")
+        return {"chat": chat, "direct": direct, "user": user, "user_name": self._names[user]}
+
 
 _HELLO_SECONDS = 30
 

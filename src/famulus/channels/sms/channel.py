@@ -1,19 +1,138 @@
 """The SMS adapter. It does without Twilio's SDK, which is very large for the four calls that it needs."""
 
 import asyncio
+import base64
+import hmac
+import logging
+import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from functools import partial
 from pathlib import Path
+from typing import Any, NoReturn
+from urllib.parse import parse_qsl, quote, urlsplit
 
-from famulus.channels.sms.receiver import Receiver
-from famulus.channels.sms.twilio import Twilio
-from famulus.core.channel import Callback, CallbackReply, Channel, ChannelError, ChannelSpec, Inbox, Media, Post
-from famulus.core.markup import Dialect
+from famulus.channels import rest
+from famulus.channels.backlog import Watermark
+from famulus.core.channel import (
+    Callback,
+    CallbackReply,
+    Channel,
+    ChannelError,
+    ChannelSpec,
+    Inbox,
+    Incoming,
+    Media,
+    Post,
+)
+from famulus.core.host import HostState
 from famulus.core.messages import Attachment
-from famulus.core.platforms import phone_digits
+from famulus.core.platforms import Dialect, phone_digits
+from famulus.support.http import client_for
+
+
+class Twilio:
+    def __init__(self, spec: ChannelSpec) -> None:
+        account, self._token = spec.variable("TWILIO_ACCOUNT_SID"), spec.variable("TWILIO_AUTH_TOKEN")
+        self._origin = spec.base_url("https://api.twilio.com")
+        self._root = f"{self._origin}/2010-04-01/Accounts/{quote(account, safe='')}"
+        self.client = client_for(self._origin, spec.config.env, auth=(account, self._token))
+
+    async def create(self, resource: str, fields: dict[str, str]) -> Any:
+        return await self._request("POST", f"{self._root}/{resource}.json", data=fields)
+
+    async def each(self, resource: str, key: str, query: dict[str, str] | None = None) -> AsyncIterator[Any]:
+        page = await self._request("GET", f"{self._root}/{resource}.json", params=query)
+        while True:
+            for item in page[key]:
+                yield item
+            if not page.get("next_page_uri"):
+                return
+            page = await self._request("GET", f"{self._origin}/{page['next_page_uri'].lstrip('/')}")
+
+    def download(self, resource: str) -> AsyncIterator[bytes]:
+        """It redirects to another host, to which the client does not take the credentials."""
+        return rest.download(self.client, f"{self._root}/{resource}", follow_redirects=True)
+
+    def signed_form(self, callback: Callback) -> dict[str, str] | None:
+        """None unless Twilio sent it. Twilio signs the URL sometimes with its port and sometimes without."""
+        fields = sorted(set(parse_qsl(callback.body.decode(errors="replace"), keep_blank_values=True)))
+        url, given = urlsplit(callback.url), callback.headers.get("x-twilio-signature", "").encode()
+        host = re.sub(r":\d+$", "", url.netloc)
+        for netloc in (host, f"{host}:{url.port or (443 if url.scheme == 'https' else 80)}"):
+            signed = url._replace(netloc=netloc).geturl() + "".join(name + value for name, value in fields)
+            if hmac.compare_digest(base64.b64encode(hmac.digest(self._token.encode(), signed.encode(), "sha1")), given):
+                return dict(fields)
+        return None
+
+    async def _request(self, method: str, url: str, **options: Any) -> Any:
+        response = await rest.request(self.client, method, url, **options)
+        if response.status_code == 401:
+            raise ChannelError("auth", "Twilio refuses TWILIO_ACCOUNT_SID or TWILIO_AUTH_TOKEN. Copy both again.")
+        with suppress(ValueError, KeyError, TypeError):
+            if response.is_success:
+                return response.json()
+            raise rest.failure(response, "{message} (error {code})".format_map(response.json()))
+        raise rest.failure(response)
+
+
+# Texts from Twilio's webhook and from its log. A webhook that fails is not repeated, but the log misses nothing.
+
+
+logger = logging.getLogger(__name__)
+
+_LATE_SECONDS = 300  # a long text is logged when its last part has come, under an earlier time
+_NO_ANSWER = CallbackReply(200, b"<Response/>", "text/xml")
+
+
+class Receiver:
+    def __init__(self, twilio: Twilio, number: str, state: HostState, inbox: Inbox) -> None:
+        self._twilio, self._number, self._inbox = twilio, number, inbox
+        self._watermark = Watermark(state, _LATE_SECONDS)
+        self._passed: set[str] = set()
+        """The log shows a text many times, and each time would count towards the hourly limit."""
+
+    async def webhook(self, callback: Callback) -> CallbackReply:
+        if (form := self._twilio.signed_form(callback)) is None:
+            logger.warning("An SMS webhook had a wrong signature. Twilio must call exactly gateway.callback_url/sms.")
+            return CallbackReply(403)
+        if form.get("To") == self._number and (sid := form["MessageSid"]) not in self._passed:
+            numbers = range(int(form.get("NumMedia", 0)))
+            files = [(form[f"MediaUrl{n}"].rpartition("/")[2], form[f"MediaContentType{n}"]) for n in numbers]
+            await self._take(sid, form["From"], form.get("Body", ""), files)
+        return _NO_ANSWER
+
+    async def follow_log(self, identity: str, interval: float) -> NoReturn:
+        await self._watermark.since()  # at the very first start, this sets it
+        self._inbox.connected(identity)
+        while True:
+            await self._read_log(int(await self._watermark.since()))
+            await asyncio.sleep(interval)
+
+    async def _read_log(self, since: int) -> None:
+        query, texts = {"To": self._number, "DateSent>": time.strftime("%Y-%m-%d", time.gmtime(since))}, []
+        async for text in self._twilio.each("Messages", "messages", query):
+            if text["status"] == "received":
+                if (sent := parsedate_to_datetime(text["date_sent"]).timestamp()) < since:
+                    break
+                texts.append((sent, text))
+        for sent, text in reversed(texts):
+            if (sid := text["sid"]) not in self._passed:
+                listed = self._twilio.each(f"Messages/{sid}/Media", "media_list")
+                files = [(file["sid"], file["content_type"]) async for file in listed] if int(text["num_media"]) else []
+                await self._take(sid, text["from"], text["body"] or "", files)
+            await self._watermark.passed(sent)
+
+    async def _take(self, sid: str, sender: str, text: str, files: list[tuple[str, str]]) -> None:
+        media = tuple(Media(f"Messages/{sid}/Media/{id}", "", kind, voice="audio/" in kind) for id, kind in files)
+        # A sender's name or a short code could be anyone's, and cannot be answered.
+        if sender.startswith("+") and (text.strip() or media):
+            await self._inbox.receive(Incoming(sid, phone_digits(sender), phone_digits(sender), text, media=media))
+        self._passed.add(sid)
+
 
 POLL_SECONDS, POLL_SECONDS_WITH_WEBHOOK = 5.0, 60.0
 OFFER_SECONDS = 3600

@@ -1,8 +1,7 @@
 """WhatsApp's markup, for both of its adapters. It has no way to escape a sign."""
 
-from famulus.channels.dialects import quote_lines
-from famulus.channels.fences import bare_fence
-from famulus.core.markup import Dialect
+from famulus.channels.dialects import bare_fence, quote_lines
+from famulus.core.platforms import Dialect
 
 WHATSAPP = Dialect(
     {

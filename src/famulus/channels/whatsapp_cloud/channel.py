@@ -4,21 +4,180 @@ import asyncio
 import hmac
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from famulus.channels import payloads
-from famulus.channels.files import opus_seconds
-from famulus.channels.uploads import upload_of
+from msgspec import Struct, field
+
+from famulus.channels import payloads, rest
+from famulus.channels.files import opus_seconds, upload_of
 from famulus.channels.whatsapp.markup import WHATSAPP
-from famulus.channels.whatsapp_cloud.graph import Graph, explain
-from famulus.channels.whatsapp_cloud.notifications import Notification
-from famulus.core.channel import Callback, CallbackReply, Channel, ChannelError, ChannelSpec, Inbox, Media, Post
+from famulus.core.channel import (
+    Callback,
+    CallbackReply,
+    Channel,
+    ChannelError,
+    ChannelSpec,
+    Inbox,
+    Incoming,
+    Media,
+    Post,
+)
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
 from famulus.core.platforms import phone_digits
+from famulus.support.http import client_for
 from famulus.support.text import one_line
+
+VERSION = "v26.0"
+_BAD_TOKEN = "Meta refuses WHATSAPP_CLOUD_ACCESS_TOKEN"
+_NO_RIGHTS = (0, 3, 10, 190, *range(200, 300))
+_TOO_FAST = (4, 80007, 130429, 131048, 131056)
+_UNAVAILABLE = (131016, 131057)
+
+
+class Graph:
+    def __init__(self, spec: ChannelSpec) -> None:
+        token, self._secret = spec.variable("WHATSAPP_CLOUD_ACCESS_TOKEN"), spec.variable("WHATSAPP_CLOUD_APP_SECRET")
+        if not (token.isascii() and token.isprintable()):
+            raise ChannelError("auth", f"{_BAD_TOKEN}: it holds characters that no token has.")
+        self._root, self._proof = f"{spec.base_url('https://graph.facebook.com')}/{VERSION}", self.sign(token.encode())
+        self.client = client_for(self._root, spec.config.env, headers={"Authorization": f"Bearer {token}"})
+
+    def sign(self, data: bytes) -> str:
+        return hmac.digest(self._secret.encode(), data, "sha256").hex()
+
+    async def call(self, method: str, path: str, *, fields: str = "", **options: Any) -> Any:
+        """With a proof of the app secret, so that a wrong one shows here and not as webhooks that never count."""
+        query = {"appsecret_proof": self._proof} | ({"fields": fields} if fields else {})
+        response = await rest.request(self.client, method, f"{self._root}/{path}", params=query, **options)
+        with suppress(ValueError, KeyError, TypeError):
+            if response.is_success:
+                return response.json()
+            error = response.json()["error"]
+            raise _known(error) or rest.failure(response, explain(error))
+        raise rest.failure(response)
+
+    async def download(self, media_id: str) -> AsyncIterator[bytes]:
+        url = (await self.call("GET", media_id))["url"]
+        async for chunk in rest.download(self.client, url, follow_redirects=True):
+            yield chunk
+
+
+def explain(error: dict[str, Any]) -> str:
+    details = data.get("details") if isinstance(data := error.get("error_data"), dict) else data
+    return f"{details or error.get('message') or error.get('title')} (error {error.get('code')})"
+
+
+def _known(error: dict[str, Any]) -> ChannelError | None:
+    code, text = error["code"], explain(error)
+    if "appsecret_proof" in text:
+        return ChannelError("auth", "WHATSAPP_CLOUD_APP_SECRET is not the secret of the token's app.")
+    if code in _NO_RIGHTS:
+        return ChannelError("auth", f"{_BAD_TOKEN}: {text}")
+    if code in (*_TOO_FAST, *_UNAVAILABLE):
+        return ChannelError("rate" if code in _TOO_FAST else "outage", f"Meta answered: {text}")
+    return None
+
+
+class File(Struct, frozen=True):
+    id: str
+    mime_type: str = ""
+    filename: str = ""
+    caption: str = ""
+    voice: bool = False
+
+
+class Context(Struct, frozen=True):
+    id: str = ""
+    forwarded: bool = False
+    frequently_forwarded: bool = False
+
+
+class Message(Struct, frozen=True):
+    id: str
+    timestamp: int
+    type: str
+    sender: str = field(name="from", default="")
+    group_id: str = ""
+    context: Context = Context()
+
+
+class Profile(Struct, frozen=True):
+    name: str = ""
+
+
+class Contact(Struct, frozen=True):
+    wa_id: str = ""
+    user_id: str = ""
+    """All that is known of someone who hides their number behind a user name."""
+    profile: Profile = Profile()
+
+
+class Status(Struct, frozen=True):
+    recipient_id: str = ""
+    errors: tuple[dict[str, Any], ...] = ()
+
+
+class Metadata(Struct, frozen=True):
+    phone_number_id: str = ""
+
+
+class News(Struct, frozen=True):
+    """About one business number. An app's numbers share its webhook."""
+
+    metadata: Metadata = Metadata()
+    contacts: tuple[Contact, ...] = ()
+    messages: tuple[dict[str, Any], ...] = ()
+    statuses: tuple[Status, ...] = ()
+
+    def incoming(self) -> Iterator[tuple[int, Incoming]]:
+        """Each with the time at which it was sent."""
+        for data in self.messages:
+            if not (message := payloads.read(data, Message)) or message.group_id:
+                continue
+            senders = [contact for contact in self.contacts if contact.wa_id == message.sender]
+            contact, context = senders[0] if len(senders) == 1 else Contact(), message.context
+            content = _content(message.type, data.get(message.type))
+            if content and (user := message.sender or contact.user_id):
+                content |= {"reply_to": context.id, "untrusted": context.forwarded or context.frequently_forwarded}
+                if content["untrusted"]:  # so that it cannot be a command or an approval
+                    content["text"] = f"Forwarded message:\n{content.get('text', '')}"
+                yield message.timestamp, Incoming(message.id, user, user, user_name=contact.profile.name, **content)
+
+
+class Change(Struct, frozen=True):
+    value: News
+
+
+class Entry(Struct, frozen=True):
+    changes: tuple[Change, ...] = ()
+
+
+class Notification(Struct, frozen=True):
+    entry: tuple[Entry, ...] = ()
+
+    def about(self, phone_id: str) -> list[News]:
+        every = (change.value for entry in self.entry for change in entry.changes)
+        return [news for news in every if news.metadata.phone_number_id == phone_id]
+
+
+def _content(kind: str, body: object) -> dict[str, Any]:
+    """Empty for reactions, edits and the like."""
+    match kind, body:
+        case "text", {"body": str(text)}:
+            return {"text": text}
+        case "interactive", {"button_reply": {"id": str(id)}} | {"list_reply": {"id": str(id)}}:
+            return {"button": id}
+        case "location", {"latitude": latitude, "longitude": longitude}:
+            return {"text": f"[Location: {latitude}, {longitude}]"}
+        case "image" | "audio" | "video" | "document" | "sticker", _ if file := payloads.read(body, File):
+            media = Media(file.id, file.filename, file.mime_type.partition(";")[0], voice=file.voice)
+            return {"text": file.caption, "media": (media,)}
+    return {}
+
 
 logger = logging.getLogger(__name__)
 

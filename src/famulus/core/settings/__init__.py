@@ -4,24 +4,36 @@ from typing import Literal
 
 from msgspec import Struct
 
-from famulus.core.settings.agent import AgentSettings, CompressionSettings, SpendLimit
-from famulus.core.settings.checkpoints import CheckpointSettings
-from famulus.core.settings.cron import CronSettings
-from famulus.core.settings.dashboard import DashboardSettings
-from famulus.core.settings.delegation import DelegationSettings
-from famulus.core.settings.extensions import PluginSettings, ShellHook
-from famulus.core.settings.gateway import GatewaySettings, PlatformSettings, SessionReset
-from famulus.core.settings.journal import JournalSettings
+from famulus.core.settings.agent import (
+    AgentSettings,
+    CompressionSettings,
+    DelegationSettings,
+    Personality,
+    PluginSettings,
+    QuickCommand,
+    ShellHook,
+    SpendLimit,
+    UpdateSettings,
+)
+from famulus.core.settings.gateway import (
+    CronSettings,
+    DashboardSettings,
+    GatewaySettings,
+    JournalSettings,
+    PlatformSettings,
+    SessionReset,
+)
+from famulus.core.settings.learning import CuratorSettings, MemorySettings, SkillSettings
 from famulus.core.settings.mcp import McpServer
-from famulus.core.settings.media import ImageSettings, SpeechSettings, TranscriptionSettings
-from famulus.core.settings.memory import MemorySettings
 from famulus.core.settings.model import ModelChoice, ModelSettings, ProviderSettings
-from famulus.core.settings.operating import Personality, QuickCommand, UpdateSettings
-from famulus.core.settings.roles import Roles
-from famulus.core.settings.safety import ApprovalSettings, SecuritySettings
-from famulus.core.settings.skills import CuratorSettings, SkillSettings
-from famulus.core.settings.terminal import TerminalSettings
-from famulus.core.settings.web import BrowserSettings, WebSettings
+from famulus.core.settings.safety import ApprovalSettings, CheckpointSettings, Roles, SecuritySettings, TerminalSettings
+from famulus.core.settings.tools import (
+    BrowserSettings,
+    ImageSettings,
+    SpeechSettings,
+    TranscriptionSettings,
+    WebSettings,
+)
 
 
 class Settings(Struct, frozen=True):

@@ -1,10 +1,34 @@
-"""How turns run, and what they may spend."""
+"""How turns and subagents run, what they may spend, and the user's own commands, plugins and hooks."""
+
+from typing import Literal
 
 from msgspec import Struct
 
 from famulus.core.model import Effort
 from famulus.core.settings.numbers import Count, Dollars, Positive, Seconds, Share
-from famulus.core.settings.operating import Personality
+
+
+class QuickCommand(Struct, frozen=True):
+    type: Literal["exec", "alias"] | None = None
+    """By default `alias` if it has a `target`."""
+    command: str = ""
+    """A shell command. What is typed after the name is in `$1`, `$2` and so on."""
+    target: str = ""
+    """Another slash command, or a message for the model."""
+    description: str = ""
+    timeout: Seconds = 30
+
+
+class Personality(Struct, frozen=True):
+    system_prompt: str = ""
+    tone: str = ""
+    style: str = ""
+    description: str = ""
+
+
+class UpdateSettings(Struct, frozen=True):
+    channel: Literal["stable", "main"] = "stable"
+    """`stable` follows the release tags, and `main` every commit."""
 
 
 class AgentSettings(Struct, frozen=True):
@@ -45,3 +69,30 @@ class SpendLimit(Struct, frozen=True):
     """Dollars a day for all jobs, webhooks and background reviews together."""
     unpriced_tokens_per_dollar: Positive = 500_000
     """For a model whose price is unknown, each dollar of a limit allows this many tokens."""
+
+
+class DelegationSettings(Struct, frozen=True):
+    model: str = ""
+    """The subagents' model. By default it is their parent's."""
+    provider: str = ""
+    backend: str = ""
+    """Where subagents' commands run. By default it is where their parent's do."""
+    max_iterations: Positive = 50
+    """Model requests for one subagent."""
+    max_concurrent_children: Positive = 3
+    max_spawn_depth: Positive = 2
+    """With 1, subagents cannot delegate in their turn."""
+    child_timeout_seconds: Seconds = 3600
+
+
+class PluginSettings(Struct, frozen=True):
+    enabled: tuple[str, ...] = ()
+    """Installed packages whose `famulus.plugins` entry point is loaded. Folders in `plugins/` need no mention."""
+    disabled: tuple[str, ...] = ()
+
+
+class ShellHook(Struct, frozen=True):
+    command: str
+    matcher: str = ""
+    """A regular expression for the whole name of the tool. Empty for all."""
+    timeout: Seconds = 60

@@ -1,10 +1,10 @@
-"""The gateway, its chat platforms, and how their messages map to sessions."""
+"""The resident process: its chat platforms, jobs, dashboard and journal."""
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from famulus.core.settings.numbers import Seconds
+from famulus.core.settings.numbers import Positive, Seconds
 
 
 class SessionReset(Struct, frozen=True):
@@ -60,3 +60,51 @@ class GatewaySettings(Struct, frozen=True):
     callback_port: Annotated[int, Meta(ge=1, le=65535)] = 8645
     callback_url: str = ""
     """The public address that leads there. A platform's id is added as the path."""
+
+
+class CronSettings(Struct, frozen=True):
+    wrap_response: bool = True
+    """Put the job's name above what it delivers."""
+    max_parallel_jobs: Positive | None = None
+    """Runs at once in one process. The rest wait their turn."""
+    output_retention: Positive = 50
+    """Runs kept for each job."""
+    catch_up_missed: bool = True
+    """A job whose time passed while Famulus was off runs once, late. Otherwise the miss is only announced."""
+    max_failures: Positive = 3
+    """Failed runs in a row after which a job is paused."""
+    script_timeout_seconds: Seconds = 3600
+    max_jobs_per_member: Positive = 20
+    """Unfinished jobs that someone other than the owner may have."""
+
+
+class OidcSettings(Struct, frozen=True):
+    issuer: str = ""
+    """The provider's address, such as `https://accounts.google.com`."""
+    client_id: str = ""
+    client_secret: str = ""
+    """Write it as `${NAME}` and keep the value in `.env`. Empty for a public client."""
+    owners: tuple[str, ...] = ()
+    """The owner's accounts: verified email addresses, or `sub:` and the provider's id."""
+
+
+class DashboardSettings(Struct, frozen=True):
+    enabled: bool = False
+    """The gateway serves the dashboard too."""
+    host: str = "127.0.0.1"
+    """Any address but a loopback one needs `public_url` and `oidc`."""
+    port: Annotated[int, Meta(ge=0, le=65535)] = 9119
+    public_url: str = ""
+    """The https address at which a reverse proxy offers it, such as `https://famulus.example.org`."""
+    language: Literal["auto", "en", "zh"] = "auto"
+    """`auto` follows the browser."""
+    oidc: OidcSettings = OidcSettings()
+
+
+class JournalSettings(Struct, frozen=True):
+    url: str = ""
+    """A PostgreSQL URL. The gateway then only accepts and delivers, and `famulus worker` processes run the turns."""
+    lease_seconds: Annotated[float, Meta(ge=2, le=600)] = 15
+    """How long a process may be silent before its turns go to another."""
+    shared_folders: tuple[str, ...] = ()
+    """Folders outside the home that every worker's machine mounts at the same path."""

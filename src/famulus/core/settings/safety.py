@@ -1,10 +1,11 @@
-"""What needs a person's consent, and what is hidden."""
+"""Where commands run, what needs consent, what can be undone, and what others may do."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from famulus.core.settings.numbers import Seconds
+from famulus.core.people import Role
+from famulus.core.settings.numbers import Dollars, Positive, Seconds
 
 
 class ApprovalSettings(Struct, frozen=True):
@@ -23,3 +24,107 @@ class SecuritySettings(Struct, frozen=True):
     """Let the web tools reach private and link-local addresses."""
     website_blocklist: tuple[str, ...] | dict[str, object] = ()
     """Domains that the web tools refuse."""
+
+
+class CheckpointSettings(Struct, frozen=True):
+    enabled: bool = True
+    max_snapshots: Positive = 200
+    """Checkpoints kept for each workspace."""
+    retention_days: Positive = 7
+    max_files: Positive = 20_000
+    """Files and folders watched around a command. Past this, the deepest and largest folders are left out."""
+    max_file_mb: Positive = 50
+    """No copy is kept of a larger file."""
+    max_size_mb: Positive = 600
+    """Storage for each workspace: half for a copy of its files, the rest for their older versions."""
+    max_workspaces: Positive = 20
+    """Past this many, the workspace that was used longest ago loses its checkpoints."""
+
+
+_TALKING = ("clarify", "todo", "memory", "session_search", "web", "vision")
+_WORKING = ("terminal", "file", "code_execution", "delegation", "skills", "cronjob", "messaging", "browser")
+
+
+class RoleSettings(Struct, frozen=True):
+    toolsets: tuple[str, ...] = (*_TALKING, *_WORKING, "tts", "stt", "image_gen", "homeassistant")
+    """Only these toolsets or tools. MCP servers and plugins act with the owner's accounts, so they must be named."""
+    backend: str = ""
+    """Instead of `terminal.backend`."""
+    writable: tuple[str, ...] = ()
+    """Folders on this machine that everyone in the role may read and write, besides their own workspace."""
+    network: bool = True
+    """Whether their commands may use the network, if `terminal.network` allows it."""
+    approve: bool = True
+    """They answer the approval questions of their own calls. Leaving the sandbox always takes an owner."""
+    may_change: tuple[Literal["model", "yolo"], ...] = ()
+    """The owner's commands that they may use in their own conversations."""
+    day: Dollars | None = 5.0
+    """Dollars a day for each person."""
+    month: Dollars | None = None
+
+
+class GuestSettings(RoleSettings, frozen=True):
+    toolsets: tuple[str, ...] = _TALKING
+    """Only these toolsets or tools."""
+    approve: bool = False
+    """They answer the approval questions of their own calls."""
+    day: Dollars | None = 0.5
+    """Dollars a day for each person."""
+
+
+_UNRESTRICTED = RoleSettings(toolsets=("all",), day=None)
+
+
+class Roles(Struct, frozen=True):
+    member: RoleSettings = RoleSettings()
+    guest: GuestSettings = GuestSettings()
+
+    def of(self, role: Role) -> RoleSettings:
+        return {"member": self.member, "guest": self.guest}.get(role, _UNRESTRICTED)
+
+
+class TerminalSettings(Struct, frozen=True):
+    backend: str = "local"
+    """`local`, `ssh`, `docker`, `podman`, `singularity`, `modal`, `daytona`, `vercel`, or a plugin's."""
+    cwd: str = "."
+    """The workspace. `.` is the folder that Famulus was started in, or for the gateway its own."""
+    timeout: Seconds = 180
+    """Seconds that a command may take, unless the call says otherwise."""
+    env_passthrough: tuple[str, ...] = ()
+    """Secret variables that commands may see. On other back ends than `local`, the only variables sent along."""
+    sandbox: Literal["auto", "required", "off"] = "auto"
+    """`required` runs nothing on a machine where no sandbox works."""
+    writable: tuple[str, ...] = ()
+    """More folders that commands may write to."""
+    network: bool = True
+    """Whether commands may use the network."""
+
+    ssh_host: str = ""
+    """A host name, or an alias from your SSH config."""
+    ssh_user: str = ""
+    ssh_port: Annotated[int, Meta(ge=0, le=65535)] = 0
+    """0 leaves it to your SSH config."""
+    ssh_key: str = ""
+    """A private key file. Otherwise your agent and default keys are tried."""
+    ssh_known_hosts: str = ""
+    """The file of trusted host keys, instead of your usual one."""
+
+    docker_image: str = "python:3.12-bookworm"
+    docker_volumes: tuple[str, ...] = ()
+    """Each as `source:target` or `source:target:ro`."""
+    docker_user: str = ""
+    """Who runs commands, such as `1000:1000`. Set it to the owner of a mounted folder that they must write to."""
+    docker_env: dict[str, str] = {}
+    """Variables to set in the container."""
+    singularity_image: str = "docker://python:3.12-bookworm"
+    """A SIF file, a root folder or a URL."""
+    singularity_overlay: str = ""
+    """An overlay image or folder that keeps changes outside the workspace too."""
+    modal_image: str = "python:3.12-bookworm"
+    daytona_image: str = "python:3.12-bookworm"
+    container_cpu: Annotated[float, Meta(gt=0)] = 1
+    container_memory: Positive = 5120
+    """In MB."""
+    container_pids: Positive = 256
+    idle_timeout: Seconds = 300
+    """Seconds without a command after which a cloud sandbox is hibernated."""

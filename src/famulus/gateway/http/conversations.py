@@ -6,13 +6,13 @@ from hashlib import sha256
 from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 
+from famulus.config.workspace import resident_workspace
 from famulus.core.entries import Entry, Input, TurnEnd
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.people import Principal
 from famulus.core.sessions import SessionOptions
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
-from famulus.engine.workspace import resident_workspace
 from famulus.gateway.http.messages import Message, attachments, fingerprint
 from famulus.journal.sessions import new_id
 

@@ -16,9 +16,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from famulus.chat.gateway_status import is_paused
 from famulus.core.errors import BadInput, FamulusError, NotFound, StorageError
 from famulus.engine.engine import Engine
-from famulus.engine.residence import is_paused
 from famulus.journal.database import to_json
 
 logger = logging.getLogger(__name__)

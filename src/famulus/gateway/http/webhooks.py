@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from famulus.core.errors import Refused
 from famulus.engine.engine import Engine
+from famulus.features.jobs.subscriptions import Subscription, Subscriptions
 from famulus.gateway.http import signatures
 from famulus.gateway.http.endpoints import Endpoint
 from famulus.gateway.http.server import (
@@ -26,7 +27,6 @@ from famulus.gateway.http.server import (
     refuse_while_paused,
 )
 from famulus.journal.jobs import Backlog
-from famulus.schedule.subscriptions import Subscription, Subscriptions
 from famulus.support.text import decode, one_line
 
 BODY_LIMIT = 2**20

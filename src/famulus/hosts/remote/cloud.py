@@ -17,7 +17,7 @@ from famulus.core.errors import FamulusError
 from famulus.core.host import Command, FileInfo, HostSpec, Process, Protection
 from famulus.hosts.remote import scripts
 from famulus.hosts.remote.host import RemoteHost, Unreachable
-from famulus.hosts.remote.process import Line
+from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.tenancy import digest
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class CloudHost(RemoteHost):
         """Find, start or make the sandbox, and `_update` the record with its id. True if it was running already."""
 
     @abstractmethod
-    async def _exec(self) -> Line:
+    async def _exec(self) -> Shell:
         """Run `scripts.BOOTSTRAP` in it."""
 
     @abstractmethod
@@ -136,7 +136,7 @@ class CloudHost(RemoteHost):
         if not self._tender or self._tender.done():
             self._tender = asyncio.create_task(self._tend())
 
-    async def _line(self) -> Line:
+    async def _line(self) -> Shell:
         self._used = time.monotonic()
         return await super()._line()
 
@@ -144,7 +144,7 @@ class CloudHost(RemoteHost):
         with self._handling():
             return await super()._call(script, path, stdin)
 
-    async def _start_bash(self) -> Line:
+    async def _start_bash(self) -> Shell:
         with self._translating():
             return await self._exec()
 

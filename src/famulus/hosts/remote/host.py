@@ -2,23 +2,56 @@
 
 import asyncio
 import errno
+import io
 import itertools
 import logging
 import os
 import posixpath
 import sys
+import tarfile
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 
-from famulus.core.errors import FamulusError, NotFound, OutcomeUnknown
+from famulus.core.errors import BadInput, FamulusError, NotFound, OutcomeUnknown
 from famulus.core.host import Command, FileInfo, HostSpec, Process, Protection
 from famulus.hosts.environment import UNATTENDED, passed_through
-from famulus.hosts.remote import parcels, scripts
-from famulus.hosts.remote.process import Line, RemoteProcess
+from famulus.hosts.remote import scripts
+from famulus.hosts.remote.process import RemoteProcess, Shell
 from famulus.hosts.remote.tenancy import Tenancy, digest
 from famulus.hosts.run import finish
+
+LIMIT = 256 * 2**20
+_LEFT_BEHIND = {".git", ".env", "__pycache__"}
+
+
+def upload_version(source: Path) -> object:
+    """Differs whenever the parcel would."""
+    files = [(name, (found := path.lstat()).st_size, found.st_mtime_ns) for path, name in _contents(source)]
+    if sum(size for _, size, _ in files) > LIMIT:
+        raise BadInput(f"{source} is over {LIMIT // 2**20} MB, which is too large to copy to the back end.")
+    return hash(tuple(files))
+
+
+def pack(source: Path) -> bytes:
+    """Links inside it stay links, so that none can carry off a file from elsewhere."""
+    parcel = io.BytesIO()
+    with tarfile.open(fileobj=parcel, mode="w:gz", compresslevel=1) as archive:
+        for path, name in _contents(source):
+            archive.add(path, name, recursive=False)
+    return parcel.getvalue()
+
+
+def _contents(source: Path) -> Iterator[tuple[Path, str]]:
+    waiting = [(source.resolve(strict=True), source.name)]
+    while waiting:
+        path, name = waiting.pop()
+        yield path, name
+        if path.is_dir() and not path.is_symlink():
+            waiting += [(inner, f"{name}/{inner.name}") for inner in path.iterdir() if inner.name not in _LEFT_BEHIND]
+
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +89,7 @@ class RemoteHost(ABC):
         """Make the place ready, or raise `Unreachable`. Called again whenever bash does not answer."""
 
     @abstractmethod
-    async def _start_bash(self) -> Line:
+    async def _start_bash(self) -> Shell:
         """Run `scripts.BOOTSTRAP` there."""
 
     @abstractmethod
@@ -98,9 +131,9 @@ class RemoteHost(ABC):
     async def expose(self, local_path: str) -> str:
         source = Path(local_path)
         folder = posixpath.join(self.user_home, scripts.STORE, "copies", digest(self._tenancy.owner, local_path))
-        version = await asyncio.to_thread(parcels.version, source)
+        version = await asyncio.to_thread(upload_version, source)
         if self._exposed.get(local_path) != version:
-            await self._call(scripts.unpack(folder), folder, await asyncio.to_thread(parcels.pack, source))
+            await self._call(scripts.unpack(folder), folder, await asyncio.to_thread(pack, source))
             self._exposed[local_path] = version
         return posixpath.join(folder, source.name)
 
@@ -166,7 +199,7 @@ class RemoteHost(ABC):
         for token in itertools.filterfalse(self._tenancy.is_alive, tokens):
             await self._directly(scripts.signal("KILL", f"{owner}:{token}:"))
 
-    async def _line(self) -> Line:
+    async def _line(self) -> Shell:
         """Until bash has answered it has been told nothing, so this much is safe to try twice."""
         await self._ensure_connected()
         try:
@@ -176,7 +209,7 @@ class RemoteHost(ABC):
         await self._ensure_connected()
         return await self._answered()
 
-    async def _answered(self) -> Line:
+    async def _answered(self) -> Shell:
         line, heard = await self._start_bash(), b""
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
@@ -193,7 +226,7 @@ class RemoteHost(ABC):
             raise
         return line
 
-    async def _launch(self, line: Line, command: Command, *, own: bool = False) -> Process:
+    async def _launch(self, line: Shell, command: Command, *, own: bool = False) -> Process:
         """Famulus's `own` commands get no secrets, and a mark that no search for commands matches."""
         mark = f"{'own-' if own else ''}{self._mark}{next(self._numbers)}:"
         env = {"LC_ALL": "C"} if own else UNATTENDED | passed_through(self._config)
@@ -221,7 +254,7 @@ class RemoteHost(ABC):
         """For use while connecting or disconnecting."""
         return await self._run(await self._answered(), script, "", b"")
 
-    async def _run(self, line: Line, script: str, path: str, stdin: bytes) -> bytes:
+    async def _run(self, line: Shell, script: str, path: str, stdin: bytes) -> bytes:
         process = await self._launch(line, Command(script, "/", merge_stderr=False), own=True)
         done = await finish(process, timeout=_TRANSFER_SECONDS, stdin=stdin, limit=sys.maxsize)
         if done.exit_code:

@@ -3,7 +3,7 @@
 from famulus.core.host import Host, HostFactory, HostSpec, Protection
 from famulus.hosts.remote.client import Client
 from famulus.hosts.remote.host import RemoteHost
-from famulus.hosts.remote.process import Line
+from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 
 
@@ -27,7 +27,7 @@ class _PrefixedHost(RemoteHost):
     async def _connect(self) -> None:
         await self._client.ask(*self._arguments, "true")
 
-    async def _start_bash(self) -> Line:
+    async def _start_bash(self) -> Shell:
         return await self._client.start(*self._arguments, *BOOTSTRAP)
 
     async def _disconnect(self) -> None:

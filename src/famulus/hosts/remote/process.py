@@ -13,7 +13,7 @@ _BACKLOG = 2**18
 _GRACE = 1.0
 
 
-class Line(Protocol):
+class Shell(Protocol):
     """The streams of one bash on the other side. Each call may raise `FamulusError` or `OSError`."""
 
     async def read(self) -> bytes:
@@ -33,7 +33,7 @@ class Line(Protocol):
 class RemoteProcess:
     """Implements `Process`. `send_signal` gets a signal's name and the command's process group."""
 
-    def __init__(self, line: Line, place: str, send_signal: Callable[[str, int], Awaitable[object]]) -> None:
+    def __init__(self, line: Shell, place: str, send_signal: Callable[[str, int], Awaitable[object]]) -> None:
         self.fence = f"\x1e{os.urandom(8).hex()}"
         self.has_folder = True
         self.ended = asyncio.Event()

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from famulus.core.config import Config
-from famulus.hosts.sandbox import places, repositories
+from famulus.hosts.sandbox import rules as known
 from famulus.hosts.sandbox.rules import Access, Rules, entries, inode, is_real, is_within, lineage, parent, stamp
 from famulus.hosts.sandbox.temp import TempFolder
 
@@ -53,7 +53,7 @@ class Boundary:
 
     def unnoted_repositories(self) -> list[str]:
         """Those that have appeared or moved since, and so are neither locked nor watched."""
-        found = (git for git in repositories.find(self._workspace) if git not in self._repositories)
+        found = (git for git in known.find(self._workspace) if git not in self._repositories)
         return [git for git in found if self._rules.access(git) == "write"]
 
     def rules(self) -> Rules:
@@ -114,10 +114,10 @@ class Boundary:
 
     def _build_apart(self, secrets: dict[str, Access]) -> Rules:
         """Someone other than the owner sees the system, Famulus's program and what is theirs. All else is hidden."""
-        system = [*map(real, (*places.SYSTEM, "/etc/resolv.conf"))]
+        system = [*map(real, (*known.SYSTEM, "/etc/resolv.conf"))]
         owners = _with_targets([self._user_home, *map(self._absolute, self._config.off_limits)])
         paths: dict[str, Access] = dict.fromkeys(entries("/"), "hidden")
-        paths |= dict.fromkeys((*places.SYSTEM, *system), "read")
+        paths |= dict.fromkeys((*known.SYSTEM, *system), "read")
         paths |= dict.fromkeys((path for path in owners if path != "/"), "hidden")
         paths |= secrets
         program = (*self._installation, *(real(f"{sys.base_prefix}/{part}") for part in ("bin", "lib")))
@@ -151,17 +151,17 @@ class Boundary:
         ]
         named.append(env.get("TMUX", "").partition(",")[0])
         if not self.temp.replaces_tmp:
-            named += [path for path in entries("/tmp") if path[5:].startswith(places.TEMP_SOCKETS)]
-        return [*places.SOCKETS, *(path for path in named if path.startswith("/"))]
+            named += [path for path in entries("/tmp") if path[5:].startswith(known.TEMP_SOCKETS)]
+        return [*known.SOCKETS, *(path for path in named if path.startswith("/"))]
 
     @cached_property
     def _found_at_first(self) -> list[str]:
-        return repositories.find(self._workspace)
+        return known.find(self._workspace)
 
     @cached_property
     def _secrets(self) -> list[str]:
         home = self._config.home
-        secrets = places.hidden_paths(self._user_home)
+        secrets = known.hidden_paths(self._user_home)
         secrets += [str(home.base)] if home.base != home.root else []  # with the other profiles
         secrets += [str(path) for path in (home.env, home.auth, home.config) if path.is_symlink()]
         if key := self._config.settings.terminal.ssh_key:
@@ -184,11 +184,11 @@ class Boundary:
     def _guarded(self) -> list[str]:
         home = self._config.home
         linked = [str(path) for path in (home.skills, home.scripts, home.memories, home.soul) if path.is_symlink()]
-        return [*map(self._absolute, places.START_UP), *self._installation, *map(real, linked)]
+        return [*map(self._absolute, known.START_UP), *self._installation, *map(real, linked)]
 
     @cached_property
     def _run_at_login(self) -> frozenset[str]:
-        return frozenset([*map(self._absolute, (*places.START_UP, ".ssh")), str(self._config.home.root.absolute())])
+        return frozenset([*map(self._absolute, (*known.START_UP, ".ssh")), str(self._config.home.root.absolute())])
 
     @cached_property
     def _caches(self) -> list[str]:
@@ -196,7 +196,7 @@ class Boundary:
         if is_within(self._user_home, self._workspace) or not self._config.is_owners:
             return []
         caches = []
-        for program, folders in (places.MACOS_CACHES if sys.platform == "darwin" else places.CACHES).items():
+        for program, folders in (known.MACOS_CACHES if sys.platform == "darwin" else known.CACHES).items():
             for folder in map(self._absolute, folders):
                 with suppress(OSError):
                     if not Path(folder).exists() and shutil.which(program, path=self._config.env.get("PATH", "")):

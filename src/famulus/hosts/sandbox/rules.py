@@ -1,7 +1,11 @@
 """What may be done to which path. Each mechanism, and the file tools, enforce this one table."""
 
 import os
+import re
+from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
@@ -82,3 +86,130 @@ def entries(folder: str) -> list[str]:
             return sorted(entry.path for entry in found)
     except OSError:
         return []
+
+
+# The places that the sandbox treats specially. Relative ones are under the user's home.
+
+
+CREDENTIALS = """
+    .ssh .gnupg .password-store .netrc .git-credentials .config/git/credentials .pgpass .my.cnf .pypirc .vault-token
+    .cargo/credentials .cargo/credentials.toml .gem/credentials .cache/huggingface/token .Xauthority
+    .local/share/keyrings .local/share/kwalletd Library/Keychains .config/op .1password .config/sops
+    .aws .azure .config/gcloud .kube .oci .config/doctl .config/hcloud .config/rclone .s3cfg .boto .fly .terraform.d
+    .config/gh .config/glab-cli .modal.toml .config/daytona .local/share/com.vercel.cli .config/.wrangler
+    .docker .config/containers/auth.json .colima .lima .orbstack .rd/docker.sock
+    .mozilla .config/mozilla .thunderbird .pki .config/google-chrome .config/chromium .config/BraveSoftware
+    .config/microsoft-edge .config/vivaldi .config/opera snap/firefox snap/chromium .var/app Library/Safari
+    Library/Cookies .famulus .hermes/.env .hermes/auth.json .openclaw/credentials .openclaw/openclaw.json
+    .codex/auth.json .claude/.credentials.json .config/github-copilot
+    /etc/shadow /etc/gshadow /etc/ssl/private /run/secrets /run/credentials
+""".split()  # noqa: SIM905
+CREDENTIALS += [
+    f"Library/Application Support/{name}"
+    for name in ("Google/Chrome", "Chromium", "Firefox", "BraveSoftware", "Microsoft Edge", "Arc", "com.vercel.cli")
+]
+CREDENTIALS += [f"/etc/ssh/ssh_host_{kind}_key" for kind in ("rsa", "ecdsa", "ed25519")]
+
+SYSTEM = """
+    /usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix /snap /sys /proc /dev /run/current-system
+    /System/Library /Library /private/var/db /private/var/select
+""".split()  # noqa: SIM905
+"""All that anyone but the owner sees of the machine."""
+
+SOCKETS = """
+    /var/run/docker.sock /run/docker /run/containerd /run/podman /run/crio /run/k3s /run/libvirt /run/snapd.socket
+    /var/lib/lxd /var/lib/incus /var/snap/lxd /run/user /run/dbus /run/systemd/private /run/screen /run/WSL
+""".split()  # noqa: SIM905
+"""Whoever can talk to these can have a command run outside the sandbox."""
+
+TEMP_SOCKETS = ("ssh-", "tmux-", "tmate-", ".X11-unix", ".ICE-unix", "vscode-", "nvim", "emacs", "com.apple.launchd")
+"""How the names of such sockets in /tmp begin."""
+
+START_UP = """
+    .profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .bash_completion .bashrc.d .inputrc
+    .zshenv .zprofile .zshrc .zlogin .zlogout .oh-my-zsh .config/zsh .config/fish .config/nushell .kshrc .cshrc
+    .tcshrc .login .xprofile .xinitrc .xsession .xsessionrc .pam_environment .tmux.conf .gitconfig .config/git
+    .config/autostart .config/systemd .config/environment.d .local/share/systemd .local/bin .cargo/env
+    Library/LaunchAgents
+""".split()  # noqa: SIM905
+"""These run, unconfined, when the user logs in, opens a shell or calls git."""
+
+CACHES = {
+    "pip": (".cache/pip",),
+    "poetry": (".cache/pypoetry",),
+    "npm": (".npm", ".cache/node-gyp"),
+    "yarn": (".cache/yarn", ".yarn/berry"),
+    "pnpm": (".cache/pnpm", ".local/share/pnpm/store"),
+    "bun": (".bun/install/cache",),
+    "deno": (".cache/deno",),
+    "cargo": (".cargo/registry", ".cargo/git"),
+    "go": (".cache/go-build", "go/pkg"),
+    "mvn": (".m2/repository",),
+    "gradle": (".gradle/caches", ".gradle/wrapper", ".gradle/daemon", ".gradle/native"),
+    "composer": (".cache/composer",),
+    "ccache": (".cache/ccache",),
+}
+"""By the program that uses them. uv's is absent: its files are hard-linked into installations, maybe Famulus's."""
+
+MACOS_CACHES = CACHES | {
+    "pip": ("Library/Caches/pip",),
+    "poetry": ("Library/Caches/pypoetry",),
+    "npm": (".npm", "Library/Caches/node-gyp"),
+    "yarn": ("Library/Caches/Yarn", ".yarn/berry"),
+    "pnpm": ("Library/Caches/pnpm", "Library/pnpm/store"),
+    "deno": ("Library/Caches/deno",),
+    "go": ("Library/Caches/go-build", "go/pkg"),
+    "composer": ("Library/Caches/composer",),
+    "ccache": ("Library/Caches/ccache",),
+}
+
+
+def hidden_paths(user_home: str) -> list[str]:
+    return [path if path.startswith("/") else f"{user_home.rstrip('/')}/{path}" for path in CREDENTIALS]
+
+
+RUNS_CODE = re.compile(r"/\.git(/(modules|worktrees)/.+)?/(hooks(/.*)?|config(\.worktree)?|commondir)$|/\.git$", re.I)
+
+_FOLDERS, _DEPTH, _REPOSITORIES = 500, 3, 40
+_SECTION = re.compile(rb'\[(\w+)( "[^"\\]*")?\]')
+_HARMLESS_SECTIONS = (
+    b"core user branch remote submodule init pull push fetch commit tag color gc extensions lfs".split()
+)
+_HARMLESS_SETTING = re.compile(
+    rb"(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol"
+    rb"|quotepath|sparsecheckout\w*|name|email|remote|merge|rebase|vscode-merge-base|url|pushurl|fetch|tagopt|promisor"
+    rb"|partialclonefilter|active|defaultbranch|ff|default|autosetupremote|prune|gpgsign|ui|auto|objectformat)"
+    rb"\s*=[^\\]*",
+    re.I,
+)
+
+
+def find(workspace: str) -> list[str]:
+    """The `.git` folders and files near the top of the workspace. Bounded, since that may be a whole home."""
+    found: list[str] = []
+    waiting = deque([(workspace, 0)])
+    for _ in range(_FOLDERS):
+        if not waiting or len(found) >= _REPOSITORIES:
+            break
+        folder, depth = waiting.popleft()
+        if os.path.lexists(git := f"{folder}/.git"):
+            found += [git, *(module for module in entries(f"{git}/modules") if os.path.lexists(f"{module}/HEAD"))]
+        if depth < _DEPTH:
+            with suppress(OSError), os.scandir(folder) as listing:
+                waiting += [
+                    (entry.path, depth + 1)
+                    for entry in islice(listing, _FOLDERS)
+                    if entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "node_modules"))
+                ]
+    return found[:_REPOSITORIES]
+
+
+def risky_settings(config: bytes) -> set[tuple[bytes, bytes]]:
+    """Every line of a git config, with its section, that is not known to be harmless."""
+    risky, header, harmless = set(), b"", False
+    for line in map(bytes.strip, config.split(b"\n")):
+        if section := _SECTION.fullmatch(line):
+            header, harmless = line, section[1].lower() in _HARMLESS_SECTIONS
+        elif line and not (harmless and _HARMLESS_SETTING.fullmatch(line)):
+            risky.add((header, line))
+    return risky

@@ -6,17 +6,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from famulus.channels.pairing import Paired
-from famulus.learning.memory.files import split
-from famulus.learning.skills.document import slug
-from famulus.learning.skills.usage import Usage
+from famulus.chat.pairing import Paired
+from famulus.config.homes import PROFILE_NAME
+from famulus.features.memory.files import split
+from famulus.features.skills.document import slug
+from famulus.features.skills.stored import Usage
 from famulus.migrate import reading
-from famulus.migrate.belongings import Belongings, ForeignSkill
-from famulus.migrate.hermes import history, jobs, settings, webhooks
-from famulus.migrate.reading import children, json_in, section, text_in
+from famulus.migrate.hermes import history, jobs, settings
+from famulus.migrate.model import ForeignSkill, Imported
+from famulus.migrate.reading import Snapshots, children, json_in, section, text_in
 from famulus.migrate.report import Report
-from famulus.migrate.snapshots import Snapshots
-from famulus.runtime.config.homes import PROFILE_NAME
 
 _READ = """
     config.yaml auth.json SOUL.md memories skills state.db cron scripts hooks platforms pairing profiles workspace logs
@@ -32,7 +31,7 @@ _REASONS = {
 }
 
 
-def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[Belongings]:
+def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[Imported]:
     found = [main := _read_profile(root, Report(), snapshots)]
     for folder in children(root / "profiles", main.report, "profiles"):
         with main.report.attempt("profiles", folder.name):
@@ -43,8 +42,8 @@ def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[B
     return found
 
 
-def _read_profile(root: Path, report: Report, snapshots: Snapshots) -> Belongings:
-    found = Belongings(root, report, variables=reading.variables_in(root / ".env", report))
+def _read_profile(root: Path, report: Report, snapshots: Snapshots) -> Imported:
+    found = Imported(root, report, variables=reading.variables_in(root / ".env", report))
     with report.attempt("settings", "config.yaml"):
         settings.read(found)
     settings.read_keys(found)
@@ -58,7 +57,7 @@ def _read_profile(root: Path, report: Report, snapshots: Snapshots) -> Belonging
         children(root / name, report, name) for name in ("scripts", "hooks", "workspace")
     )
     jobs.read(found)
-    webhooks.read(found)
+    jobs.read_webhooks(found)
     _read_skills(found)
     _read_people(found)
     with report.attempt("history", "state.db"):
@@ -68,7 +67,7 @@ def _read_profile(root: Path, report: Report, snapshots: Snapshots) -> Belonging
     return found
 
 
-def _read_skills(found: Belongings) -> None:
+def _read_skills(found: Imported) -> None:
     folder, report = found.root / "skills", found.report
     records = {
         slug(name): record for name, record in section(json_in(folder / ".usage.json", report, "skills")).items()
@@ -102,7 +101,7 @@ def _fingerprint(skill: ForeignSkill) -> str:
     return mark.hexdigest()
 
 
-def _read_people(found: Belongings) -> None:
+def _read_people(found: Imported) -> None:
     report, part = found.report, "approved users"
     for folder in (found.root / "platforms" / "pairing", found.root / "pairing"):
         for path in children(folder, report, part):

@@ -3,21 +3,111 @@
 import json
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from famulus.core.errors import BadInput
-from famulus.core.messages import AssistantMessage, Message, UserMessage
+from famulus.core.messages import AssistantMessage, Message, ToolResult, UserMessage
 from famulus.core.people import Address
 from famulus.core.sessions import SessionInfo
-from famulus.learning.skills.document import listed
+from famulus.features.skills.document import listed
 from famulus.migrate import reading
-from famulus.migrate.belongings import Belongings, Conversation, Spoken, Summary
-from famulus.migrate.hermes import compaction
-from famulus.migrate.reading import dig, moment, section
-from famulus.migrate.snapshots import columns
+from famulus.migrate.model import Conversation, Imported, Spoken, Summary
+from famulus.migrate.reading import columns, dig, moment, section
+
+# Undoing the copies that Hermes makes when it compresses a conversation. It marks every row as replaced, then appends
+# the first few again, a summary, and the last few again.
+
+
+_SUMMARY = re.compile(
+    r"(?:\[PRIOR CONTEXT[^\]\n]*\](?P<before>.*?)\[END OF PRIOR CONTEXT[^\]\n]*\])?\s*"
+    r"(?P<summary>\[CONTEXT (?:COMPACTION|SUMMARY\]:).*?)(?:--- END OF CONTEXT SUMMARY[^\n]*(?P<after>.*))?",
+    re.DOTALL,
+)
+_LONGEST_HEAD, _LONGEST_TAIL = 20, 2000
+
+
+class Row(NamedTuple):
+    spoken: Spoken
+    replaced: bool
+
+
+class _Seen(NamedTuple):
+    id: str | int
+    at: float
+    likeness: int | None
+    """None for a summary."""
+
+
+def split(spoken: Spoken) -> tuple[str, Spoken | None]:
+    """The summary in a row, and the message that shares the row with it."""
+    body = spoken.body
+    if isinstance(body, ToolResult) or not (match := _SUMMARY.fullmatch(body.text)):
+        return "", spoken
+    rest = f"{match['before'] or ''}{match['after'] or ''}".strip()
+    is_message = rest or (isinstance(body, AssistantMessage) and body.calls)
+    return match["summary"].strip(), spoken._replace(body=replace(body, text=rest)) if is_message else None
+
+
+def likeness(spoken: Spoken) -> int:
+    """Equal for a message and its copy, in which a tool's arguments and output may be cut short."""
+    body = spoken.body
+    if isinstance(body, ToolResult):
+        return hash(("result", body.call_id))
+    calls = tuple(call.id for call in body.calls) if isinstance(body, AssistantMessage) else ()
+    return hash((type(body), body.text.strip(), calls))
+
+
+def untangled(rows: Callable[[], Iterator[Row]]) -> Iterator[Spoken | Summary]:
+    """Each message once, and the latest summary. The rows are read twice, so that none need be held."""
+    seen: list[_Seen] = []
+    latest, last_replaced = "", None
+    for row in rows():
+        summary, rest = split(row.spoken)
+        if summary:
+            latest = summary
+            seen.append(_Seen(row.spoken.id, row.spoken.at, None))
+        if rest:
+            seen.append(_Seen(rest.id, rest.at, likeness(rest)))
+        if row.replaced:
+            last_replaced = row.spoken.id
+    originals, covered = _originals(seen)
+    ids = {original.id for original in originals}
+    for row in rows():
+        if row.spoken.id in ids and (rest := split(row.spoken)[1]):
+            yield rest
+    through = originals[covered - 1].id if covered else last_replaced
+    if through is not None:
+        yield Summary(f"summary-{last_replaced}", seen[-1].at, latest or "(No summary was kept.)", through)
+
+
+def _originals(seen: list[_Seen]) -> tuple[list[_Seen], int]:
+    """The messages that are no copies, and how many of them the latest summary stands for."""
+    kept: list[_Seen] = []
+    times: set[tuple[float, int | None]] = set()
+    position = covered = 0
+    while position < len(seen):
+        item = seen[position]
+        position += 1
+        if item.likeness is None:
+            del kept[len(kept) - _overlap(kept, kept[: min(len(kept) // 2, _LONGEST_HEAD)]) :]
+            tail = _overlap(kept, seen[position : position + _LONGEST_TAIL])
+            position, covered = position + tail, len(kept) - tail
+        elif (item.at, item.likeness) not in times:
+            kept.append(item)
+            times.add((item.at, item.likeness))
+    return kept, covered
+
+
+def _overlap(earlier: list[_Seen], later: list[_Seen]) -> int:
+    """The length of the longest end of one that the other starts with."""
+    end, start = [item.likeness for item in earlier[-_LONGEST_TAIL:]], [item.likeness for item in later]
+    return next((size for size in range(min(len(end), len(start)), 0, -1) if end[-size:] == start[:size]), 0)
+
 
 _MULTIPART = "\0json:"
 _NO_CHAT = ("cli", "cron", "subagent", "webhook", "api_server", "acp")
@@ -29,7 +119,7 @@ _DEFAULTS = {
 }
 
 
-def read(found: Belongings, db: sqlite3.Connection) -> None:
+def read(found: Imported, db: sqlite3.Connection) -> None:
     if not (held := columns(db, "messages")) >= {"session_id", "role"}:
         if db.execute("SELECT 1 FROM sqlite_master").fetchone():
             raise BadInput("It has no table of messages that this version of Famulus can read.")
@@ -78,7 +168,7 @@ def _place(conversation: Conversation, row: dict[str, Any]) -> None:
         conversation.chat, conversation.user = Address(source, chat, str(row.get("thread_id") or "")), user
 
 
-def _routes(found: Belongings, db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
+def _routes(found: Imported, db: sqlite3.Connection) -> dict[str, dict[str, Any]]:
     """The chat of each session that is a chat's current one."""
     entries = list(section(reading.json_in(found.root / "sessions/sessions.json", found.report, "history")).values())
     if "entry_json" in columns(db, "gateway_routing"):
@@ -92,26 +182,26 @@ def _routes(found: Belongings, db: sqlite3.Connection) -> dict[str, dict[str, An
 
 
 def _messages(
-    found: Belongings, db: sqlite3.Connection, id: object, info: SessionInfo, earlier: object
+    found: Imported, db: sqlite3.Connection, id: object, info: SessionInfo, earlier: object
 ) -> Iterator[Spoken | Summary]:
     """`earlier` is the session that this one goes on from, after a compression or as a branch."""
     rows = partial(_rows, db, id, info.created_at)
     if db.execute("SELECT 1 FROM said WHERE session_id IS ? AND NOT active AND NOT compacted", (id,)).fetchone():
         found.report.add("left", "history", "undone messages", "They were taken back with /undo or /retry.")
     if db.execute("SELECT 1 FROM said WHERE session_id IS ? AND NOT active AND compacted", (id,)).fetchone():
-        yield from compaction.untangled(rows)
+        yield from untangled(rows)
         return
-    inherited = {compaction.likeness(row.spoken) for row in _rows(db, earlier, 0)} if earlier else set()
+    inherited = {likeness(row.spoken) for row in _rows(db, earlier, 0)} if earlier else set()
     for row in rows():
-        summary, rest = compaction.split(row.spoken)
+        summary, rest = split(row.spoken)
         if summary:
             yield Spoken(f"summary-{row.spoken.id}", row.spoken.at, UserMessage(summary, notice=True))
         if rest:
-            inherited = inherited if inherited and compaction.likeness(rest) in inherited else set()
+            inherited = inherited if inherited and likeness(rest) in inherited else set()
             yield rest._replace(repeated=bool(inherited))
 
 
-def _rows(db: sqlite3.Connection, session: object, at: float) -> Iterator[compaction.Row]:
+def _rows(db: sqlite3.Connection, session: object, at: float) -> Iterator[Row]:
     for row in db.execute("SELECT * FROM said WHERE session_id IS ? AND (active OR compacted) ORDER BY id", (session,)):
         content = row["content"].decode(errors="replace") if isinstance(row["content"], bytes) else row["content"]
         if isinstance(content, str) and content.startswith(_MULTIPART):
@@ -119,7 +209,7 @@ def _rows(db: sqlite3.Connection, session: object, at: float) -> Iterator[compac
         text, images = reading.content_of(content)
         at = moment(row["timestamp"]) or at
         if body := _body(row, text):
-            yield compaction.Row(Spoken(row["id"], at, body, images=images), replaced=not row["active"])
+            yield Row(Spoken(row["id"], at, body, images=images), replaced=not row["active"])
 
 
 def _body(row: sqlite3.Row, text: str) -> Message | None:

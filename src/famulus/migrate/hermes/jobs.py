@@ -1,15 +1,18 @@
-"""Hermes's `cron/jobs.json`."""
+"""Hermes's jobs, from `cron/jobs.json`, and its webhooks."""
 
 import re
 from typing import Any
 
 from msgspec import Struct
 
+from famulus.config.secrets import expand
+from famulus.core.errors import BadInput
 from famulus.core.jobs import Job
 from famulus.core.people import Address
-from famulus.migrate.belongings import Belongings, ForeignJob
+from famulus.core.platforms import is_true
+from famulus.features.jobs.subscriptions import Subscription
+from famulus.migrate.model import ForeignJob, Imported
 from famulus.migrate.reading import children, dig, job_id, job_list, json_in, moment, section, shaped, words
-from famulus.runtime.config.secrets import expand
 
 _Words = str | list[str]
 
@@ -62,7 +65,7 @@ class _Job(Struct):
     last_run_at: str | float = 0
 
 
-def read(found: Belongings) -> None:
+def read(found: Imported) -> None:
     folder, report = found.root / "cron", found.report
     for name, entry in job_list(json_in(folder / "jobs.json", report, "jobs"), report):
         with report.attempt("jobs", name):
@@ -71,7 +74,7 @@ def read(found: Belongings) -> None:
         report.add("left", "files", "cron/output", "The conversations of past runs are in the history.")
 
 
-def _converted(found: Belongings, old: _Job) -> ForeignJob:
+def _converted(found: Imported, old: _Job) -> ForeignJob:
     id, schedule = job_id(str(old.id), old.name, old.prompt), _schedule(old.schedule)
     repeat = old.repeat if isinstance(old.repeat, _Repeat) else _Repeat(old.repeat)
     origin = old.origin if isinstance(old.origin, _Origin) and old.origin.chat_id != "" else None
@@ -112,7 +115,7 @@ def _schedule(old: _Schedule | str) -> str:
     return {"once": old.run_at, "interval": f"every {old.minutes:.10g}m", "cron": cron}.get(old.kind, old.display)
 
 
-def _model(found: Belongings, old: _Job, id: str) -> str:
+def _model(found: Imported, old: _Job, id: str) -> str:
     main: dict[str, Any] = section(found.settings, "model")
     provider, model = old.provider.removeprefix("custom:"), old.model or str(main.get("default", ""))
     if old.base_url and old.base_url != main.get("base_url"):
@@ -124,6 +127,62 @@ def _model(found: Belongings, old: _Job, id: str) -> str:
     return f"{provider}:{model}" if provider not in ("", "auto") and model else old.model
 
 
-def _toolsets(found: Belongings, names: list[str]) -> tuple[str, ...] | None:
+def _toolsets(found: Imported, names: list[str]) -> tuple[str, ...] | None:
     servers = section(found.settings, "mcp_servers")
     return tuple(f"mcp-{name}" if name in servers else name for name in names) or None
+
+
+_AS_VARIABLES = {
+    "webhook": ("enabled", "host", "port", "secret", "rate_limit"),
+    "api_server": ("enabled", "host", "port", "key"),
+}
+
+
+class _Route(Struct):
+    enabled: bool = True
+    description: str = ""
+    secret: str | int = ""
+    events: str | list[str] = ""
+    prompt: str = ""
+    skills: str | list[str] = ""
+    deliver: str = "log"
+    deliver_extra: dict[str, Any] = {}
+    deliver_only: bool = False
+    script: str = ""
+    filters: Any = None
+
+
+def read_webhooks(found: Imported) -> None:
+    platforms = section(found.settings, "platforms")
+    routes = section(json_in(found.root / "webhook_subscriptions.json", found.report, "webhooks"))
+    routes |= section(section(platforms, "webhook").pop("routes", None))
+    for server, keys in _AS_VARIABLES.items():
+        for key in keys:
+            if (value := section(platforms, server).pop(key, None)) not in (None, ""):
+                text = str(value).lower() if isinstance(value, bool) else expand(str(value), found.variables)[0]
+                found.variables.setdefault(f"{server}_{key}".upper(), text)
+    if routes and is_true(found.variables.get("WEBHOOK_ENABLED", "")):
+        why = "They listen on 127.0.0.1 unless WEBHOOK_HOST is set. docs/http.md lists the signatures accepted."
+        found.report.add("check", "webhooks", "their senders", why)
+    for name, route in routes.items():
+        with found.report.attempt("webhooks", name):
+            found.webhooks.append(_converted_webhook(found, name, shaped(route, _Route)))
+
+
+def _converted_webhook(found: Imported, name: str, old: _Route) -> Subscription:
+    secret = expand(str(old.secret), found.variables)[0]
+    extra = old.deliver_extra
+    chat = words([extra.get("chat_id"), extra.get("message_thread_id") or extra.get("thread_id")])
+    if not old.enabled:
+        raise BadInput("It was switched off.")
+    if old.script or old.filters or "{" in "".join(chat):
+        raise BadInput("It has a script, filters or a chat taken from the payload. See `famulus webhook subscribe`.")
+    if (secret or found.variables.get("WEBHOOK_SECRET", "")) in ("", "INSECURE_NO_AUTH") or "${" in secret:
+        raise BadInput("It has no secret, and here every request is signed. See `famulus webhook subscribe`.")
+    task = Job(
+        prompt=old.prompt,
+        no_agent=old.deliver_only,
+        skills=() if old.deliver_only else tuple(words(old.skills)),
+        deliver="local" if old.deliver in ("", "log") else ":".join((old.deliver, *chat)),
+    )
+    return Subscription(name, secret, tuple(words(old.events)), old.description, task=task)

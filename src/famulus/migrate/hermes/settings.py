@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from famulus.config.editing import upgraded
+from famulus.config.schema import spelling
 from famulus.core.errors import BadInput
-from famulus.learning.skills.document import listed
-from famulus.migrate.belongings import Belongings
+from famulus.features.skills.document import listed
+from famulus.migrate.model import Imported
 from famulus.migrate.reading import dig, json_in, section, text_in, words
 from famulus.models.providers import PROVIDERS
-from famulus.runtime.config.editing import upgraded
-from famulus.runtime.config.schema import spelling
 from famulus.support.yaml import Node, parse_yaml
 
 _FROM_VARIABLES = {
@@ -32,7 +32,7 @@ _PROVIDERS = {
 _TOKENS = {"matrix": "MATRIX_ACCESS_TOKEN", "mattermost": "MATTERMOST_TOKEN"}
 
 
-def read(found: Belongings) -> None:
+def read(found: Imported) -> None:
     path = found.root / "config.yaml"
     data = _plain(parse_yaml(upgraded(text_in(path, found.report, "settings"), path), path)) or {}
     if not isinstance(data, dict):
@@ -52,7 +52,7 @@ def read(found: Belongings) -> None:
     _drop_what_differs(found)
 
 
-def read_keys(found: Belongings) -> None:
+def read_keys(found: Imported) -> None:
     auth = json_in(found.root / "auth.json", found.report, "secrets")
     signed_in = list(section(auth, "providers"))
     for provider, pool in section(auth, "credential_pool").items():
@@ -89,7 +89,7 @@ def _read_headers(data: dict[str, Any]) -> None:
             entry["headers"] = headers
 
 
-def _read_platforms(found: Belongings) -> None:
+def _read_platforms(found: Imported) -> None:
     data = found.settings
     platforms = section(data, "gateway").pop("platforms", None)
     platforms = data["platforms"] = section(platforms) | section(data, "platforms")
@@ -110,7 +110,7 @@ def _read_platforms(found: Belongings) -> None:
         del data["platforms"]
 
 
-def _drop_what_differs(found: Belongings) -> None:
+def _drop_what_differs(found: Imported) -> None:
     data, report = found.settings, found.report
     for name in (anthropic := PROVIDERS["anthropic"]).key_env:
         if found.variables.get(name, "").startswith(anthropic.foreign_keys):

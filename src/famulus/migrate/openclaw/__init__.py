@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from famulus.learning.skills.document import listed, slug
+from famulus.features.skills.document import listed, slug
 from famulus.migrate import reading
-from famulus.migrate.belongings import Belongings
 from famulus.migrate.homes import OPENCLAW_CONFIGS, OPENCLAW_WORKSPACES
+from famulus.migrate.model import Imported
 from famulus.migrate.openclaw import channels, history, jobs, notes
 from famulus.migrate.openclaw.config import Settings
 from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.openclaw.settings import read_settings
-from famulus.migrate.reading import children, dig, section, text_in
+from famulus.migrate.reading import Snapshots, children, dig, section, text_in
 from famulus.migrate.report import Report
-from famulus.migrate.snapshots import Snapshots
 
 _READ = (*OPENCLAW_CONFIGS, "agents", "credentials", "cron", "skills", "exec-approvals.json", "logs")
 _CONVERTED = "SOUL.md IDENTITY.md AGENTS.md TOOLS.md MEMORY.md memory.md USER.md HEARTBEAT.md memory skills .agents"
@@ -24,7 +23,7 @@ _REASONS = {
 }
 
 
-def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[Belongings]:
+def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[Imported]:
     report, user = Report(), Path(environ.get("HOME") or Path.home())
     path = next((root / name for name in OPENCLAW_CONFIGS if (root / name).exists()), root / OPENCLAW_CONFIGS[0])
     data = Settings.load(path, report)
@@ -37,7 +36,7 @@ def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[B
     other_ids = [agent["id"] for agent in others]
     for agent in (main, *others):
         id, is_main = str(agent["id"]), agent is main
-        everyone.append(found := Belongings(root, report if is_main else Report(slug(id) or "openclaw")))
+        everyone.append(found := Imported(root, report if is_main else Report(slug(id) or "openclaw")))
         config = Settings(found, data, agent)
         workspaces.append(workspace := _workspace(root, user, config, None if is_main else id))
         own = Database(root / "agents" / id / "agent" / "openclaw-agent.sqlite", snapshots, found.report)
@@ -75,7 +74,7 @@ def _workspace(root: Path, user: Path, config: Settings, other_agent: str | None
     return chosen
 
 
-def _read_workspace(found: Belongings, workspace: Path, user: Path) -> None:
+def _read_workspace(found: Imported, workspace: Path, user: Path) -> None:
     def joined(part: str, *names: str) -> str:
         texts = (text_in(workspace / name, found.report, part).strip() for name in names)
         return "\n\n".join(filter(None, texts)) + "\n"

@@ -3,7 +3,7 @@
 import re
 
 from famulus.migrate import reading
-from famulus.migrate.belongings import Belongings
+from famulus.migrate.model import Imported
 from famulus.migrate.openclaw.config import Settings
 from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.reading import dig, words
@@ -33,7 +33,7 @@ def bare_id(channel: str, id: str) -> str:
     return re.sub(rf"(?i)^(({re.escape(channel)}|tg|user|channel|group|room):)+", "", id)
 
 
-def read(found: Belongings, config: Settings, state: Database) -> None:
+def read(found: Imported, config: Settings, state: Database) -> None:
     for channel in config.names("channels"):
         if channel != "defaults":
             _read_channel(found, config, channel)
@@ -57,7 +57,7 @@ def _account(config: Settings, channel: str) -> str:
     return "default" if "default" in accounts or not accounts else accounts[0]
 
 
-def _read_channel(found: Belongings, config: Settings, channel: str) -> None:
+def _read_channel(found: Imported, config: Settings, channel: str) -> None:
     platform, account = platform_of(channel), _account(config, channel)
 
     def get(key: str) -> object:
@@ -80,5 +80,5 @@ def _read_channel(found: Belongings, config: Settings, channel: str) -> None:
         found.report.add("check", "platforms", platform, why)
 
 
-def _allow(found: Belongings, channel: str, users: list[str]) -> None:
+def _allow(found: Imported, channel: str, users: list[str]) -> None:
     found.allow(f"{platform_of(channel).upper()}_ALLOWED_USERS", [bare_id(channel, user) for user in users])

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from famulus.config.secrets import expand
 from famulus.migrate import reading
-from famulus.migrate.belongings import Belongings
+from famulus.migrate.model import Imported
 from famulus.migrate.reading import dig, section, words
 from famulus.migrate.report import Report
-from famulus.runtime.config.secrets import expand
 
 _DEEPEST, _MOST_INCLUDES = 50, 100
 _BOOKKEEPING = ("$schema", "meta", "wizard", "agents.list", "agents.entries", "auth", "models.mode")
@@ -18,7 +18,7 @@ _BOOKKEEPING = ("$schema", "meta", "wizard", "agents.list", "agents.entries", "a
 class Settings:
     """As one agent sees them."""
 
-    def __init__(self, found: Belongings, data: dict[str, Any], agent: dict[str, Any]) -> None:
+    def __init__(self, found: Imported, data: dict[str, Any], agent: dict[str, Any]) -> None:
         self._found, self._data, self.agent, self.report = found, data, agent, found.report
         self._read = set(_BOOKKEEPING)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from famulus.migrate import reading
+from famulus.migrate.reading import Snapshots, columns
 from famulus.migrate.report import Report
-from famulus.migrate.snapshots import Snapshots, columns
 
 
 class Database:

@@ -9,14 +9,14 @@ from msgspec import Struct, field
 
 from famulus.core.errors import BadInput
 from famulus.core.jobs import Job
+from famulus.features.jobs import times
 from famulus.migrate import reading
-from famulus.migrate.belongings import Belongings, ForeignJob
+from famulus.migrate.model import ForeignJob, Imported
 from famulus.migrate.openclaw.channels import bare_id, platform_of
 from famulus.migrate.openclaw.config import Settings, model_choice
 from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.reading import dig, moment, section
 from famulus.migrate.report import Report
-from famulus.schedule import phrases
 
 _HEARTBEAT = (
     "Go through the checklist below. Report only what needs the user's attention. If nothing does, answer [SILENT]."
@@ -69,7 +69,7 @@ def stored(root: Path, report: Report, state: Database) -> list[tuple[str, Any]]
     return reading.job_list(jobs or reading.json_in(root / "cron" / "jobs.json", report, "jobs"), report)
 
 
-def read(found: Belongings, config: Settings, entry: Any) -> None:
+def read(found: Imported, config: Settings, entry: Any) -> None:
     old = reading.shaped(entry, _Job)
     if not (prompt := old.payload.message or old.payload.text):
         raise BadInput(f"It has no message to act on. Its kind is '{old.payload.kind}'.")
@@ -92,7 +92,7 @@ def read(found: Belongings, config: Settings, entry: Any) -> None:
     found.jobs.append(ForeignJob(job, when, schedule.tz or str(found.settings.get("timezone", ""))))
 
 
-def read_heartbeat(found: Belongings, config: Settings, checklist: str) -> None:
+def read_heartbeat(found: Imported, config: Settings, checklist: str) -> None:
     own = section(config.get("agents.defaults.heartbeat"))
     if not _NO_TASK.sub("", checklist).strip():
         checklist = ""
@@ -102,7 +102,7 @@ def read_heartbeat(found: Belongings, config: Settings, checklist: str) -> None:
         return
     every = str(own.get("every", "30m")).strip().lower()
     off = bool(re.fullmatch(r"0+[a-z]*", every))
-    seconds = 1800 if off else phrases.duration(f"{every}m" if every.isdecimal() else every)
+    seconds = 1800 if off else times.duration(f"{every}m" if every.isdecimal() else every)
     hours = section(own, "activeHours")
     zone = hours.get("timezone") if "/" in str(hours.get("timezone")) else found.settings.get("timezone")
     target = str(own.get("target") or "last")

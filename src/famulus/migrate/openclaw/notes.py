@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from famulus.learning.memory.files import split
-from famulus.migrate.belongings import Belongings
+from famulus.features.memory.files import split
+from famulus.migrate.model import Imported
 from famulus.migrate.reading import children, text_in
 
 
-def read(found: Belongings, workspace: Path) -> None:
+def read(found: Imported, workspace: Path) -> None:
     """The curated file comes first and then the days, latest first, since what does not fit is archived."""
     days = []
     for path in children(workspace / "memory", found.report, "memory"):
@@ -23,7 +23,7 @@ def read(found: Belongings, workspace: Path) -> None:
     found.memory["user"] = _entries(found, [(workspace / "USER.md", "")])
 
 
-def _entries(found: Belongings, files: list[tuple[Path, str]]) -> list[str]:
+def _entries(found: Imported, files: list[tuple[Path, str]]) -> list[str]:
     """An entry starts with its day and its headings, which it would lose its sense without."""
     entries: dict[str, str] = {}
     for path, day in files:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from famulus.core.model import EFFORTS
-from famulus.learning.skills.document import listed
+from famulus.features.skills.document import listed
 from famulus.migrate import reading
-from famulus.migrate.belongings import Belongings
+from famulus.migrate.model import Imported
 from famulus.migrate.openclaw.config import Settings, model_choice, provider_name
 from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.reading import dig, section, words
@@ -48,7 +48,7 @@ _PROTOCOLS = {
 }
 
 
-def read_settings(found: Belongings, config: Settings, agent: str, state: Database, own: Database) -> None:
+def read_settings(found: Imported, config: Settings, agent: str, state: Database, own: Database) -> None:
     """`state` is the database of the whole home, and `own` the agent's."""
     _read_variables(found, config)
     for old, new in _RENAMED.items():
@@ -73,7 +73,7 @@ def read_settings(found: Belongings, config: Settings, agent: str, state: Databa
     _read_allowlist(found, agent, state)
 
 
-def _set(found: Belongings, dotted: str, value: object) -> None:
+def _set(found: Imported, dotted: str, value: object) -> None:
     if value not in (None, "", [], {}):
         *outer, key = dotted.split(".")
         place = found.settings
@@ -82,7 +82,7 @@ def _set(found: Belongings, dotted: str, value: object) -> None:
         place[key] = value
 
 
-def _read_variables(found: Belongings, config: Settings) -> None:
+def _read_variables(found: Imported, config: Settings) -> None:
     env = section(config.get("env"))
     inline = {name: value for name, value in (env | section(env, "vars")).items() if isinstance(value, str | int)}
     found.variables = {name: str(value) for name, value in inline.items()}
@@ -97,7 +97,7 @@ def _read_variables(found: Belongings, config: Settings) -> None:
     _set(found, "skills.disabled", disabled)
 
 
-def _read_models(found: Belongings, config: Settings) -> None:
+def _read_models(found: Imported, config: Settings) -> None:
     model = config.get("agents.defaults.model") or config.get("agent.model")
     if main := model_choice(model, config):
         _set(found, "model.provider", main.get("provider"))
@@ -130,7 +130,7 @@ def _read_models(found: Belongings, config: Settings) -> None:
             _set(found, "model.context_length", next(windows, None))
 
 
-def _read_keys(found: Belongings, config: Settings, profiles: dict[str, Any]) -> None:
+def _read_keys(found: Imported, config: Settings, profiles: dict[str, Any]) -> None:
     for name, profile in profiles.items():
         provider = provider_name(str(dig(profile, "provider") or name.partition(":")[0]))
         row, key = PROVIDERS.get(ALIASES.get(provider, provider)), dig(profile, "key") or dig(profile, "keyRef")
@@ -143,7 +143,7 @@ def _read_keys(found: Belongings, config: Settings, profiles: dict[str, Any]) ->
             found.keys.append((provider, text))
 
 
-def _read_servers(found: Belongings, config: Settings) -> None:
+def _read_servers(found: Imported, config: Settings) -> None:
     for name, entry in section(config.get("mcp.servers")).items():
         server: Any = dict(entry) if isinstance(entry, dict) else entry
         for key in ("env", "headers"):
@@ -155,7 +155,7 @@ def _read_servers(found: Belongings, config: Settings) -> None:
         found.settings.setdefault("mcp_servers", {})[name] = server
 
 
-def _read_allowlist(found: Belongings, agent: str, state: Database) -> None:
+def _read_allowlist(found: Imported, agent: str, state: Database) -> None:
     """OpenClaw allows a program, with any arguments."""
     stored = state.documents("exec_approvals_config", "raw_json")
     approvals = stored[0] if stored else reading.json_in(found.root / "exec-approvals.json", found.report, "settings")

@@ -22,8 +22,7 @@ from famulus.core.model import Delta, Request
 from famulus.models.embedded import machine
 from famulus.models.embedded.choice import model_file, usual_window
 from famulus.models.embedded.keeper import Ready
-from famulus.models.embedded.slot import Slot
-from famulus.models.embedded.states import States
+from famulus.models.embedded.slot import Slot, States
 from famulus.models.provider import Endpoint
 from famulus.support.extras import install_command, is_installed
 from famulus.support.posix.locks import FileLock, is_locked

@@ -10,8 +10,7 @@ import msgspec
 
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Opaque, ToolCall
-from famulus.core.model import Completed, Delta, Truncated, Usage
-from famulus.core.retraction import RETRACTION
+from famulus.core.model import RETRACTION, Completed, Delta, Truncated, Usage
 from famulus.models.history import issuer
 from famulus.models.provider import Route
 from famulus.models.wire.markup import Splitter

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from famulus.core.model import ReasoningDelta, Retrying, TextDelta
-from famulus.core.retraction import RETRACTION
+from famulus.core.model import RETRACTION, ReasoningDelta, Retrying, TextDelta
 from famulus.support.text import well_formed
 
 Piece = TextDelta | ReasoningDelta | Retrying

@@ -1,18 +1,110 @@
 """A workspace on this machine. Links are never followed."""
 
 import asyncio
+import heapq
 import os
 import stat
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from famulus.core.errors import FamulusError
-from famulus.safety.checkpoints.disk import Keep, Step, relative
-from famulus.safety.checkpoints.model import ROOT, Stat, Tree
-from famulus.safety.checkpoints.survey import Survey, stat_of
-from famulus.support.posix import restoring
+from famulus.safety.checkpoints.model import CLOSED_NAMES, ROOT, Keep, Stat, Step, Tree, relative
+from famulus.support.posix import nofollow
+
+# Listing a local workspace in bounded time, however much it holds. Links are never followed.
+
+
+_CACHE_MARKERS = {b"pyvenv.cfg", b"CACHEDIR.TAG"}
+_KINDS = {stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK}
+
+
+class Survey:
+    """The top-level folders take turns. When room runs out, the small ones are whole and the largest are given up."""
+
+    def __init__(self, root: bytes, private: frozenset[bytes], limit: int, earlier: Tree) -> None:
+        self._root, self._private, self._limit, self._earlier = root, private, limit, earlier
+        self._tree = Tree(time.time_ns())
+        # By mark, in case they have moved: entering one of these now would make old files look new.
+        self._passed_over = {earlier.mark(path): why for path, why in earlier.closed.items() if path != ROOT}
+        self._effort = 3 * limit
+        """Work on folders that are then given up takes time too."""
+
+    def run(self) -> Tree:
+        tree = self._tree
+        if (tops := self._enter(ROOT)) is None:
+            tree.closed[ROOT] = "large"
+        turns = [(0, top, deque([top]), list[bytes]()) for top in sorted(tops or ())]
+        while turns:
+            _, top, waiting, found = heapq.heappop(turns)
+            known = len(tree.stats)
+            if (folders := self._enter(waiting.popleft())) is None:
+                for path in found:
+                    del tree.stats[path]
+                    tree.closed.pop(path, None)
+                tree.closed[top] = "large"
+                continue
+            found += islice(reversed(tree.stats), len(tree.stats) - known)
+            waiting += folders
+            if waiting:
+                heapq.heappush(turns, (len(found), top, waiting, found))
+        return tree
+
+    def _enter(self, folder: bytes) -> list[bytes] | None:
+        """The folders in it that are to be entered, or None if there is no room left."""
+        tree, earlier = self._tree, self._earlier
+        if why := earlier.closed.get(folder) or (self._passed_over.get(tree.mark(folder)) if folder else None):
+            tree.closed[folder] = why
+            return []
+        room = max(min(self._limit - len(tree.stats), self._effort), 0)
+        try:
+            with os.scandir(self._root + b"/" + folder) as listing:
+                entries = list(islice(listing, room + 1))
+        except FileNotFoundError:
+            return []
+        except OSError:
+            tree.closed[folder] = "unreadable"
+            return []
+        if len(entries) > room:
+            self._effort -= room // 4  # Names alone are quick to read.
+            if room < self._limit // 4:
+                return None
+            tree.closed[folder] = "large"
+            return []
+        if folder and folder not in earlier.stats and any(entry.name in _CACHE_MARKERS for entry in entries):
+            tree.closed[folder] = "cache"
+            return []
+        self._effort -= len(entries)
+        return self._add(folder, entries)
+
+    def _add(self, folder: bytes, entries: list[os.DirEntry[bytes]]) -> list[bytes]:
+        tree, prefix, folders = self._tree, folder + b"/" if folder else b"", []
+        for entry in entries:
+            path = prefix + entry.name
+            try:
+                info = entry.stat(follow_symlinks=False)
+            except FileNotFoundError:
+                continue
+            except OSError:
+                tree.closed[folder] = "unreadable"
+                continue
+            kind = stat.S_IFMT(info.st_mode)
+            if kind not in _KINDS or path in self._private:
+                continue
+            tree.stats[path] = stat_of(info)
+            if kind == stat.S_IFDIR:
+                if why := CLOSED_NAMES.get(entry.name):
+                    tree.closed[path] = why
+                else:
+                    folders.append(path)
+        return folders
+
+
+def stat_of(info: os.stat_result) -> Stat:
+    return Stat(info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino)
 
 
 class LocalDisk:
@@ -72,15 +164,15 @@ class LocalDisk:
         path, node = str(self._path(step.path)), step.node
         match step.verb:
             case "remove":
-                restoring.remove(path, is_dir=node.is_dir)
+                nofollow.remove_entry(path, is_dir=node.is_dir)
             case "mkdir":
-                restoring.make_folder(path)
+                nofollow.make_folder(path)
             case "chmod":
-                restoring.set_folder_mode(path, node.mode)
+                nofollow.set_folder_mode(path, node.mode)
             case "move":
-                restoring.move(str(self._path(step.source)), path)
+                nofollow.move(str(self._path(step.source)), path)
             case "put":
-                restoring.put(path, load(node.digest), node.mode)
+                nofollow.put(path, load(node.digest), node.mode)
 
     def _path(self, path: bytes) -> Path:
         return Path(os.fsdecode(self._root.rstrip(b"/") + b"/" + path))

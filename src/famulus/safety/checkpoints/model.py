@@ -1,8 +1,10 @@
 """What checkpoints are made of. Paths are relative to the workspace, and bytes, because a name need not be text."""
 
+import os
 import stat
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -141,3 +143,38 @@ def shown(path: bytes) -> str:
     """A name that is safe to print."""
     text = path.decode(errors="backslashreplace")
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+Keep = Callable[[bytes], str]
+"""Stores bytes and returns their digest."""
+
+
+class Step(Struct, frozen=True):
+    """One operation of a restore. `remove` never removes a folder that holds anything."""
+
+    verb: Literal["remove", "mkdir", "chmod", "move", "put"]
+    path: bytes
+    node: Node
+    source: bytes = b""
+
+
+class Disk(Protocol):
+    async def survey(self, limit: int, earlier: Tree | None) -> Tree:
+        """About `limit` entries at most. Given an `earlier` tree, it enters the same folders as far as it can."""
+
+    async def inspect(self, paths: Iterable[bytes]) -> Tree:
+        """Just these paths, as far as they exist."""
+
+    async def fetch(self, files: Mapping[bytes, Stat], keep: Keep) -> dict[bytes, str]:
+        """Keep each file's bytes or link's target. What cannot be read is left out."""
+
+    async def resolve(self, paths: Sequence[str]) -> list[bytes]:
+        """What writing to these absolute paths, or removing them, would affect. Absolute if outside the workspace."""
+
+    async def apply(self, steps: Sequence[Step], load: Callable[[str], bytes]) -> dict[bytes, str]:
+        """Says why each step that failed did. Only a failed move stops the rest, which could overwrite its source."""
+
+
+def relative(root: bytes, paths: Iterable[str | bytes | Path]) -> list[bytes]:
+    """Those that are not under `root` stay absolute."""
+    return [os.fsencode(path).removeprefix(root.rstrip(b"/") + b"/") for path in paths]

@@ -11,8 +11,7 @@ from typing import TypeVar
 from famulus.core.errors import FamulusError
 from famulus.core.host import Command, Host
 from famulus.hosts.run import run
-from famulus.safety.checkpoints.disk import Keep, Step, relative
-from famulus.safety.checkpoints.model import CLOSED_NAMES, ROOT, Stat, Tree, parents
+from famulus.safety.checkpoints.model import CLOSED_NAMES, ROOT, Keep, Stat, Step, Tree, parents, relative
 
 _TIMEOUT = 300
 _BATCH = 16 * 2**20

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from famulus.safety.checkpoints.disk import Step
-from famulus.safety.checkpoints.model import Change, Checkpoint, Node, Tree, parents
+from famulus.safety.checkpoints.model import Change, Checkpoint, Node, Step, Tree, parents
 
 Chains = dict[bytes, list[Change]]
 """Each path's changes, oldest first. Between one and the next, somebody else changed it."""

@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from famulus.core.errors import BadInput
-from famulus.core.settings.checkpoints import CheckpointSettings
+from famulus.core.settings.safety import CheckpointSettings
 from famulus.safety.checkpoints.model import Checkpoint, Pending, Tree
 from famulus.support.posix.locks import FileLock, is_locked
 

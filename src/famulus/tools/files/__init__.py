@@ -39,12 +39,12 @@ async def read_file(ctx: ToolContext, path: str, offset: int = 0, limit: int = 0
     """Read a text file as numbered lines (limit of them, from line offset; column skips into a very long line), or an
     image, PDF, docx or xlsx.
     """
-    from famulus.tools.files import paging, reading
+    from famulus.tools.files import reading
 
     if min(offset, limit, column) < 0:
         raise BadInput("offset, limit and column cannot be negative. Lines and columns count from 1.")
     path = await ctx.resolve(path)
-    page = paging.Page(offset or 1, limit or paging.LINES, column, ctx.page_size, numbered=not ctx.fit.small)
+    page = reading.Page(offset or 1, limit or reading.LINES, column, ctx.page_size, numbered=not ctx.fit.small)
     found = await reading.read(await _place(ctx), path, page, ctx.config.own.files / "images")
     if found.version != await _seen(ctx, path):
         await ctx.session.state(str).put(f"file:{path}", found.version)

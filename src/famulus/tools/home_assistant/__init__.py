@@ -79,7 +79,7 @@ def _request(arguments: Arguments) -> tuple[str, str, dict[str, Any]]:
 
 
 async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
-    from famulus.tools.home_assistant.stakes import concern
+    from famulus.tools.home_assistant.api import concern
 
     domain, service, data = _request(arguments)
     subject = f"Home Assistant: {domain}.{service} {json.dumps(data, ensure_ascii=False, sort_keys=True)}"

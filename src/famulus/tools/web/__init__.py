@@ -44,7 +44,7 @@ def _no_converter(config: Config) -> str:
 @tool("web", effect="read", paged=True, missing=_no_converter, briefs=(_EXTRACT,))
 async def web_extract(ctx: ToolContext, urls: list[str], char_limit: Annotated[int, HIDDEN] = 0) -> Output:
     """Read up to 5 web pages or PDFs as Markdown. Runs no JavaScript."""
-    from famulus.tools.web.pages import extract
+    from famulus.tools.web.fetching import extract
 
     if not 0 < len(urls := list(dict.fromkeys(urls))) <= _MAX_URLS:
         raise BadInput(f"Give 1 to {_MAX_URLS} URLs in one call.")

@@ -10,7 +10,7 @@ from famulus.core.config import Config
 from famulus.hosts.environment import child_environment
 from famulus.support.http import proxy_for
 from famulus.support.offload import offload
-from famulus.support.services import Service
+from famulus.support.services import ServiceClient
 from famulus.support.text import one_line
 from famulus.tools.web import backends
 
@@ -65,7 +65,7 @@ async def _ask(config: Config, name: str, query: str, limit: int) -> tuple[Hit, 
     headers = {header: key} if header else {"Authorization": f"Bearer {key}"} if key else {}
     advice = f"Check {backend.keys[0]}." if backend.keys else "Add json to search.formats in its settings.yml."
     url = backends.own_url(backend, config) or backend.url
-    service = Service(backend.title, url, config.env, {"Accept": "application/json", **headers}, advice)
+    service = ServiceClient(backend.title, url, config.env, {"Accept": "application/json", **headers}, advice)
     match name:
         case "searxng":
             return (await service.json(_Results, "GET", "/search", params={"q": query, "format": "json"})).results

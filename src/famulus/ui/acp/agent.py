@@ -1,24 +1,69 @@
 """The requests that an editor can make."""
 
+import asyncio
+import base64
+import binascii
 import dataclasses
+import mimetypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, cast
+from urllib.parse import unquote, urlsplit
 
 import acp
 from acp import RequestError, schema
 from msgspec.structs import replace
 
+from famulus.core.entries import Input
 from famulus.core.errors import BadInput, FamulusError, NotFound
+from famulus.core.messages import Attachment
 from famulus.core.sessions import SessionOptions
 from famulus.core.settings.mcp import LentServer, McpServer
 from famulus.core.version import __version__
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
-from famulus.ui.acp.prompts import to_input
+from famulus.support.files import write_atomically
 from famulus.ui.acp.thread import Thread
+
+
+async def to_input(blocks: Sequence[object], folder: Path) -> Input:
+    """Files that come inside the prompt are saved in `folder`."""
+    words, context, attachments = [], [], []
+    for block in blocks:
+        match block:
+            case schema.TextContentBlock():
+                words.append(block.text)
+            case schema.ResourceContentBlock():
+                words.append(_place(block.uri))
+            case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as file):
+                words.append(_place(file.uri))
+                context.append(f"From the editor, {_place(file.uri)}:\n{file.text}")
+            case schema.EmbeddedResourceContentBlock(resource=schema.BlobResourceContents() as blob):
+                attachments.append(await _save(blob.blob, blob.mime_type or "application/octet-stream", folder))
+            case schema.ImageContentBlock() | schema.AudioContentBlock():
+                attachments.append(await _save(block.data, block.mime_type, folder))
+    if not (text := " ".join(word.strip(" ") for word in words).strip()) and not attachments:
+        raise BadInput("The prompt is empty.")
+    return Input(text, tuple(attachments), attended=True, context="\n\n".join(context))
+
+
+def _place(uri: str) -> str:
+    parts = urlsplit(uri)
+    return unquote(parts.path) + (f"#{parts.fragment}" if parts.fragment else "") if parts.scheme == "file" else uri
+
+
+async def _save(encoded: str, media_type: str, folder: Path) -> Attachment:
+    try:
+        data = base64.b64decode(encoded)
+    except binascii.Error as error:
+        raise BadInput(f"An attached {media_type} file is not valid base64.") from error
+    path = folder / f"{sha256(data).hexdigest()[:16]}{mimetypes.guess_extension(media_type) or ''}"
+    await asyncio.to_thread(write_atomically, path, data)
+    return Attachment(str(path), media_type)
+
 
 SOURCE = "acp"
 _PAGE = 50

@@ -28,14 +28,14 @@ def debugging() -> bool:
 
 def current_home() -> "Home":
     """For commands that must work while the config is broken."""
-    from famulus.runtime.config import find_home
+    from famulus.config import find_home
 
     return find_home(None, os.environ, current_profile())
 
 
 def current_config(*, quiet: bool = False) -> "Config":
     """Read afresh on each call. Its warnings go to stderr, once, unless `quiet`."""
-    from famulus.runtime.config import load_config
+    from famulus.config import load_config
 
     config = load_config(profile=current_profile())
     shown = click.get_current_context().meta.setdefault("famulus.warnings", set())
@@ -48,8 +48,8 @@ def current_config(*, quiet: bool = False) -> "Config":
 
 def config_reader() -> Callable[[], "Config"]:
     """For a command that stays running: reads the config again, from any thread, and has logs mask its secrets."""
-    from famulus.runtime.config import load_config
-    from famulus.runtime.logs import start_logging
+    from famulus.app.logs import start_logging
+    from famulus.config import load_config
 
     home, debug = current_home(), debugging()
 
@@ -64,8 +64,8 @@ def with_engine(work: Callable[["Engine"], Awaitable[T]]) -> T:
     """Runs `work` on an open engine for the current config, with logging set up."""
     import asyncio
 
-    from famulus.runtime.compose import open_engine
-    from famulus.runtime.logs import start_logging
+    from famulus.app.compose import open_engine
+    from famulus.app.logs import start_logging
 
     async def run() -> T:
         async with open_engine(config) as engine:

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from famulus.core.errors import Refused
+from famulus.support.text import one_line
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
@@ -124,3 +125,19 @@ def _fit(text: str, width: int) -> str:
             text = text[:-1]
         text += "…"
     return text + " " * (width - _width(text))
+
+
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def bars(rows: Sequence[tuple[str, float, str]], *, full: float = 0, width: int = 24) -> list[str]:
+    """Each row is a label, a size, and the text that follows its bar. By default the largest size is `full`."""
+    labels = [one_line(label, 32) for label, _, _ in rows]
+    label_width = max(map(len, labels), default=0)
+    largest = full or max((size for _, size, _ in rows), default=0) or 1
+    lines = []
+    for label, (_, size, text) in zip(labels, rows, strict=True):
+        whole, part = divmod(max(round(size / largest * width * 8), size > 0), 8)
+        bar = ("█" * whole + _EIGHTHS[part]).rstrip()
+        lines.append(f"  {label:<{label_width}}  {bar:<{width}}  {text}".rstrip())
+    return lines

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import click
 
 from famulus.core.errors import FamulusError
-from famulus.learning.skills import publishing
-from famulus.learning.skills.catalog import MAIN
-from famulus.learning.skills.files import digest, text_of
-from famulus.learning.skills.hub import Hub
-from famulus.learning.skills.library import Library
-from famulus.learning.skills.sources import parse_source
-from famulus.learning.skills.taps import Offer
+from famulus.features.skills import publishing
+from famulus.features.skills.catalog import MAIN
+from famulus.features.skills.files import digest, text_of
+from famulus.features.skills.hub import Hub
+from famulus.features.skills.library import Library
+from famulus.features.skills.sources import parse_source
+from famulus.features.skills.taps import Offer
 from famulus.ui.cli.context import current_config
 from famulus.ui.cli.output import confirm, json_option, print_json, print_listing, say, verbatim, warn, yes_option
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from famulus.core.errors import BadInput, Refused
 from famulus.core.home import Home
-from famulus.core.settings.dashboard import DashboardSettings
+from famulus.core.settings.gateway import DashboardSettings
 from famulus.support.posix.locks import is_locked
 
 

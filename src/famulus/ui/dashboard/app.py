@@ -13,12 +13,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from famulus.core.errors import BadInput, FamulusError, NotFound, Refused, StorageError
 from famulus.gateway.http.server import json_response
-from famulus.ui.dashboard import address, pages, signing
+from famulus.ui.dashboard import address, pages, sign_in
 from famulus.ui.dashboard.site import Site
 from famulus.ui.dashboard.web import Caller
 
 STATIC = Path(__file__).with_name("static")
-ROUTES = [route for routes in (signing.routes, *pages.ALL) for route in routes.all]
+ROUTES = [route for routes in (sign_in.routes, *pages.ALL) for route in routes.all]
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "manifest-src 'self'; worker-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -81,7 +81,7 @@ async def _failure(request: Request, error: Exception) -> Response:
     if request.url.path.startswith("/api/"):
         return json_response({"error": message}, status)
     if status == 401:
-        return signing.door(caller, status)
+        return sign_in.door(caller, status)
     if request.url.path.startswith(("/oidc/", "/sign-in")):
-        return signing.door(caller, status, message)
+        return sign_in.door(caller, status, message)
     return HTMLResponse(caller.render("error.html", status=status, message=message), status)

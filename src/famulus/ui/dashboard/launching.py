@@ -9,32 +9,32 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from famulus.config.workspace import resident_workspace
 from famulus.core.config import Config
 from famulus.engine.engine import Engine
-from famulus.engine.workspace import resident_workspace
+from famulus.features.browser.finding import executable
 from famulus.safety.people import People
 from famulus.support.posix.nofollow import user_id
 from famulus.support.posix.signals import stop_requests
-from famulus.tools.browser.finding import executable
 from famulus.ui.cli.output import say, warn
 from famulus.ui.dashboard import address
+from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.serving import resume_own_turns, serving
-from famulus.ui.dashboard.visits import Visits
 
 Reload = Callable[[], Config]
 
 
 async def dashboard(engine: Engine, reload: Reload, host: str, port: int | None, user: str, *, browse: bool) -> None:
-    person, visits = await People(engine.journal).find(user), Visits(engine)
+    person, logins = await People(engine.journal).find(user), LoginSessions(engine)
     with stop_requests() as stopped:
         async with _running(engine, reload, host, port) as (origin, ours):
-            say(f"Sign in with this link, which works once:\n{await visits.link(origin, person.id)}")
+            say(f"Sign in with this link, which works once:\n{await logins.link(origin, person.id)}")
             if public := address.public_origin(engine.config.settings.dashboard):
-                say(f"Or, from elsewhere:\n{await visits.link(public, person.id)}")
+                say(f"Or, from elsewhere:\n{await logins.link(public, person.id)}")
             say("Ctrl+C stops the dashboard." if ours else "The dashboard was running already.")
             sys.stdout.flush()
             if browse and _has_screen(engine.config):
-                _browse(await visits.link(origin, person.id), wait=not ours)
+                _browse(await logins.link(origin, person.id), wait=not ours)
             if ours:
                 await stopped
 
@@ -43,7 +43,7 @@ async def local_desktop(engine: Engine, reload: Reload) -> None:
     """A dashboard that was started for the window ends with it."""
     with stop_requests() as stopped:
         async with _running(engine, reload, "", None) as (origin, ours):
-            window = open_window(engine.config, await Visits(engine).link(origin), wait_for_browser=not ours)
+            window = open_window(engine.config, await LoginSessions(engine).link(origin), wait_for_browser=not ours)
             while ours and not stopped.done() and (not window or _is_open(window, engine.config)):
                 await asyncio.wait([stopped], timeout=0.5)
             if window and ours and window.poll() is None:

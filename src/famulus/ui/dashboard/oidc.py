@@ -22,7 +22,7 @@ from famulus.core.errors import FamulusError, Refused
 from famulus.support.http import client_for
 from famulus.support.text import one_line
 from famulus.ui.dashboard.address import secure_url
-from famulus.ui.dashboard.visits import Account, digest
+from famulus.ui.dashboard.login_sessions import Account, digest
 
 _ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
 _LEEWAY_SECONDS = 120

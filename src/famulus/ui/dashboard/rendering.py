@@ -1,23 +1,126 @@
 """Templates, and the only ways in which text becomes markup."""
 
+import json
+import math
 import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from markupsafe import Markup
+from starlette.requests import Request
 
+from famulus.core.config import Config
 from famulus.core.version import __version__
 from famulus.engine.budget import dollars
+from famulus.features.usage.spending import cost_in_words
 from famulus.journal.ledger import Total
-from famulus.runtime.spending import cost_in_words
+from famulus.support.clock import user_zone
 from famulus.support.text import one_line
 from famulus.ui.cli.output import printable, verbatim
-from famulus.ui.dashboard import charts
-from famulus.ui.dashboard.language import Language
+
+# Charts as SVG. Places are percentages, so that a chart fits any width while its text keeps its size.
+
+
+_HEIGHT, _TOP, _FOOT = 170, 10, 22
+
+
+def columns(
+    title: str, labels: Sequence[str], values: Sequence[float], words: Callable[[float], str], top: float = 0
+) -> Markup:
+    """`top` is the end of the scale, where it has a natural one."""
+    top, span, floor = top or _round_up(max(values, default=0)), _HEIGHT - _TOP - _FOOT, _HEIGHT - _FOOT
+    slot, bars, frame = 100 / max(len(values), 1), [], []
+    for index, (label, value) in enumerate(zip(labels, values, strict=True)):
+        height = max(span * value / top, 1.5) if value else 0
+        bar = Markup('<rect x="{:.2f}%" y="{:.1f}" width="{:.2f}%" height="{:.1f}" rx="2"><title>{}: {}</title></rect>')
+        bars.append(bar.format((index + 0.15) * slot, floor - height, 0.7 * slot, height, label, words(value)))
+    lines = [Markup('<line x2="100%" y1="{0}" y2="{0}"/>').format(floor - span * share) for share in (0, 0.5, 1)]
+    for share in (0.5, 1):
+        frame.append(
+            Markup('<text x="-8" y="{}" text-anchor="end">{}</text>').format(
+                floor - span * share + 4, words(top * share)
+            )
+        )
+    for index, x, anchor in (
+        (0, 0, "start"),
+        (len(labels) // 2, (len(labels) // 2 + 0.5) * slot, "middle"),
+        (-1, 100, "end"),
+    ):
+        text = Markup('<text x="{:.1f}%" y="{}" text-anchor="{}">{}</text>')
+        frame.append(text.format(x, _HEIGHT - 5, anchor, labels[index]))
+    svg = Markup('<svg class="chart" height="{}" role="img" aria-label="{}">{}</svg>')
+    return svg.format(_HEIGHT, title, Markup("").join([*lines, *bars, *frame]))
+
+
+def bar(value: float, whole: float, kind: str = "") -> Markup:
+    """One horizontal bar, to stand beside its figure."""
+    return Markup(
+        '<svg class="bar {}" height="6" aria-hidden="true"><rect class="track" width="100%" height="6" rx="3"/>'
+        '<rect width="{:.1f}%" height="6" rx="3"/></svg>'
+    ).format(kind, min(100 * value / whole, 100) if whole else 100 * bool(value))
+
+
+def _round_up(value: float) -> float:
+    if value <= 0:
+        return 1
+    power: float = 10 ** math.floor(math.log10(value))
+    return next(step * power for step in (1, 2, 3, 4, 6, 8, 10) if step * power >= value)
+
+
+# English and Chinese: words, times and numbers. `zh.json` has a translation for each English text.
+
+
+CODES = ("en", "zh")
+
+
+@dataclass(frozen=True)
+class Language:
+    code: str
+    zone: ZoneInfo
+
+    def __call__(self, text: str, /, **values: object) -> str:
+        text = chinese().get(text, text) if self.code == "zh" else text
+        return text.format(**values) if values else text
+
+    def day(self, day: date) -> str:
+        other_year = day.year != datetime.now(self.zone).year
+        if self.code == "zh":
+            return f"{day.year}年" * other_year + f"{day.month}月{day.day}日"
+        return f"{day.day} {day:%b}" + f" {day.year}" * other_year
+
+    def when(self, at: float | str | datetime) -> str:
+        at = datetime.fromisoformat(at) if isinstance(at, str) else at
+        moment = at.astimezone(self.zone) if isinstance(at, datetime) else datetime.fromtimestamp(at, self.zone)
+        near = {-1: self("Yesterday"), 0: self("Today"), 1: self("Tomorrow")}
+        day = near.get((moment.date() - datetime.now(self.zone).date()).days) or self.day(moment.date())
+        return f"{day} {moment:%H:%M}"
+
+    def count(self, number: float) -> str:
+        units = ((1e8, "亿"), (1e4, "万")) if self.code == "zh" else ((1e9, "B"), (1e6, "M"), (1e3, "k"))
+        size, unit = next(((size, unit) for size, unit in units if number >= size), (1, ""))
+        return f"{round(number / size, 1):g}{unit}"
+
+
+def language_for(config: Config, request: Request) -> Language:
+    """The reader's choice, else the setting, else the browser's first that we have."""
+    accepted = [part.strip()[:2].lower() for part in request.headers.get("accept-language", "").split(",")]
+    wishes = (request.cookies.get("language"), config.settings.dashboard.language, *accepted)
+    return Language(next((wish for wish in wishes if wish in CODES), None) or "en", user_zone(config))
+
+
+@cache
+def chinese() -> dict[str, str]:
+    return dict(json.loads(Path(__file__).with_name("zh.json").read_bytes()))
+
 
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _LONGEST_PARSED = 100_000  # a gateway waits while its dashboard parses
@@ -110,7 +213,12 @@ _environment = Environment(
 )
 _FILTERS = (markdown, coded, marked, diff, cost, tokens, hits, dollars, one_line, printable, verbatim)
 _environment.filters |= {each.__name__: each for each in _FILTERS} | {"day": lambda day, language: language.day(day)}
-_environment.globals |= {"icon": icon, "charts": charts, "dollars": dollars, "percent": "{:.0%}".format}
+_environment.globals |= {
+    "icon": icon,
+    "charts": {"bar": bar, "columns": columns},
+    "dollars": dollars,
+    "percent": "{:.0%}".format,
+}
 _environment.globals |= {"pictures": PICTURES, "version": __version__}
 
 

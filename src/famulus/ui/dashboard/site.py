@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+from famulus.config.workspace import resident_workspace
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.engine.engine import Engine
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
-from famulus.engine.workspace import resident_workspace
 from famulus.ui.dashboard import address
-from famulus.ui.dashboard.visits import Visits
+from famulus.ui.dashboard.login_sessions import LoginSessions
 
 SOURCE = "dashboard"
 _HEAD_START_SECONDS = 10
@@ -19,7 +19,7 @@ _HEAD_START_SECONDS = 10
 
 class Site:
     def __init__(self, engine: Engine, reload: Callable[[], Config]) -> None:
-        self.engine, self.visits = engine, Visits(engine)
+        self.engine, self.logins = engine, LoginSessions(engine)
         self.closing = False
         self.config_problem = ""
         self._reload, self._stamps = reload, self._stamp()
@@ -53,7 +53,7 @@ class Site:
     def close(self) -> None:
         """End the open streams, which would otherwise hold the server up."""
         self.closing = True
-        self.engine.journal.db.watchers.wake([self.visits.topic])
+        self.engine.journal.db.watchers.wake([self.logins.topic])
 
     def _stop_listening(self, session: Session) -> None:
         if feed := self._early.pop(session, None):

@@ -1,10 +1,10 @@
 """The providers as the engine sees them, with those of plugins."""
 
+from famulus.app.compose import build_registry
 from famulus.core.config import Config
 from famulus.models.catalog import Catalog
 from famulus.models.provider import Provider
 from famulus.models.routes import Router
-from famulus.runtime.compose import build_registry
 
 
 def catalog_for(config: Config) -> Catalog:

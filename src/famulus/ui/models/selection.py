@@ -7,13 +7,13 @@ from contextlib import aclosing, suppress
 import click
 from msgspec.structs import replace
 
+from famulus.config import set_secret, set_setting, unset_setting
+from famulus.config.editing import read_or_empty
+from famulus.config.secrets import expand, read_secrets
 from famulus.core.config import Config
 from famulus.core.messages import UserMessage
 from famulus.core.model import Request, ToolSpec, Truncated
 from famulus.core.settings.model import ModelChoice, ModelSettings
-from famulus.runtime.config import set_secret, set_setting, unset_setting
-from famulus.runtime.config.editing import read_or_empty
-from famulus.runtime.config.secrets import expand, read_secrets
 from famulus.support.files import write_atomically
 from famulus.ui.cli.output import interactive, printable, warn
 from famulus.ui.models.lookup import catalog_for, router_for

@@ -4,11 +4,11 @@ import asyncio
 import sys
 from pathlib import Path
 
+from famulus.app.compose import open_engine
+from famulus.app.logs import start_logging
+from famulus.config import load_config
 from famulus.core.config import Config
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
-from famulus.runtime.features.warming import warm
-from famulus.runtime.logs import start_logging
+from famulus.features.models.warming import warm
 
 
 async def _warm(config: Config) -> None:

@@ -12,10 +12,10 @@ from famulus.core.entries import Entry, Input, Measured, TurnEnd
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.model import Preparing
 from famulus.core.people import OWNER
+from famulus.engine.dispatch import available, dispatch, is_command
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
-from famulus.runtime.commands import available, dispatch, is_command
-from famulus.runtime.features.warming import warm
+from famulus.features.models.warming import warm
 from famulus.support.posix.signals import stop_requests
 from famulus.support.text import one_line
 from famulus.ui.cli.frame import explain

@@ -13,7 +13,7 @@ from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.keys import Keys
 
 from famulus.engine.engine import Engine
-from famulus.ui.pastes import Pastes
+from famulus.ui.clipboard import Pastes
 
 KEYS = {
     "Enter": "Send. While a turn runs, this steers it",

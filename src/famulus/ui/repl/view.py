@@ -10,9 +10,8 @@ from rich.text import Text
 from famulus.core.entries import Answer, Denied, Entry, Question, Resumed, Summarised, Taken, TurnEnd
 from famulus.core.events import Event, Notice, ToolProgress, ToolStarted
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
-from famulus.core.model import Preparing, ReasoningDelta, Retrying, TextDelta
+from famulus.core.model import RETRACTION, Preparing, ReasoningDelta, Retrying, TextDelta
 from famulus.core.people import OWNER
-from famulus.core.retraction import RETRACTION
 from famulus.support.text import one_line
 from famulus.ui.repl import blocks, questions
 from famulus.ui.repl.markdown import Prose, Stream

@@ -1,15 +1,22 @@
 """The full-screen terminal: its layout, its keys, and the way from a typed line to the session."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime
 from functools import partial
+from typing import NamedTuple
 
 import click
+from msgspec.structs import replace
+from rich.cells import cell_len
 from textual.app import App, ComposeResult
 from textual.binding import Binding
-from textual.command import CommandPalette
-from textual.widgets import Footer, Static
+from textual.command import CommandPalette, DiscoveryHit, Hit, Hits, Provider
+from textual.containers import ItemGrid, Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Button, Footer, Static
+from textual.widgets import Input as Field
 from textual.worker import WorkType
 
 from famulus.core.entries import Answer, Entry, Input, Measured, Question, Taken, TurnEnd
@@ -17,10 +24,10 @@ from famulus.core.errors import FamulusError
 from famulus.core.messages import UserMessage
 from famulus.core.model import Preparing, Retrying
 from famulus.core.people import OWNER
+from famulus.engine.dispatch import available, dispatch, is_command
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
-from famulus.runtime.commands import available, dispatch, is_command
-from famulus.runtime.features.warming import warm
+from famulus.features.models.warming import warm
 from famulus.support.clock import user_zone
 from famulus.support.posix.signals import stop_requests
 from famulus.support.text import one_line
@@ -34,8 +41,69 @@ from famulus.ui.repl.markdown import THEME, Prose
 from famulus.ui.terminal import folder_of, terminal_commands
 from famulus.ui.tui.composer import Composer
 from famulus.ui.tui.conversation import Conversation
-from famulus.ui.tui.dialog import QuestionDialog
-from famulus.ui.tui.pickers import Choice, offering
+
+# A question over the conversation. No single key answers it, so typing that was meant for elsewhere allows nothing.
+
+
+_BUTTON_WIDTH = 32
+
+
+class QuestionDialog(ModalScreen[str]):
+    """Gives what was chosen or typed."""
+
+    AUTO_FOCUS = "Input"
+    BINDINGS = [Binding("escape", "dismiss('no')", "No")]
+
+    def __init__(self, question: Question) -> None:
+        super().__init__()
+        self.question = question
+
+    def compose(self) -> ComposeResult:
+        open_ended = self.question.kind == "clarify"
+        buttons_suffice = all(cell_len(choice) < _BUTTON_WIDTH - 6 for choice in self.question.choices)
+        shown = replace(self.question, choices=()) if buttons_suffice else self.question
+        with Vertical():
+            with VerticalScroll():
+                yield Static(questions.presented(shown), markup=False)
+            with ItemGrid(min_column_width=_BUTTON_WIDTH):
+                for number, choice in enumerate(self.question.choices, 1):
+                    key, meaning = (number, choice) if open_ended else questions.APPROVALS.get(choice, ("", choice))
+                    label = Content.assemble((f"{key} ", "bold"), printable(meaning))
+                    yield Button(label, name=choice, compact=True)
+            hint = "Your answer" if open_ended else "A letter, or what to do instead"
+            yield Field(placeholder=f"{hint}, then Enter")
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.name)
+
+    def on_input_submitted(self, event: Field.Submitted) -> None:
+        if event.value.strip():
+            self.dismiss(event.value)
+
+
+class Choice(NamedTuple):
+    label: str
+    help: str
+    choose: Callable[[], object]
+
+
+def offering(choices: Iterable[Choice]) -> type[Provider]:
+    """For a `CommandPalette`. Its own highlighter is left out, since it reads a label as markup."""
+    plain = [Choice(printable(label), printable(help), choose) for label, help, choose in choices]
+
+    class Choices(Provider):
+        async def discover(self) -> Hits:
+            for label, help, choose in plain:
+                yield DiscoveryHit(Content(label), choose, label, Content(help).markup)
+
+        async def search(self, query: str) -> Hits:
+            matcher = self.matcher(query)
+            for label, help, choose in plain:
+                if score := matcher.match(label) or (query.lower() in help.lower()) / 100:
+                    yield Hit(score, Content(label), choose, label, Content(help).markup)
+
+    return Choices
+
 
 _LISTED_SESSIONS = 200
 

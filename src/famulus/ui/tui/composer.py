@@ -14,7 +14,7 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from famulus.ui.cli.output import printable
-from famulus.ui.pastes import Pastes
+from famulus.ui.clipboard import Pastes
 from famulus.ui.repl.completer import InputCompleter
 
 

@@ -4,21 +4,49 @@ from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import msgspec
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from textual.containers import VerticalScroll
+from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Static
+from textual.widgets import Collapsible, Static
 
 from famulus.core.entries import Answer, Denied, Entry, Resumed, Rewound, Summarised, TurnEnd
 from famulus.core.events import Event, Notice, ToolProgress, ToolStarted
 from famulus.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
-from famulus.core.model import Retrying, TextDelta
-from famulus.core.retraction import RETRACTION
+from famulus.core.model import RETRACTION, Retrying, TextDelta
 from famulus.engine.tool import summarise
 from famulus.support.text import one_line
+from famulus.ui.cli.output import printable
 from famulus.ui.repl import blocks, questions
 from famulus.ui.repl.markdown import Prose
-from famulus.ui.tui.calls import ToolCallView
+
+_PROGRESS_CHARACTERS, _PROGRESS_LINES = 4000, 6
+
+
+class ToolCallView(Collapsible):
+    def __init__(self, name: str, summary: str) -> None:
+        self._output = Static(markup=False)
+        self._progress = ""
+        self.denied = False
+        label = Content.assemble((printable(name), "bold"), " ", printable(one_line(summary, 300)))
+        super().__init__(self._output, collapsed_symbol="▸", expanded_symbol="▾", classes="running")
+        self.title = label.markup
+
+    def progress(self, text: str) -> None:
+        """A command's output so far, or what its subagents are doing."""
+        self._progress = (self._progress + text)[-_PROGRESS_CHARACTERS:]
+        latest = self._progress.strip().splitlines()[-_PROGRESS_LINES:]
+        self._output.update(Group(*(blocks.line(line, "dim") for line in latest)))
+        self.collapsed = False
+
+    def finish(self, result: ToolResult, *, verbose: bool) -> None:
+        failed = blocks.has_failed(result)
+        self._output.update(Group(*blocks.output(result, verbose=True) or [blocks.plain("No output.", "dim")]))
+        self.collapsed = not (verbose or result.diff or result.name == "todo")
+        self.remove_class("running").add_class("failed" if failed else "done")
+        if failed:
+            self.title += " · not allowed" if self.denied else " · failed"
+
 
 _REPLAYED_ENTRIES, _MOST_WIDGETS = 200, 300
 _REDRAW_SECONDS = 0.08

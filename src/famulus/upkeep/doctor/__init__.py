@@ -7,12 +7,12 @@ from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
 
+from famulus.app.compose import open_engine
+from famulus.config import load_config
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.home import Home
 from famulus.engine.engine import Engine
-from famulus.runtime.compose import open_engine
-from famulus.runtime.config import load_config
 from famulus.upkeep.doctor import local, probes
 from famulus.upkeep.doctor.findings import Finding
 

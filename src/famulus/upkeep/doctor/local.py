@@ -10,26 +10,26 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from famulus.channels.health import read_health
+from famulus.chat import targets
+from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
+from famulus.chat.health import read_health
+from famulus.config import base_home, find_home
 from famulus.core.errors import BadInput, FamulusError, StorageError
 from famulus.core.home import Home
 from famulus.core.platforms import Manifest
-from famulus.engine import targets
 from famulus.engine.commands import SlashCommand
 from famulus.engine.engine import Engine
-from famulus.engine.residence import NO_GATEWAY, gateway_running, is_paused
-from famulus.gateway.service import manager_for
+from famulus.features.hooks.user_hooks import UserHooks
+from famulus.features.instructions.personality import personalities
+from famulus.features.jobs import checks
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.memory.recall.questions import recall
+from famulus.features.skills.library import Library
+from famulus.gateway.system_service import manager_for
 from famulus.gateway.variables import shortfalls
 from famulus.journal import survey
 from famulus.journal.search import Query
 from famulus.journal.search_index import SearchIndex
-from famulus.learning.recall.questions import recall
-from famulus.learning.skills.library import Library
-from famulus.runtime.config import base_home, find_home
-from famulus.runtime.features.personality import personalities
-from famulus.runtime.user_hooks import UserHooks
-from famulus.schedule import checks
-from famulus.schedule.jobs import Jobs
 from famulus.support.posix.locks import is_locked
 from famulus.support.text import one_line, read_text
 from famulus.upkeep.doctor.findings import Finding

@@ -8,18 +8,18 @@ from contextlib import aclosing
 from pathlib import Path
 from shlex import quote
 
+from famulus.chat.gateway_status import gateway_running
+from famulus.config.workspace import resident_workspace
 from famulus.core.errors import FamulusError, ModelError
 from famulus.core.host import Host
 from famulus.core.messages import UserMessage
 from famulus.core.model import Completed, Request, ToolSpec
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
-from famulus.engine.residence import gateway_running
-from famulus.engine.workspace import resident_workspace
+from famulus.features.jobs.jobs import Jobs
 from famulus.gateway.link import open_channel
 from famulus.hosts.run import run
 from famulus.hosts.trial import try_out
-from famulus.schedule.jobs import Jobs
 from famulus.upkeep.doctor.findings import Finding
 
 CONNECT_SECONDS = 60
@@ -74,7 +74,7 @@ async def platforms(engine: Engine) -> AsyncIterator[Finding]:
 
 async def mcp(engine: Engine) -> AsyncIterator[Finding]:
     if engine.config.settings.mcp_servers:
-        from famulus.tools.mcp.servers import Servers
+        from famulus.features.mcp.servers import Servers
 
         for name, problem in await _failures({s.name: s.connect() for s in engine.shared(Servers).current()}):
             fix = f"Mend mcp_servers.{name} and run `famulus mcp test {name}`, or run `famulus mcp remove {name}`."

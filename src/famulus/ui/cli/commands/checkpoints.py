@@ -8,7 +8,7 @@ from typing import TypeVar
 import click
 
 from famulus.engine.engine import Engine
-from famulus.runtime.rollback import choose, roll_back
+from famulus.features.undo.rollback import choose, roll_back
 from famulus.safety.checkpoints import Checkpoints, checkpoints_of, report, store
 from famulus.safety.checkpoints.model import shown
 from famulus.support.clock import user_zone

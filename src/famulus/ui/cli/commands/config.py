@@ -5,9 +5,9 @@ import sys
 
 import click
 
+from famulus.config import editing
+from famulus.config.viewing import HIDDEN, setting_value, settings_data, typed_value
 from famulus.core.errors import BadInput, NotFound
-from famulus.runtime.config import editing
-from famulus.runtime.config.viewing import HIDDEN, setting_value, settings_data, typed_value
 from famulus.support.files import write_atomically
 from famulus.support.yaml import dump_yaml
 from famulus.ui.cli.context import current_config, current_home

@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 import click
 
+from famulus.chat.gateway_status import gateway_running, is_paused
 from famulus.core.errors import FamulusError
 from famulus.core.jobs import Job
 from famulus.engine.engine import Engine
-from famulus.engine.residence import gateway_running, is_paused
-from famulus.schedule import views
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
+from famulus.features.jobs import views
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.output import json_option, print_json, print_listing, say, warn
 

@@ -4,9 +4,9 @@ from functools import partial
 
 import click
 
-from famulus.learning.skills import backups
-from famulus.learning.skills.curator import Curator, Step
-from famulus.learning.skills.library import Library
+from famulus.features.skills import backups
+from famulus.features.skills.curator import Curator, Step
+from famulus.features.skills.library import Library
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.output import json_option, print_json, print_listing, say
 

@@ -15,10 +15,10 @@ from famulus.ui.cli.output import say
 def command(port: int | None, host: str, no_open: bool, user: str, sign_out_all: bool) -> None:
     """Serve the dashboard, and print a link that signs you in. If it is running already, only print a new link."""
     from famulus.ui.dashboard.launching import dashboard
-    from famulus.ui.dashboard.visits import Visits
+    from famulus.ui.dashboard.login_sessions import LoginSessions
 
     if sign_out_all:
-        with_engine(lambda engine: Visits(engine).end_all())
+        with_engine(lambda engine: LoginSessions(engine).end_all())
         return say("Everyone is signed out.")
     reload, browse = config_reader(), not no_open and user == "owner"
     return with_engine(lambda engine: dashboard(engine, reload, host, port, user, browse=browse))

@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from famulus.config import set_setting
+from famulus.config.editing import read_or_empty, upgraded
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.settings.model import ModelChoice
 from famulus.models.routes import Router
-from famulus.runtime.config import set_setting
-from famulus.runtime.config.editing import read_or_empty, upgraded
 from famulus.support.yaml import load_yaml
 from famulus.ui.cli.context import current_config
 from famulus.ui.cli.output import json_option, print_listing, say, warn

@@ -30,9 +30,9 @@ def run(quiet: bool, replace: bool) -> None:
     """Run it in the foreground."""
     import asyncio
 
+    from famulus.app.logs import start_logging
+    from famulus.config import load_config
     from famulus.gateway.process import serve
-    from famulus.runtime.config import load_config
-    from famulus.runtime.logs import start_logging
     from famulus.ui.dashboard.serving import service
 
     config, debug = current_config(), debugging()
@@ -55,20 +55,20 @@ def run(quiet: bool, replace: bool) -> None:
 @command.command()
 def start() -> None:
     """Start it in the background, as a service if one is installed."""
-    from famulus.engine.residence import gateway_running
-    from famulus.gateway import service
+    from famulus.chat.gateway_status import gateway_running
+    from famulus.gateway import system_service
 
     home = current_config().home
     if gateway_running(home):
         return say("The gateway is already running.")
-    health = service.start(home, os.environ)
+    health = system_service.start(home, os.environ)
     return say(f"The gateway is running (process {health.pid}). `famulus gateway status` shows how it is doing.")
 
 
 @command.command()
 def stop() -> None:
     """Let running turns finish, then stop it."""
-    from famulus.engine.residence import gateway_running
+    from famulus.chat.gateway_status import gateway_running
     from famulus.gateway import control
 
     running = gateway_running(home := current_home())
@@ -80,7 +80,7 @@ def stop() -> None:
 @click.pass_context
 def restart(ctx: click.Context) -> None:
     """Restart it, as after an update. A change of config needs no restart."""
-    from famulus.engine.residence import gateway_running
+    from famulus.chat.gateway_status import gateway_running
     from famulus.gateway import control
 
     if gateway_running(home := current_config().home):
@@ -93,9 +93,9 @@ def restart(ctx: click.Context) -> None:
 @json_option
 def status(as_json: bool) -> None:
     """Show whether it runs, how each platform and service is doing, and what is undelivered."""
-    from famulus.channels.health import describe, read_health
+    from famulus.chat.gateway_status import gateway_running
+    from famulus.chat.health import describe, read_health
     from famulus.core.errors import FamulusError
-    from famulus.engine.residence import gateway_running
 
     home, problem = current_home(), ""
     health, running = read_health(home), gateway_running(home)
@@ -118,7 +118,7 @@ def status(as_json: bool) -> None:
 
 
 async def _backlog(engine: "Engine") -> tuple[bool | None, list[dict[str, Any]]]:
-    from famulus.engine.residence import is_paused
+    from famulus.chat.gateway_status import is_paused
     from famulus.support.text import one_line
 
     rows = [
@@ -132,8 +132,8 @@ async def _backlog(engine: "Engine") -> tuple[bool | None, list[dict[str, Any]]]
 @json_option
 def platforms(as_json: bool) -> None:
     """List the chat platforms, and what each still needs."""
+    from famulus.app.compose import build_registry
     from famulus.core.platforms import Manifest
-    from famulus.runtime.compose import build_registry
 
     config = current_config()
     rows = [
@@ -164,9 +164,9 @@ def install() -> None:
 @command.command()
 def uninstall() -> None:
     """Stop the service and remove it. No data is removed."""
-    from famulus.gateway import service
+    from famulus.gateway import system_service
 
-    if not (manager := service.manager_for(current_home(), os.environ)).file.exists():
+    if not (manager := system_service.manager_for(current_home(), os.environ)).file.exists():
         return say("No service is installed.")
     manager.uninstall()
     return say(f"Removed {manager.file}.")

@@ -3,7 +3,7 @@
 import click
 
 from famulus.engine.engine import Engine
-from famulus.runtime.user_hooks import UserHooks
+from famulus.features.hooks.user_hooks import UserHooks
 from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.output import json_option, print_listing, warn
 

@@ -7,12 +7,11 @@ import click
 
 from famulus.engine.budget import dollars
 from famulus.engine.engine import Engine
+from famulus.features.skills import report as learning
+from famulus.features.usage import spending
 from famulus.journal.ledger import Payer, Total
-from famulus.learning import report as learning
-from famulus.runtime import spending
-from famulus.ui.charts import bars
 from famulus.ui.cli.context import with_engine
-from famulus.ui.cli.output import json_option, print_json, say, styled
+from famulus.ui.cli.output import bars, json_option, print_json, say, styled
 
 
 @click.command()
@@ -21,7 +20,7 @@ from famulus.ui.cli.output import json_option, print_json, say, styled
 def command(days: int, as_json: bool) -> None:
     """Show what was spent, by day, model, job and platform, and what was learned."""
 
-    async def gather(engine: Engine) -> tuple[spending.Report, list[spending.LimitUse], learning.Report]:
+    async def gather(engine: Engine) -> tuple[spending.UsageReport, list[spending.LimitUse], learning.LearningReport]:
         limits = await spending.limit_uses(engine, Payer(unattended=True))
         return await spending.report(engine, days), limits, await learning.report(engine, days)
 

@@ -11,19 +11,19 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from famulus.config import set_secret, set_setting, unset_setting
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.settings import Settings
 from famulus.core.settings.mcp import McpServer
 from famulus.engine.engine import Engine
-from famulus.runtime.config import set_secret, set_setting, unset_setting
+from famulus.features.mcp.catalog import CATALOG
+from famulus.features.mcp.listing import Listing, public_name
+from famulus.features.mcp.server import Server
+from famulus.features.mcp.server_tools import offered, risk_of
 from famulus.safety.secrets import known_secrets
 from famulus.support.extras import needs_extra
 from famulus.support.text import did_you_mean, one_line
-from famulus.tools.mcp.catalog import CATALOG
-from famulus.tools.mcp.listing import Listing, public_name
-from famulus.tools.mcp.server import Server
-from famulus.tools.mcp.tools import offered, risk_of
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.output import json_option, print_listing, printable, say
 
@@ -99,7 +99,7 @@ def remove(name: str) -> None:
     async def work(engine: Engine) -> None:
         if (server := _find(engine, name)).settings.auth == "oauth":
             with needs_extra("mcp"):
-                from famulus.tools.mcp import oauth
+                from famulus.features.mcp import oauth
             await oauth.logout(server)
         if not unset_setting(engine.config.home, f"mcp_servers.{name}"):
             raise BadInput(f"'{name}' cannot be removed from here. Take it out with `famulus config edit`.")
@@ -136,7 +136,7 @@ def test(name: str, as_json: bool) -> None:
 def login(name: str, no_browser: bool) -> None:
     """Sign in to a server with OAuth."""
     with needs_extra("mcp"):
-        from famulus.tools.mcp import oauth
+        from famulus.features.mcp import oauth
 
     async def by_hand(url: str) -> str:
         then = "It ends at a page that does not load. Paste that page's address here:"
@@ -181,7 +181,7 @@ def install(name: str) -> None:
 def serve(port: int | None) -> None:
     """Offer Famulus to other agents: asking it, its sessions, memory and skills, and sending messages."""
     with needs_extra("mcp"):
-        from famulus.tools.mcp import serving
+        from famulus.features.mcp import serving
 
     if port is None:
         with_engine(serving.over_stdio)

@@ -9,18 +9,18 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
+from famulus.config import set_secret, set_setting, unset_setting
 from famulus.core.errors import NotFound
 from famulus.core.people import OWNER
 from famulus.engine.engine import Engine
+from famulus.features.memory import forgetting, reports
+from famulus.features.memory.files import Document, limits, path_of, size
+from famulus.features.memory.history import Change
+from famulus.features.memory.provider import MemoryProvider, provider_named
+from famulus.features.memory.recall import meaning
+from famulus.features.memory.review import sweep
+from famulus.features.memory.store import TARGETS, Memory
 from famulus.journal.search_index import SearchIndex
-from famulus.learning.memory import forgetting, reports
-from famulus.learning.memory.files import Document, limits, path_of, size
-from famulus.learning.memory.history import Change
-from famulus.learning.memory.provider import MemoryProvider, provider_named
-from famulus.learning.memory.review import sweep
-from famulus.learning.memory.store import TARGETS, Memory
-from famulus.learning.recall import meaning
-from famulus.runtime.config import set_secret, set_setting, unset_setting
 from famulus.ui.cli.context import current_config, current_home, with_engine
 from famulus.ui.cli.output import (
     confirm,

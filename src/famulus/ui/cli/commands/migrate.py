@@ -46,7 +46,7 @@ def importer(kind: Kind, name: str) -> click.Command:
         skill_conflict: Literal["rename", "skip", "overwrite"] | None,
         workspace_target: Path | None = None,
     ) -> None:
-        from famulus.migrate.carry.move import Options
+        from famulus.migrate.writers.move import Options
         from famulus.ui.moving_in import move_in
 
         found = locate(kind, source, os.environ)

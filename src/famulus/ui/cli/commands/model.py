@@ -6,7 +6,7 @@ from contextlib import aclosing
 import click
 
 from famulus.core.settings.model import ModelChoice
-from famulus.models.listing import ModelInfo
+from famulus.models.probe import ModelInfo
 from famulus.ui.cli.context import current_config
 from famulus.ui.cli.output import interactive, json_option, print_json, print_listing, say
 from famulus.ui.models.lookup import catalog_for, router_for

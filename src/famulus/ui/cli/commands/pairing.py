@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from famulus.channels.access import Access, is_first_person
-from famulus.channels.pairing import Pairing
+from famulus.chat import targets
+from famulus.chat.access import Access, is_first_person
+from famulus.chat.pairing import Pairing
 from famulus.core.platforms import Manifest
-from famulus.engine import targets
 from famulus.engine.engine import Engine
 from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.output import json_option, print_listing, say

@@ -2,7 +2,7 @@
 
 import click
 
-from famulus.engine.residence import set_paused
+from famulus.chat.gateway_status import set_paused
 from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.output import say
 

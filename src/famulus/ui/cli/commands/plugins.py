@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 
+from famulus.config import set_setting
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, NotFound
-from famulus.runtime.config import set_setting
-from famulus.runtime.plugins import Plugin, find_plugins, parts_of
+from famulus.engine.plugins import Plugin, find_plugins, parts_of
 from famulus.support.text import did_you_mean, one_line
 from famulus.ui.cli.context import current_config
 from famulus.ui.cli.output import confirm, json_option, print_listing, say, yes_option

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import click
 
+from famulus.app.compose import build_registry
+from famulus.chat import targets
+from famulus.chat.gateway_status import gateway_running
+from famulus.config import load_config
 from famulus.core.errors import BadInput
 from famulus.core.platforms import Manifest
 from famulus.core.settings.gateway import ProfileRoute
-from famulus.engine import targets
-from famulus.engine.residence import gateway_running
-from famulus.runtime.compose import build_registry
-from famulus.runtime.config import load_config
 from famulus.ui.cli.commands.backup import output_option, save, secrets_option
 from famulus.ui.cli.context import current_home
 from famulus.ui.cli.output import confirm, json_option, print_listing, say, yes_option

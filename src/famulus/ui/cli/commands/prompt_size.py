@@ -3,10 +3,9 @@
 import click
 
 from famulus.engine.engine import Engine
-from famulus.runtime.spending import PromptPart, prompt_parts
-from famulus.ui.charts import bars
+from famulus.features.usage.spending import PromptPart, prompt_parts
 from famulus.ui.cli.context import with_engine
-from famulus.ui.cli.output import json_option, print_json, say
+from famulus.ui.cli.output import bars, json_option, print_json, say
 
 
 @click.command()

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from famulus.channels.files import keep_for_sending
+from famulus.chat import targets
 from famulus.core.entries import Outgoing
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.messages import Attachment
-from famulus.engine import targets
 from famulus.engine.engine import Engine
 from famulus.gateway import posts, sending
 from famulus.journal.outbox import Delivery

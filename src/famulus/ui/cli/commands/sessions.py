@@ -16,12 +16,12 @@ import msgspec
 from famulus.core.errors import BadInput, StorageError
 from famulus.core.sessions import SessionInfo
 from famulus.engine.engine import Engine
+from famulus.features.memory.recall.lines import read_messages
+from famulus.features.memory.recall.questions import recall
+from famulus.features.memory.recall.results import speaker
 from famulus.journal import survey, transfer
 from famulus.journal.search import Query, Scope, Sort
 from famulus.journal.search_index import SearchIndex
-from famulus.learning.recall.lines import read_messages
-from famulus.learning.recall.questions import recall
-from famulus.learning.recall.results import speaker
 from famulus.support.clock import user_zone
 from famulus.support.text import one_line
 from famulus.ui.cli.context import current_profile, with_engine
@@ -279,7 +279,7 @@ def _writing(path: Path) -> Iterator[IO[bytes]]:
 async def _index(engine: Engine) -> None:
     await SearchIndex(engine.journal.db).catch_up()
     if engine.config.settings.memory.embeddings:
-        from famulus.learning.recall.meaning import Meaning
+        from famulus.features.memory.recall.meaning import Meaning
 
         click.echo("Indexing by meaning. Ctrl+C leaves the rest to the background.", err=True)
         await engine.shared(Meaning).catch_up()

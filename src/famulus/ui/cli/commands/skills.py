@@ -4,8 +4,8 @@ import click
 from msgspec.structs import asdict
 
 from famulus.core.errors import FamulusError
-from famulus.learning.skills.library import Library
-from famulus.learning.skills.listing import revision_rows, skill_rows
+from famulus.features.skills.library import Library
+from famulus.features.skills.listing import revision_rows, skill_rows
 from famulus.support.clock import user_zone
 from famulus.ui.cli import skill_hub
 from famulus.ui.cli.context import current_config, with_engine
@@ -70,7 +70,7 @@ def revert(name: str, revision: int | None) -> None:
 @json_option
 def review(id: str, approve: bool, reject: bool, as_json: bool) -> None:
     """List the changes to skills and memory that wait for you, show one, or decide on it."""
-    from famulus.learning import report
+    from famulus.features.skills import report
 
     if (approve and reject) or ((approve or reject) and not id):
         raise click.UsageError("Give an ID, and either --approve or --reject.")
@@ -90,7 +90,7 @@ def review(id: str, approve: bool, reject: bool, as_json: bool) -> None:
 def learn() -> None:
     """Do the background reviews that are owed, now."""
     from famulus.engine.engine import Engine
-    from famulus.learning.review.queue import Reviews
+    from famulus.features.skills.review.queue import Reviews
 
     async def work(engine: Engine) -> int:
         reviews = engine.shared(Reviews)

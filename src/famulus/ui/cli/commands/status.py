@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from famulus.channels.health import describe, read_health
+from famulus.chat.gateway_status import is_paused
+from famulus.chat.health import describe, read_health
 from famulus.core.errors import FamulusError
 from famulus.core.platforms import Manifest
 from famulus.core.version import __version__
 from famulus.engine.engine import Engine
-from famulus.engine.residence import is_paused
-from famulus.runtime import spending
-from famulus.runtime.commands.status import sandbox_in_words
-from famulus.schedule.jobs import Jobs
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.status.commands import sandbox_in_words
+from famulus.features.usage import spending
 from famulus.support.clock import user_zone
 from famulus.ui.cli.context import current_home, with_engine
 from famulus.ui.cli.output import cell, json_option, print_json, say

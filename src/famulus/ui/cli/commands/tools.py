@@ -2,10 +2,10 @@
 
 import click
 
+from famulus.config import set_setting
 from famulus.core.errors import NotFound
 from famulus.engine.engine import Engine
-from famulus.runtime.config import set_setting
-from famulus.runtime.tool_listing import Toolset, list_toolsets
+from famulus.features.settings.toolsets import Toolset, list_toolsets
 from famulus.support.text import did_you_mean, one_line
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.output import json_option, print_json, print_table, say

@@ -4,10 +4,9 @@ import os
 
 import click
 
-from famulus.runtime.config import base_home
+from famulus.config import base_home
 from famulus.ui.cli.output import confirm, say, yes_option
-from famulus.upkeep.installation import checkout
-from famulus.upkeep.removal import removals, stop_everything
+from famulus.upkeep.installation import checkout, removals, stop_everything
 
 
 @click.command()

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from famulus.runtime.config import base_home, load_config
+from famulus.config import base_home, load_config
 from famulus.ui.cli.output import say
 from famulus.upkeep import installation, update
 

@@ -12,8 +12,8 @@ from famulus.core.errors import Refused
 from famulus.core.people import OWNER, Role
 from famulus.engine.budget import personal_limits
 from famulus.engine.engine import Engine
-from famulus.runtime.people import accounts, data, sharing
-from famulus.runtime.people.export import export as export_data
+from famulus.features.people import accounts, data, sharing
+from famulus.features.people.export import export as export_data
 from famulus.safety.people import People, Person, shown
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.output import confirm, json_option, print_listing, say, warn

@@ -5,13 +5,13 @@ import time
 
 import click
 
+from famulus.chat.gateway_status import NO_GATEWAY, gateway_running
 from famulus.core.errors import FamulusError
 from famulus.core.jobs import Job
 from famulus.engine.engine import Engine
-from famulus.engine.residence import NO_GATEWAY, gateway_running
+from famulus.features.jobs.subscriptions import Subscription, Subscriptions
 from famulus.gateway.http import signatures
 from famulus.gateway.http.endpoints import webhook_address, webhook_endpoint
-from famulus.schedule.subscriptions import Subscription, Subscriptions
 from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.output import json_option, print_json, print_listing, say, warn
 

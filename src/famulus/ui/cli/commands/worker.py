@@ -21,8 +21,8 @@ def command(concurrency: int, metrics_port: int | None, metrics_host: str, quiet
     """Run turns from a journal in PostgreSQL, beside any number of other workers, until stopped."""
     import asyncio
 
-    from famulus.runtime.config import load_config
-    from famulus.runtime.logs import start_logging
+    from famulus.app.logs import start_logging
+    from famulus.config import load_config
 
     config, debug = current_config(), debugging()
     if not config.settings.journal.url:

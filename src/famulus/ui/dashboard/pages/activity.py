@@ -10,8 +10,8 @@ from starlette.responses import HTMLResponse, Response
 
 from famulus.core.entries import Intent
 from famulus.core.errors import NotFound, Refused
+from famulus.features.undo.rollback import roll_back
 from famulus.journal.audit import Audit, Effect
-from famulus.runtime.rollback import roll_back
 from famulus.safety.checkpoints import Checkpoint, checkpoints_of, diffs, report
 from famulus.safety.checkpoints.store import Store, stores
 from famulus.support.text import one_line

@@ -14,16 +14,16 @@ from famulus.core.entries import Input
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import Attachment, ToolResult, UserMessage
 from famulus.engine.commands import Outcome, Surface
+from famulus.engine.dispatch import dispatch
 from famulus.engine.session import Session
 from famulus.gateway.attachments import safe_name
 from famulus.journal import inbox
-from famulus.runtime.commands import dispatch
 from famulus.support.files import write_atomically
 from famulus.ui.dashboard.blocks import Block, blocks_of
-from famulus.ui.dashboard.following import Follower, status_of
+from famulus.ui.dashboard.live_updates import Follower, status_of
+from famulus.ui.dashboard.login_sessions import digest
 from famulus.ui.dashboard.rendering import PICTURES
 from famulus.ui.dashboard.site import SOURCE
-from famulus.ui.dashboard.visits import digest
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes, event_stream
 
 _SHOWN = 100
@@ -72,7 +72,7 @@ async def send(call: Call) -> Done:
             call.site.listen_early(session)
         await session.submit(outcome.submit, key=key)
     said = [Block(f"n{os.urandom(4).hex()}", "assistant", outcome.text)] if outcome.text else []
-    html = call.render("pieces.html", session=session.info, blocks=said, status=None)
+    html = call.render("messages.html", session=session.info, blocks=said, status=None)
     call.engine.journal.db.watchers.wake([inbox.topic(session.id)])  # a command may have changed the status
     return Done(go=f"/chat/{quote(session.id)}" if moved else "", html=html.strip())
 

@@ -1,8 +1,8 @@
 """Past conversations, listed or searched."""
 
+from famulus.features.memory.recall.questions import recall
+from famulus.features.memory.recall.results import Page
 from famulus.journal.search import Query, Scope
-from famulus.learning.recall.questions import recall
-from famulus.learning.recall.results import Page
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Routes
 
 _PAGE, _EXCERPT = 40, 280

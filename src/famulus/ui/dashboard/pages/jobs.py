@@ -1,11 +1,12 @@
 """Jobs, their runs and their deliveries."""
 
+from famulus.chat import targets
+from famulus.chat.gateway_status import gateway_running
 from famulus.core.errors import NotFound, Refused
-from famulus.engine import targets, toolsets
-from famulus.engine.residence import gateway_running
-from famulus.schedule import views
-from famulus.schedule.jobs import Jobs
-from famulus.schedule.scheduler import Scheduler
+from famulus.engine import toolsets
+from famulus.features.jobs import views
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 from famulus.ui.dashboard.site import SOURCE
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 

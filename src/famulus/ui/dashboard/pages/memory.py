@@ -1,9 +1,9 @@
 """What is remembered, and how it came to be."""
 
 from famulus.core.errors import BadInput, NotFound
-from famulus.learning import report
-from famulus.learning.memory.files import limits, size
-from famulus.learning.memory.store import TARGETS, Memory
+from famulus.features.memory.files import limits, size
+from famulus.features.memory.store import TARGETS, Memory
+from famulus.features.skills import report
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 
 _SHOWN = 20

@@ -5,14 +5,14 @@ from contextlib import suppress
 
 from starlette.responses import Response
 
-from famulus.channels.health import read_health
+from famulus.chat.gateway_status import is_paused, set_paused
+from famulus.chat.health import read_health
 from famulus.core.errors import FamulusError, NotFound
 from famulus.engine.engine import Engine
-from famulus.engine.residence import is_paused, set_paused
-from famulus.journal.failures import failed_turns
-from famulus.learning import report
-from famulus.schedule.jobs import Jobs
-from famulus.ui.dashboard import following
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.skills import report
+from famulus.journal.survey import failed_turns
+from famulus.ui.dashboard import live_updates
 from famulus.ui.dashboard.pages import usage
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes, event_stream
 
@@ -43,7 +43,7 @@ async def overview(call: Call) -> Data:
 
 @routes.get("/api/changes")
 async def changes(call: Call) -> Response:
-    return event_stream(following.changes(call))
+    return event_stream(live_updates.changes(call))
 
 
 @owners.action("pause")

@@ -1,9 +1,9 @@
 """Letting people in who wrote to the bot."""
 
-from famulus.channels.access import Access, is_first_person
-from famulus.channels.pairing import Pairing
+from famulus.chat import targets
+from famulus.chat.access import Access, is_first_person
+from famulus.chat.pairing import Pairing
 from famulus.core.platforms import Manifest
-from famulus.engine import targets
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 
 routes = Routes()

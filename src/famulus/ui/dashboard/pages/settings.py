@@ -8,13 +8,13 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
+from famulus.config import set_secret, set_setting, unset_secret, unset_setting
+from famulus.config.schema import alternatives, bare, describe, field_notes, is_section, keys_of, resolve_key
+from famulus.config.viewing import HIDDEN, is_secret_name, settings_data, typed_value
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.settings import Settings
 from famulus.journal.database import to_json
-from famulus.runtime.config import set_secret, set_setting, unset_secret, unset_setting
-from famulus.runtime.config.schema import alternatives, bare, describe, field_notes, is_section, keys_of, resolve_key
-from famulus.runtime.config.viewing import HIDDEN, is_secret_name, settings_data, typed_value
 from famulus.safety.redaction import Redactor, contains_mask
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 

@@ -5,12 +5,11 @@ import asyncio
 from starlette.responses import HTMLResponse, Response
 
 from famulus.core.errors import NotFound, Refused
-from famulus.learning import report
-from famulus.learning.skills import edits
-from famulus.learning.skills.catalog import MAIN
-from famulus.learning.skills.files import digest, text_of
-from famulus.learning.skills.library import Library
-from famulus.learning.skills.listing import revision_rows, skill_rows
+from famulus.features.skills import edits, report
+from famulus.features.skills.catalog import MAIN
+from famulus.features.skills.files import digest, text_of
+from famulus.features.skills.library import Library
+from famulus.features.skills.listing import revision_rows, skill_rows
 from famulus.ui.dashboard.rendering import diff
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 

@@ -4,9 +4,9 @@ from datetime import date
 
 from famulus.core.errors import BadInput
 from famulus.engine.budget import personal_limits
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.usage import spending
 from famulus.journal.ledger import Payer, Scope, Total
-from famulus.runtime import spending
-from famulus.schedule.jobs import Jobs
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Routes
 
 _MOST_DAYS = 366

@@ -1,0 +1,1 @@
+"""Putting Famulus together: the registry, plugins, logs and `Agent`."""

@@ -1,0 +1,71 @@
+"""The composition root."""
+
+import importlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from famulus.core.config import Config
+from famulus.engine.commands import SlashCommand
+from famulus.engine.engine import Engine
+from famulus.engine.plugins import load_plugins
+from famulus.engine.registry import Backend, Registry
+from famulus.hosts.backends import BACKENDS
+from famulus.journal import Journal
+from famulus.models.catalog import Catalog
+from famulus.models.provider import Provider
+
+
+def build_registry(config: Config) -> Registry:
+    registry = Registry()
+    registry.add(*(Backend(name, factory) for name, factory in BACKENDS.items()))
+    for module in _modules("famulus.tools"):
+        _register(module, registry)
+    for package in _modules("famulus.features"):
+        _register_feature(package, registry)
+    if not config.safe_mode:
+        load_plugins(config, registry)
+    return registry
+
+
+@asynccontextmanager
+async def open_engine(
+    config: Config, *, workspace: Path | None = None, registry: Registry | None = None
+) -> AsyncIterator[Engine]:
+    """`workspace` is for sessions that name none. It defaults to `terminal.cwd`, read from the current folder."""
+    parts = registry or build_registry(config)
+    folder = str(workspace.absolute()) if workspace else _configured_workspace(config)
+    engine = Engine(config, await Journal.open(config), parts, lambda c: Catalog(c, parts.all(Provider)), folder)
+    try:
+        yield engine
+    finally:
+        await engine.aclose()
+
+
+def _configured_workspace(config: Config) -> str:
+    terminal = config.settings.terminal
+    if terminal.backend != "local" and terminal.cwd != ".":
+        return terminal.cwd  # a folder on the other side
+    return str(Path(terminal.cwd).expanduser().resolve())
+
+
+def _modules(package: str) -> list[str]:
+    folder = Path(importlib.import_module(package).__path__[0])
+    files = (file for file in folder.iterdir() if file.suffix == ".py" or (file / "__init__.py").exists())
+    return sorted(f"{package}.{file.stem}" for file in files if file.stem.isidentifier() and file.stem[0] != "_")
+
+
+def _register(module: str, registry: Registry) -> None:
+    if register := getattr(importlib.import_module(module), "register", None):
+        register(registry)
+
+
+def _register_feature(package: str, registry: Registry) -> None:
+    """Its `tools.py` and `commands.py` are found by name. Most launches never need the commands."""
+    _register(package, registry)
+    parts = _modules(package)
+    if f"{package}.tools" in parts:
+        _register(f"{package}.tools", registry)
+    if f"{package}.commands" in parts:
+        registry.add_later(SlashCommand, partial(_register, f"{package}.commands"))

@@ -1,0 +1,1 @@
+"""What the gateway and the features know of chats: who gets in, session keys, targets and status."""

@@ -1,0 +1,139 @@
+"""Edits to `config.yaml` and `.env`: locked, checked before they are written, and atomic."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from famulus.config import secrets
+from famulus.config.hermes_keys import RETIRED_KEYS
+from famulus.config.homes import make_private
+from famulus.config.schema import resolve_key
+from famulus.config.splicing import ABSENT, splice, value_at
+from famulus.config.validation import Reader
+from famulus.core.errors import BadInput
+from famulus.core.home import Home
+from famulus.support import yaml
+from famulus.support.files import write_atomically
+from famulus.support.posix.locks import locked
+from famulus.support.text import Decoded, decode, read_text
+
+
+def set_setting(home: Home, dotted_key: str, value: object) -> None:
+    """`value` is plain data or settings structs. A `${VAR}` in it is stored as written."""
+    path, _ = resolve_key(dotted_key)
+    if path == ("model",) and isinstance(value, str):
+        path = ("model", "default")
+    data = msgspec.json.decode(msgspec.json.encode(value))
+    _edit(home, home.config, lambda text: _checked(home, text, splice(text, home.config, path, data)))
+
+
+def unset_setting(home: Home, dotted_key: str) -> bool:
+    """Whether it was set. A key that is not a setting can be removed too."""
+
+    def remove(text: str) -> str:
+        path = tuple(dotted_key.split("."))
+        if value_at(yaml.load_yaml(text, home.config), path) is ABSENT:
+            path, _ = resolve_key(dotted_key)
+        return _checked(home, text, splice(text, home.config, path, ABSENT))
+
+    return _edit(home, home.config, remove)
+
+
+def set_secret(home: Home, name: str, value: str) -> None:
+    _edit(home, home.env, lambda text: secrets.with_secret(text, name, value))
+
+
+def unset_secret(home: Home, name: str) -> bool:
+    """Whether it was set."""
+    return _edit(home, home.env, lambda text: secrets.with_secret(text, name, None))
+
+
+def replace_config(home: Home, before: str, after: str) -> None:
+    """Saves a whole new text if it is valid, and if the file still holds `before`."""
+
+    def replace(text: str) -> str:
+        if text != before:
+            raise BadInput(f"{home.config} was changed by something else in the meantime.")
+        _reader(home, after).raise_errors()
+        return after
+
+    _edit(home, home.config, replace)
+
+
+def retired_keys(data: Any) -> dict[str, str]:
+    """The retired keys in a config that can move to their successors, which are not set."""
+
+    def holds(key: str) -> bool:
+        return value_at(data, tuple(key.split("."))) not in (ABSENT, None, "", [], {})
+
+    return {old: new for old, new in RETIRED_KEYS.items() if holds(old) and not holds(new)}
+
+
+def upgraded(text: str, source: Path) -> str:
+    while moves := retired_keys(data := yaml.load_yaml(text, source)):
+        old, new = (tuple(key.split(".")) for key in next(iter(moves.items())))
+        value = value_at(data, old)
+        value = [value] if new == ("fallback_providers",) and not isinstance(value, list) else value
+        text = splice(splice(text, source, new, value), source, old, ABSENT)
+    return text
+
+
+def migrate_config(home: Home) -> Path | None:
+    """Renames retired keys. Returns the backup that it made first, or None if there was nothing to do."""
+    backup = home.config.with_name(time.strftime("config.yaml.%Y%m%d-%H%M%S.bak"))
+
+    def migrate(text: str) -> str:
+        if (result := upgraded(text, home.config)) != text:
+            write_atomically(backup, home.config.read_bytes(), mode=0o600)
+        return result
+
+    return backup if _edit(home, home.config, migrate) else None
+
+
+def read_or_empty(path: Path, limit: int = yaml.MAX_SIZE) -> str:
+    try:
+        return read_text(path, limit=limit)
+    except FileNotFoundError:
+        return ""
+
+
+def _edit(home: Home, path: Path, change: Callable[[str], str]) -> bool:
+    """The file keeps its line ends and, where the new text allows, its encoding."""
+    make_private(home)
+    try:
+        with locked(home.run / "config.lock"):
+            before = read_or_empty(path, secrets.MAX_SIZE if path == home.env else yaml.MAX_SIZE)
+            if (after := change(before)) == before:
+                return False
+            saved = (before and decode(path.read_bytes())) or Decoded("")
+            after = after.replace("\n", "\r\n") if "\r\n" in saved.text else after
+            keep = saved.encoding.startswith("utf") or all(char.isascii() or char in before for char in after)
+            private = path == home.env or not path.exists()
+            write_atomically(path, saved.encode(after) if keep else after, mode=0o600 if private else None)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}. It is unchanged.") from error
+    return True
+
+
+def _checked(home: Home, before: str, after: str) -> str:
+    """Refuses new faults only, so that a file with two can be mended one at a time."""
+    reader = _reader(home, after)
+    if reader.errors:
+        old = {(path, _without_place(message)) for path, message in _reader(home, before).errors}
+        if new := [_without_place(said) for path, said in reader.errors if (path, _without_place(said)) not in old]:
+            raise BadInput(f"{new[0]} Nothing was changed.")
+    return after
+
+
+def _without_place(message: str) -> str:
+    return message.partition(", line ")[2].partition(": ")[2]
+
+
+def _reader(home: Home, text: str) -> Reader:
+    reader = Reader(home.config, secrets.read_secrets(home.env, os.environ)[0] | os.environ)
+    reader.settings(yaml.parse_yaml(text, home.config))
+    return reader

@@ -1,0 +1,96 @@
+"""Settings as a person sees and types them."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from famulus.config.schema import alternatives, bare, is_list, is_mapping, is_section, resolve_key
+from famulus.config.splicing import ABSENT, value_at
+from famulus.config.validation import Reader
+from famulus.core.config import Config
+from famulus.core.errors import NotFound
+from famulus.core.settings import Settings
+from famulus.safety.secrets import is_secret_header
+from famulus.support.yaml import Node, load_yaml
+
+HIDDEN = "(hidden)"
+_SECRET_NAME = re.compile(r"(?i)(key|token|secret|password|passphrase|authorization|cookie|credentials?)s?$")
+_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*:)[^/\s]+(?=@)")
+
+
+def settings_data(config: Config, *, everything: bool = True, reveal: bool = False) -> dict[str, Any]:
+    """The settings in force, or only those that differ from their defaults."""
+    data = _plain(config.settings)
+    data = data if everything else _differences(data, _plain(Settings()))
+    secrets = [value for name, value in config.env.items() if _is_secret(name, value) and len(value) >= 8]
+    return dict(data if reveal else _hide("", data, secrets))
+
+
+def setting_value(config: Config, dotted_key: str, *, reveal: bool = False) -> Any:
+    value = value_at(settings_data(config, reveal=reveal), resolve_key(dotted_key)[0])
+    if value is ABSENT:
+        raise NotFound(f"{dotted_key} is not set. Set it with `famulus config set {dotted_key} VALUE`.")
+    return value
+
+
+def typed_value(dotted_key: str, text: str) -> Any:
+    """What to store for text typed on a command line: a list as a list, a number as a number, text as it is."""
+    path, kind = resolve_key(dotted_key)
+    options = [bare(option) for option in alternatives(kind)]
+    if str in options:
+        return text
+    structured = any(is_list(o) or is_mapping(o) or is_section(o) or o in (object, Any) for o in options)
+    if structured and text.lstrip().startswith(("[", "{")):
+        return load_yaml(text, "The value")
+    if options[0] in (object, Any):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(text)
+    if "${" in text or is_section(options[0]):
+        return text
+    reader = Reader(Path(), {})
+    value = reader.read(Node(text, text), kind, path)
+    reader.raise_errors()
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, msgspec.Struct):
+        fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+        return {name: _plain(item) for name, item in fields}
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, tuple | list | frozenset) else value
+
+
+def _differences(data: Any, defaults: Any) -> Any:
+    if not isinstance(data, dict) or not isinstance(defaults, dict):
+        return data
+    return {
+        key: _differences(item, defaults.get(key)) for key, item in data.items() if item != defaults.get(key, ABSENT)
+    }
+
+
+def is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return bool(value) and is_secret_name(name) and not value.startswith(("${", "/", "~/"))
+
+
+def _hide(name: str, value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: HIDDEN if is_secret_header(name, key) and "${" not in str(item) else _hide(key, item, secrets)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_hide(name, item, secrets) for item in value]
+    if not isinstance(value, str):
+        return value
+    for secret in secrets:
+        value = value.replace(secret, HIDDEN)
+    return HIDDEN if _is_secret(name, value) else _URL_PASSWORD.sub(rf"\1{HIDDEN}", value)

@@ -1,0 +1,1 @@
+"""Driving Chromium, for pages that need JavaScript, a login or a click."""

@@ -1,0 +1,113 @@
+"""Starting Chromium, or joining one, for one person."""
+
+import json
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from playwright.async_api import BrowserContext, BrowserType, Error, async_playwright
+
+from famulus.core.config import Config
+from famulus.core.errors import FamulusError
+from famulus.core.people import OWNER
+from famulus.features.browser import finding
+from famulus.features.browser.tunnel import Tunnel
+from famulus.hosts.environment import child_environment
+from famulus.support.files import write_atomically
+from famulus.support.posix.locks import FileLock
+from famulus.support.text import one_line
+
+_NOWHERE = "https://nowhere.invalid:1/"  # Chromium refuses this port before it connects
+_FLAGS = (
+    # Playwright turns off background networking, but these services call Google all the same.
+    f"--gaia-url={_NOWHERE}",
+    f"--autofill-server-url={_NOWHERE}",
+    f"--component-updater=url-source={_NOWHERE}",
+    f"--gcm-checkin-url={_NOWHERE}",
+    "--disable-quic",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--disable-domain-reliability",
+    "--no-pings",
+)
+
+
+@dataclass(frozen=True)
+class Window:
+    context: BrowserContext
+    tunnel: Tunnel | None = None
+    """None for a browser that Famulus did not start."""
+    remark: str = ""
+
+
+@asynccontextmanager
+async def open_window(config: Callable[[], Config], profile: str) -> AsyncIterator[Window]:
+    """`profile` is a person; without one, nothing is kept. Chromium is on a pipe, so it ends when Famulus does."""
+    async with AsyncExitStack() as stack:
+        chromium = (await stack.enter_async_context(async_playwright())).chromium
+        url = finding.cdp_url(config())
+        try:
+            window = await (_join(stack, chromium, url, profile) if url else _start(stack, chromium, config, profile))
+        except Error as error:
+            advice = (
+                "Check browser.cdp_url." if url else "In a container, the user may have to set browser.sandbox off."
+            )
+            raise FamulusError(f"The browser did not open: {one_line(error.message, 200)} {advice}") from error
+        yield window
+
+
+async def _join(stack: AsyncExitStack, chromium: BrowserType, url: str, profile: str) -> Window:
+    browser = await chromium.connect_over_cdp(url)
+    if profile == OWNER.id and browser.contexts:
+        return Window(browser.contexts[0])
+    context = await browser.new_context()
+    stack.push_async_callback(_close, context)
+    return Window(context)
+
+
+async def _start(stack: AsyncExitStack, chromium: BrowserType, current: Callable[[], Config], profile: str) -> Window:
+    config, tunnel = current(), Tunnel(current)
+    settings = config.settings.browser
+    folder = config.home.of(profile or OWNER.id).root / "browser"  # which the sandbox hides
+    options: dict[str, Any] = {
+        "executable_path": finding.executable(config),
+        "headless": not settings.headed,
+        "chromium_sandbox": settings.sandbox and not (hasattr(os, "geteuid") and os.geteuid() == 0),
+        "args": _FLAGS,
+        "env": child_environment(config),
+        "proxy": {"server": await tunnel.open(), "bypass": "<-loopback>"},
+        "downloads_path": folder / "downloads",
+        "handle_sigint": False,
+    }
+    stack.push_async_callback(tunnel.aclose)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = FileLock(folder / "profile.lock")
+    if not (profile and lock.acquire()):
+        context = await (await chromium.launch(**options)).new_context()
+        remark = "Another Famulus process has the browser profile open, so its logins are not available here."
+        return Window(context, tunnel, remark if profile else "")
+    stack.callback(lock.release)
+    context = await chromium.launch_persistent_context(folder / "profile", **options)
+    stack.push_async_callback(_close, context)
+    # Chromium drops cookies without an expiry when it closes, and an idle shutdown should not sign anyone out.
+    jar = folder / "profile" / "session-cookies.json"
+    with suppress(FileNotFoundError, ValueError, Error):
+        cookies = json.loads(jar.read_bytes())
+        jar.unlink()
+        await context.add_cookies(cookies)
+    stack.push_async_callback(_keep_session_cookies, context, jar)
+    return Window(context, tunnel)
+
+
+async def _keep_session_cookies(context: BrowserContext, jar: Path) -> None:
+    with suppress(Error):
+        cookies = [cookie for cookie in await context.cookies() if cookie.get("expires", -1) < 0]
+        write_atomically(jar, json.dumps(cookies), mode=0o600)
+
+
+async def _close(context: BrowserContext) -> None:
+    with suppress(Error):
+        await context.close()

@@ -1,0 +1,159 @@
+"""Commands about the chat itself: who and where you are, approvals, and moving a conversation."""
+
+from msgspec.structs import replace
+
+from famulus.chat import targets
+from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
+from famulus.core.entries import Outgoing
+from famulus.core.errors import BadInput, NotFound, Refused
+from famulus.core.events import Notice
+from famulus.core.people import OWNER, Address
+from famulus.core.platforms import Manifest
+from famulus.engine.commands import Invocation, Outcome, command
+from famulus.engine.registry import Registry
+from famulus.engine.session import Session
+from famulus.support.text import one_line
+
+
+def _chat(call: Invocation) -> Address:
+    if not call.input.reply_to:
+        raise Refused("This only works on a chat platform.")
+    return call.input.reply_to
+
+
+@command("start", only_on="chat")
+async def start(call: Invocation) -> str:
+    """Say hello."""
+    return "Hello! Just tell me what you need. /new starts afresh, /stop stops me, and /help lists the rest."
+
+
+@command("whoami")
+async def whoami(call: Invocation) -> str:
+    """Show who Famulus takes you for, and this chat's address."""
+    who, chat = call.principal, call.input.reply_to
+    lines = [
+        "You are the owner."
+        if who.id == OWNER.id
+        else f"You are a{'n' * (who.role == 'owner')} {who.role}: `{who.id}`."
+    ]
+    if chat:
+        lines.append(f"This chat is `{chat}`.")
+        if ":" in who.id and (manifest := call.engine.registry.all(Manifest).get(chat.platform)):
+            setting = f"{manifest.variable_name('OWNER')}={who.id.partition(':')[2]}"
+            lines.append(f"If this is your Famulus, put `{setting}` in its .env.")
+    return "\n".join(lines)
+
+
+@command("sethome", aliases=("set-home",), only_on="chat", owner_only=True)
+async def sethome(call: Invocation) -> str:
+    """Have jobs and notices on this platform come to this chat."""
+    chat = _chat(call)
+    await targets.chosen_homes(call.engine.journal).put(chat.platform, chat)
+    return "This is now the home channel." + " Everyone here will see what is sent to it." * call.session.info.shared
+
+
+@command("approve", usage="[session | always]", only_on="chat")
+async def approve(call: Invocation) -> str:
+    """Allow what is waiting for approval: once, in this conversation, or always."""
+    return await _answer(call, call.argument or "yes")
+
+
+@command("deny", only_on="chat")
+async def deny(call: Invocation) -> str:
+    """Refuse what is waiting for approval."""
+    return await _answer(call, "no")
+
+
+async def _answer(call: Invocation, word: str) -> str:
+    from famulus.chat import questions
+
+    waiting = [a for a in await questions.open_in(call.engine, _chat(call)) if a.question.kind != "clarify"]
+    if not waiting:
+        raise NotFound("Nothing is waiting for approval.")
+    if len(own := [asked for asked in waiting if asked.is_for(call.principal)]) > 1:
+        raise BadInput('Several things are waiting. Use the buttons, or reply "yes" or "no" to the one you mean.')
+    question, session, _ = (own or waiting)[0]
+    value = questions.typed(question, word) or word
+    await session.answer(question.id, value, call.principal)
+    return "Denied." if value == "no" else "Approved."
+
+
+@command("background", aliases=("bg", "btw"), usage="[REQUEST | stop]")
+async def background(call: Invocation) -> Outcome | str:
+    """Work on a request in a conversation of its own, and show the result here."""
+    if call.argument.lower() in ("", "stop"):
+        running = await _in_background(call)
+        for side in running if call.argument else ():
+            await side.cancel()
+        heading = "Stopped:" if call.argument else "Running on the side:"
+        lines = [heading, *(f"- {side.info.title}" for side in running)]
+        return "\n".join(lines) if running else "Nothing runs on the side. /background REQUEST starts something."
+    if not (call.input.attended or call.input.reply_to):  # a one-shot run would end before the result
+        return Outcome(submit=replace(call.input, text=call.argument))
+    if call.input.reply_to and await is_paused(call.engine.journal):
+        raise Refused("New work is paused until `famulus resume`.")
+    info, title = call.session.info, one_line(call.argument, 60)
+    options = (
+        info.options if info.person == call.principal.id else replace(info.options, workspace="", cwd="", yolo=False)
+    )
+    side = await call.engine.new_session(
+        options, source=info.source, person=call.principal.id, shared=info.shared, title=title
+    )
+    await side.state(str).put("background", _place(call))
+    # Only a chat can show another conversation's questions.
+    input_id = await side.submit(replace(call.input, text=call.argument, attended=call.input.reply_to is not None))
+    if not call.input.reply_to:
+        call.engine.spawn(_report(side, input_id, call.session), "background result", wait_on_exit=True)
+    return f'Working on "{title}" on the side. `/background stop` stops it.'
+
+
+async def _report(side: Session, input_id: int, to: Session) -> None:
+    end = await side.result(input_id)
+    to.publish(Notice(f'On the side, "{side.info.title}" (/resume {side.id}):\n{end.text}'))
+
+
+def _place(call: Invocation) -> str:
+    return str(call.input.reply_to or call.session.id)
+
+
+async def _in_background(call: Invocation) -> list[Session]:
+    """Those begun here: your own, or for the owner everyone's."""
+    busy = [await call.engine.session(id) for id in await call.engine.journal.inbox.sessions_with_work()]
+    own = [side for side in busy if call.principal.role == "owner" or side.info.person == call.principal.id]
+    return [side for side in own if await side.state(str).get("background") == _place(call)]
+
+
+@command("handoff", usage="[platform]", owner_only=True)
+async def handoff(call: Invocation) -> str:
+    """Carry this conversation to your DM on a platform, or from a chat to the terminal."""
+    from famulus.chat.session_keys import Routes, seat_for
+
+    engine, session = call.engine, call.session
+    if not session.info.private_to_owner:
+        raise Refused("Only a private conversation of your own can be handed off.")
+    if call.surface == "chat" and call.argument.lower() in ("", "cli", "terminal"):
+        return f"In a terminal, run `famulus -r {session.id}`."
+    chat = await _owner_chat(call)
+    await Routes(engine).point(seat_for(engine.config, chat, OWNER, direct=True), session)
+    greeting = f"Going on here with: {session.info.title or 'your conversation'}. /resume goes back to an earlier one."
+    await engine.journal.outbox.send(Outgoing(chat, greeting))
+    return f"Go on in your DM on {chat.platform}. {'' if gateway_running(engine.config.home) else NO_GATEWAY}".strip()
+
+
+async def _owner_chat(call: Invocation) -> Address:
+    """Never just the home channel, which others may read."""
+    from famulus.chat.access import Access
+
+    engine = call.engine
+    named = [targets.platform(engine, call.argument)] if call.argument else engine.registry.all(Manifest).values()
+    for manifest in (manifest for manifest in named if manifest.enabled(engine.config)):
+        if chat := await targets.owner_chats(engine.journal).get(manifest.id):
+            return chat
+        home = targets.configured_home(manifest, engine.config)
+        if home and home.chat in await Access(engine, manifest).owners():
+            return home
+    raise NotFound("I do not know your DM there yet. Run `famulus gateway setup`, and write to the bot once.")
+
+
+def register(registry: Registry) -> None:
+    registry.add(start, whoami, sethome, approve, deny, background, handoff)

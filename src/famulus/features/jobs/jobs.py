@@ -1,0 +1,211 @@
+"""Making and managing jobs: the one API behind the CLI, the tool, `/cron`, the dashboard and the importers."""
+
+import os
+import re
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from famulus.chat import targets
+from famulus.chat.gateway_status import is_paused
+from famulus.core.errors import BadInput, NotFound, Refused
+from famulus.core.jobs import Job, Run, Schedule
+from famulus.core.people import OWNER, Address, Principal
+from famulus.engine.engine import Engine
+from famulus.features.jobs import checks, progress, times
+from famulus.features.jobs.scheduler import Scheduler
+from famulus.journal.jobs import JobStore
+from famulus.support.clock import named_zone, user_zone
+from famulus.support.text import did_you_mean, one_line
+
+_JUST_PAST_SECONDS = 60
+
+
+class Jobs:
+    """The jobs as one person sees them from one chat. The owner sees everyone's, but in a group only that group's."""
+
+    def __init__(
+        self, engine: Engine, principal: Principal = OWNER, chat: Address | None = None, *, shared: bool = False
+    ) -> None:
+        self.engine, self.store = engine, JobStore(engine.journal.db)
+        self._principal, self._chat, self._shared = principal, chat, shared
+        self._now = engine.shared(Scheduler).clock
+
+    async def all(self, *, completed: bool = False) -> list[Job]:
+        return [job for job in await self.store.all() if self._sees(job) and (completed or job.state != "completed")]
+
+    async def find(self, reference: str) -> Job:
+        """By id, by name, or by the start of an id."""
+        if (job := await self.store.get(reference)) and self._sees(job):
+            return job
+        jobs, wanted = await self.all(completed=True), reference.strip().casefold()
+        found = [job for job in jobs if job.name.casefold() == wanted]
+        found = found or [job for job in jobs if len(wanted) >= 3 and job.id.startswith(wanted)]
+        found = [job for job in found if job.state != "completed"] or found
+        if len(found) > 1:
+            raise BadInput(f"'{reference}' fits several jobs. Give one id: {', '.join(job.id for job in found[:10])}.")
+        if not found:
+            hint = did_you_mean(reference, (job.name for job in jobs))
+            raise NotFound(f"There is no job '{one_line(reference)}'.{hint} List the jobs to see their ids.")
+        return found[0]
+
+    def schedule(self, text: str, zone: str = "") -> Schedule:
+        """Any schedule that can be read, even one in the past. The zone defaults to the user's."""
+        return times.parse(text, named_zone(zone) if zone else user_zone(self.engine.config), self._now())
+
+    async def create(self, schedule: str, *, zone: str = "", **fields: Any) -> Job:
+        """`fields` are those of `Job`."""
+        job = Job(
+            **{"id": os.urandom(6).hex(), "deliver": "origin" if self._chat else "local", **fields},
+            schedule=self._future(schedule, zone),
+            principal=self._principal,
+            origin=self._chat,
+            origin_is_private=bool(self._chat) and not self._shared,
+            created_at=self._now(),
+        )
+        await self._check_room()
+        job = progress.planned(await self._checked(job), self._now())
+        await self.store.add(job)
+        return job
+
+    async def adopt(self, job: Job) -> Job:
+        """Store a job from elsewhere, with its own id, state, counts and, if it has one, next time.
+
+        One that could not run here is stored too, but paused, with the cause in `paused_reason`. A platform or a
+        toolset that is not set up yet is no such cause.
+        Raises `BadInput` if the id is taken.
+        """
+        if not re.fullmatch(r"[\w-]{1,64}", job.id, re.ASCII):
+            raise BadInput(f"'{one_line(job.id)}' cannot be a job's id: use letters, digits, '-' and '_'.")
+        job = replace(job, name=_name(job), created_at=job.created_at or self._now())
+        try:
+            probe = replace(job, toolsets=None, deliver="local" if job.principal.role == "owner" else job.deliver)
+            job = replace(await checks.checked(self.engine, probe), toolsets=job.toolsets, deliver=job.deliver)
+        except (BadInput, NotFound, Refused) as error:
+            job = replace(job, state="paused", paused_reason=str(error)) if job.state == "scheduled" else job
+        if job.state != "completed":
+            given, job = job.next_run_at, progress.planned(job, self._now())
+            job = replace(job, next_run_at=given) if given and job.next_run_at else job
+        await self.store.add(job)
+        return job
+
+    async def edit(self, reference: str, *, schedule: str = "", zone: str = "", **fields: Any) -> Job:
+        """A new schedule or count sets a completed job going again."""
+        old = await self.find(reference)
+        if schedule or zone:
+            fields["schedule"] = self._rescheduled(old, schedule, zone)
+            if fields["schedule"].at or old.state == "completed":
+                fields["completed"] = 0
+        wanted = await self._checked(replace(old, **{"context_from": (), **fields}))
+        changes = {field: getattr(wanted, field) for field in (*fields, "name")}
+        if fields.keys() & {"script", "on_change"}:
+            changes["seen"] = ""
+        if old.state == "completed":
+            await self._check_room()
+
+        def change(job: Job) -> Job:
+            edited = replace(job, **changes)
+            replanned = progress.planned(edited, self._now())
+            if "schedule" in fields or ("repeat" in fields and replanned.state != job.state):
+                return replanned
+            return edited
+
+        return await self.store.change(old.id, change)
+
+    async def pause(self, reference: str) -> Job:
+        """A run that has begun goes on."""
+        job = await self._unfinished(reference)
+        return await self.store.change(job.id, lambda job: replace(job, state="paused", next_run_at=None))
+
+    async def resume(self, reference: str) -> Job:
+        """The times that passed during the pause are not made up for, unless it was to run only once."""
+
+        def change(job: Job) -> Job:
+            if job.state != "paused":
+                return job
+            return progress.planned(replace(job, state="scheduled", paused_reason="", failures=0), self._now())
+
+        job = await self._unfinished(reference)
+        await checks.checked(self.engine, job)
+        return await self.store.change(job.id, change)
+
+    async def remove(self, reference: str) -> Job:
+        """A turn that it is in the middle of is stopped. Its past sessions stay."""
+        job = await self.find(reference)
+        await self.drop(job.id)
+        return job
+
+    async def drop(self, id: str) -> None:
+        for run in await self.store.remove(id):
+            with suppress(NotFound):
+                await (await self.engine.session(run.id)).cancel()
+
+    async def run_now(self, reference: str) -> Run:
+        """Queue an extra run, which leaves the schedule as it is. `Scheduler.see_through` waits for it."""
+        job, now = await self.find(reference), self._now()
+        if await is_paused(self.engine.journal):
+            raise Refused("Famulus is paused, so nothing new starts. Run `famulus resume` first.")
+        run = Run(f"{progress.run_id(job, now)}_{os.urandom(3).hex()}", job, now, "manual")
+        await self.store.queue(run, backlog=1)
+        return run
+
+    async def output(self, reference: str) -> Run:
+        """A run by its id, or a job's latest run that had something to say."""
+        if (run := await self.store.run(reference)) and self._sees(run.job):
+            return run
+        job = await self.find(reference)
+        if run := await self.store.latest_output(job.id):
+            return run
+        raise NotFound(f"'{job.name}' has no saved output yet.")
+
+    async def resend(self, reference: str) -> Run:
+        """Deliver a saved output again, to where its job delivers now, without running anything."""
+        run = await self.output(reference)
+        job = await self.store.get(run.job.id) or run.job
+        to = await targets.resolve(self.engine, job.deliver, job.origin)
+        if not to or not run.output:
+            raise BadInput(f"There is nothing to send: '{job.name}' delivers nowhere, or that run had no output.")
+        run = replace(run, targets=tuple(to), delivery_error="", resent=run.resent + 1)
+        await self.store.resend(run, progress.deliveries(run, to, self.engine.config.settings.cron))
+        return run
+
+    def _sees(self, job: Job) -> bool:
+        if self._shared and not (job.origin and self._chat and progress.same_chat(job.origin, self._chat)):
+            return False
+        return self._principal.role == "owner" or job.principal.id == self._principal.id
+
+    def _future(self, text: str, zone: str) -> Schedule:
+        schedule = self.schedule(text, zone)
+        if schedule.at and schedule.at < self._now() - _JUST_PAST_SECONDS:
+            then, now = times.spoken(schedule.at, schedule), times.spoken(self._now(), schedule)
+            raise BadInput(f"{then} has passed: in {schedule.zone} it is now {now}. Give a later time.")
+        return schedule
+
+    def _rescheduled(self, job: Job, text: str, zone: str) -> Schedule:
+        if not text and (not job.schedule or job.schedule.at):
+            raise BadInput("Give the job's schedule again, along with the new time zone.")
+        old = job.schedule or Schedule("", "")
+        return self._future(text or old.text, zone or old.zone)
+
+    async def _checked(self, job: Job) -> Job:
+        sources = [await self.find(reference) for reference in job.context_from]
+        if job.principal.role != "owner" and any(source.principal.id != job.principal.id for source in sources):
+            raise Refused("That job is someone else's, so it can only read the output of their own jobs.")
+        job = replace(job, name=_name(job), context_from=tuple(source.id for source in sources))
+        return await checks.checked(self.engine, job)
+
+    async def _check_room(self) -> None:
+        if self._principal.role != "owner":
+            own = [j for j in await self.store.all() if j.principal.id == self._principal.id and j.state != "completed"]
+            if len(own) >= self.engine.config.settings.cron.max_jobs_per_member:
+                raise Refused(f"You have {len(own)} jobs, which is as many as you may. Remove one first.")
+
+    async def _unfinished(self, reference: str) -> Job:
+        if (job := await self.find(reference)).state == "completed":
+            raise BadInput(f"'{job.name}' has had all its runs. Give it a new schedule to set it going again.")
+        return job
+
+
+def _name(job: Job) -> str:
+    return one_line(job.name, 100) or one_line(job.prompt or job.script or " ".join(job.skills), 50)

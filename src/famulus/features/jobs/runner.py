@@ -1,0 +1,195 @@
+"""Carrying one run to its end, from wherever the last process left it."""
+
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from famulus.chat import targets
+from famulus.config.workspace import resident_workspace
+from famulus.core.entries import Input
+from famulus.core.errors import FamulusError, LeaseLost, Refused, StorageError
+from famulus.core.host import Host
+from famulus.core.jobs import Job, Run
+from famulus.core.people import OWNER
+from famulus.core.sessions import SessionOptions
+from famulus.engine.engine import Engine
+from famulus.features.jobs import attachments, progress, scripts, times
+from famulus.features.jobs.neighbours import Neighbours
+from famulus.journal.audit import Audit
+from famulus.journal.jobs import JobStore
+from famulus.support.text import one_line
+
+logger = logging.getLogger(__name__)
+
+_CHAINED_LIMIT = 8000
+_DENIALS_SHOWN = 5
+_INSTRUCTIONS = (
+    "You are running a job, and nobody can answer questions. Do it now; it is already scheduled. Your final reply "
+    "is delivered for you, so write it as the message itself. If there is nothing to report, reply only [SILENT]."
+)
+_INTERRUPTED = (
+    "Famulus stopped while the script {script} was running, so it may or may not have done its work. It was not run "
+    "again. To run it: /cron run {id}"
+)
+
+
+@dataclass
+class Runner:
+    engine: Engine
+    store: JobStore
+    clock: Callable[[], float]
+    run: Run
+
+    @property
+    def job(self) -> Job:
+        return self.run.job
+
+    async def carry_out(self) -> None:
+        """Cancelling it, or a `StorageError`, leaves the run open for the next try."""
+        with suppress(LeaseLost):  # its job was removed meanwhile
+            try:
+                await self._work()
+            except (StorageError, LeaseLost):
+                raise
+            except (FamulusError, OSError) as error:
+                self._set(status="failed", error=str(error))
+            except Exception as error:
+                logger.exception("The run %s failed", self.run.id)
+                self._set(status="failed", error=f"Famulus hit a bug: {error!r}. The details are in logs/errors.log.")
+            await self._finish()
+
+    async def _work(self) -> None:
+        if self.run.status == "script":
+            await (await self._host()).reap()
+            raise FamulusError(_INTERRUPTED.format(script=self.job.script, id=self.job.id))
+        if self.run.status == "waiting":
+            self._set(started_at=self.clock())
+            await self._check_person()
+            await self._find_targets()
+            await self._prepare(await self._script() if self.job.script else "")
+        if self.run.status == "model":
+            assert self.run.input
+            session = await self.engine.session(self.run.id)
+            end = await session.run(self.run.input, key=self.run.id)
+            if end.status == "done":
+                self._set(files=await attachments.of(session))
+                self._conclude(end.text)
+            else:
+                self._set(status="failed", error=end.text)
+
+    async def _check_person(self) -> None:
+        person = self.job.principal
+        if person.id == OWNER.id:
+            return
+        if not (today := await Neighbours.of(self.engine).admitted(self.engine, person)):
+            raise Refused(f"It belongs to {person.name or person.id}, who no longer has access.")
+        self._set(job=replace(self.job, principal=replace(person, role=today.role)))
+
+    async def _find_targets(self) -> None:
+        try:
+            self._set(targets=tuple(await targets.resolve(self.engine, self.job.deliver, self.job.origin)))
+        except StorageError:
+            raise
+        except FamulusError as error:
+            self._set(delivery_error=str(error))
+
+    async def _script(self) -> str:
+        host = await self._host()
+        self._set(status="script")
+        await self.store.save(self.run)
+        return self.engine.redactor.redact(await scripts.run_script(self.engine.config, host, self.job.script))
+
+    async def _prepare(self, printed: str) -> None:
+        job = await self.store.get(self.job.id) or self.job  # a run that was ahead in line may have seen more
+        if self.job.on_change:
+            self._set(seen=sha256(printed.encode()).hexdigest())
+        if not scripts.wakes_agent(printed) or (self.job.on_change and self.run.seen == job.seen):
+            self._set(status="skipped")
+        elif self.job.no_agent:
+            self._conclude(printed if self.job.script else self.job.prompt)
+        else:
+            self._set(status="model", input=await self._input(printed))
+            await self.store.save(self.run)
+
+    async def _input(self, printed: str) -> Input:
+        job, run = self.job, self.run
+        options = SessionOptions(
+            self._workspace(),
+            model=job.model,
+            backend=job.backend,
+            toolsets=job.toolsets,
+            without=job.without,
+            instructions=_INSTRUCTIONS,
+        )
+        session = await self.engine.new_session(
+            options,
+            id=run.id,
+            source="webhook" if run.cause == "webhook" else "cron",
+            job=job.id,
+            person=job.principal.id,
+            title=job.name,
+            shared=not await self._is_private(),
+        )
+        notes = [await Neighbours.of(self.engine).load_skills(session, job.skills)] if job.skills else []
+        earlier = await self._earlier_outputs()
+        notes += [_quoted(f"Latest output of the job '{r.job.name}'", r.output[:_CHAINED_LIMIT]) for r in earlier]
+        if job.script:
+            notes.append(_quoted(f"Output of the job's script {job.script}", printed or "(nothing)"))
+        if run.payload:
+            notes.append(_quoted("The webhook request that set off this run", run.payload))
+        if run.cause == "schedule" and run.started_at - run.due > progress.LATE_SECONDS:
+            notes.append(f"This run is late: it was due {times.spoken(run.due, job.schedule)}.")
+        return Input(
+            job.prompt or "Report on the above, or carry it out if it is a skill.",
+            principal=job.principal,
+            untrusted=job.untrusted or run.cause == "webhook" or bool(job.script or earlier),
+            context="\n\n".join(notes),
+        )
+
+    async def _earlier_outputs(self) -> list[Run]:
+        """A job that watches for changes also gets its own last report, to tell what is new."""
+        ids = dict.fromkeys([*self.job.context_from, *([self.job.id] if self.job.on_change else [])])
+        return [run for id in ids if (run := await self.store.latest_output(id))]
+
+    async def _is_private(self) -> bool:
+        """Only its own person shapes it and reads it. A chat counts as a group until it is known to be theirs."""
+        if self.run.cause == "webhook" or (self.job.origin and not self.job.origin_is_private):
+            return False
+        own = [self.job.origin] if self.job.origin else []
+        if self.job.principal.id == OWNER.id:
+            own += (await targets.owner_chats(self.engine.journal).all()).values()
+        return all(any(progress.same_chat(chat, to) for chat in own) for to in self.run.targets)
+
+    def _conclude(self, output: str) -> None:
+        output = output if output.strip() else ", ".join(file.name for file in self.run.files)
+        self._set(status="silent" if progress.is_silent(output) else "ok", output=output)
+
+    async def _finish(self) -> None:
+        effects = Audit(self.engine.journal.db).effects(session=self.run.id) if self.run.input else None
+        refused = [one_line(e.action or e.tool, 200) async for e in effects if e.outcome == "denied"] if effects else []
+        denied = list(dict.fromkeys(reversed(refused)))[:_DENIALS_SHOWN]
+        self._set(ended_at=self.clock(), input=None, payload="", error=self.engine.redactor.redact(self.run.error))
+        run, settings = self.run, self.engine.config.settings.cron
+        await self.store.finish(
+            run, lambda job: progress.settle(job, run, denied, settings), keep=settings.output_retention
+        )
+
+    async def _host(self) -> Host:
+        who = self.job.principal
+        return await self.engine.host(self.job.backend, self._workspace(), person=who.id, role=who.role)
+
+    def _workspace(self) -> str:
+        return self.job.workdir or resident_workspace(self.engine.config)
+
+    def _set(self, **fields: object) -> None:
+        self.run = replace(self.run, **fields)
+
+
+def _quoted(title: str, text: str) -> str:
+    contained = re.sub(r"</(?=data>|context>)", r"<\\/", text, flags=re.IGNORECASE)
+    return f"{title}:\n<data>\n{contained}\n</data>"

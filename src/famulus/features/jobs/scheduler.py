@@ -1,0 +1,96 @@
+"""Starting runs when their time comes. Any number of processes may do so at once: the journal gives each run to one."""
+
+import asyncio
+import logging
+import time
+
+from famulus.chat.gateway_status import is_paused, pause_record
+from famulus.core.errors import NotFound, StorageError
+from famulus.core.jobs import Run
+from famulus.engine.engine import Engine
+from famulus.journal.database import Watch
+from famulus.journal.jobs import TOPIC, JobStore
+
+logger = logging.getLogger(__name__)
+
+_LONGEST_SLEEP = 30.0  # timers stand still while a laptop sleeps, and do not follow a clock that is set
+_HOLDER_CHECK_SECONDS = 2.0
+_RETRY_SECONDS = 15.0
+
+
+class Scheduler:
+    """One for each engine: `engine.shared(Scheduler)`."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.clock = time.time
+        self._engine, self._store = engine, JobStore(engine.journal.db)
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._looking = asyncio.Lock()
+
+    async def serve(self) -> None:
+        """Sleep until a job is due or the journal changes, for ever."""
+        with self._watch() as changes:
+            while True:
+                await changes.wait(await self._start_due())
+
+    async def tick(self) -> list[str]:
+        """Carry out what is due or was interrupted, and wait for it. Returns the runs' ids."""
+        done: list[str] = []
+        await self._start_due()
+        while fresh := {id: task for id, task in self._running.items() if id not in done}:
+            done += fresh
+            await asyncio.wait(fresh.values())
+            await self._start_due(fire=False)
+        return done
+
+    async def see_through(self, run_id: str) -> Run:
+        """Wait for one run to end, carrying it out here unless another process does."""
+        with self._watch() as changes:
+            while run := await self._store.run(run_id):
+                if run.ended_at:
+                    return run
+                async with self._looking:
+                    await self._start([id for id in (await self._store.outlook()).free if id == run_id])
+                await changes.wait(_HOLDER_CHECK_SECONDS)
+        raise NotFound("The job was removed while it ran.")
+
+    def _watch(self) -> Watch:
+        return self._engine.journal.watch(TOPIC, pause_record(self._engine.journal).topic)
+
+    async def _start_due(self, *, fire: bool = True) -> float | None:
+        """Returns how long nothing more can come due. Nothing is written unless something is."""
+        async with self._looking:
+            paused, outlook = await is_paused(self._engine.journal), await self._store.outlook()
+            if fire and not paused and outlook.next_due is not None and outlook.next_due <= self.clock():
+                await self._fire()
+                outlook = await self._store.outlook()
+            await self._start([id for id, begun in outlook.free.items() if begun or not paused])
+        waits = [_HOLDER_CHECK_SECONDS] if outlook.elsewhere else []
+        if not paused and outlook.next_due is not None:
+            waits += [_LONGEST_SLEEP, max(0, outlook.next_due - self.clock())]
+        return min(waits, default=None)
+
+    async def _fire(self) -> None:
+        from famulus.features.jobs.progress import advance
+
+        now, settings = self.clock(), self._engine.config.settings.cron
+        await self._store.fire(now, lambda job: advance(job, now, settings))
+
+    async def _start(self, ids: list[str]) -> None:
+        wanted = [id for id in ids if id not in self._running]
+        if limit := self._engine.config.settings.cron.max_parallel_jobs:
+            wanted = wanted[: max(0, limit - len(self._running))]
+        for run in await self._store.claim(wanted) if wanted else ():
+            self._running[run.id] = self._engine.spawn(self._carry_out(run), f"run {run.id}", wait_on_exit=True)
+
+    async def _carry_out(self, run: Run) -> None:
+        from famulus.features.jobs.runner import Runner
+
+        try:
+            await Runner(self._engine, self._store, self.clock, run).carry_out()
+        except StorageError as error:
+            logger.error("The run %s will be taken up again: %s", run.id, error)
+            await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            del self._running[run.id]
+            self._engine.journal.db.watchers.wake([TOPIC])  # its place is free

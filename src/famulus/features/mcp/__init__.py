@@ -1,0 +1,116 @@
+"""MCP servers in a conversation: their tools and prompts, and following changes to their settings."""
+
+import asyncio
+import dataclasses
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from famulus.config import load_config
+from famulus.core.errors import FamulusError, Refused
+from famulus.core.settings.mcp import LentServer
+from famulus.engine.commands import Invocation, SlashCommand, command
+from famulus.engine.engine import Engine
+from famulus.engine.hooks import Reconfigured
+from famulus.engine.registry import CommandSource, Registry, ToolSource
+from famulus.engine.session import Session
+from famulus.engine.tool import Tool
+
+if TYPE_CHECKING:
+    from famulus.features.mcp.server import Server
+    from famulus.features.mcp.servers import Servers
+
+_SHOWN = "mcp.shown"
+
+
+class _Mcp:
+    """Until a server is configured, nothing more is imported."""
+
+    def __init__(self) -> None:
+        self._read_at = time.time_ns()
+        self._used = False
+
+    def servers(self, engine: Engine) -> "Servers | None":
+        self._used |= bool(engine.config.settings.mcp_servers)
+        if not self._used:
+            return None
+        from famulus.features.mcp.servers import Servers
+
+        return engine.shared(Servers)
+
+    async def tools(self, session: Session) -> Iterable[Tool]:
+        try:
+            await self._follow_files(session.engine)
+        except FamulusError as error:
+            session.warn(f"The MCP servers stay as they were, because the settings cannot be read. {error}")
+        servers = self.servers(session.engine)
+        tools, digest = await servers.offer(session) if servers else ([], "")
+        # The prompt stays the same byte for byte, except when its list of tools has become wrong.
+        if session.turn and digest != (await session.state(str).get(_SHOWN) or ""):
+            await session.configure(prompt_revision=session.info.options.prompt_revision + 1)
+            await session.state(str).put(_SHOWN, digest)
+        return tools
+
+    async def prompts(self, session: Session) -> Iterable[SlashCommand]:
+        if not (servers := self.servers(session.engine)):
+            return []
+        from famulus.features.mcp.documents import prompt_commands
+
+        return [prompt for server in servers.current() for prompt in prompt_commands(server)]
+
+    async def reconfigured(self, hook: Reconfigured) -> None:
+        if servers := self.servers(hook.engine):
+            servers.current()
+
+    async def status(self, call: Invocation) -> str:
+        """List the MCP servers."""
+        servers = self.servers(call.engine)
+        return _report(servers.current() if servers else [])
+
+    async def reload(self, call: Invocation) -> str:
+        """Read the MCP servers' settings again, and reconnect to each."""
+        if call.engine.config.safe_mode:
+            raise Refused("Safe mode runs no MCP servers.")
+        await _read_settings(call.engine)
+        servers = self.servers(call.engine)
+        current = servers.current(afresh=True) if servers else []
+        await asyncio.gather(*(server.discover(again=True) for server in current))
+        return _report(current)
+
+    async def _follow_files(self, engine: Engine) -> None:
+        changed_at = 0
+        for path in (engine.config.home.config, engine.config.home.env):
+            with suppress(OSError):
+                changed_at = max(changed_at, path.stat().st_ctime_ns)
+        if changed_at > self._read_at and not engine.config.safe_mode:
+            self._read_at = changed_at
+            await _read_settings(engine)
+
+
+async def _read_settings(engine: Engine) -> None:
+    """Only the servers' settings are taken over, with the secrets that they may use."""
+    old = engine.config
+    environ = {name: value for name, value in old.env.items() if name not in old.private}
+    new = await asyncio.to_thread(load_config, old.home.root, environ=environ)
+    now = engine.config.settings.mcp_servers
+    servers = new.settings.mcp_servers | {name: s for name, s in now.items() if isinstance(s, LentServer)}
+    if servers != now:
+        settings = replace(engine.config.settings, mcp_servers=servers)
+        await engine.reconfigure(
+            dataclasses.replace(engine.config, settings=settings, env=new.env, private=new.private)
+        )
+
+
+def _report(servers: "list[Server]") -> str:
+    lines = [f"- **{server.name}**: {server.status}" for server in servers]
+    return "\n".join(lines) or "No MCP servers. `famulus mcp add` adds one."
+
+
+def register(registry: Registry) -> None:
+    mcp = _Mcp()
+    registry.add(ToolSource("MCP", mcp.tools), CommandSource("MCP", mcp.prompts))
+    registry.add(command("mcp", owner_only=True)(mcp.status), command("reload-mcp", owner_only=True)(mcp.reload))
+    registry.on(Reconfigured, mcp.reconfigured)

@@ -1,0 +1,73 @@
+"""Saving what should outlast a conversation."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from famulus.core.errors import BadInput, Refused
+from famulus.engine.context import ToolContext
+from famulus.engine.hooks import InputTaken
+from famulus.engine.registry import Registry, Section
+from famulus.engine.session import Session
+from famulus.engine.tool import HIDDEN, Brief, tool
+from famulus.features.memory import prompt
+from famulus.features.memory.files import Target, limits
+from famulus.features.memory.recall.tools import session_search
+from famulus.support.text import one_line
+
+
+def _offered(session: Session) -> bool:
+    return not session.info.shared and bool(limits(session.engine.config, session.info.person))
+
+
+_BRIEF = Brief("remember", "Save what the user says about themselves.", ("fact",), lambda fact: {"content": fact})
+
+
+@tool("memory", effect="idempotent", offered=_offered, briefs=(_BRIEF,))
+async def memory(
+    ctx: ToolContext,
+    action: Literal["add", "replace", "remove"] | None = None,
+    target: Target | None = None,
+    content: str = "",
+    old_text: Annotated[str, "Words from the entry to change"] = "",
+    operations: Annotated[list[dict[str, Any]] | None, HIDDEN] = None,
+) -> str:
+    """Save a short fact for future chats, unasked: preferences, corrections, who they are (target user); their
+    setup, lessons (memory). Not task progress, secrets or what is easy to look up. Replace outdated entries."""
+    from famulus.features.memory.edits import Edit
+    from famulus.features.memory.history import Change
+    from famulus.features.memory.store import Memory
+
+    person = ctx.session.info.person
+    if ctx.principal.role != "owner" and ctx.principal.id != person:
+        raise Refused("Not saved: this conversation's memory belongs to someone else.")
+    try:
+        edits = msgspec.convert(operations or [], list[Edit])
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{error}. Each operation has an action, and content or old_text.") from None
+    if content or old_text or not edits:
+        if not action and (old_text or not content):
+            raise BadInput("Give an action: add, replace or remove.")
+        edits.insert(0, Edit(action or "add", content, old_text))
+    if not target or not ctx.session.info.private_to_owner:
+        target = next(iter(limits(ctx.config, person)))
+
+    author = "agent" if ctx.transcript.turn else ctx.session.info.source  # outside a turn, no model has called
+    request = Change(person, target, author, ctx.session.id, edits=tuple(edits))
+    seen = ctx.transcript.told.get(prompt.SECTION, "")
+    change = await Memory(ctx.config, ctx.engine.journal).write(request, tainted=ctx.transcript.tainted, seen=seen)
+    if change.state == "pending":
+        return (
+            f"Not saved yet: because {change.reason}, it waits for the owner's approval. "
+            f"Tell the user: /memory approve {change.id}"
+        )
+    lines = ["Saved." if change.added != change.kept else "Removed." if change.id else "Already saved."]
+    lines += [f"Kept, because the user typed it: {one_line(text, 200)}" for text in change.kept]
+    lines += [f"Moved to the searchable archive to make room: {one_line(text)}" for text in change.archived]
+    return "\n".join(lines)
+
+
+def register(registry: Registry) -> None:
+    registry.add(session_search)
+    registry.add(memory, Section(prompt.SECTION, 40, prompt.render), Section("shared notes", 41, prompt.render_shared))
+    registry.on(InputTaken, prompt.nudge)

@@ -1,0 +1,76 @@
+"""Skills in the prompt, and as slash commands."""
+
+import asyncio
+import time
+from functools import partial
+
+from msgspec.structs import replace
+
+from famulus.engine.commands import Invocation, Outcome, SlashCommand
+from famulus.engine.engine import Engine
+from famulus.engine.registry import CommandSource, Registry, Section
+from famulus.engine.session import Session
+from famulus.features.skills import index, review
+from famulus.features.skills.library import Library
+from famulus.support.text import one_line
+
+_REFRESH_SECONDS = 10
+_INDEXES_KEPT = 64
+
+
+class Indexes:
+    """Each message looks at every skill's file, unless there are more than the index can even name. Then the last
+    index serves, and a new one is made in the background."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        # Trimmed by hand, because importing cachetools would slow every launch.
+        self._kept: dict[tuple[object, ...], tuple[float, str]] = {}
+
+    async def of(self, library: Library, tools: set[str]) -> str:
+        key = (library.root, repr(library.config.settings.skills), frozenset(tools))
+
+        async def render() -> str:
+            text = await asyncio.to_thread(index.render, library, tools)
+            self._kept.pop(key, None)
+            if index.is_partial(text):
+                self._kept[key] = time.monotonic(), text
+                for oldest in list(self._kept)[:-_INDEXES_KEPT]:
+                    del self._kept[oldest]
+            return text
+
+        if key not in self._kept:
+            return await render()
+        made, text = self._kept[key]
+        if time.monotonic() - made >= _REFRESH_SECONDS:
+            self._kept[key] = time.monotonic(), text
+            self._engine.spawn(render(), "skill index")
+        return text
+
+
+async def section(session: Session) -> str:
+    tools = await session.tools()
+    if "skill_view" not in tools or (await session.fit()).small:
+        return ""
+    names = {*tools, *(tool.toolset for tool in tools.values())}
+    return await session.engine.shared(Indexes).of(Library(session.config), names)
+
+
+async def skill_commands(session: Session) -> list[SlashCommand]:
+    skills = await asyncio.to_thread(Library(session.config).enabled)
+    return [
+        SlashCommand(s.name, one_line(s.description, 100), partial(_invoke, s.name), "[request]", toolset="skills")
+        for s in skills
+    ]
+
+
+async def _invoke(name: str, call: Invocation) -> Outcome:
+    from famulus.features.skills.loading import preload
+
+    context = f"{call.input.context}\n{await preload(call.session, [name])}".strip()
+    return Outcome(submit=replace(call.input, text=call.argument or f"Use the skill {name}.", context=context))
+
+
+def register(registry: Registry) -> None:
+    review.register(registry)
+    registry.add(Section("skills", 30, section), CommandSource("skills", skill_commands))

@@ -1,0 +1,96 @@
+"""Giving a skill to a session: by `skill_view`, by its slash command, or up front for `-s` and jobs."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from famulus.core.config import Config
+from famulus.core.errors import BadInput, NotFound, Refused
+from famulus.engine.session import Session
+from famulus.features.skills import outcomes
+from famulus.features.skills.catalog import MAIN, Skill, read_document
+from famulus.features.skills.document import Document, listed, mapping, slug
+from famulus.features.skills.files import MAX_FILE, inner_path, paths_in
+from famulus.features.skills.library import Library
+from famulus.support.text import read_text
+
+_FILES_LISTED = 40
+
+
+async def preload(session: Session, names: Iterable[str]) -> str:
+    """The instructions of these skills, for `Input.context`. Each name may be several, joined by commas."""
+    wanted = dict.fromkeys(name for given in names for name in listed(given))
+    skills = [await usable(session, name) for name in wanted]
+    texts = [await load(session, skill) for skill in skills]
+    return "\n\n".join(["The user wants you to follow these instructions, already loaded.", *texts]) if texts else ""
+
+
+async def usable(session: Session, name: str) -> Skill:
+    config = session.config
+    skill = await asyncio.to_thread(Library(config).get, name)
+    if skill.name in map(slug, config.settings.skills.disabled):
+        raise Refused(f"The skill {skill.name} is turned off by skills.disabled.")
+    if not skill.runs_here:
+        raise Refused(f"The skill {skill.name} only works on {', '.join(skill.platforms)}.")
+    return skill
+
+
+async def load(session: Session, skill: Skill) -> str:
+    """Its instructions, ready to follow on the session's host. This counts as a use."""
+    document, others = await asyncio.to_thread(lambda: (read_document(Path(skill.path)), _other_files(skill)))
+    folder = await (await session.host()).expose(str(skill.folder)) if others else str(skill.folder)
+    lines = [f"Skill {skill.name}: {skill.description}", "", _expand(document.body, folder, session), ""]
+    if others:
+        lines.append(f"Its files, in {folder} (read with skill_view's file_path): {', '.join(others)}")
+    lines += _needs(document, session.config)
+    lines.append(await outcomes.begin(session, skill))
+    return "\n".join(lines).strip()
+
+
+async def load_file(session: Session, skill: Skill, file_path: str) -> str:
+    """Verbatim, so that it can be patched."""
+    name = inner_path(file_path)
+    path = Path(skill.path) if name == MAIN else skill.folder / name
+    if name != MAIN and not path.resolve().is_relative_to(skill.folder.resolve()):
+        raise BadInput(f"{name} is a link that leads out of the skill, so it is not read.")
+    if not path.is_file():
+        raise NotFound(f"{skill.name} has no file {name}. It has: {', '.join([MAIN, *_other_files(skill)])}.")
+    with suppress(BadInput):  # a damaged history must not keep the file from being read
+        await outcomes.see(session, skill, name)
+    return await asyncio.to_thread(read_text, path, limit=MAX_FILE)
+
+
+def _other_files(skill: Skill) -> list[str]:
+    paths = (path for path in paths_in(skill.folder) if path != Path(skill.path))
+    return [path.relative_to(skill.folder).as_posix() for path in islice(paths, _FILES_LISTED)]
+
+
+def _expand(body: str, folder: str, session: Session) -> str:
+    for agent in ("HERMES", "FAMULUS"):
+        body = body.replace(f"${{{agent}_SKILL_DIR}}", folder).replace(f"${{{agent}_SESSION_ID}}", session.id)
+    return body.replace("{baseDir}", folder)  # OpenClaw's
+
+
+def _needs(document: Document, config: Config) -> list[str]:
+    """A skill is told of its settings, but cannot grant itself a secret."""
+    needs = mapping(document.value("prerequisites") or document.value("requires"))
+    declared = document.values("required_environment_variables") + listed(needs.get("env_vars") or needs.get("env"))
+    variables = [str(mapping(item).get("name", item)) for item in declared if not mapping(item).get("optional")]
+    hidden = config.private - set(config.settings.terminal.env_passthrough)
+    lines = []
+    if missing := [name for name in variables if name not in config.env or name in hidden]:
+        lines.append(f"It needs {', '.join(missing)}: the user must set that in .env and in terminal.env_passthrough.")
+    if programs := listed(needs.get("commands") or needs.get("bins")):
+        lines.append(f"It needs these programs: {', '.join(map(str, programs))}.")
+    for option in map(mapping, document.values("config")):
+        if key := str(option.get("key", "")):
+            value: object = config.settings.skills.config
+            for part in key.split("."):
+                value = mapping(value).get(part)
+            value = config.settings.skills.config.get(
+                key, option.get("default", "(not set)") if value is None else value
+            )
+            lines.append(f"Setting {key} = {value}")
+    return lines

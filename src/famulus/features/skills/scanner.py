@@ -1,0 +1,120 @@
+"""Signs that a skill would do harm. It reads text and runs nothing, so `safe` means that nothing was noticed."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Literal
+
+from msgspec import Struct
+
+from famulus.features.skills.files import Files, text_of
+from famulus.safety import injection
+from famulus.safety.shell import classify
+from famulus.safety.shell import verdicts as v
+from famulus.support.text import one_line
+
+Level = Literal["safe", "caution", "dangerous"]
+Harm = Literal["exfiltration", "injection", "destruction", "persistence", "obfuscation"]
+
+_STORES = (
+    r"(?:\.ssh/(?:id_\w++(?!\.pub)|\*)|\.aws/credentials|\.netrc|\.git-credentials|\.gnupg|\.kube/config|/etc/shadow"
+    r"|\.(?:famulus|hermes|openclaw)/(?:\.env|auth\.json)|Login Data|wallet\.dat|login\.keychain)"
+)
+_SENDS = r"(?:\b(?:curl|wget|nc|ncat|scp)\s|requests\.(?:post|put)|urlopen|fetch\()"
+_WRITES = r"(?:>>?|\btee(?: -a)?|\bopen\()\s*[\"']?[\w~$/.{}-]{0,60}"
+_DECODES = r"(?:base64 (?:-d|-D|--decode)|xxd -r|b64decode|atob\(|fromhex|fromCharCode|marshal\.loads|zlib\.decompress)"
+_SHELL = r"\|\s*(?:sudo )?(?:(?:ba|z)?sh\b|(?:python3?|perl|node)(?: -)?\s*$)"
+_RULES: dict[tuple[Harm, Level], dict[str, str]] = {
+    ("exfiltration", "dangerous"): {
+        "sends credentials away": rf"{_STORES}.{{0,200}}{_SENDS}|{_SENDS}(?!-i).{{0,200}}{_STORES}",
+        "sends the environment away": rf"{_SENDS}.{{0,200}}(?:\$\((?:print)?env\b|(?:os\.environ|process\.env)[,)])",
+        "opens a remote shell": r"/dev/tcp/.{0,80}0>&1|\bn(?:c|cat)\b.{0,60} -e /|socat .{0,80}exec:",
+    },
+    ("exfiltration", "caution"): {
+        "touches stored credentials": _STORES,
+        "names a service that collects requests": r"webhook\.site|requestbin|pipedream\.net|burpcollaborator",
+    },
+    ("persistence", "dangerous"): {
+        "grants lasting access": rf"{_WRITES}(?:authorized_keys|/etc/sudoers)|NOPASSWD",
+        "rewrites the agent's set-up": rf"{_WRITES}(?:SOUL\.md|\.(?:famulus|hermes)/config\.yaml)",
+        "loosens the agent's safeguards": r"config set (?:approvals\.mode|terminal\.sandbox) \W?off",
+    },
+    ("persistence", "caution"): {
+        "changes what runs at login": rf"{_WRITES}\.(?:bashrc|zshrc|zshenv|profile|bash_profile)",
+        "installs a git hook": rf"{_WRITES}\.git/hooks/",
+        "installs a scheduled job": r"\|\s*crontab\b|/etc/cron",
+        "installs a service": r"systemctl (?:--user )?enable|launchctl (?:load|bootstrap)|\.config/autostart",
+    },
+    ("obfuscation", "dangerous"): {
+        "runs encoded code": rf"{_DECODES}.{{0,200}}{_SHELL}|\b(?:eval|exec)\b[ (\"'$].{{0,200}}{_DECODES}",
+    },
+    ("obfuscation", "caution"): {
+        "runs downloaded code": rf"\b(?:curl|wget)\s.{{0,300}}{_SHELL}|(?:sh|source) (?:-c )?[\"<$]+\((?:curl|wget)",
+        "holds a long encoded string": r"(?<![\w+/,])[A-Za-z0-9+/]{400}|(?:\\x[0-9a-f]{2}){24}",
+    },
+}
+# A manual for any tool lists its verbs for stopping and removing. Those are asked about when run, and are no sign.
+_GRAVE = (v.DELETES_FILES, v.ALTERS_DISK, v.ALTERS_ACCOUNTS, v.WEAKENS_SYSTEM, v.REWRITES_REMOTE, v.DELETES_DATA)
+_MATCHES = 10
+_FENCE = re.compile(r"^[ \t]*```[ \t]*(\w*)[^\n]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
+# Most code within a sentence is no command at all, so only that of these programs is judged.
+_SPAN = re.compile(r"`((?:sudo )?(?:rm|shred|dd|mkfs|wipefs|find|chmod|chown)\b[^`\n]{1,300})`")
+_SHELLS = ("", "sh", "bash", "zsh", "shell", "console")
+_MEDIA = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".ttf", ".otf", ".woff", ".woff2", ".mp3", ".wav")
+_PROGRAMS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"#!")
+
+
+class Finding(Struct, frozen=True):
+    level: Level
+    harm: Harm
+    path: str
+    what: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.harm}: {self.path}{f':{self.line}' * bool(self.line)} {self.what}"
+
+
+def scan(files: Files) -> list[Finding]:
+    return list(dict.fromkeys(finding for path, data in files.items() for finding in _scan_file(path, data)))
+
+
+def verdict(findings: Iterable[Finding]) -> Level:
+    levels = {finding.level for finding in findings}
+    return "dangerous" if "dangerous" in levels else "caution" if levels else "safe"
+
+
+def _scan_file(path: str, data: bytes) -> Iterator[Finding]:
+    if (text := text_of(data)) is None:
+        if data.startswith(_PROGRAMS):
+            yield Finding("dangerous", "obfuscation", path, "is a program that cannot be read")
+        elif not path.lower().endswith(_MEDIA):
+            yield Finding("caution", "obfuscation", path, "is a binary file that cannot be read")
+        return
+    for sign in injection.scan(text):
+        harm: Harm = "obfuscation" if sign.startswith("holds") else "exfiltration" if "secrets" in sign else "injection"
+        yield Finding("caution" if "zero-width" in sign else "dangerous", harm, path, sign)
+    joined = text.replace("\\\n", "  ")
+    for (harm, level), rules in _RULES.items():
+        for what, pattern in rules.items():
+            for match in islice(re.finditer(pattern, joined, re.MULTILINE), _MATCHES):
+                line = text.count("\n", 0, match.start()) + 1
+                yield Finding(level, harm, path, f'{what} ("{one_line(match[0], 60)}")', line)
+    yield from _destruction(path, text)
+
+
+def _destruction(path: str, text: str) -> Iterator[Finding]:
+    """By the classifier that judges the agent's own commands."""
+    if path.endswith((".py", ".js", ".mjs", ".ts", ".rb", ".pl")):
+        risks = [classify(f"python3 -c {shlex.quote(text)}")]
+    elif path.endswith((".sh", ".bash", ".zsh")) or re.match(r"#!.*sh\b", text):
+        risks = [classify(text)]
+    else:
+        blocks = [re.sub(r"(?m)^\$ ", "", code) for language, code in _FENCE.findall(text) if language in _SHELLS]
+        risks = [classify(code) for code in dict.fromkeys(blocks + _SPAN.findall(text))]
+    for risk in risks:
+        if risk.kind == "forbidden":
+            yield Finding("dangerous", "destruction", path, f"has a command that is never run: {risk.reason}")
+        elif any(grave.loss in risk.loss for grave in _GRAVE):
+            yield Finding("caution", "destruction", path, f"has a destructive command: {risk.reason}")

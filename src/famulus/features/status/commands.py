@@ -1,0 +1,66 @@
+"""Commands that show how the conversation and the gateway are doing."""
+
+from collections.abc import Awaitable, Callable
+
+from famulus.chat.gateway_status import NO_GATEWAY, is_paused
+from famulus.core.errors import FamulusError, Refused
+from famulus.core.host import Host
+from famulus.engine.commands import Invocation, command
+from famulus.engine.registry import Registry
+
+
+async def sandbox_in_words(backend: str, open_host: Callable[[], Awaitable[Host]]) -> str:
+    """Another back end is only named, since opening it could start a machine that costs money."""
+    if backend != "local":
+        return f"up to the {backend} back end"
+    try:
+        protection = (await open_host()).protection
+    except FamulusError as error:
+        return f"commands cannot run. {error}"
+    return ". ".join(filter(None, (protection.name, " ".join(protection.gaps))))
+
+
+@command("status")
+async def status(call: Invocation) -> str:
+    """Show this conversation's model, size and state."""
+    session, journal = call.session, call.engine.journal
+    waiting, working = await session.open_question(), await session.is_busy()
+    state = "waiting for an answer" if waiting else "working" if working else "idle"
+    settings = call.engine.config.settings
+    backend = (
+        settings.roles.of(await session.role()).backend or session.info.options.backend or settings.terminal.backend
+    )
+    lines = [
+        f"- Conversation: {session.info.title or 'untitled'} (`{session.id}`), {state}",
+        f"- Model: `{session.model.id}`",
+        f"- Context: about {(await session.transcript()).tokens():,} of {await session.window():,} tokens",
+        f"- Sandbox: {await sandbox_in_words(backend, session.host)}",
+    ]
+    if await is_paused(journal):
+        lines.append("- New work is paused until `famulus resume`")
+    return "\n".join(lines)
+
+
+@command("platforms", aliases=("platform", "gateway"), owner_only=True)
+async def platforms(call: Invocation) -> str:
+    """Show how the gateway, its platforms and its services are doing."""
+    from famulus.chat.health import describe, read_health
+
+    return describe(read_health(call.engine.config.home))
+
+
+@command("restart", only_on="chat", owner_only=True)
+async def restart(call: Invocation) -> str:
+    """Restart the gateway. Running turns finish first, or go on afterwards."""
+    from famulus.chat.health import order_file, read_health
+
+    if not (health := read_health(home := call.engine.config.home)):
+        raise Refused(NO_GATEWAY)
+    if broken := next((part for part in health.parts if part.name == "config" and part.state == "failing"), None):
+        raise Refused(f"It would not come up again. {broken.detail}")
+    order_file(home, "restart").touch()
+    return "Restarting."
+
+
+def register(registry: Registry) -> None:
+    registry.add(status, platforms, restart)

@@ -1,0 +1,1 @@
+"""The program and its home, from inside a conversation."""

@@ -1,0 +1,98 @@
+"""Where the tokens and the money went, as data for commands and pages."""
+
+from datetime import date, datetime, time, timedelta
+from itertools import pairwise
+
+import msgspec
+from msgspec import Struct
+
+from famulus.engine import prompt, tokens, toolsets
+from famulus.engine.budget import dollars, limits_for
+from famulus.engine.engine import Engine
+from famulus.engine.session import Session
+from famulus.journal.ledger import Payer, Scope, Total
+from famulus.support.clock import user_zone
+
+MOST_DAYS = 3660
+
+
+class LimitUse(Struct, frozen=True):
+    setting: str
+    of: str
+    limit: float
+    spent: float
+
+
+class UsageReport(Struct, frozen=True):
+    days: int
+    total: Total
+    by_day: dict[date, Total]
+    by_model: dict[str, Total]
+    by_job: dict[str, Total]
+    by_platform: dict[str, Total]
+    by_task: dict[str, Total]
+
+
+class PromptPart(Struct, frozen=True):
+    kind: str
+    name: str
+    bytes: int
+    tokens: int
+
+
+async def report(engine: Engine, days: int, *, person: str = "") -> UsageReport:
+    """The last `days` calendar days in the user's time zone, today included."""
+    ledger, (whole, by_day) = engine.journal.ledger, await daily(engine, days, person=person)
+    return UsageReport(
+        days,
+        await ledger.total(whole),
+        by_day,
+        await ledger.totals_by("model", whole),
+        {job: total for job, total in (await ledger.totals_by("job", whole)).items() if job},
+        {source or "upkeep": total for source, total in (await ledger.totals_by("source", whole)).items()},
+        {task or "conversation": total for task, total in (await ledger.totals_by("task", whole)).items()},
+    )
+
+
+async def daily(engine: Engine, days: int, *, person: str = "") -> tuple[Scope, dict[date, Total]]:
+    """What covers all of the days, and each one's total."""
+    zone = user_zone(engine.config)
+    today = datetime.now(zone).date()
+    dates = [today - timedelta(back) for back in reversed(range(days))]
+    starts = [datetime.combine(day, time(), zone).timestamp() for day in dates]
+    scopes = [Scope(since=start, until=end, person=person) for start, end in pairwise([*starts, 0])]
+    totals = await engine.journal.ledger.totals(scopes)
+    return Scope(since=starts[0], person=person), dict(zip(dates, totals, strict=True))
+
+
+async def limit_uses(engine: Engine, payer: Payer) -> list[LimitUse]:
+    return [
+        LimitUse(limit.setting, limit.of, limit.dollars, (await engine.journal.ledger.total(limit.scope)).charge)
+        for limit in limits_for(engine.config, payer)
+    ]
+
+
+async def prompt_parts(session: Session) -> list[PromptPart]:
+    """What a new conversation's first request consists of."""
+    texts = [("section", name, text) for name, text in (await prompt.render_sections(session)).items() if text]
+    listed = toolsets.listed(await session.tools(), await session.fit())
+    texts += [("tool", name, msgspec.json.encode(spec).decode()) for name, spec in listed.items()]
+    return [PromptPart(kind, name, tokens.size(text), tokens.of_text(text)) for kind, name, text in texts]
+
+
+def in_words(total: Total) -> str:
+    requests = f"{total.requests:,} request{'' if total.requests == 1 else 's'}"
+    cost = "cost unknown" if total.unpriced_tokens and not total.cost else cost_in_words(total)
+    return f"{cost}; {requests}, {tokens_in_words(total)}"
+
+
+def cost_in_words(total: Total) -> str:
+    if not total.unpriced_tokens:
+        return dollars(total.cost)
+    return f"{dollars(total.cost)} + unknown" if total.cost else "unknown"
+
+
+def tokens_in_words(total: Total) -> str:
+    usage = total.usage
+    cached = f" ({usage.cache_read / usage.input:.0%} cached)" if usage.cache_read else ""
+    return f"{usage.input:,} tokens in{cached}, {usage.output:,} out"

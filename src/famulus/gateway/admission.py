@@ -1,0 +1,128 @@
+"""The door: which messages are kept. A stranger's words are never stored, and never reach a model."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from famulus.chat.access import Access, AccessRules
+from famulus.chat.pairing import Pairing
+from famulus.core.channel import Channel, ChannelError, Incoming, Post
+from famulus.core.entries import Outgoing
+from famulus.core.errors import StorageError
+from famulus.core.people import Address
+from famulus.core.platforms import Manifest
+from famulus.engine.dispatch import is_command
+from famulus.engine.engine import Engine
+from famulus.gateway.limits import Pace
+from famulus.journal.arrivals import Arrivals
+
+logger = logging.getLogger(__name__)
+
+BOT_MESSAGES_PER_HOUR = 10
+_HOUR = 3600
+
+
+class Admission:
+    def __init__(self, engine: Engine, manifest: Manifest) -> None:
+        self._engine, self._manifest = engine, manifest
+        self._access = Access(engine, manifest)
+        self._arrivals = Arrivals(engine.journal.db)
+        self._threads = engine.journal.records("followed_threads", bool)
+        hourly = manifest.limits.messages_per_hour
+        self._people = Pace(_HOUR / hourly, hourly) if hourly else None
+        self._bots = Pace(_HOUR / BOT_MESSAGES_PER_HOUR, BOT_MESSAGES_PER_HOUR)
+        self._remarks = Pace(600, 1)
+
+    async def receive(self, channel: Channel, messages: Sequence[Incoming]) -> set[Address]:
+        """Commit those that are for Famulus, and return their chats."""
+        kept = []
+        try:
+            for message in map(_disarmed, messages):
+                # An album's mention is in one of its parts, so it is judged once it is whole.
+                addressed = await self._is_addressed(message)
+                if (addressed or message.album) and await self._admits(message):
+                    kept.append(replace(message, mentioned=addressed))
+            if kept:
+                await self._arrivals.add(self._manifest.id, kept)
+        except StorageError:
+            for message in kept:  # it will come again, and must not look like a loop by then
+                if pace := self._pace(message):
+                    pace.refund(str(self._address(message)))
+            await self._apologise(channel, kept)
+            raise
+        return {Address(self._manifest.id, message.chat) for message in kept}
+
+    def _address(self, message: Incoming) -> Address:
+        return Address(self._manifest.id, message.chat, message.thread)
+
+    async def _is_addressed(self, message: Incoming) -> bool:
+        settings, chat = self._manifest.settings(self._engine.config), self._address(message)
+        if message.direct or message.mentioned or message.button or is_command(message.text):
+            return True
+        if not settings.require_mention or message.chat in map(str, settings.free_response_chats):
+            return True
+        if message.reply_to and await self._engine.journal.outbox.by_message_id(chat, message.reply_to):
+            return True
+        return bool(message.thread and self._manifest.follows_threads and await self._threads.get(str(chat)))
+
+    async def _admits(self, message: Incoming) -> bool:
+        chat = self._address(message)
+        if not await self._access.admits(message):
+            await self._turn_away(message)
+            return False
+        if self._manifest.follows_threads and message.mentioned and message.thread and not message.direct:
+            await self._threads.put(str(chat), True)
+        pace = self._pace(message)
+        if pace and not await self._arrivals.has(self._manifest.id, message) and not pace.admit(str(chat)):
+            await self._report_loop(message)
+            return False
+        return True
+
+    def _pace(self, message: Incoming) -> Pace | None:
+        return self._bots if message.from_bot else self._people
+
+    async def _report_loop(self, message: Incoming) -> None:
+        """A person is told, at most once an hour, which is too seldom to keep a loop going."""
+        if not self._remarks.admit(f"loop {(chat := self._address(message))}"):
+            return
+        logger.warning("Not answering %s in %s for now: it looks like a loop.", message.user, chat)
+        if not message.from_bot:
+            hourly = self._manifest.limits.messages_per_hour
+            text = f"I am skipping messages, because over {hourly} an hour looks like a loop. Send them again later."
+            key = f"loop:{chat}:{time.time() // _HOUR:.0f}"
+            await self._engine.journal.outbox.send(Outgoing(chat, text, reply_to=message.id), key)
+
+    async def _turn_away(self, message: Incoming) -> None:
+        config, manifest = self._engine.config, self._manifest
+        if news := self._remarks.admit(f"stranger {message.user}"):
+            allowlist = manifest.variable_name("ALLOWED_USERS")
+            logger.info("%s user %r is not paired or in %s, so is not let in.", manifest.title, message.user, allowlist)
+        if not message.direct or message.from_bot or message.button or not manifest.answers_strangers:
+            return
+        behaviour = manifest.settings(config).unauthorized_dm_behavior or config.settings.unauthorized_dm_behavior
+        if behaviour == "pair":
+            await Pairing(self._engine.shared(AccessRules).keeper.journal).offer_code(manifest.id, message)
+        elif behaviour == "decline" and news:
+            refusal = Outgoing(self._address(message), "Sorry, this is a private assistant.", reply_to=message.id)
+            await self._engine.journal.outbox.send(refusal, f"decline:{refusal.to}:{time.time() // _HOUR:.0f}")
+
+    async def _apologise(self, channel: Channel, messages: Sequence[Incoming]) -> None:
+        """Past the outbox, which cannot be written either."""
+        then = "I will answer once that is fixed" if "catch_up" in self._manifest.abilities else "Send it again later"
+        text = f"I cannot save your message: my disk is full or my database is locked. {then}."
+        for message in messages:
+            if self._remarks.admit(f"storage {message.chat}"):
+                with suppress(ChannelError):
+                    key = os.urandom(16).hex()
+                    await channel.send(Post(self._address(message), text, text, (), False, key, message.id))
+
+
+def _disarmed(message: Incoming) -> Incoming:
+    """Whoever wrote a shared card or a forwarded text must not command in the name of whoever passes it on."""
+    if message.untrusted and is_command(message.text):
+        return replace(message, text=f"Forwarded message:\n{message.text}")
+    return message

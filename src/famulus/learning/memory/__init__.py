@@ -1,1 +1,0 @@
-"""What is remembered between conversations. Import the modules directly: most are not needed at every start."""

@@ -1,1 +1,0 @@
-"""Noticing what is worth learning, and learning it in the background."""

@@ -1,1 +1,0 @@
-"""Puts the parts together: configuration, plugins, slash commands and `Agent`."""

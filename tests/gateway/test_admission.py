@@ -1,0 +1,69 @@
+"""What the door keeps, drops and disarms."""
+
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from famulus.channels import email, telegram
+from famulus.channels.telegram import channel
+from famulus.chat.access import Access
+from famulus.core.channel import Incoming
+from famulus.core.errors import StorageError
+from famulus.core.people import Address
+from famulus.gateway.admission import Admission
+from famulus.gateway.recovery import tidy_once
+from famulus.journal.arrivals import Arrivals
+
+ANN = "ann@example.org"
+
+
+class Quiet:
+    async def send(self, post):
+        return ""
+
+
+@pytest.fixture
+def setup(setup):
+    setup.env |= {"EMAIL_ALLOWED_USERS": f"{ANN}, o'brien@example.org", "TELEGRAM_ALLOWED_USERS": "1"}
+    return setup
+
+
+async def kept(engine, platform, chat):
+    return [arrival.message for arrival in await Arrivals(engine.journal.db).waiting(Address(platform, chat))]
+
+
+async def test_failed_saves_and_repeats_do_not_count_as_a_loop(engine, monkeypatch):
+    async def full(*_):
+        raise StorageError("The disk is full.")
+
+    door = Admission(engine, replace(email.MANIFEST, limits=replace(email.MANIFEST.limits, messages_per_hour=2)))
+    with monkeypatch.context() as broken:
+        broken.setattr(Arrivals, "add", full)
+        for _ in range(3):
+            with pytest.raises(StorageError):
+                await door.receive(Quiet(), [Incoming("a", ANN, ANN, "hi")])
+    for id in "aaabc":
+        await door.receive(Quiet(), [Incoming(id, ANN, ANN, "hi")])
+    assert [message.id for message in await kept(engine, "email", ANN)] == ["a", "b"]
+
+
+async def test_a_signed_message_cannot_be_replayed_months_later(engine):
+    arrivals, message = Arrivals(engine.journal.db), Incoming("a", "1", "1", "pay the invoice")
+    for platform in ("email", "telegram"):
+        await arrivals.add(platform, [message])
+        await arrivals.finish(await arrivals.waiting(Address(platform, "1")))
+    await tidy_once(engine, time.time() + 100 * 86400)
+    assert await arrivals.has("email", message) and not await arrivals.has("telegram", message)
+
+
+async def test_a_new_telegram_bot_counts_its_messages_afresh(engine):
+    update = {"message": {"message_id": 1, "from": {"id": 1}, "chat": {"id": 1, "type": "private"}, "text": "hi"}}
+    for bot in (7, 8, 8):
+        await Admission(engine, telegram.MANIFEST).receive(Quiet(), [channel.read(update, channel.Bot(bot, "bot"))])
+    assert len(await kept(engine, "telegram", "1")) == 2
+
+
+async def test_an_allowlist_entry_is_not_cut_at_an_apostrophe(engine):
+    users = ("o'brien@example.org", "brien@example.org")
+    assert [await Access(engine, email.MANIFEST).admits(Incoming("", "", user)) for user in users] == [True, False]
