@@ -151,6 +151,14 @@ async def test_moving_makes_the_folder_overwrites_nothing_and_takes_names_as_tex
     assert (work / "keep.txt").read_text() == "keep.txt"
 
 
+async def test_copying_keeps_the_original_and_overwrites_nothing(session, model, work):
+    (work / "keep.txt").write_text("mine")
+    calls = [Call("copy_file", {"source": "shopping.txt", "destination": to}) for to in ("old/list.txt", "keep.txt")]
+    await results(session, model, "Make a copy.", *calls)
+    assert (work / "old/list.txt").read_text() == (work / "shopping.txt").read_text()
+    assert (work / "keep.txt").read_text() == "mine"
+
+
 def test_a_reminder_is_set_once_however_often_it_is_called(famulus, model):
     model.script(*[Call("set_reminder", {"when": "weekdays at 8:30", "what": "Water the basil"})] * 3, "Fine.")
     famulus("-z", "Remind me on weekdays at 8:30 to water the basil.")

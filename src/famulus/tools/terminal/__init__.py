@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import AsyncExitStack, closing
+from functools import partial
 from posixpath import basename, dirname, splitext
 from typing import Annotated
 
@@ -42,13 +43,13 @@ async def _anything(ctx: ToolContext, arguments: Arguments) -> None:
     return None
 
 
-def _moving(source: str, destination: str) -> Arguments:
+def _placing(program: str, source: str, destination: str) -> Arguments:
     """Nothing is overwritten. From photo.jpg, `album` is a folder, and `photo` a new name."""
     several, (stem, ending), name = "*" in source, splitext(basename(source)), basename(destination)
     into = several or not name or (ending and "." not in name and name != stem)
     folder = destination if into else dirname(destination)
-    move = f"mv -nv -- {_word(source, pattern=several)} {_word(destination)}"
-    return {"command": f"mkdir -p -- {_word(folder)} && {move}" if folder else move}
+    command = f"{program} -- {_word(source, pattern=several)} {_word(destination)}"
+    return {"command": f"mkdir -p -- {_word(folder)} && {command}" if folder else command}
 
 
 def _word(path: str, *, pattern: bool = False) -> str:
@@ -57,9 +58,11 @@ def _word(path: str, *, pattern: bool = False) -> str:
     return home + "*".join(part and shlex.quote(part) for part in (path.split("*") if pattern else [path]))
 
 
+_FROM_TO = ("source", "destination")
 _BRIEFS = (
     Brief("terminal", "Run a bash command or a script.", ("command",)),
-    Brief("move_file", "Rename a file, or move files into a folder.", ("source", "destination"), _moving),
+    Brief("move_file", "Rename a file, or move files into a folder.", _FROM_TO, partial(_placing, "mv -nv")),
+    Brief("copy_file", "Copy a file.", _FROM_TO, partial(_placing, "cp -Rnv")),
 )
 
 
