@@ -22,6 +22,8 @@ class Notice(Struct, frozen=True, tag="notice"):
     """A line for the person, not the model: a warning, or what is taking time."""
 
     text: str
+    in_answer: bool = False
+    """The turn's answer ends with it too, so whoever shows only that answer need not show this."""
 
 
 Live = TextDelta | ReasoningDelta | Retrying | Preparing | ToolStarted | ToolProgress | Notice
