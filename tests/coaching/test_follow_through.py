@@ -65,6 +65,20 @@ async def test_a_call_that_is_spelt_out_again_is_marked(session, model):
     assert (await session.run("What is the port?")).text.endswith(NOT_RUN)
 
 
+@pytest.mark.parametrize(
+    "claim", ["The change has been made.", "I've made the requested change.", "The fix is applied."]
+)
+async def test_a_claim_that_names_nothing_is_marked(session, model, claim):
+    model.script(claim, claim)
+    assert (await session.run(CHANGE)).text == f"{claim}\n\n{NO_CHANGE}"
+
+
+async def test_a_call_to_a_made_up_tool_is_no_answer(session, model):
+    model.script('{"name": "look_it_up", "arguments": {"topic": "Peru"}}', "Lima.")
+    assert (await session.run("What is the capital of Peru?")).text == "Lima."
+    assert "no such tool" in said(model.requests[-1])
+
+
 async def test_an_edit_that_matched_nothing_says_so(session, model):
     model.script(Call("terminal", {"command": "sed -i s/1234/9090/ app.ini"}), "It did not match.")
     await session.run(CHANGE)

@@ -1,5 +1,7 @@
 """Holding an answer against the journal: a turn does not end on a step that was only announced, or only claimed."""
 
+import re
+
 from famulus.core.entries import Entry
 from famulus.core.messages import ToolResult, UserMessage
 from famulus.engine.hooks import Answering
@@ -16,6 +18,8 @@ _CLAIMED = (
     "Your answer says that something was changed, but no call in this turn made that change. If the user asked for "
     f"it, make it now. {_AGAIN} Say plainly what is not done."
 )
+_MADE_UP = "There is no such tool. Answer in plain words."
+_BARE_CALL = re.compile(r'\W*"name"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{')
 _NOT_DONE = "That is not done yet."
 NO_CHANGE = "Note from Famulus: the record of this turn shows no such change."
 NOT_RUN = "Note from Famulus: the call above was not run."
@@ -27,7 +31,9 @@ def check(answering: Answering) -> None:
     if not ctx.transcript.prompt or not (tools := ctx.transcript.prompt.tools):
         return
     record, turn = Record(ctx.transcript), ctx.transcript.turn
-    written = may_be_a_call(text, tools) and not wording.asks_about_calls(record.request)
+    wants_an_example = wording.asks_about_calls(record.request)
+    written = may_be_a_call(text, tools) and not wants_an_example
+    made_up = bool(_BARE_CALL.match(text)) and not written and not wants_an_example
     about_its_work = not wording.wants_only_words(record.request)
     claimed = about_its_work and _claims_falsely(text, record)
     announced = about_its_work and not record.refused and wording.announces_a_step(text)
@@ -36,6 +42,8 @@ def check(answering: Answering) -> None:
 
     if written and not _was_told(_since_last_call(turn), _WRITTEN):
         objection = _WRITTEN
+    elif made_up and not _was_told(turn, _MADE_UP):
+        objection = _MADE_UP
     elif left and not sent_back:
         objection = f"{_NOT_DONE} {left}: {one_line(record.request, 300)}"
     elif claimed and not sent_back:
@@ -43,7 +51,7 @@ def check(answering: Answering) -> None:
     elif announced and not _was_told(_since_last_call(turn), _ANNOUNCED):
         objection = _ANNOUNCED
     else:
-        answering.postscripts += [NO_CHANGE] if claimed else [NOT_RUN] if written else []
+        answering.postscripts += [NO_CHANGE] if claimed else [NOT_RUN] if written or made_up else []
         return
     answering.objections.append(objection)
     answering.needs_call = ctx.fit.small and not record.refused and (bool(left) or objection == _ANNOUNCED)

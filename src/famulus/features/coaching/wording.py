@@ -36,6 +36,7 @@ _DONE = (
 )
 _I_DID = (
     rf"\bI(?:'ve| have)? (?:\w+ly |now |just |also )?(?:{_DONE})\b"
+    r"|\bI(?:'ve| have)? (?:made|applied) (?:the|that|this|your) (?:\w+ )?(?:change|edit|fix|update)"
     r"|\bhabe [^.]{0,80}(?:geändert|aktualisiert|erstellt|gespeichert|hinzugefügt|gelöscht|umbenannt)"
     r"|\bj'ai (?:modifié|mis à jour|créé|enregistré|ajouté|supprimé|renommé)"
     r"|\bhe (?:cambiad|actualizad|cread|guardad|añadid|agregad|eliminad|renombrad)o"
@@ -43,6 +44,7 @@ _I_DID = (
 _IS_DONE = (
     rf"\b(?:has|have) (?:now )?been (?:\w+ly )?(?:{_DONE})\b"
     rf"|\b(?:is|are) now (?:{_DONE})\b|\bsuccessfully (?:{_DONE})\b|\b(?:{_DONE}|applied) successfully\b"
+    r"|\b(?:change|edit|fix|update)(?:e?s)? (?:has been|have been|is|are|was|were) (?:made|applied|done|complete)"
     rf"|^(?:done\W+)?(?!set)(?:{_DONE}) (?:the|your|a|it|\S+\.\w+)\b"
     r"|\bwurden? [^.]{0,80}(?:geändert|aktualisiert|erstellt|gespeichert|hinzugefügt|gelöscht|umbenannt)"
     r"|\b(?:a|ont) été (?:modifié|mis à jour|créé|enregistré|ajouté|supprimé|renommé)"
