@@ -65,9 +65,7 @@ async def test_a_call_that_is_spelt_out_again_is_marked(session, model):
     assert (await session.run("What is the port?")).text.endswith(NOT_RUN)
 
 
-@pytest.mark.parametrize(
-    "claim", ["The change has been made.", "I've made the requested change.", "The fix is applied."]
-)
+@pytest.mark.parametrize("claim", ["The change has been made.", "I have made that change.", "The fix is applied."])
 async def test_a_claim_that_names_nothing_is_marked(session, model, claim):
     model.script(claim, claim)
     assert (await session.run(CHANGE)).text == f"{claim}\n\n{NO_CHANGE}"
