@@ -26,6 +26,7 @@ from famulus.core.host import Command
 from famulus.core.messages import AssistantMessage, ToolResult
 from famulus.core.people import OWNER
 from famulus.engine.engine import Engine
+from famulus.engine.loop import TurnRunner
 from famulus.features.jobs import views
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.usage.spending import cost_in_words
@@ -48,7 +49,9 @@ async def attempt(errand, own, options):
         lay_out(work, errand.get("files", {}))
         config, providers = load_config(home), build_registry(own).all(Provider)
         journal, registry = await Journal.open(config), build_registry(config)
-        async with aclosing(Engine(config, journal, registry, lambda _: Catalog(own, providers), str(work))) as engine:
+        async with aclosing(
+            Engine(config, journal, registry, lambda _: Catalog(own, providers), str(work), runner=TurnRunner())
+        ) as engine:
             for message in errand["say"]:
                 session = await engine.new_session()
                 await session.configure(model=options.model, reasoning_effort=own.settings.agent.reasoning_effort or "")

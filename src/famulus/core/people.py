@@ -13,8 +13,18 @@ class Principal(Struct, frozen=True):
     name: str = ""
     role: Role = "member"
 
+    @property
+    def has_owner_rights(self) -> bool:
+        """True of the owner, and of anyone who was given that role. Ask this about what someone may do."""
+        return self.role == "owner"
+
 
 OWNER = Principal("owner", role="owner")
+
+
+def is_the_owner(person: str) -> bool:
+    """Whether this is the one person whose home it is. Ask this about data: whose memory, files or spending."""
+    return person == OWNER.id
 
 
 class Address(Struct, frozen=True, omit_defaults=True):

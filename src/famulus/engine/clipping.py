@@ -45,7 +45,7 @@ async def clip(session: Session, name: str, text: str, *, limit: int, ends: int)
     head, tail = head_and_tail(text, ends)
     first, last = head.count("\n") + 1, text.count("\n", 0, len(text) - len(tail) - 1) + 1
     path = await save(session, name, text)
-    rest = f"All of it is in {path}: use read_file with offset, or search_files" if path else "It could not be saved"
+    rest = f"They are in {path}: use read_file with offset, or search_files" if path else "It could not be saved"
     left_out = len(text) - len(head) - len(tail)
     note = f"[{left_out:,} characters left out, lines {first}-{last} of {len(text.splitlines())}. {rest}.]"
     return "\n".join((head.removesuffix("\n"), note, tail))

@@ -36,15 +36,24 @@ _SUBJECT_LIMIT = 20_000
 
 class Engine:
     def __init__(
-        self, config: Config, journal: Journal, registry: Registry, models: Callable[[Config], Models], workspace: str
+        self,
+        config: Config,
+        journal: Journal,
+        registry: Registry,
+        models: Callable[[Config], Models],
+        workspace: str,
+        *,
+        runner: object = None,
+        runs_turns: bool = True,
     ) -> None:
         self.config, self.journal, self.registry = config, journal, registry
-        self.workspace = workspace
+        self._workspace_for = workspace
+        self.workspace = workspace(config) if callable(workspace) else workspace
         """For sessions that name none."""
         self.models, self._models_for = models(config), models
         self.redactor = Redactor(config)
         self.meter = Meter(self)
-        self.runs_turns = True
+        self.runs_turns = runs_turns
         """False in a process that leaves them to workers."""
         self.relay = Relay(self) if config.settings.journal.url else None
         self._sessions: WeakValueDictionary[str, Session] = WeakValueDictionary()
@@ -165,6 +174,8 @@ class Engine:
 
     async def reconfigure(self, config: Config) -> None:
         """What running turns still use, such as a host with background commands, is only closed at the end."""
+        if callable(self._workspace_for):
+            self.workspace = self._workspace_for(config)
         old, self.config = self.config, config
         self.redactor = Redactor(config)
         self._retired.append(self.models)

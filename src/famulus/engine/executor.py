@@ -21,6 +21,7 @@ from famulus.engine import gate, repair, toolsets
 from famulus.engine.clipping import clip
 from famulus.engine.context import ToolContext
 from famulus.engine.hooks import Action, AfterTool
+from famulus.engine.registry import Wrapper
 from famulus.engine.tool import Arguments, Output, Tool, summarise
 from famulus.support.text import did_you_mean
 
@@ -139,8 +140,8 @@ class Executor:
     async def _execute(self, action: Action) -> Output:
         await self._log.flush()
         async with AsyncExitStack() as stack:
-            for wrapper in self._engine.registry.wrappers:
-                await stack.enter_async_context(wrapper(action))
+            for wrapper in self._engine.registry.all(Wrapper).values():
+                await stack.enter_async_context(wrapper.around(action))
             output = await action.tool.function(action.context, **action.arguments)
         return Output(output) if isinstance(output, str) else output
 
