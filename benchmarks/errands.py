@@ -50,7 +50,9 @@ async def attempt(errand, own, options):
         config, providers = load_config(home), build_registry(own).all(Provider)
         journal, registry = await Journal.open(config), build_registry(config)
         async with aclosing(
-            Engine(config, journal, registry, lambda _: Catalog(own, providers), str(work), runner=TurnRunner())
+            Engine(
+                config, journal, registry, lambda _: Catalog(own, providers), lambda _: str(work), runner=TurnRunner()
+            )
         ) as engine:
             for message in errand["say"]:
                 session = await engine.new_session()

@@ -203,7 +203,7 @@ async def test_long_output_is_cut_and_the_rest_can_be_read(session, model, engin
     engine.registry.add(flood)
     result = await use(session, model, "flood")
     assert len(result.text) < 5000 and result.text.startswith("line 1\n") and result.text.endswith("line 9000\n")
-    path = result.text.partition("All of it is in ")[2].partition(": use")[0]
+    path = result.text.partition("They are in ")[2].partition(": use")[0]
     assert (await (await session.host()).read(path)).decode() == text
 
 

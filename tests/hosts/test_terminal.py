@@ -120,7 +120,7 @@ def test_text_is_told_from_binary():
 async def test_endless_output_is_bounded(terminal):
     text = (await terminal("yes | head -c 30000000; echo the end")).text
     assert text.endswith("the end")
-    assert Path(re.search(r"All of it is in (\S+):", text)[1]).stat().st_size < 5_000_000
+    assert Path(re.search(r"They are in (\S+):", text)[1]).stat().st_size < 5_000_000
 
 
 async def test_a_background_command_reports_its_pattern_and_its_end(terminal, session, model, setup):

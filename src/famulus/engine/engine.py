@@ -41,7 +41,7 @@ class Engine:
         journal: Journal,
         registry: Registry,
         models: Callable[[Config], Models],
-        workspace: str,
+        workspace: str | Callable[[Config], str],
         *,
         runner: object = None,
         runs_turns: bool = True,

@@ -167,7 +167,7 @@ class Turn:
             answer.objections.append(_SAY_SOMETHING)
         if not answer.objections:
             for postscript in answer.postscripts:
-                self.session.publish(Notice(postscript))
+                self.session.publish(Notice(postscript, in_answer=True))
             return TurnEnd("done", "\n\n".join([text, *answer.postscripts]))
         self.replies.record()
         self.replies.needs_call = answer.needs_call
