@@ -19,7 +19,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from famulus.app.compose import open_engine
-from famulus.config.workspace import resident_workspace
 from famulus.core.entries import Input
 from famulus.core.people import Address
 from tests.cluster.running import Workers
@@ -89,8 +88,7 @@ async def measure(folder, server, model, count, options):
     setup.configure(model=endpoint | {"price": {"input": 0.01, "output": 0.01}}, journal={"url": url})
     with Workers(setup) as workers:
         processes = await workers.start(count)
-        async with open_engine(config := setup.config()) as engine:
-            engine.runs_turns, engine.workspace = False, resident_workspace(config)
+        async with open_engine(setup.config(), resident=True, runs_turns=False) as engine:
             await asyncio.gather(*(converse(engine, number, 1, []) for number in range(10)))  # warms the workers up
             model.respond = lambda body: "Noted."
             await converse(engine, 0, QUIET_TURNS, quiet := [])

@@ -59,13 +59,13 @@ def fill(tx, count, jobs):
 
 async def signed_in(stack, count, job_count):
     home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    read = partial(load_config, home, environ={"HOME": str(home)})
-    engine = await stack.enter_async_context(open_engine(read(), workspace=home / "workspace"))
+    config = load_config(home, environ={"HOME": str(home)})
+    engine = await stack.enter_async_context(open_engine(config, workspace=home / "workspace"))
     (home / "workspace").mkdir()
     jobs = [(await Jobs(engine).create("every 6h", prompt=f"Job {n}", no_agent=True)).id for n in range(job_count)]
     await engine.journal.db.write(partial(fill, count=count, jobs=jobs))
     await SearchIndex(engine.journal.db).catch_up()
-    origin = await stack.enter_async_context(serving(engine, read, "127.0.0.1", 0))
+    origin = await stack.enter_async_context(serving(engine, "127.0.0.1", 0))
     client = await stack.enter_async_context(client_for(origin, {}, base_url=origin))
     await client.get(await LoginSessions(engine).link(origin))
     return client

@@ -1,7 +1,6 @@
 import pytest
 
 from famulus.app.compose import open_engine
-from famulus.config.workspace import resident_workspace
 from tests.cluster.running import Workers
 from tests.gateway.conftest import telegram  # noqa: F401
 
@@ -22,6 +21,5 @@ def workers(setup, url):
 @pytest.fixture
 async def front(setup, url):
     """An engine that leaves turns to workers, as the gateway's does."""
-    async with open_engine(config := setup.config()) as engine:
-        engine.runs_turns, engine.workspace = False, resident_workspace(config)
+    async with open_engine(setup.config(), resident=True, runs_turns=False) as engine:
         yield engine

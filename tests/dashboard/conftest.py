@@ -13,7 +13,7 @@ async def origin(setup, engine):
     """A dashboard in this process, whose agent has the `shred` tool."""
     await setup.apply(engine, terminal={"cwd": str(setup.workspace)})
     engine.registry.add(shred)
-    async with serving(engine, setup.config, "127.0.0.1", 0) as served:
+    async with serving(engine, "127.0.0.1", 0) as served:
         yield served
 
 

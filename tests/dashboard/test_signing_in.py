@@ -84,7 +84,7 @@ async def test_behind_a_proxy_the_cookie_is_secure(setup, engine, visitor, origi
 async def test_a_public_address_is_refused_without_oidc(setup, engine, settings, complaint):
     await setup.apply(engine, dashboard=settings)
     with pytest.raises(FamulusError, match=complaint):
-        async with serving(engine, setup.config, "0.0.0.0", 0):
+        async with serving(engine, "0.0.0.0", 0):
             pass
 
 

@@ -31,7 +31,8 @@ async def shred(ctx: ToolContext, what: str) -> str:
 @asynccontextmanager
 async def gateway_here(setup, *parts, connected=True, paced=False):
     """With the `shred` tool and these other `parts`. Unless `paced`, posts to a chat are not spaced out."""
-    async with open_engine(setup.config(), workspace=setup.workspace) as engine:
+    config = setup.config()
+    async with open_engine(config, workspace=setup.workspace, runs_turns=not config.settings.journal.url) as engine:
         engine.registry.add(shred, *parts)
         for manifest in () if paced else list(engine.registry.all(Manifest).values()):
             unpaced = replace(manifest.limits, chat_interval=0, edit_interval=0, per_second=1000)

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 
+from famulus.app.logs import redacting
+from famulus.config.workspace import launch_workspace, resident_workspace
 from famulus.core.config import Config
 from famulus.engine.commands import SlashCommand
 from famulus.engine.engine import Engine
@@ -31,23 +33,29 @@ def build_registry(config: Config) -> Registry:
 
 @asynccontextmanager
 async def open_engine(
-    config: Config, *, workspace: Path | None = None, registry: Registry | None = None
+    config: Config,
+    *,
+    workspace: Path | None = None,
+    registry: Registry | None = None,
+    resident: bool = False,
+    runs_turns: bool = True,
 ) -> AsyncIterator[Engine]:
-    """`workspace` is for sessions that name none. It defaults to `terminal.cwd`, read from the current folder."""
+    """`workspace` is for sessions that name none. It defaults to `terminal.cwd`, read from the current folder.
+
+    A `resident` process, such as the gateway, pays no heed to where it was started, and follows `terminal.cwd`.
+    """
     parts = registry or build_registry(config)
-    folder = str(workspace.absolute()) if workspace else _configured_workspace(config)
-    engine = Engine(config, await Journal.open(config), parts, lambda c: Catalog(c, parts.all(Provider)), folder)
-    try:
-        yield engine
-    finally:
-        await engine.aclose()
-
-
-def _configured_workspace(config: Config) -> str:
-    terminal = config.settings.terminal
-    if terminal.backend != "local" and terminal.cwd != ".":
-        return terminal.cwd  # a folder on the other side
-    return str(Path(terminal.cwd).expanduser().resolve())
+    folder = str(workspace.absolute()) if workspace else launch_workspace(config)
+    workspace_for = resident_workspace if resident else lambda _: folder
+    journal = await Journal.open(config)
+    engine = Engine(
+        config, journal, parts, lambda c: Catalog(c, parts.all(Provider)), workspace_for, runs_turns=runs_turns
+    )
+    with redacting(lambda text: engine.redactor.redact(text)):  # a reload replaces the redactor
+        try:
+            yield engine
+        finally:
+            await engine.aclose()
 
 
 def _modules(package: str) -> list[str]:

@@ -20,12 +20,12 @@ from psycopg_pool import AsyncConnectionPool
 
 from famulus.app.compose import open_engine
 from famulus.chat.gateway_status import goes_on_unwatched
-from famulus.config.follow import config_stamp
 from famulus.config.workspace import resident_workspace
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError, NotFound, Refused, StorageError
 from famulus.engine.engine import Engine
 from famulus.engine.hooks import AfterModel, AfterTool, BeforeTool, TurnEnded
+from famulus.features.settings.following import ConfigFollower
 from famulus.features.subagents import Subagents
 from famulus.journal.postgres import queue
 from famulus.journal.postgres.database import PostgresDatabase
@@ -40,11 +40,13 @@ _ON_THIS_MACHINE = ("local", "docker", "podman", "singularity", "apptainer")
 _WORK_IN_FOLDERS = ("terminal", "file", "code_execution")
 
 
-def check_settings(config: Config) -> None:
+def with_shared_folders(config: Config) -> Config:
+    """The config as it is, if a worker can use it."""
     if config.settings.terminal.backend in _ON_THIS_MACHINE:
         _require_shared(config, resident_workspace(config), "The workspace (terminal.cwd)")
     for folder in config.settings.skills.external_dirs:
         _require_shared(config, folder, "The skills folder (skills.external_dirs)")
+    return config
 
 
 async def check_call(hook: BeforeTool) -> None:
@@ -207,24 +209,21 @@ _SWITCH_SECONDS = 0.0005
 """After each round trip the journal's writer needs the interpreter back, while it holds the cluster's write lock."""
 
 
-async def serve(
-    config: Config, reload: Callable[[], Config], *, concurrency: int, metrics_at: tuple[str, int] | None = None
-) -> None:
+async def serve(config: Config, *, concurrency: int, metrics_at: tuple[str, int] | None = None) -> None:
     """Until a signal. Running turns then get `gateway.drain_timeout` to end, and the rest go to other workers."""
-    check_settings(config)
+    config = config.overridden(with_shared_folders)
     allow_many_connections()
     sys.setswitchinterval(_SWITCH_SECONDS)
     async with AsyncExitStack() as stack:
         signalled = stack.enter_context(stop_requests())
-        engine = await stack.enter_async_context(open_engine(config))
+        engine = await stack.enter_async_context(open_engine(config, resident=True))
         db = engine.journal.db
         assert isinstance(db, PostgresDatabase)
-        engine.workspace = resident_workspace(config)
         engine.registry.on(BeforeTool, check_call)
         metrics = Metrics(engine) if metrics_at else None
         if metrics and metrics_at:
             stack.enter_context(metrics.served(*metrics_at))
-        worker, lease = Worker(engine, reload, metrics), config.settings.journal.lease_seconds
+        worker, lease = Worker(engine, metrics), config.settings.journal.lease_seconds
         jobs = await stack.enter_async_context(open_jobs(db.server.conninfo, lease, worker.advance))
         db.enlist()
         tasks = [engine.spawn(jobs.take(concurrency), "jobs"), engine.spawn(worker.keep_watch(jobs), "upkeep")]
@@ -244,9 +243,8 @@ async def serve(
 
 
 class Worker:
-    def __init__(self, engine: Engine, reload: Callable[[], Config], metrics: Metrics | None) -> None:
-        self._engine, self._reload, self._metrics = engine, reload, metrics
-        self._stamp = config_stamp(engine.config.home)
+    def __init__(self, engine: Engine, metrics: Metrics | None) -> None:
+        self._engine, self._metrics = engine, metrics
 
     async def advance(self, session: str) -> None:
         """The turn does not end with its job. The engine reports a failure, and the session is then found stranded."""
@@ -255,7 +253,7 @@ class Worker:
 
     async def keep_watch(self, jobs: Jobs) -> None:
         while True:
-            await self._follow_config()
+            await self._engine.shared(ConfigFollower).follow()
             await jobs.retry_stalled()
             with suppress(StorageError):  # the journal's writer has said so
                 await self._give_up_lost()
@@ -283,16 +281,3 @@ class Worker:
                     await engine.shared(Subagents).resume(lambda task: task.parent == parent)
                 elif await goes_on_unwatched(session):
                     await db.write(partial(queue.defer_once, session=id))
-
-    async def _follow_config(self) -> None:
-        if (stamp := config_stamp(self._engine.config.home)) == self._stamp:
-            return
-        self._stamp = stamp
-        try:
-            check_settings(config := await asyncio.to_thread(self._reload))
-            self._engine.workspace = resident_workspace(config)
-            await self._engine.reconfigure(config)
-        except (FamulusError, OSError) as error:
-            logger.error("The new config cannot be used, so the old one stays: %s", error)
-        else:
-            logger.info("The new config is in use.")

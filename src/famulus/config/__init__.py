@@ -1,8 +1,12 @@
 """Reading and editing a home's `config.yaml` and `.env`."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from famulus.config.editing import (
     migrate_config,
@@ -20,6 +24,7 @@ from famulus.config.validation import Reader
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.home import Home
+from famulus.core.settings.mcp import LentServer
 from famulus.support.yaml import parse_yaml
 
 
@@ -29,6 +34,7 @@ def load_config(home: Path | None = None, *, environ: Mapping[str, str] | None =
     found = find_home(home, environ, profile)
     make_private(found)
     ensure_whole(found)
+    stamp = config_stamp(found)
     secrets, warnings = read_secrets(found.env, environ)
     env = {**secrets, **environ}
     text = read_or_empty(found.config)
@@ -39,7 +45,30 @@ def load_config(home: Path | None = None, *, environ: Mapping[str, str] | None =
     reader = Reader(found.config, env)
     settings = reader.settings(root)
     reader.raise_errors()
-    return Config(found, settings, env, frozenset(secrets.keys() - environ.keys()), (*warnings, *reader.warnings))
+    private = frozenset(secrets.keys() - environ.keys())
+    return Config(found, settings, env, private, (*warnings, *reader.warnings), stamp=stamp)
+
+
+def reload_config(old: Config) -> Config:
+    """What the files say now, with all that the launch of `old` added: its environment, overrides and lent servers."""
+    environ = {name: value for name, value in old.env.items() if name not in old.private}
+    config = load_config(old.home.root, environ=environ)
+    lent = {name: server for name, server in old.settings.mcp_servers.items() if isinstance(server, LentServer)}
+    settings = replace(config.settings, mcp_servers=config.settings.mcp_servers | lent)
+    config = dataclasses.replace(config, settings=settings, safe_mode=old.safe_mode)
+    for change in old.overrides:
+        config = config.overridden(change)
+    return config
+
+
+def config_stamp(home: Home) -> tuple[object, ...]:
+    """Changes when `config.yaml` or `.env` does."""
+    stamps = []
+    for file in (home.config, home.env):
+        with suppress(OSError):
+            found = file.stat()
+            stamps.append((found.st_ino, found.st_ctime_ns, found.st_size))
+    return tuple(stamps)
 
 
 def _migrate(home: Home, moves: dict[str, str]) -> str:
@@ -51,4 +80,14 @@ def _migrate(home: Home, moves: dict[str, str]) -> str:
     return f"{home.config}: {renamed}." + (f" The file was updated; the old one is {backup.name}." if backup else "")
 
 
-__all__ = ["base_home", "find_home", "load_config", "set_secret", "set_setting", "unset_secret", "unset_setting"]
+__all__ = [
+    "base_home",
+    "config_stamp",
+    "find_home",
+    "load_config",
+    "reload_config",
+    "set_secret",
+    "set_setting",
+    "unset_secret",
+    "unset_setting",
+]

@@ -1,4 +1,4 @@
-"""Where work happens that was not started from a folder: chats, jobs and webhooks, and all of other people's."""
+"""Where work happens: that of a terminal, that of chats, jobs and webhooks, and all of other people's."""
 
 import dataclasses
 from pathlib import Path
@@ -11,6 +11,14 @@ from famulus.core.people import Role
 
 _SEPARATING = ("local", "docker", "podman", "singularity", "apptainer", "modal", "daytona", "vercel")
 """The back ends that give each workspace a sandbox or container of its own."""
+
+
+def launch_workspace(config: Config) -> str:
+    """`terminal.cwd`, read from the current folder."""
+    terminal = config.settings.terminal
+    if terminal.backend != "local" and terminal.cwd != ".":
+        return terminal.cwd  # a folder on the other side
+    return str(Path(terminal.cwd).expanduser().resolve())
 
 
 def resident_workspace(config: Config) -> str:

@@ -1,6 +1,6 @@
 """Everything that was configured, read once by the composition root and passed down."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from famulus.core.home import Home
@@ -24,6 +24,14 @@ class Config:
     """Whom it serves. An engine's serves the owner, and a session's its own person."""
     off_limits: tuple[str, ...] = ()
     """The owner's folders, when it serves someone else's host."""
+    overrides: tuple[Callable[["Config"], "Config"], ...] = field(default=(), repr=False, compare=False)
+    """What this launch changes in what the files say, in order."""
+    stamp: tuple[object, ...] = field(default=(), repr=False, compare=False)
+    """The state of the files just before they were read."""
+
+    def overridden(self, change: Callable[["Config"], "Config"]) -> "Config":
+        """With `change` made now, and again whenever the files are read again. It may refuse them by raising."""
+        return change(replace(self, overrides=(*self.overrides, change)))
 
     def for_person(self, person: str) -> "Config":
         return self if person == self.person else replace(self, person=person)

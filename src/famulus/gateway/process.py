@@ -7,28 +7,22 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from typing import Self, get_args
 
 import msgspec
 
 from famulus.app.compose import build_registry, open_engine
 from famulus.chat.health import Health, Order, Part, health_file, order_file, write_health
-from famulus.config.follow import config_stamp
-from famulus.config.workspace import resident_workspace
 from famulus.core.config import Config
-from famulus.core.errors import FamulusError
 from famulus.core.version import __version__
 from famulus.engine.registry import Service
+from famulus.features.settings.following import ConfigFollower
 from famulus.gateway import http
 from famulus.gateway.gateway import Gateway
 from famulus.gateway.instance_lock import only_instance
 from famulus.support.posix.limits import allow_many_connections
 from famulus.support.posix.signals import stop_requests
-
-# Ending a process whose event loop is stuck, so that its service manager starts it afresh.
-
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +31,10 @@ _CHECKS = 8
 
 
 class Watchdog:
-    """It counts its own checks rather than the time, so a machine that slept does not look stuck."""
+    """Ends a process whose event loop is stuck, so that its service manager starts it afresh.
+
+    It counts its own checks rather than the time, so a machine that slept does not look stuck.
+    """
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
@@ -72,17 +69,16 @@ TICK_SECONDS = 1.0
 HEARTBEAT_SECONDS = 10.0
 
 
-async def serve(config: Config, reload: Callable[[], Config], *services: Service) -> Order:
+async def serve(config: Config, *services: Service) -> Order:
     """Run until told to stop or to restart, and return which. `services` are those that front ends add."""
     allow_many_connections()
     with only_instance(config.home), stop_requests() as signalled:
         http.register(registry := build_registry(config))
         registry.add(*services)
-        async with open_engine(config, registry=registry) as engine, AsyncExitStack() as stack:
-            engine.workspace = resident_workspace(config)
-            gateway = await stack.enter_async_context(Gateway(engine))
+        opening = open_engine(config, registry=registry, resident=True, runs_turns=not config.settings.journal.url)
+        async with opening as engine, Gateway(engine) as gateway:
             with Watchdog(config.settings.gateway.watchdog_timeout) as watchdog:
-                keeper = _Keeper(gateway, watchdog, reload)
+                keeper = _Keeper(gateway, watchdog)
                 logger.info("The gateway is running, with its home in %s", config.home.root)
                 if not any(part.kind == "platform" for part in gateway.supervisor.parts.values()):
                     logger.warning("No chat platform is set up. `famulus gateway setup` adds one.")
@@ -94,21 +90,20 @@ async def serve(config: Config, reload: Callable[[], Config], *services: Service
 
 
 class _Keeper:
-    def __init__(self, gateway: Gateway, watchdog: Watchdog, reload: Callable[[], Config]) -> None:
-        self._gateway, self._watchdog, self._reload = gateway, watchdog, reload
+    def __init__(self, gateway: Gateway, watchdog: Watchdog) -> None:
+        self._gateway, self._watchdog = gateway, watchdog
         self._engine, self._home = gateway.engine, gateway.engine.config.home
         self._health, self._config = Health(os.getpid(), __version__, time.time()), Part("config", "gateway", "running")
         self._orders = {order: order_file(self._home, order) for order in get_args(Order)}
-        self._stamps = config_stamp(self._home)
+        self._follower, self._applied = self._engine.shared(ConfigFollower), self._engine.config
         self._reported, self._reported_at = b"", 0.0
 
     def order(self) -> Order | None:
         return next((order for order, file in self._orders.items() if file.exists()), None)
 
     async def tick(self) -> None:
-        if (stamps := config_stamp(self._home)) != self._stamps and not self._health.draining:
-            self._stamps = stamps
-            await self._reconfigure()
+        if not self._health.draining:
+            await self._follow_config()
         await self._report()
 
     async def drain(self) -> None:
@@ -121,19 +116,14 @@ class _Keeper:
             await asyncio.wait([draining], timeout=min(left, TICK_SECONDS))
         draining.cancel()
 
-    async def _reconfigure(self) -> None:
-        try:
-            config = await asyncio.to_thread(self._reload)
-            self._engine.workspace = resident_workspace(config)
-            await self._engine.reconfigure(config)
-        except (FamulusError, OSError) as error:
-            logger.error("The new config cannot be used, so the old one stays: %s", error)
-            self._config.state, self._config.detail = "failing", self._engine.redactor.redact(str(error))
-            return
-        self._config.state, self._config.detail = "running", ""
-        self._watchdog.timeout = config.settings.gateway.watchdog_timeout
-        await self._gateway.apply_config()
-        logger.info("The new config is in use.")
+    async def _follow_config(self) -> None:
+        await self._follower.follow()
+        self._config.detail = self._follower.problem
+        self._config.state = "failing" if self._follower.problem else "running"
+        if self._applied is not self._engine.config:  # a turn or the dashboard may have been the first to notice
+            self._applied = self._engine.config
+            self._watchdog.timeout = self._applied.settings.gateway.watchdog_timeout
+            await self._gateway.apply_config()
 
     async def _report(self) -> None:
         self._health.parts = [*self._gateway.supervisor.parts.values(), self._config]

@@ -4,49 +4,42 @@ Each has its own engine and journal, and so its own memory, model, limits and jo
 the rules on who gets in.
 """
 
-from __future__ import annotations
-
 import asyncio
 import dataclasses
-import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from msgspec.structs import replace
 
 from famulus.app.compose import open_engine
-from famulus.app.logs import redacting
 from famulus.chat.access import Access, AccessRules
 from famulus.chat.gateway_status import gateway_running
 from famulus.chat.health import Order, Part, health_file, order_file
 from famulus.config import load_config
-from famulus.config.follow import config_stamp
-from famulus.config.workspace import resident_workspace
 from famulus.core.channel import Channel, Incoming
 from famulus.core.config import Config
 from famulus.core.entries import Outgoing
-from famulus.core.errors import FamulusError, Refused
+from famulus.core.errors import Refused
 from famulus.core.home import Home
 from famulus.core.people import Address
 from famulus.core.platforms import Manifest
+from famulus.features.settings.following import ConfigFollower
 from famulus.gateway.instance_lock import only_instance
-
-if TYPE_CHECKING:
-    from famulus.gateway.gateway import Gateway
-
-logger = logging.getLogger(__name__)
+from famulus.gateway.served import ServedProfile
 
 TICK_SECONDS = 1.0
 
 
-class HostedProfiles:
-    def __init__(self, host: Gateway) -> None:
+class Profiles:
+    """Hands each message to the profile that answers its chat: the gateway's own, the `host`, or a guest."""
+
+    def __init__(self, host: ServedProfile) -> None:
         self._host, self._engine = host, host.engine
         self._wanted: set[str] = set()
-        self.running: dict[str, Gateway] = {}
+        self.running: dict[str, ServedProfile] = {}
         # Messages for a profile that is not up. They are never answered by another.
         self._parked = host.engine.journal.records("parked", tuple[str, Incoming])
         self._parking = asyncio.Lock()
@@ -59,7 +52,7 @@ class HostedProfiles:
             await self._host.supervisor.stop(*map(_part, unwanted))
         for name in wanted:
             self._host.supervisor.start(Part(_part(name), "service"), partial(self._serve, name))
-        await self.catch_up()
+        await self._hand_over_parked()
 
     async def aclose(self) -> None:
         await self._host.supervisor.stop(*map(_part, self._wanted))
@@ -73,17 +66,26 @@ class HostedProfiles:
             await self._unpark()
             for message in messages:
                 name = await self._profile_for(platform, message)
-                if gateway := self._gateway(name):
-                    await gateway.receive(channel, [message])
+                if profile := self._named(name):
+                    await profile.receive(channel, [message])
                 else:
                     await self._park(name, channel.spec.manifest, message)
         return None
 
-    async def catch_up(self) -> None:
+    def all(self) -> list[ServedProfile]:
+        return [self._host, *self.running.values()]
+
+    def catch_up(self, platform: str) -> None:
+        """Take up what has waited for its connection."""
+        for profile in self.all():
+            profile.catch_up(platform)
+        self._engine.spawn(self._hand_over_parked(), "handing messages to profiles")
+
+    async def _hand_over_parked(self) -> None:
         async with self._parking:
             await self._unpark()
 
-    def _gateway(self, name: str) -> Gateway | None:
+    def _named(self, name: str) -> ServedProfile | None:
         return self._host if name == self._engine.config.home.profile else self.running.get(name)
 
     async def _profile_for(self, platform: str, message: Incoming) -> str:
@@ -106,54 +108,50 @@ class HostedProfiles:
 
     async def _unpark(self) -> None:
         for key, (platform, message) in (await self._parked.all()).items():
-            link, gateway = self._host.links.get(platform), self._gateway(await self._profile_for(platform, message))
-            if link and link.channel and gateway:
-                await gateway.receive(link.channel, [message])
+            link, profile = self._host.links.get(platform), self._named(await self._profile_for(platform, message))
+            if link and link.channel and profile:
+                await profile.receive(link.channel, [message])
                 await self._parked.delete(key)
 
     async def _serve(self, name: str) -> None:
-        from famulus.gateway.gateway import Gateway
-
-        config = await asyncio.to_thread(self._config_of, name)
+        host = self._engine.config
+        environ = {variable: value for variable, value in host.env.items() if variable not in host.private}
+        config = await asyncio.to_thread(load_config, host.home.base, environ=environ, profile=name)
+        config = config.overridden(self._lend_platforms)
         if gateway_running(config.home):
             raise Refused(f"It has a gateway of its own. Stop that one: famulus -p {name} gateway stop")
-        with only_instance(config.home), _sharing_controls(config.home, self._engine.config.home):
-            async with open_engine(config) as engine:
-                engine.workspace, engine.shared(AccessRules).keeper = resident_workspace(config), self._engine
-                with redacting(lambda text: engine.redactor.redact(text)):
-                    async with Gateway(engine, self._host.links) as gateway:
-                        self.running[name] = gateway
-                        try:
-                            for platform in self._host.links:
-                                gateway.catch_up(platform)
-                            await self.catch_up()
-                            await self._follow_config(name, gateway)
-                        finally:
-                            del self.running[name]
+        with only_instance(config.home), _sharing_controls(config.home, host.home):
+            async with open_engine(config, resident=True, runs_turns=not config.settings.journal.url) as engine:
+                engine.shared(AccessRules).keeper = self._engine
+                async with ServedProfile(engine, self._host.links) as guest:
+                    self.running[name] = guest
+                    try:
+                        for platform in self._host.links:
+                            guest.catch_up(platform)
+                        await self._hand_over_parked()
+                        await self._watch(guest, self._host.supervisor.parts[_part(name)], lent_by=host)
+                    finally:
+                        del self.running[name]
 
-    async def _follow_config(self, name: str, gateway: Gateway) -> None:
-        engine, seen, part = gateway.engine, None, self._host.supervisor.parts[_part(name)]
-        rejection = ""
+    async def _watch(self, guest: ServedProfile, part: Part, lent_by: Config) -> None:
+        """Follows the guest's config and the host's, and shows the guest's faults in `part`."""
+        follower, applied = guest.engine.shared(ConfigFollower), guest.engine.config
         while True:
-            if seen != (now := (config_stamp(engine.config.home), self._engine.config)) and not gateway.draining:
-                seen, rejection = now, ""
-                try:
-                    if (config := await asyncio.to_thread(self._config_of, name)) != engine.config:
-                        engine.workspace = resident_workspace(config)
-                        await engine.reconfigure(config)
-                        await gateway.apply_config()
-                except (FamulusError, OSError) as error:
-                    rejection = engine.redactor.redact(f"Its new config cannot be used, so the old one stays: {error}")
-            faults = (f"{p.name}: {p.detail}" for p in gateway.supervisor.parts.values() if p.state == "failing")
+            if not guest.draining:
+                host_changed, lent_by = lent_by is not self._engine.config, self._engine.config
+                await follower.follow(even_unchanged=host_changed)
+                if applied is not guest.engine.config:
+                    applied = guest.engine.config
+                    guest.start_services()
+            rejection = follower.problem and f"Its new config cannot be used, so the old one stays: {follower.problem}"
+            faults = (f"{p.name}: {p.detail}" for p in guest.supervisor.parts.values() if p.state == "failing")
             part.detail = rejection or next(faults, "")
             part.state = "failing" if part.detail else "running"
             await asyncio.sleep(TICK_SECONDS)
 
-    def _config_of(self, name: str) -> Config:
+    def _lend_platforms(self, own: Config) -> Config:
         """With the host's platforms in place of its own, so that its jobs and tools can name them."""
         host = self._engine.config
-        environ = {variable: value for variable, value in host.env.items() if variable not in host.private}
-        own = load_config(host.home.base, environ=environ, profile=name)
         manifests = self._engine.registry.all(Manifest).values()
         credentials = {variable.name for manifest in manifests for variable in manifest.variables}
         homes = {manifest.variable_name("HOME_CHANNEL") for manifest in manifests} - own.env.keys()

@@ -1,25 +1,23 @@
 """From the command line's options to an open session, for every front end in a terminal."""
 
-import dataclasses
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from famulus.app.compose import build_registry, open_engine
+from famulus.app.compose import open_engine
 from famulus.app.logs import start_logging
+from famulus.config.safe_mode import safe_mode
 from famulus.core.config import Config
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import Attachment
 from famulus.core.sessions import SessionInfo, SessionOptions
-from famulus.core.settings import Settings
-from famulus.core.settings.learning import MemorySettings
 from famulus.engine.engine import Engine
-from famulus.engine.registry import CommandSource, Registry, Section, ToolSource
+from famulus.engine.registry import Registry
 from famulus.engine.session import Session
 from famulus.engine.tool import Tool
 from famulus.support.text import did_you_mean
@@ -29,11 +27,6 @@ from famulus.ui.models.first_run import ensure_model
 
 MAX_IMAGE_BYTES = 20 * 2**20
 _IMAGE_MARKS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
-_KEPT_IN_SAFE_MODE = """
-    model providers custom_providers fallback_providers auxiliary agent compression spend_limit timezone journal
-    terminal approvals checkpoints security
-"""
-_USERS_SECTIONS = range(30, 60)  # by `Section.order`: skills, memory and project files
 
 
 class Launch(Struct, frozen=True):
@@ -59,24 +52,17 @@ class Launch(Struct, frozen=True):
         start_logging(config, debug=debugging())
         if needs_model and not self.model_choice:
             config = await ensure_model(config, interactive=interactive)
-        if not self.safe_mode:
-            return config
-        kept = {name: value for name, value in asdict(config.settings).items() if name in _KEPT_IN_SAFE_MODE.split()}
-        no_memory = MemorySettings(memory_enabled=False, user_profile_enabled=False)
-        return dataclasses.replace(config, settings=Settings(**kept, memory=no_memory), safe_mode=True)
+        return config.overridden(safe_mode) if self.safe_mode else config
 
     @asynccontextmanager
     async def open(self, config: Config) -> AsyncIterator[Session]:
-        registry = build_registry(config)
-        if self.safe_mode:
-            _leave_out_extensions(registry)
         async with AsyncExitStack() as stack:
             folder = None
             if self.worktree:
                 from famulus.ui.worktree import worktree
 
                 folder = stack.enter_context(worktree(Path.cwd()))
-            engine = await stack.enter_async_context(open_engine(config, workspace=folder, registry=registry))
+            engine = await stack.enter_async_context(open_engine(config, workspace=folder))
             yield await self._session(engine)
 
     async def first_input(self, session: Session) -> Input:
@@ -139,14 +125,6 @@ def image(path: Path) -> Attachment:
     if size > MAX_IMAGE_BYTES:
         raise BadInput(f"{path} is larger than the limit of {MAX_IMAGE_BYTES >> 20} MB for an image. Scale it down.")
     return Attachment(str(path.absolute()), f"image/{kind}", path.name)
-
-
-def _leave_out_extensions(registry: Registry) -> None:
-    registry.all(ToolSource).clear()
-    registry.all(CommandSource).clear()
-    sections = registry.all(Section)
-    for name in [name for name, section in sections.items() if section.order in _USERS_SECTIONS]:
-        del sections[name]
 
 
 def _check_toolsets(names: tuple[str, ...], registry: Registry) -> None:

@@ -39,6 +39,8 @@ def register(registry: Registry) -> None:
 
 
 async def _section(session: Session) -> str:
+    if session.config.safe_mode:
+        return ""
     host = await session.host()
     lineage = _lineage(host.workspace) if session.config.is_owners else [host.workspace]
     has_git = await asyncio.gather(*(_exists(host, posixpath.join(folder, ".git")) for folder in lineage))
@@ -50,7 +52,7 @@ async def _section(session: Session) -> str:
 
 async def _subfolders(hook: AfterTool) -> None:
     action, ctx = hook.action, hook.action.context
-    if action.tool.toolset != "file" and not action.tool.touches:
+    if ctx.session.config.safe_mode or (action.tool.toolset != "file" and not action.tool.touches):
         return
     if all(call.id != ctx.call_id for call in ctx.transcript.unanswered_calls()):
         return  # A script made the call, so the model would not see the note.

@@ -18,6 +18,7 @@ from famulus.engine.hooks import Reconfigured
 from famulus.engine.registry import CommandSource, Registry, ToolSource
 from famulus.engine.session import Session
 from famulus.engine.tool import Tool
+from famulus.features.settings.following import ConfigFollower
 
 if TYPE_CHECKING:
     from famulus.features.mcp.server import Server
@@ -30,7 +31,6 @@ class _Mcp:
     """Until a server is configured, nothing more is imported."""
 
     def __init__(self) -> None:
-        self._read_at = time.time_ns()
         self._used = False
 
     def servers(self, engine: Engine) -> "Servers | None":
@@ -42,10 +42,11 @@ class _Mcp:
         return engine.shared(Servers)
 
     async def tools(self, session: Session) -> Iterable[Tool]:
-        try:
-            await self._follow_files(session.engine)
-        except FamulusError as error:
-            session.warn(f"The MCP servers stay as they were, because the settings cannot be read. {error}")
+        follower = session.engine.shared(ConfigFollower)
+        known = follower.problem
+        await follower.follow()  # a terminal has no loop that would, and a new server is to work in the next turn
+        if follower.problem not in ("", known):
+            session.warn(f"The settings stay as they were, because the new ones cannot be used. {follower.problem}")
         servers = self.servers(session.engine)
         tools, digest = await servers.offer(session) if servers else ([], "")
         # The prompt stays the same byte for byte, except when its list of tools has become wrong.
@@ -74,34 +75,11 @@ class _Mcp:
         """Read the MCP servers' settings again, and reconnect to each."""
         if call.engine.config.safe_mode:
             raise Refused("Safe mode runs no MCP servers.")
-        await _read_settings(call.engine)
+        await call.engine.shared(ConfigFollower).reload()
         servers = self.servers(call.engine)
         current = servers.current(afresh=True) if servers else []
         await asyncio.gather(*(server.discover(again=True) for server in current))
         return _report(current)
-
-    async def _follow_files(self, engine: Engine) -> None:
-        changed_at = 0
-        for path in (engine.config.home.config, engine.config.home.env):
-            with suppress(OSError):
-                changed_at = max(changed_at, path.stat().st_ctime_ns)
-        if changed_at > self._read_at and not engine.config.safe_mode:
-            self._read_at = changed_at
-            await _read_settings(engine)
-
-
-async def _read_settings(engine: Engine) -> None:
-    """Only the servers' settings are taken over, with the secrets that they may use."""
-    old = engine.config
-    environ = {name: value for name, value in old.env.items() if name not in old.private}
-    new = await asyncio.to_thread(load_config, old.home.root, environ=environ)
-    now = engine.config.settings.mcp_servers
-    servers = new.settings.mcp_servers | {name: s for name, s in now.items() if isinstance(s, LentServer)}
-    if servers != now:
-        settings = replace(engine.config.settings, mcp_servers=servers)
-        await engine.reconfigure(
-            dataclasses.replace(engine.config, settings=settings, env=new.env, private=new.private)
-        )
 
 
 def _report(servers: "list[Server]") -> str:

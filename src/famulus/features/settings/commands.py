@@ -1,13 +1,13 @@
 """Seeing and changing the settings and the tools from inside a conversation."""
 
 import asyncio
-from dataclasses import replace
 
-from famulus.config import load_config, set_setting
+from famulus.config import set_setting
 from famulus.config.viewing import setting_value, settings_data, typed_value
 from famulus.engine.commands import Invocation, command
 from famulus.engine.plugins import find_plugins
 from famulus.engine.registry import Registry
+from famulus.features.settings.following import ConfigFollower
 from famulus.features.settings.toolsets import list_toolsets
 from famulus.support.text import fenced, one_line
 from famulus.support.yaml import dump_yaml
@@ -35,10 +35,7 @@ async def reload(call: Invocation) -> str:
 
 async def _reload(call: Invocation) -> str:
     """Any warnings, as a list."""
-    old = call.engine.config
-    environ = {name: value for name, value in old.env.items() if name not in old.private}
-    new = await asyncio.to_thread(load_config, old.home.root, environ=environ)
-    await call.engine.reconfigure(replace(new, safe_mode=old.safe_mode))
+    await call.engine.shared(ConfigFollower).reload()
     return "\n".join(f"- {warning}" for warning in call.engine.config.warnings)
 
 

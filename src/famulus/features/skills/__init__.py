@@ -50,13 +50,15 @@ class Indexes:
 
 async def section(session: Session) -> str:
     tools = await session.tools()
-    if "skill_view" not in tools or (await session.fit()).small:
+    if session.config.safe_mode or "skill_view" not in tools or (await session.fit()).small:
         return ""
     names = {*tools, *(tool.toolset for tool in tools.values())}
     return await session.engine.shared(Indexes).of(Library(session.config), names)
 
 
 async def skill_commands(session: Session) -> list[SlashCommand]:
+    if session.config.safe_mode:
+        return []
     skills = await asyncio.to_thread(Library(session.config).enabled)
     return [
         SlashCommand(s.name, one_line(s.description, 100), partial(_invoke, s.name), "[request]", toolset="skills")

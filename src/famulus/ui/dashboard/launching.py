@@ -5,11 +5,10 @@ import subprocess
 import sys
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from famulus.config.workspace import resident_workspace
 from famulus.core.config import Config
 from famulus.engine.engine import Engine
 from famulus.features.browser.finding import executable
@@ -21,13 +20,11 @@ from famulus.ui.dashboard import address
 from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.serving import resume_own_turns, serving
 
-Reload = Callable[[], Config]
 
-
-async def dashboard(engine: Engine, reload: Reload, host: str, port: int | None, user: str, *, browse: bool) -> None:
+async def dashboard(engine: Engine, host: str, port: int | None, user: str, *, browse: bool) -> None:
     person, logins = await People(engine.journal).find(user), LoginSessions(engine)
     with stop_requests() as stopped:
-        async with _running(engine, reload, host, port) as (origin, ours):
+        async with _running(engine, host, port) as (origin, ours):
             say(f"Sign in with this link, which works once:\n{await logins.link(origin, person.id)}")
             if public := address.public_origin(engine.config.settings.dashboard):
                 say(f"Or, from elsewhere:\n{await logins.link(public, person.id)}")
@@ -39,10 +36,10 @@ async def dashboard(engine: Engine, reload: Reload, host: str, port: int | None,
                 await stopped
 
 
-async def local_desktop(engine: Engine, reload: Reload) -> None:
+async def local_desktop(engine: Engine) -> None:
     """A dashboard that was started for the window ends with it."""
     with stop_requests() as stopped:
-        async with _running(engine, reload, "", None) as (origin, ours):
+        async with _running(engine, "", None) as (origin, ours):
             window = open_window(engine.config, await LoginSessions(engine).link(origin), wait_for_browser=not ours)
             while ours and not stopped.done() and (not window or _is_open(window, engine.config)):
                 await asyncio.wait([stopped], timeout=0.5)
@@ -82,14 +79,13 @@ def _profile(config: Config) -> Path:
 
 
 @asynccontextmanager
-async def _running(engine: Engine, reload: Reload, host: str, port: int | None) -> AsyncIterator[tuple[str, bool]]:
+async def _running(engine: Engine, host: str, port: int | None) -> AsyncIterator[tuple[str, bool]]:
     """Its origin, and whether this process serves it."""
     settings, origin = engine.config.settings.dashboard, address.running_at(engine.config.home)
     if origin and not host and (port is None or origin.endswith(f":{port}")):
         yield origin, False
         return
-    engine.workspace = resident_workspace(engine.config)
-    async with serving(engine, reload, host or settings.host, settings.port if port is None else port) as origin:
+    async with serving(engine, host or settings.host, settings.port if port is None else port) as origin:
         await resume_own_turns(engine)
         yield origin, True
 

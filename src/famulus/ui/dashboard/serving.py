@@ -1,10 +1,9 @@
 """Running the dashboard, by itself or in the gateway. Its libraries are imported only once it runs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from famulus.core.config import Config
 from famulus.core.errors import NotFound
 from famulus.engine.engine import Engine
 from famulus.engine.hooks import Reconfigured
@@ -14,7 +13,7 @@ from famulus.support.posix.locks import FileLock
 
 
 @asynccontextmanager
-async def serving(engine: Engine, reload: Callable[[], Config], host: str, port: int) -> AsyncIterator[str]:
+async def serving(engine: Engine, host: str, port: int) -> AsyncIterator[str]:
     """Gives its origin on this machine."""
     from msgspec.structs import replace
 
@@ -28,7 +27,7 @@ async def serving(engine: Engine, reload: Callable[[], Config], host: str, port:
         from famulus.ui.dashboard.app import make_app
 
     address.check(replace(engine.config.settings.dashboard, host=host))
-    site, signpost = Site(engine, reload), FileLock(address.signpost(engine.config.home))
+    site, signpost = Site(engine), FileLock(address.signpost(engine.config.home))
     async with listening(make_app(site), host, port, setting="dashboard.port") as port:
         try:
             origin = address.local_origin(host, port)
@@ -50,24 +49,21 @@ async def resume_own_turns(engine: Engine) -> None:
                 session.wake()
 
 
-def service(reload: Callable[[], Config]) -> Service:
-    async def run(engine: Engine) -> None:
-        def place() -> tuple[str, int] | None:
-            settings = engine.config.settings.dashboard
-            return (settings.host, settings.port) if settings.enabled else None
+async def _run(engine: Engine) -> None:
+    def place() -> tuple[str, int] | None:
+        settings = engine.config.settings.dashboard
+        return (settings.host, settings.port) if settings.enabled else None
 
-        async def notice(_: Reconfigured) -> None:
-            if place() != current:
-                moved.set()
+    async def notice(_: Reconfigured) -> None:
+        if place() != current:
+            moved.set()
 
-        moved, current = asyncio.Event(), place()
-        engine.registry.on(Reconfigured, notice)
-        try:
-            while current := place():
-                moved.clear()
-                async with serving(engine, reload, *current):
-                    await moved.wait()
-        finally:
-            engine.registry.handlers[Reconfigured].remove(notice)
+    moved, current = asyncio.Event(), place()
+    with engine.registry.during(Reconfigured, notice):
+        while current := place():
+            moved.clear()
+            async with serving(engine, *current):
+                await moved.wait()
 
-    return Service("dashboard", run)
+
+SERVICE = Service("dashboard", _run)

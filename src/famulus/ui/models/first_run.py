@@ -19,7 +19,7 @@ async def ensure_model(config: Config, *, interactive: bool) -> Config:
     undecided = settings.provider in ("", "auto") and not settings.base_url
     found = router.implied_model() or await (discover(config) if undecided else _only_model(config))
     if found and not interactive:
-        return with_model(config, found)
+        return config.overridden(lambda read: read if read.settings.model.default else with_model(read, found))
     if found:
         tell(f"Found {router.providers[found.provider].name}. `famulus model` chooses another model at any time.")
         try:

@@ -2,7 +2,7 @@
 
 import click
 
-from famulus.ui.cli.context import config_reader, with_engine
+from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.output import say
 
 
@@ -20,5 +20,5 @@ def command(port: int | None, host: str, no_open: bool, user: str, sign_out_all:
     if sign_out_all:
         with_engine(lambda engine: LoginSessions(engine).end_all())
         return say("Everyone is signed out.")
-    reload, browse = config_reader(), not no_open and user == "owner"
-    return with_engine(lambda engine: dashboard(engine, reload, host, port, user, browse=browse))
+    browse = not no_open and user == "owner"
+    return with_engine(lambda engine: dashboard(engine, host, port, user, browse=browse), resident=True)

@@ -2,7 +2,7 @@
 
 import click
 
-from famulus.ui.cli.context import config_reader, current_config, with_engine
+from famulus.ui.cli.context import current_config, with_engine
 
 
 @click.command()
@@ -15,5 +15,4 @@ def command(url: str | None) -> None:
     if url:
         open_window(current_config(), secure_url(url if "://" in url else f"https://{url}", "The address"))
     else:
-        reload = config_reader()
-        with_engine(lambda engine: local_desktop(engine, reload))
+        with_engine(local_desktop, resident=True)

@@ -11,7 +11,6 @@ from famulus.ui.cli.context import current_config, current_home, current_profile
 from famulus.ui.cli.output import interactive, json_option, print_json, print_listing, say, warn
 
 if TYPE_CHECKING:
-    from famulus.core.config import Config
     from famulus.engine.engine import Engine
 
 
@@ -31,24 +30,16 @@ def run(quiet: bool, replace: bool) -> None:
     import asyncio
 
     from famulus.app.logs import start_logging
-    from famulus.config import load_config
     from famulus.gateway.process import serve
-    from famulus.ui.dashboard.serving import service
+    from famulus.ui.dashboard.serving import SERVICE
 
-    config, debug = current_config(), debugging()
-
-    def logged(config: "Config") -> "Config":
-        start_logging(config, "gateway", debug=debug, stderr=not quiet)  # it masks the config's secrets
-        return config
-
-    def reload() -> "Config":
-        return logged(load_config(config.home.root))
-
+    config = current_config()
     if replace:
         from famulus.gateway.control import stop
 
         stop(config.home)
-    if asyncio.run(serve(logged(config), reload, service(reload))) == "restart":
+    start_logging(config, "gateway", debug=debugging(), stderr=not quiet)
+    if asyncio.run(serve(config, SERVICE)) == "restart":
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 

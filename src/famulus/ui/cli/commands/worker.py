@@ -9,7 +9,7 @@ from famulus.support.extras import needs_extra
 from famulus.ui.cli.context import current_config, debugging
 
 if TYPE_CHECKING:
-    from famulus.core.config import Config
+    pass
 
 
 @click.command()
@@ -22,20 +22,13 @@ def command(concurrency: int, metrics_port: int | None, metrics_host: str, quiet
     import asyncio
 
     from famulus.app.logs import start_logging
-    from famulus.config import load_config
 
-    config, debug = current_config(), debugging()
+    config = current_config()
     if not config.settings.journal.url:
         raise BadInput("Workers need a journal in PostgreSQL. `famulus journal move URL` moves it there.")
     with needs_extra("cluster"):
         from famulus.cluster.worker import serve
 
-    def logged(config: "Config") -> "Config":
-        start_logging(config, "worker", debug=debug, stderr=not quiet)  # it masks the config's secrets
-        return config
-
-    def reload() -> "Config":
-        return logged(load_config(config.home.root))
-
+    start_logging(config, "worker", debug=debugging(), stderr=not quiet)
     metrics_at = (metrics_host, metrics_port) if metrics_port else None
-    asyncio.run(serve(logged(config), reload, concurrency=concurrency, metrics_at=metrics_at))
+    asyncio.run(serve(config, concurrency=concurrency, metrics_at=metrics_at))
