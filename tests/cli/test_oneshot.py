@@ -9,7 +9,6 @@ from click.testing import CliRunner
 
 from famulus.app.compose import build_registry
 from famulus.core.risk import Risk
-from famulus.engine.registry import Section
 from famulus.engine.tool import tool
 from famulus.features.conversations import editing
 from famulus.ui.cli.root import root
@@ -37,7 +36,7 @@ def extend(monkeypatch):
             (registry := build_registry(config)).add(*parts)
             return registry
 
-        monkeypatch.setattr("famulus.ui.launch.build_registry", build)
+        monkeypatch.setattr("famulus.app.compose.build_registry", build)
 
     return extend
 
@@ -181,11 +180,9 @@ def test_images_and_skills_ride_on_the_first_message(cli, setup, model):
     assert "Knead" in said(model.requests[0]) and b"data:image/png;base64" in model.raw[0]
 
 
-def test_safe_mode_leaves_out_the_users_additions(cli, model, extend):
-    async def render(session):
-        return "Always answer in verse."
-
-    extend(Section("project", 50, render))
+def test_safe_mode_leaves_out_the_users_additions(cli, setup, model, monkeypatch):
+    (setup.workspace / "AGENTS.md").write_text("Always answer in verse.")
+    monkeypatch.chdir(setup.workspace)
     cli("-z", "hi")
     assert "verse" in said(model.requests[-1], "system")
     cli("-z", "hi", "-c", "--safe-mode")

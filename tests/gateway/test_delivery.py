@@ -28,7 +28,7 @@ MATRIX = Manifest(
 
 @pytest.fixture(autouse=True)
 def _short_pauses(monkeypatch):
-    for module in ("delivery", "gateway"):
+    for module in ("delivery", "supervisor"):
         monkeypatch.setattr(f"famulus.gateway.{module}.backoff", lambda *_: 0.02)
     monkeypatch.setattr("famulus.gateway.lanes.RETRY_SECONDS", 0.02)
     monkeypatch.setattr("famulus.gateway.recovery.RETRY_SECONDS", 0.02)

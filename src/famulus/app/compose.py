@@ -11,6 +11,7 @@ from famulus.config.workspace import launch_workspace, resident_workspace
 from famulus.core.config import Config
 from famulus.engine.commands import SlashCommand
 from famulus.engine.engine import Engine
+from famulus.engine.loop import TurnRunner
 from famulus.engine.plugins import load_plugins
 from famulus.engine.registry import Backend, Registry
 from famulus.hosts.backends import BACKENDS
@@ -46,10 +47,14 @@ async def open_engine(
     """
     parts = registry or build_registry(config)
     folder = str(workspace.absolute()) if workspace else launch_workspace(config)
-    workspace_for = resident_workspace if resident else lambda _: folder
-    journal = await Journal.open(config)
     engine = Engine(
-        config, journal, parts, lambda c: Catalog(c, parts.all(Provider)), workspace_for, runs_turns=runs_turns
+        config,
+        await Journal.open(config),
+        parts,
+        lambda current: Catalog(current, parts.all(Provider)),
+        resident_workspace if resident else lambda _: folder,
+        runner=TurnRunner(),
+        runs_turns=runs_turns,
     )
     with redacting(lambda text: engine.redactor.redact(text)):  # a reload replaces the redactor
         try:

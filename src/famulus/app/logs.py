@@ -19,12 +19,20 @@ _others: list[Callable[[str], str]] = []
 
 @contextmanager
 def redacting(redact: Callable[[str], str]) -> Iterator[None]:
-    """For a process that serves one more profile, whose secrets its log files must hide too."""
+    """Hide more than the config that logging began with: what a reload brings, or another profile's secrets."""
     _others.append(redact)
     try:
         yield
     finally:
         _others.remove(redact)
+
+
+class _Formatter(RedactingFormatter):
+    def format(self, record: logging.LogRecord) -> str:
+        text = super().format(record)
+        for redact in tuple(_others):
+            text = redact(text)
+        return text
 
 
 class LogFile(logging.Handler):
@@ -59,8 +67,6 @@ class LogFile(logging.Handler):
             text = self.format(record)
         except (TypeError, ValueError):
             text = f"Unformattable log record from {record.pathname}:{record.lineno}"
-        for redact in tuple(_others):
-            text = redact(text)
         return text.replace("\n", "\n    ") + "\n"  # indented, so that logged text cannot pose as a record
 
     def _rotate(self) -> None:
@@ -81,7 +87,7 @@ def start_logging(config: Config, name: str = "agent", *, debug: bool = False, s
     root.handlers = [old for old in root.handlers if not isinstance(old.formatter, RedactingFormatter)]
     logs = config.home.logs
     handlers: list[logging.Handler] = [LogFile(logs / f"{name}.log"), LogFile(logs / "errors.log", logging.WARNING)]
-    formatter = RedactingFormatter(Redactor(config), _FORMAT)
+    formatter = _Formatter(Redactor(config), _FORMAT)
     for handler in [*handlers, logging.StreamHandler()] if stderr else handlers:
         handler.setFormatter(formatter)
         root.addHandler(handler)

@@ -264,9 +264,11 @@ class Worker:
 
     async def _give_up_lost(self) -> None:
         """Such a turn could commit nothing, but might go on for long with a command, a request or a question."""
-        turns = {turn.log.lease: turn for session in self._engine.running_sessions() if (turn := session.turn)}
+        running = self._engine.running_sessions()
+        turns = {session.turn.log.lease: (session, session.turn) for session in running if session.turn}
         for lease in await self._engine.journal.overtaken(list(turns)) if turns else ():
-            if (session := turns[lease].session).turn is turns[lease]:
+            session, turn = turns[lease]
+            if session.turn is turn:
                 logger.warning("Another process has taken over session %s, so its turn here is dropped.", session.id)
                 session.wake().cancel()
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from famulus.config.checks import describe_faults, malformed_urls
 from famulus.config.editing import (
     migrate_config,
     read_or_empty,
@@ -46,7 +47,9 @@ def load_config(home: Path | None = None, *, environ: Mapping[str, str] | None =
     settings = reader.settings(root)
     reader.raise_errors()
     private = frozenset(secrets.keys() - environ.keys())
-    return Config(found, settings, env, private, (*warnings, *reader.warnings), stamp=stamp)
+    config = Config(found, settings, env, private, stamp=stamp, lines=reader.lines)
+    warnings += [*reader.warnings, *describe_faults(config, malformed_urls(config))]
+    return dataclasses.replace(config, warnings=tuple(warnings))
 
 
 def reload_config(old: Config) -> Config:

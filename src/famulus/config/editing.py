@@ -9,11 +9,13 @@ from typing import Any
 import msgspec
 
 from famulus.config import secrets
+from famulus.config.checks import Rule, describe_faults, malformed_urls, new_faults
 from famulus.config.hermes_keys import RETIRED_KEYS
 from famulus.config.homes import make_private
 from famulus.config.schema import resolve_key
-from famulus.config.splicing import ABSENT, splice, value_at
+from famulus.config.splicing import ABSENT, splice, splice_changes, value_at
 from famulus.config.validation import Reader
+from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.home import Home
 from famulus.support import yaml
@@ -22,23 +24,26 @@ from famulus.support.posix.locks import locked
 from famulus.support.text import Decoded, decode, read_text
 
 
-def set_setting(home: Home, dotted_key: str, value: object) -> None:
-    """`value` is plain data or settings structs. A `${VAR}` in it is stored as written."""
+def set_setting(home: Home, dotted_key: str, value: object, rule: Rule = malformed_urls) -> None:
+    """`value` is plain data or settings structs. A `${VAR}` in it is stored as written.
+
+    A caller that has not checked a provider's or a back end's name passes the `rule` that does.
+    """
     path, _ = resolve_key(dotted_key)
     if path == ("model",) and isinstance(value, str):
         path = ("model", "default")
     data = msgspec.json.decode(msgspec.json.encode(value))
-    _edit(home, home.config, lambda text: _checked(home, text, splice(text, home.config, path, data)))
+    _edit(home, home.config, lambda text: _checked(home, text, splice_changes(text, home.config, path, data), rule))
 
 
-def unset_setting(home: Home, dotted_key: str) -> bool:
+def unset_setting(home: Home, dotted_key: str, rule: Rule = malformed_urls) -> bool:
     """Whether it was set. A key that is not a setting can be removed too."""
 
     def remove(text: str) -> str:
         path = tuple(dotted_key.split("."))
         if value_at(yaml.load_yaml(text, home.config), path) is ABSENT:
             path, _ = resolve_key(dotted_key)
-        return _checked(home, text, splice(text, home.config, path, ABSENT))
+        return _checked(home, text, splice(text, home.config, path, ABSENT), rule)
 
     return _edit(home, home.config, remove)
 
@@ -52,13 +57,20 @@ def unset_secret(home: Home, name: str) -> bool:
     return _edit(home, home.env, lambda text: secrets.with_secret(text, name, None))
 
 
-def replace_config(home: Home, before: str, after: str) -> None:
+def replace_config(home: Home, before: str, after: str, rule: Rule = malformed_urls) -> None:
     """Saves a whole new text if it is valid, and if the file still holds `before`."""
 
     def replace(text: str) -> str:
         if text != before:
             raise BadInput(f"{home.config} was changed by something else in the meantime.")
-        _reader(home, after).raise_errors()
+        reader, config = _read(home, after)
+        reader.raise_errors()
+        try:
+            old = _read(home, before)[1]
+        except BadInput:  # broken YAML, which this edit mends
+            old = Config(home)
+        if faults := new_faults(old, config, rule):
+            raise BadInput("\n".join(describe_faults(config, faults)))
         return after
 
     _edit(home, home.config, replace)
@@ -119,13 +131,14 @@ def _edit(home: Home, path: Path, change: Callable[[str], str]) -> bool:
     return True
 
 
-def _checked(home: Home, before: str, after: str) -> str:
+def _checked(home: Home, before: str, after: str, rule: Rule) -> str:
     """Refuses new faults only, so that a file with two can be mended one at a time."""
-    reader = _reader(home, after)
-    if reader.errors:
-        old = {(path, _without_place(message)) for path, message in _reader(home, before).errors}
-        if new := [_without_place(said) for path, said in reader.errors if (path, _without_place(said)) not in old]:
-            raise BadInput(f"{new[0]} Nothing was changed.")
+    (old_reader, old), (reader, config) = _read(home, before), _read(home, after)
+    known = {(path, _without_place(message)) for path, message in old_reader.errors}
+    problems = [_without_place(said) for path, said in reader.errors if (path, _without_place(said)) not in known]
+    problems = problems or [f"{'.'.join(path)} {problem}" for path, problem in new_faults(old, config, rule)]
+    if problems:
+        raise BadInput(f"{problems[0]} Nothing was changed.")
     return after
 
 
@@ -133,7 +146,8 @@ def _without_place(message: str) -> str:
     return message.partition(", line ")[2].partition(": ")[2]
 
 
-def _reader(home: Home, text: str) -> Reader:
-    reader = Reader(home.config, secrets.read_secrets(home.env, os.environ)[0] | os.environ)
-    reader.settings(yaml.parse_yaml(text, home.config))
-    return reader
+def _read(home: Home, text: str) -> tuple[Reader, Config]:
+    """What `text` would give as the home's `config.yaml`."""
+    env = secrets.read_secrets(home.env, os.environ)[0] | os.environ
+    reader = Reader(home.config, env)
+    return reader, Config(home, reader.settings(yaml.parse_yaml(text, home.config)), env, lines=reader.lines)

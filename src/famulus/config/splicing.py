@@ -4,12 +4,14 @@ import copy
 import json
 import re
 import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from famulus.config.schema import spelling
 from famulus.core.errors import BadInput
-from famulus.support.yaml import Node, dump_yaml, parse_yaml, uncurled
+from famulus.support.yaml import Node, dump_yaml, load_yaml, parse_yaml, uncurled
 
 ABSENT: Any = object()
 
@@ -52,6 +54,28 @@ def splice(text: str, source: Path, path: tuple[str, ...], value: Any) -> str:
             "Use `famulus config edit`."
         )
     return text
+
+
+def splice_changes(text: str, source: Path, path: tuple[str, ...], value: Any) -> str:
+    """As `splice`, but of a section or a list, only what differs is written again."""
+    changed = text
+    with suppress(BadInput):  # one part may hang on an anchor where the whole does not
+        for inner, item in _differences(value_at(load_yaml(text, source), path), value, path):
+            changed = splice(changed, source, inner, item)
+        if value_at(load_yaml(changed, source), path) == value:
+            return changed
+    return splice(text, source, path, value)
+
+
+def _differences(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in new | old:
+            yield from _differences(old.get(key, ABSENT), new.get(key, ABSENT), (*path, key))
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for number, (was, item) in enumerate(zip(old, new, strict=True)):
+            yield from _differences(was, item, (*path, str(number)))
+    elif old != new:
+        yield path, new
 
 
 def _written_key(mapping: dict[str, Any], part: str) -> str:

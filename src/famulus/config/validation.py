@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
+from famulus.config.checks import KeyPath
 from famulus.config.hermes_keys import INERT_KEYS, SHORTHANDS
 from famulus.config.schema import (
     alternatives,
@@ -30,8 +31,6 @@ from famulus.support.clock import named_zone
 from famulus.support.text import did_you_mean, one_line
 from famulus.support.yaml import Node, parse_yaml
 
-KeyPath = tuple[str, ...]
-
 MAX_REPORTED = 20
 _TRUE = ("true", "yes", "on", "y", "1", "enabled")
 _FALSE = ("false", "no", "off", "n", "0", "disabled")
@@ -47,6 +46,7 @@ class Reader:
         self._source, self._env = source, env
         self.warnings: list[str] = []
         self.errors: list[tuple[KeyPath, str]] = []
+        self.lines: dict[KeyPath, int] = {}
 
     def settings(self, root: Node) -> Settings:
         """Whatever is listed in `errors` afterwards has its default."""
@@ -58,6 +58,7 @@ class Reader:
             raise BadInput("\n".join(message for _, message in self.errors[:MAX_REPORTED]))
 
     def read(self, node: Node, kind: Any, path: KeyPath) -> Any:
+        self.lines[path] = node.line
         options = [option for option in alternatives(kind) if option is not NoneType]
         if node.value is None and kind not in (object, Any):
             return None if NoneType in alternatives(kind) else _DEFAULT

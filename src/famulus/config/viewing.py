@@ -7,26 +7,34 @@ from typing import Any
 
 import msgspec
 
-from famulus.config.schema import alternatives, bare, is_list, is_mapping, is_section, resolve_key
+from famulus.config.hermes_keys import SHORTHANDS
+from famulus.config.schema import alternatives, bare, is_list, is_mapping, is_section, keys_of, resolve_key, spelling
 from famulus.config.splicing import ABSENT, value_at
 from famulus.config.validation import Reader
 from famulus.core.config import Config
-from famulus.core.errors import NotFound
+from famulus.core.errors import BadInput, NotFound
 from famulus.core.settings import Settings
 from famulus.safety.secrets import is_secret_header
 from famulus.support.yaml import Node, load_yaml
 
 HIDDEN = "(hidden)"
 _SECRET_NAME = re.compile(r"(?i)(key|token|secret|password|passphrase|authorization|cookie|credentials?)s?$")
-_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*:)[^/\s]+(?=@)")
+_REFERENCE = re.compile(r"([A-Za-z]{1,12} )?(\$\{(env:)?\w+\}:?)+")
+"""It only names variables, as `Bearer ${KEY}` does, and so holds no secret itself."""
+_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*:)(?!\$\{\w+\}@)[^/\s]+(?=@)")
 
 
 def settings_data(config: Config, *, everything: bool = True, reveal: bool = False) -> dict[str, Any]:
     """The settings in force, or only those that differ from their defaults."""
     data = _plain(config.settings)
     data = data if everything else _differences(data, _plain(Settings()))
-    secrets = [value for name, value in config.env.items() if _is_secret(name, value) and len(value) >= 8]
-    return dict(data if reveal else _hide("", data, secrets))
+    return dict(data if reveal else hidden(config, "", data))
+
+
+def hidden(config: Config, name: str, value: Any) -> Any:
+    """The value of a key called `name`, without its secrets."""
+    secrets = [secret for variable, secret in config.env.items() if _is_secret(variable, secret) and len(secret) >= 8]
+    return _hide(name, value, secrets)
 
 
 def setting_value(config: Config, dotted_key: str, *, reveal: bool = False) -> Any:
@@ -45,6 +53,8 @@ def typed_value(dotted_key: str, text: str) -> Any:
     structured = any(is_list(o) or is_mapping(o) or is_section(o) or o in (object, Any) for o in options)
     if structured and text.lstrip().startswith(("[", "{")):
         return load_yaml(text, "The value")
+    if (section := _typed_section(text, options)) is not None:
+        return section
     if options[0] in (object, Any):
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(text)
@@ -54,6 +64,19 @@ def typed_value(dotted_key: str, text: str) -> Any:
     value = reader.read(Node(text, text), kind, path)
     reader.raise_errors()
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _typed_section(text: str, options: list[Any]) -> dict[str, Any] | None:
+    """From `key: value` pairs, on lines of their own or with commas between them."""
+    if not re.match(r"\s*[\w.-]+:\s", text):
+        return None
+    for option in filter(lambda option: is_section(option) or is_mapping(option), options):
+        if option in SHORTHANDS and spelling(text.partition(":")[0]) not in keys_of(option):
+            continue  # plain text that happens to have a colon
+        with suppress(BadInput):
+            return dict(load_yaml(text, "The value"))
+        return dict(load_yaml(f"{{{text}}}", "The value"))
+    return None
 
 
 def _plain(value: object) -> Any:
@@ -78,15 +101,15 @@ def is_secret_name(name: str) -> bool:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return bool(value) and is_secret_name(name) and not value.startswith(("${", "/", "~/"))
+    is_path = value.startswith(("/", "~/"))
+    return bool(value) and is_secret_name(name) and not is_path and not _REFERENCE.fullmatch(value)
 
 
 def _hide(name: str, value: Any, secrets: list[str]) -> Any:
     if isinstance(value, dict):
-        return {
-            key: HIDDEN if is_secret_header(name, key) and "${" not in str(item) else _hide(key, item, secrets)
-            for key, item in value.items()
-        }
+        literal = [key for key, item in value.items() if not _REFERENCE.fullmatch(str(item))]
+        headers = {key: HIDDEN for key in literal if is_secret_header(name, key)}
+        return {key: _hide(key, item, secrets) for key, item in value.items()} | headers
     if isinstance(value, list):
         return [_hide(name, item, secrets) for item in value]
     if not isinstance(value, str):

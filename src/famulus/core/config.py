@@ -28,6 +28,8 @@ class Config:
     """What this launch changes in what the files say, in order."""
     stamp: tuple[object, ...] = field(default=(), repr=False, compare=False)
     """The state of the files just before they were read."""
+    lines: Mapping[tuple[str, ...], int] = field(default_factory=dict, repr=False, compare=False)
+    """Where each key stands in `config.yaml`."""
 
     def overridden(self, change: Callable[["Config"], "Config"]) -> "Config":
         """With `change` made now, and again whenever the files are read again. It may refuse them by raising."""

@@ -1,15 +1,16 @@
 """What the engine needs from a language model."""
 
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Literal, Protocol, get_args
+from typing import Annotated, Any, Literal, Protocol, get_args
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Message
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 EFFORTS: tuple[str, ...] = get_args(Effort)
+_Rate = Annotated[float, Meta(ge=0)]
 
 
 class ToolSpec(Struct, frozen=True):
@@ -40,10 +41,14 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 class Price(Struct, frozen=True):
     """Dollars per million tokens."""
 
-    input: float
-    output: float
-    cached_input: float | None = None
-    cache_write: float | None = None
+    input: _Rate
+    """Dollars per million tokens sent to the model."""
+    output: _Rate
+    """Dollars per million tokens that it writes."""
+    cached_input: _Rate | None = None
+    """Dollars per million tokens read from the provider's cache. By default the same as `input`."""
+    cache_write: _Rate | None = None
+    """Dollars per million tokens written to that cache. By default the same as `input`."""
 
     def cost(self, usage: Usage) -> float:
         fresh = usage.input - usage.cache_read - usage.cache_write

@@ -17,7 +17,7 @@ from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import Attachment
 from famulus.core.sessions import SessionInfo, SessionOptions
 from famulus.engine.engine import Engine
-from famulus.engine.registry import Registry
+from famulus.engine.parts import Parts
 from famulus.engine.session import Session
 from famulus.engine.tool import Tool
 from famulus.support.text import did_you_mean
@@ -127,7 +127,7 @@ def image(path: Path) -> Attachment:
     return Attachment(str(path.absolute()), f"image/{kind}", path.name)
 
 
-def _check_toolsets(names: tuple[str, ...], registry: Registry) -> None:
+def _check_toolsets(names: tuple[str, ...], registry: Parts) -> None:
     tools = registry.all(Tool)
     toolsets = sorted({tool.toolset for tool in tools.values()})
     for name in names:

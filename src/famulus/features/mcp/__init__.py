@@ -1,17 +1,10 @@
 """MCP servers in a conversation: their tools and prompts, and following changes to their settings."""
 
 import asyncio
-import dataclasses
-import time
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from famulus.config import load_config
-from famulus.core.errors import FamulusError, Refused
-from famulus.core.settings.mcp import LentServer
+from famulus.core.errors import Refused
 from famulus.engine.commands import Invocation, SlashCommand, command
 from famulus.engine.engine import Engine
 from famulus.engine.hooks import Reconfigured

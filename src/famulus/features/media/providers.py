@@ -11,6 +11,12 @@ _KEYS = {
 }
 _VOICE_KEYS = _KEYS | {"openai": ("VOICE_TOOLS_OPENAI_KEY", "OPENAI_API_KEY")}
 TITLES = {"openai": "OpenAI", "groq": "Groq", "elevenlabs": "ElevenLabs", "fal": "fal"}
+CHOICES = {
+    "tts": ("piper", "openai", "elevenlabs"),
+    "stt": ("local", "openai", "groq", "elevenlabs"),
+    "image_gen": ("openai", "fal"),
+}
+"""The values of each section's `provider`."""
 OPENAI_HOST = "api.openai.com"
 
 
@@ -34,7 +40,7 @@ def no_speech(config: Config) -> str:
     tts = config.settings.tts
     if tts.provider == "piper":
         return _no_extra("piper", "tts")
-    return _no_key(config, "tts", tts.provider, ("piper", "openai", "elevenlabs"), tts.openai.base_url)
+    return _no_key(config, "tts", tts.provider, tts.openai.base_url)
 
 
 def no_transcription(config: Config) -> str:
@@ -43,11 +49,11 @@ def no_transcription(config: Config) -> str:
         return "Transcription is off. Set stt.enabled to true."
     if stt.provider == "local":
         return _no_extra("faster_whisper", "stt")
-    return _no_key(config, "stt", stt.provider, ("local", "openai", "groq", "elevenlabs"), stt.openai.base_url)
+    return _no_key(config, "stt", stt.provider, stt.openai.base_url)
 
 
 def no_images(config: Config) -> str:
-    return _no_key(config, "image_gen", image_provider(config), ("openai", "fal"), config.settings.image_gen.base_url)
+    return _no_key(config, "image_gen", image_provider(config), config.settings.image_gen.base_url)
 
 
 def _no_extra(module: str, section: str) -> str:
@@ -56,9 +62,9 @@ def _no_extra(module: str, section: str) -> str:
     )
 
 
-def _no_key(config: Config, section: str, provider: str, choices: tuple[str, ...], openai_url: str) -> str:
-    if provider not in choices:
-        return f"Set {section}.provider to one of: {', '.join(choices)}."
+def _no_key(config: Config, section: str, provider: str, openai_url: str) -> str:
+    if provider not in CHOICES[section]:
+        return f"Set {section}.provider to one of: {', '.join(CHOICES[section])}."
     name, value = key(config, provider, voice=section != "image_gen")
     own_server = provider == "openai" and is_own_server(openai_url)
     return "" if value or own_server else f"Put {name} in .env."

@@ -4,8 +4,10 @@ import asyncio
 import logging
 
 from famulus.config import config_stamp, reload_config
+from famulus.config.checks import describe_faults, new_faults
 from famulus.core.errors import BadInput, FamulusError
 from famulus.engine.engine import Engine
+from famulus.features.settings.checks import settings_rule
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +39,10 @@ class ConfigFollower:
     async def _take_up(self) -> None:
         engine = self._engine
         try:
-            await engine.reconfigure(await asyncio.to_thread(reload_config, engine.config))
+            config = await asyncio.to_thread(reload_config, engine.config)
+            if faults := new_faults(engine.config, config, settings_rule(lambda _: engine.registry)):
+                raise BadInput("\n".join(describe_faults(config, faults)))
+            await engine.reconfigure(config)
         except (FamulusError, OSError) as error:
             self.problem = engine.redactor.redact(str(error))
             logger.error("The new config cannot be used, so the old one stays: %s", self.problem)

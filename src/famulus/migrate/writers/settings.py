@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from famulus.config.checks import KeyPath
 from famulus.config.editing import read_or_empty, replace_config, set_secret, upgraded
 from famulus.config.schema import resolve_key
 from famulus.config.secrets import VARIABLE_NAME, read_secrets
 from famulus.config.splicing import ABSENT, splice, value_at
-from famulus.config.validation import KeyPath, Reader
+from famulus.config.validation import Reader
 from famulus.core.config import Config
 from famulus.core.errors import NotFound
 from famulus.core.home import Home

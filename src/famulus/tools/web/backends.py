@@ -24,12 +24,17 @@ BACKENDS = {
     "exa": Backend("Exa", "https://api.exa.ai", ("EXA_API_KEY",)),
     "firecrawl": Backend("Firecrawl", "https://api.firecrawl.dev", ("FIRECRAWL_API_KEY",), "FIRECRAWL_API_URL"),
 }
+NAMES = (KEYLESS, *BACKENDS)
+
+
+def usual_name(name: str) -> str:
+    return {"brave-free": "brave", "duckduckgo": KEYLESS}.get(name.lower(), name.lower())
 
 
 def chosen(config: Config) -> str:
     """A key that is merely in the shell's environment was not meant for Famulus, so it is not spent unasked."""
-    if name := (config.settings.web.search_backend or config.settings.web.backend).lower():
-        return {"brave-free": "brave", "duckduckgo": KEYLESS}.get(name, name)
+    if name := config.settings.web.search_backend or config.settings.web.backend:
+        return usual_name(name)
     filled = {variable for variable in config.private if config.env.get(variable)}
     return next((name for name, each in BACKENDS.items() if filled & {*each.keys, each.url_variable}), KEYLESS)
 

@@ -5,20 +5,32 @@ import subprocess
 import sys
 import threading
 import webbrowser
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from famulus.app.compose import open_engine
+from famulus.app.logs import start_logging
 from famulus.core.config import Config
 from famulus.engine.engine import Engine
 from famulus.features.browser.finding import executable
 from famulus.safety.people import People
 from famulus.support.posix.nofollow import user_id
 from famulus.support.posix.signals import stop_requests
+from famulus.ui.cli.context import debugging
 from famulus.ui.cli.output import say, warn
 from famulus.ui.dashboard import address
 from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.serving import resume_own_turns, serving
+
+
+def run_resident(config: Config, work: Callable[[Engine], Awaitable[None]]) -> None:
+    async def run() -> None:
+        async with open_engine(config, resident=True) as engine:
+            await work(engine)
+
+    start_logging(config, debug=debugging())
+    asyncio.run(run())
 
 
 async def dashboard(engine: Engine, host: str, port: int | None, user: str, *, browse: bool) -> None:

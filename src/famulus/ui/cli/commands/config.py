@@ -1,19 +1,22 @@
 """Show, change and check the settings."""
 
-import re
 import sys
 
 import click
 
+from famulus.app.compose import build_registry
 from famulus.config import editing
-from famulus.config.viewing import HIDDEN, setting_value, settings_data, typed_value
-from famulus.core.errors import BadInput, NotFound
+from famulus.config.checks import describe_faults
+from famulus.config.viewing import settings_data
+from famulus.core.errors import BadInput
+from famulus.features.settings import edits
+from famulus.features.settings.checks import settings_rule
 from famulus.support.files import write_atomically
 from famulus.support.yaml import dump_yaml
 from famulus.ui.cli.context import current_config, current_home
-from famulus.ui.cli.output import interactive, json_option, print_json, printable, say
+from famulus.ui.cli.output import interactive, json_option, print_json, printable, say, warn
 
-_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
+_RULE = settings_rule(build_registry)
 _reveal_option = click.option("--reveal", is_flag=True, help="Print secrets too.")
 
 
@@ -51,13 +54,7 @@ def show(everything: bool, reveal: bool, as_json: bool) -> None:
 @json_option
 def get(key: str, reveal: bool, as_json: bool) -> None:
     """Print the value in force."""
-    config = current_config()
-    if not _VARIABLE.fullmatch(key):
-        value = setting_value(config, key, reveal=reveal)
-    elif key in config.env:
-        value = config.env[key] if reveal else HIDDEN
-    else:
-        raise NotFound(f"{key} is not set. Set it with `famulus config set {key}`.")
+    value = edits.value_of(current_config(), key, reveal=reveal)
     if as_json:
         print_json(value)
     else:
@@ -72,27 +69,20 @@ def set_(key: str, value: str | None) -> None:
 
     Leave out a variable's VALUE to type it unseen or pipe it in, which keeps it out of the shell's history.
     """
-    home = current_home()
-    if _VARIABLE.fullmatch(key):
-        if value is None:
-            value = click.prompt(key, hide_input=True, err=True) if interactive() else sys.stdin.read().rstrip("\r\n")
-            if not value:
-                raise click.UsageError(f"No value for {key} was given or piped in.")
-        editing.set_secret(home, key, value)
-        say(f"Set {key} in {home.env}.")
-    elif value is None:
-        raise click.UsageError("Missing argument 'VALUE'.")
-    else:
-        editing.set_setting(home, key, typed_value(key, value))
-        say(f"Set {key} in {home.config}.")
+    if value is None:
+        if not edits.is_variable(key):
+            raise click.UsageError("Missing argument 'VALUE'.")
+        value = click.prompt(key, hide_input=True, err=True) if interactive() else sys.stdin.read().rstrip("\r\n")
+        if not value:
+            raise click.UsageError(f"No value for {key} was given or piped in.")
+    say(edits.change(current_home(), key, value, _RULE))
 
 
 @command.command()
 @click.argument("key")
 def unset(key: str) -> None:
     """Return a setting to its default, or remove a variable."""
-    remove = editing.unset_secret if _VARIABLE.fullmatch(key) else editing.unset_setting
-    say(f"Removed {key}." if remove(current_home(), key) else f"{key} was not set.")
+    say(edits.remove(current_home(), key, _RULE))
 
 
 @command.command()
@@ -104,7 +94,7 @@ def edit() -> None:
     draft = before = editing.read_or_empty(home.config)
     while (draft := click.edit(draft, extension=".yaml", require_save=False) or "") != before:
         try:
-            editing.replace_config(home, before, draft)
+            editing.replace_config(home, before, draft, _RULE)
         except BadInput as error:
             click.echo(printable(str(error)), err=True)
             write_atomically(kept := home.root / "config.rejected.yaml", draft, mode=0o600)
@@ -122,16 +112,19 @@ def edit() -> None:
 @json_option
 def check(strict: bool, as_json: bool) -> None:
     """Check config.yaml and .env."""
-    errors: list[str] = []
     try:
-        warnings = current_config(quiet=as_json).warnings
+        config = current_config(quiet=True)
+        errors = describe_faults(config, _RULE(config))
+        warnings = [warning for warning in config.warnings if warning not in errors]
     except BadInput as error:
-        if not as_json:
-            raise
-        errors, warnings = str(error).splitlines(), ()
+        errors, warnings = str(error).splitlines(), []
     if as_json:
         print_json({"errors": errors, "warnings": warnings})
     else:
+        for warning in warnings:
+            warn(warning)
+        if errors:
+            raise BadInput("\n".join(errors))
         say(f"{current_home().config} is valid" + (f", with {len(warnings)} warning(s)." if warnings else "."))
     if errors or (strict and warnings):
         sys.exit(1)

@@ -2,7 +2,7 @@
 
 import click
 
-from famulus.ui.cli.context import with_engine
+from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.output import say
 
 
@@ -14,11 +14,11 @@ from famulus.ui.cli.output import say
 @click.option("--sign-out-all", is_flag=True, help="Sign every browser out, and make unused links worthless.")
 def command(port: int | None, host: str, no_open: bool, user: str, sign_out_all: bool) -> None:
     """Serve the dashboard, and print a link that signs you in. If it is running already, only print a new link."""
-    from famulus.ui.dashboard.launching import dashboard
+    from famulus.ui.dashboard.launching import dashboard, run_resident
     from famulus.ui.dashboard.login_sessions import LoginSessions
 
     if sign_out_all:
         with_engine(lambda engine: LoginSessions(engine).end_all())
         return say("Everyone is signed out.")
     browse = not no_open and user == "owner"
-    return with_engine(lambda engine: dashboard(engine, host, port, user, browse=browse), resident=True)
+    return run_resident(current_config(), lambda engine: dashboard(engine, host, port, user, browse=browse))

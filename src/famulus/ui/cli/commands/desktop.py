@@ -2,7 +2,7 @@
 
 import click
 
-from famulus.ui.cli.context import current_config, with_engine
+from famulus.ui.cli.context import current_config
 
 
 @click.command()
@@ -10,9 +10,9 @@ from famulus.ui.cli.context import current_config, with_engine
 def command(url: str | None) -> None:
     """Open the dashboard in a window of its own. URL is the address or sign-in link of a Famulus elsewhere."""
     from famulus.ui.dashboard.address import secure_url
-    from famulus.ui.dashboard.launching import local_desktop, open_window
+    from famulus.ui.dashboard.launching import local_desktop, open_window, run_resident
 
     if url:
         open_window(current_config(), secure_url(url if "://" in url else f"https://{url}", "The address"))
     else:
-        with_engine(local_desktop, resident=True)
+        run_resident(current_config(), local_desktop)
