@@ -13,7 +13,7 @@ from famulus.engine import toolsets
 from famulus.engine.engine import Engine
 from famulus.engine.registry import Backend
 from famulus.features.jobs import scripts
-from famulus.features.jobs.neighbours import Neighbours
+from famulus.features.skills.loading import usable
 from famulus.support.text import did_you_mean
 
 PROMPT_LIMIT = 100_000
@@ -60,7 +60,7 @@ def _check_member(job: Job) -> None:
 async def _check_equipment(engine: Engine, job: Job) -> None:
     session = engine.draft_session("cron", job.principal.id)
     for skill in job.skills:
-        await Neighbours.of(engine).check_skill(session, skill)
+        await usable(session, skill)
     tools = (await toolsets.known(session)).values() if job.toolsets else ()
     for name in job.toolsets or ():
         if not any(toolsets.is_named(tool, [name]) for tool in tools):

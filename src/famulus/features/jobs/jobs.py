@@ -1,4 +1,4 @@
-"""Making and managing jobs: the one API behind the CLI, the tool, `/cron`, the dashboard and the importers."""
+"""Making and managing jobs: what the operations and the importers are built on."""
 
 import os
 import re
@@ -149,6 +149,12 @@ class Jobs:
         run = Run(f"{progress.run_id(job, now)}_{os.urandom(3).hex()}", job, now, "manual")
         await self.store.queue(run, backlog=1)
         return run
+
+    async def runs(self, reference: str, limit: int) -> list[Run]:
+        """The latest of one job, or without a reference of all."""
+        if reference:
+            return await self.store.runs((await self.find(reference)).id, limit=limit)
+        return [run for run in await self.store.runs("", limit=limit) if self._sees(run.job)]
 
     async def output(self, reference: str) -> Run:
         """A run by its id, or a job's latest run that had something to say."""

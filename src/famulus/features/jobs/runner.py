@@ -10,18 +10,22 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from famulus.chat import targets
+from famulus.chat.access import Access
 from famulus.config.workspace import resident_workspace
+from famulus.core.channel import Incoming
 from famulus.core.entries import Input
 from famulus.core.errors import FamulusError, LeaseLost, Refused, StorageError
 from famulus.core.host import Host
 from famulus.core.jobs import Job, Run
-from famulus.core.people import OWNER
+from famulus.core.people import OWNER, Principal
+from famulus.core.platforms import Manifest
 from famulus.core.sessions import SessionOptions
 from famulus.engine.engine import Engine
 from famulus.features.jobs import attachments, progress, scripts, times
-from famulus.features.jobs.neighbours import Neighbours
+from famulus.features.skills.loading import preload
 from famulus.journal.audit import Audit
 from famulus.journal.jobs import JobStore
+from famulus.safety.people import People
 from famulus.support.text import one_line
 
 logger = logging.getLogger(__name__)
@@ -86,7 +90,7 @@ class Runner:
         person = self.job.principal
         if person.id == OWNER.id:
             return
-        if not (today := await Neighbours.of(self.engine).admitted(self.engine, person)):
+        if not (today := await _admitted(self.engine, person)):
             raise Refused(f"It belongs to {person.name or person.id}, who no longer has access.")
         self._set(job=replace(self.job, principal=replace(person, role=today.role)))
 
@@ -135,7 +139,7 @@ class Runner:
             title=job.name,
             shared=not await self._is_private(),
         )
-        notes = [await Neighbours.of(self.engine).load_skills(session, job.skills)] if job.skills else []
+        notes = [await preload(session, job.skills)] if job.skills else []
         earlier = await self._earlier_outputs()
         notes += [_quoted(f"Latest output of the job '{r.job.name}'", r.output[:_CHAINED_LIMIT]) for r in earlier]
         if job.script:
@@ -188,6 +192,16 @@ class Runner:
 
     def _set(self, **fields: object) -> None:
         self.run = replace(self.run, **fields)
+
+
+async def _admitted(engine: Engine, person: Principal) -> Principal | None:
+    """The person with today's role, or None once they are shut out."""
+    if listed := await People(engine.journal).get(person.id, even_removed=True):
+        return None if listed.removed else listed.principal
+    platform, _, user = person.id.partition(":")
+    if not (manifest := engine.registry.all(Manifest).get(platform)):
+        return person  # a program that embeds Famulus named them, and no list of ours does
+    return await Access(engine, manifest).identify(Incoming("", "", user, direct=False))
 
 
 def _quoted(title: str, text: str) -> str:

@@ -1,29 +1,22 @@
 """Scheduling work for later."""
 
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from famulus.config.workspace import resident_workspace
-from famulus.core.errors import BadInput, Refused
+from famulus.core.errors import BadInput
 from famulus.core.risk import Risk
-from famulus.engine import toolsets
 from famulus.engine.context import ToolContext
+from famulus.engine.operation import Caller
 from famulus.engine.registry import Registry
 from famulus.engine.session import Session
 from famulus.engine.tool import HIDDEN, Arguments, Brief, summarise, tool
 
-if TYPE_CHECKING:
-    from famulus.features.jobs.jobs import Jobs
 
-_CHANGES_THE_TASK = {"prompt", "skills", "script", "toolsets", "context_from"}
-
-
-def _jobs(ctx: ToolContext) -> "Jobs":
-    from famulus.features.jobs.jobs import Jobs
-
-    return Jobs(ctx.engine, ctx.principal, ctx.input.reply_to, shared=ctx.session.info.shared)
+def _caller(ctx: ToolContext) -> Caller:
+    return Caller.in_conversation(ctx.session, ctx.input, "tool")
 
 
 async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
@@ -33,8 +26,11 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
         return Risk("read" if action == "list" else "write", subject)
     given = {name: value for name, value in arguments.items() if value not in (None, "")}
     subject = f"cronjob {msgspec.json.encode(given).decode()}"
-    old = await _jobs(ctx).find(arguments["job_id"]) if action == "update" else None
-    inherited = old.workdir if old and any(given.get(name) for name in ("prompt", "skills", "script")) else ""
+    inherited = ""
+    if action == "update" and any(given.get(name) for name in ("prompt", "skills", "script")):
+        from famulus.features.jobs import operations
+
+        inherited = (await operations.show(_caller(ctx), arguments["job_id"])).data["workdir"]
     folder = PurePath(await ctx.resolve(wanted)) if (wanted := given.get("workdir", inherited)) else None
     if folder and str(folder) not in ((await ctx.host()).workspace, resident_workspace(ctx.config)):
         return Risk("write", subject, f"the job could change files in {folder}", unconfined=True)
@@ -79,27 +75,24 @@ async def cronjob(
     attach_to_session: Annotated[bool | None, HIDDEN] = None,
 ) -> str:
     """Schedule reminders and recurring tasks. `list` also shows more options."""
-    from famulus.features.jobs import views
+    from famulus.features.jobs import operations
 
-    jobs = _jobs(ctx)
+    caller = _caller(ctx)
     if action == "list":
         if job_id:
-            return msgspec.json.encode((await views.job_rows(ctx.engine, [await jobs.find(job_id)]))[0]).decode()
-        return f"{await views.listing(ctx.engine, await jobs.all())}\n\n{_MORE}"
+            return msgspec.json.encode((await operations.show(caller, job_id)).data).decode()
+        return f"{(await operations.list_(caller)).text}\n\n{_MORE}"
     if action != "create" and not job_id:
         raise BadInput(f"To {action} a job, give its job_id. The action 'list' shows them.")
-    if action == "remove":
-        job = await jobs.remove(job_id)
-        return f"Removed '{job.name}' ({job.schedule.text if job.schedule else ''}). Its prompt was: {job.prompt}"
-    if action == "run":
-        await jobs.run_now(job_id)
-        return "\n".join(["Queued. Its result is delivered as usual.", *await views.obstacles(ctx.engine)])
-    if action in ("pause", "resume"):
-        return await views.confirmation(ctx.engine, await (jobs.pause if action == "pause" else jobs.resume)(job_id))
+    if action not in ("create", "update"):
+        plain = (operations.pause, operations.resume, operations.remove, operations.run)
+        result = await next(each for each in plain if each.verb == action)(caller, job_id)
+        return result.text
 
     given = {
         "prompt": prompt or None,
         "name": name or None,
+        "zone": timezone or None,
         "deliver": deliver or None,
         "repeat": repeat,
         "skills": skills,
@@ -113,15 +106,13 @@ async def cronjob(
         "workdir": workdir and await ctx.resolve(workdir),
     }
     fields: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
-    if fields.keys() & _CHANGES_THE_TASK:
-        fields |= await _inherited(ctx, fields.get("toolsets"))
     if action == "update":
-        job = await jobs.edit(job_id, schedule=schedule, zone=timezone, **fields)
+        result = await operations.edit(caller, job_id, schedule=schedule, **fields)
     else:
-        job = await jobs.create(schedule, zone=timezone, **fields)
-    for obstacle in await views.obstacles(ctx.engine):  # a model may say "all set" regardless
-        ctx.session.warn(obstacle)
-    return await views.confirmation(ctx.engine, job)
+        result = await operations.create(caller, schedule, **fields)
+    for warning in result.warnings:  # a model may say "all set" regardless
+        ctx.session.warn(warning)
+    return result.text
 
 
 _MORE = (
@@ -132,22 +123,6 @@ _MORE = (
     "deliver is origin, local, all, PLATFORM or PLATFORM:CHAT, or a comma list. list with a job_id shows that job in "
     "full."
 )
-
-
-async def _inherited(ctx: ToolContext, wanted: tuple[str, ...] | None) -> dict[str, Any]:
-    """A job gets no more than the conversation that sets its task has."""
-    options = ctx.session.info.options
-    fields: dict[str, Any] = {"without": options.without} if options.without else {}
-    if options.backend:
-        fields["backend"] = options.backend
-    if ctx.transcript.tainted:
-        fields["untrusted"] = True
-    if toolsets.allowed(ctx.session) is not None:
-        own = [tool for tool in (await ctx.session.tools()).values() if not wanted or toolsets.is_named(tool, wanted)]
-        if lacking := [name for name in wanted or () if not any(toolsets.is_named(tool, [name]) for tool in own)]:
-            raise Refused(f"This conversation has no '{lacking[0]}' tools, so it cannot give them to a job.")
-        fields["toolsets"] = tuple(tool.name for tool in own)
-    return fields
 
 
 def register(registry: Registry) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from famulus.ui.cli.frame import DEBUG, PROFILE
+from famulus.ui.cli.frame import DEBUG, PROFILE, REGISTRY
 from famulus.ui.cli.output import warn
 
 if TYPE_CHECKING:
@@ -68,8 +68,9 @@ def with_engine(work: Callable[["Engine"], Awaitable[T]]) -> T:
     from famulus.app.logs import start_logging
 
     async def run() -> T:
-        async with open_engine(config) as engine:
+        async with open_engine(config, registry=registry) as engine:
             return await work(engine)
 
+    registry = click.get_current_context().meta.get(REGISTRY)  # if the plugins had to be loaded to find the command
     start_logging(config := current_config(), debug=debugging())
     return asyncio.run(run())

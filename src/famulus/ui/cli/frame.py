@@ -1,4 +1,4 @@
-"""The group that finds subcommands by file name, and turns failures into messages and exit codes."""
+"""The group that finds subcommands, in files and among operations, and turns failures into messages and exit codes."""
 
 import importlib
 import re
@@ -10,7 +10,9 @@ import click
 from famulus.core.errors import FamulusError
 
 _COMMANDS = Path(__file__).with_name("commands")
-PROFILE, DEBUG = "famulus.profile", "famulus.debug"
+_FEATURES = Path(__file__).parents[2] / "features"
+_OPERATION = re.compile(r'^@operation\(\s*"([\w-]+)', re.MULTILINE)
+PROFILE, DEBUG, REGISTRY = "famulus.profile", "famulus.debug", "famulus.registry"
 # Commands of Hermes Agent's that have no namesake here.
 _INSTEAD = {
     "bundles": "To load several skills at once, use: famulus -s A,B",
@@ -25,31 +27,65 @@ _INSTEAD = {
 }
 
 
-class Frame(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(_files())
+class Verbs(click.Group):
+    """A command with verbs, of which `default` runs when none is given. Plugins' operations can add more."""
+
+    def __init__(self, name: str, default: str = "", **settings: Any) -> None:
+        super().__init__(name, invoke_without_command=True, **settings)
+        self.default = default
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if (file := _files().get(cmd_name)) is None:
-            return None
-        command: click.Command = importlib.import_module(f"famulus.ui.cli.commands.{file.stem}").command
+        if cmd_name not in self.commands and (more := _from_plugins(ctx, ctx.info_name or "")):
+            return more.commands.get(cmd_name) if isinstance(more, click.Group) else None
+        return super().get_command(ctx, cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.params.pop("as_json", False):
+            ctx.default_map = {verb: {"as_json": True} for verb in self.commands}
+        result = super().invoke(ctx)
+        if ctx.invoked_subcommand:
+            return result
+        if not self.default:
+            raise click.exceptions.NoArgsIsHelpError(ctx)
+        command = self.commands[self.default]
+        with command.make_context(self.default, [], ctx) as inner:
+            return command.invoke(inner)
+
+
+class Frame(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_summaries())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command: click.Command | None = None
+        if file := _files().get(cmd_name):
+            command = importlib.import_module(f"famulus.ui.cli.commands.{file.stem}").command
+        if features := [feature for feature, source in _sources().items() if cmd_name in _OPERATION.findall(source)]:
+            from famulus.features.operations import declared_in
+            from famulus.ui.cli.operations import command_for
+
+            command = command_for(cmd_name, (part for each in features for part in declared_in(each)), command)
+        if not command:
+            return _from_plugins(ctx, cmd_name)
         add_shared_options(command, hidden=True)
         return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in _files() and not args[0].startswith("-") and not ctx.resilient_parsing:
+        if command := self.get_command(ctx, args[0]):
+            return args[0], command, args[1:]
+        if not args[0].startswith("-") and not ctx.resilient_parsing:
             from famulus.support.text import did_you_mean
 
-            hint = did_you_mean(args[0], _files()) or ' To ask something, use: famulus -z "..."'
+            hint = did_you_mean(args[0], _summaries()) or ' To ask something, use: famulus -z "..."'
             hint = f" {_INSTEAD[args[0]]}" if args[0] in _INSTEAD else hint
             ctx.fail(f"No such command {args[0]!r}.{hint}")
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, _summary(file)) for name, file in sorted(_files().items())])
+            formatter.write_dl(sorted(_summaries().items()))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -96,6 +132,40 @@ def add_shared_options(command: click.Command, *, hidden: bool) -> None:
     add(DEBUG, "--debug", is_flag=True, help="Show tracebacks, and log in detail.")
     for subcommand in getattr(command, "commands", {}).values():
         add_shared_options(subcommand, hidden=True)
+
+
+def _from_plugins(ctx: click.Context, name: str) -> click.Command | None:
+    """Plugins are only loaded for a name that Famulus does not know."""
+    if ctx.resilient_parsing or name.startswith("-"):
+        return None
+    from famulus.app.compose import build_registry
+    from famulus.config import load_config
+    from famulus.engine.operation import Group, Operation
+    from famulus.ui.cli.operations import command_for
+
+    try:
+        registry = ctx.meta[REGISTRY] = build_registry(load_config(profile=ctx.meta.get(PROFILE, "")))
+    except FamulusError:
+        return None  # most likely a typo, and the broken config is for a real command to report
+    if command := command_for(name, [*registry.all(Operation).values(), *registry.all(Group).values()], None):
+        add_shared_options(command, hidden=True)
+    return command
+
+
+def _sources() -> dict[str, str]:
+    """Each feature's `operations.py` as text, so that only the one that is asked for is imported."""
+    return {file.parent.name: file.read_text(encoding="utf-8") for file in _FEATURES.glob("*/operations.py")}
+
+
+def _summaries() -> dict[str, str]:
+    """That of a command of operations is its group's first sentence, or else its first operation's."""
+    summaries = {name: _summary(file) for name, file in _files().items()}
+    for source in _sources().values():
+        for name in set(_OPERATION.findall(source)) - summaries.keys():
+            about = re.search(rf'Group\(\s*"{name}",\s*"(.*?)[."]', source)
+            about = about or re.search(rf'@operation\(\s*"{name}[ "](?s:.*?)"""(.*?)[."\n]', source)
+            summaries[name] = f"{about[1]}." if about else ""
+    return summaries
 
 
 def _files() -> dict[str, Path]:

@@ -16,8 +16,8 @@ from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.people import Principal
 from famulus.core.sessions import SessionInfo
+from famulus.engine import operation
 from famulus.engine.engine import Engine
-from famulus.engine.toolsets import is_among
 from famulus.gateway.http.server import json_response, read_body
 from famulus.journal.database import to_json
 from famulus.support.text import one_line, unix_lines
@@ -110,7 +110,7 @@ KEY_HEADER = "X-Famulus-Key"
 MAX_BODY = 25 * 2**20
 MAX_FILES = 10
 KEEPALIVE_SECONDS = 20
-ANYONE = ""
+ANYONE = operation.ANYONE
 
 Data = dict[str, Any]
 H = TypeVar("H", bound=Callable[["Call"], Awaitable[Any]])
@@ -123,6 +123,8 @@ class Done(Struct, frozen=True, omit_defaults=True):
     go: str = ""
     html: str = ""
     """To add to the conversation."""
+    data: Any = None
+    """An operation's, for scripts."""
 
 
 class Caller:
@@ -169,11 +171,13 @@ class Call(Caller):
         """With the caller's own folders."""
         return self.engine.config.for_person(self.principal.id)
 
+    @property
+    def caller(self) -> operation.Caller:
+        """For running operations."""
+        return operation.Caller(self.engine, self.principal, way="dashboard")
+
     def may(self, need: str) -> bool:
-        """`need` is `owner`, a toolset that their role must have, or `ANYONE`."""
-        if need == ANYONE or self.principal.role == "owner":
-            return True
-        return need != "owner" and is_among(self.config.settings.roles.of(self.principal.role).toolsets, need)
+        return self.caller.has(need)
 
     def text(self, name: str) -> str:
         """From the path, the form or the query."""

@@ -7,6 +7,7 @@ from famulus.ui.dashboard.pages import (
     jobs,
     logs,
     memory,
+    operations,
     overview,
     pairing,
     settings,
@@ -21,4 +22,5 @@ ALL = (
     ),
     overview.owners,
     activity.owners,
+    operations.routes,
 )

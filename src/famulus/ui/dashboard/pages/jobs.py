@@ -2,12 +2,9 @@
 
 from famulus.chat import targets
 from famulus.chat.gateway_status import gateway_running
-from famulus.core.errors import NotFound, Refused
-from famulus.engine import toolsets
-from famulus.features.jobs import views
+from famulus.core.errors import NotFound
+from famulus.features.jobs import operations, views
 from famulus.features.jobs.jobs import Jobs
-from famulus.features.jobs.scheduler import Scheduler
-from famulus.ui.dashboard.site import SOURCE
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 
 _RUNS_SHOWN = 30
@@ -38,43 +35,39 @@ async def job(call: Call) -> Data:
 
 @routes.action("jobs")
 async def create(call: Call) -> Done:
-    session = call.engine.draft_session(SOURCE, call.principal.id)
-    if not call.may("owner") and "cronjob" not in await toolsets.available(session, call.principal.role):
-        raise Refused("Scheduling is turned off here.")
-    made = await Jobs(call.engine, call.principal).create(
+    made = await operations.create(
+        call.caller,
         call.text("schedule"),
+        call.text("prompt").strip(),
         name=call.text("name"),
-        prompt=call.text("prompt").strip(),
         deliver=call.text("deliver") or "local",
         no_agent=bool(call.text("no_agent")),
-        toolsets=toolsets.allowed(session),
     )
-    return Done(call.language("The job is scheduled."), go=f"/jobs/{made.id}")
+    return Done(call.language("The job is scheduled."), go=f"/jobs/{made.data['id']}")
 
 
 @routes.action("jobs/{id}/{verb}")
 async def change(call: Call) -> Done:
-    engine, jobs, id, _ = call.engine, Jobs(call.engine, call.principal), call.text("id"), call.language
+    caller, id, _ = call.caller, call.text("id"), call.language
     match call.text("verb"):
         case "pause":
-            await jobs.pause(id)
+            await operations.pause(caller, id)
         case "resume":
-            await jobs.resume(id)
+            await operations.resume(caller, id)
         case "edit":
-            old, schedule = (await jobs.find(id)).schedule, call.text("schedule")
+            old, schedule = (await Jobs(call.engine, call.principal).find(id)).schedule, call.text("schedule")
             schedule = "" if old and schedule == old.text else schedule  # "in 2h" must not start again
-            await jobs.edit(id, schedule=schedule, name=call.text("name"), prompt=call.text("prompt").strip())
+            prompt = call.text("prompt").strip()
+            await operations.edit(caller, id, schedule=schedule, name=call.text("name"), prompt=prompt)
             return Done(_("Saved."))
         case "run":
-            run = await jobs.run_now(id)
-            if not gateway_running(engine.config.home):
-                engine.spawn(engine.shared(Scheduler).see_through(run.id), f"run {run.id}")
+            await operations.run(caller, id)
             return Done(_("The run has started."))
         case "resend":
-            await jobs.resend(id)
+            await operations.resend(caller, id)
             return Done(_("It will be sent again."))
         case "remove":
-            await jobs.remove(id)
+            await operations.remove(caller, id)
             return Done(_("Removed."), go="/jobs")
         case _:
             raise NotFound("That cannot be done to a job.")

@@ -1,0 +1,235 @@
+"""What people can do with jobs: `famulus cron`, `/cron`, the Jobs page and the `cronjob` tool."""
+
+import re
+from typing import Annotated, Any, TypedDict, Unpack
+
+from msgspec import Meta
+
+from famulus.chat.gateway_status import gateway_running, is_paused
+from famulus.core.errors import Refused
+from famulus.core.jobs import Job
+from famulus.engine import toolsets
+from famulus.engine.operation import ANYONE, PROSE, WIDENS, Caller, Group, Option, Result, WrongUsage, operation
+from famulus.engine.session import Session
+from famulus.features.jobs import views
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
+from famulus.support.text import one_line
+
+_JOB_COLUMNS = ("id", "name", "state", "schedule", "next_run_at", "deliver", "last_status", "last_delivery")
+_RUN_COLUMNS = ("id", "name", "status", "started_at", "delivery", "error", "delivery_error")
+_SHAPES_THE_TASK = {"prompt", "skills", "script", "no_agent", "toolsets", "context_from", "backend"}
+_UNQUOTED_INTERVAL = re.compile(r"^(add|create)\s+(every \S+)", re.IGNORECASE)
+_BARE_SCHEDULE = re.compile(
+    r"""^(edit\s+(?:["“„«'‘].+?["“”»'’]|\S+))\s+["“„«'‘]?(?![-—])([^"“”«»'‘’]+)["“”»'’]?$""", re.IGNORECASE
+)
+
+
+def _expand(line: str) -> str:
+    """`/cron add every 2h PROMPT` needs no quotes, and `/cron edit JOB SCHEDULE` no option."""
+    if line.lower().startswith("edit") and not re.search(r"\s(--|—)\w", line):
+        return _BARE_SCHEDULE.sub(r'\1 --schedule "\2"', line)
+    return _UNQUOTED_INTERVAL.sub(r'\1 "\2"', line)
+
+
+CRON = Group("cron", "Schedule jobs, and see how their runs went. JOB is an id or a name.", expand=_expand)
+JobOrRun = Annotated[str, Option(metavar="JOB|RUN")]
+
+
+class JobOptions(TypedDict, total=False):
+    name: str
+    deliver: Annotated[str, "local, origin, all, PLATFORM[:CHAT[:THREAD]], or a comma list.", Option(metavar="TARGETS")]
+    repeat: Annotated[int, "End after this many runs; 0 for never.", Meta(ge=0), Option(metavar="N")]
+    zone: Annotated[str, "Such as Europe/Paris, if not your own.", Option("--tz", "--timezone")]
+    skills: Annotated[tuple[str, ...], "Load this skill first.", Option("--skill", "--skills")]
+    script: Annotated[str, "A file in the home's scripts/, whose output feeds the prompt.", WIDENS]
+    no_agent: Annotated[bool, "Deliver the script's output, or the prompt, as it is.", Option("--no-agent/--agent")]
+    attach_to_session: Annotated[
+        bool, "Tell the chat's conversation what was sent.", Option("--attach-to-session/--detached")
+    ]
+    on_change: Annotated[bool, "Go on only when the script's output has changed.", Option("--on-change/--always")]
+    context_from: Annotated[tuple[str, ...], "Include this job's latest output.", Option(metavar="JOB")]
+    model: Annotated[str, "MODEL or PROVIDER:MODEL.", Option("-m", "--model")]
+    toolsets: Annotated[tuple[str, ...], "Only these toolsets.", Option("-t", "--toolsets")]
+    backend: Annotated[str, "Where its commands run, instead of terminal.backend.", WIDENS]
+    workdir: Annotated[str, "Work here, instead of in the gateway's workspace.", Option(metavar="FOLDER"), WIDENS]
+
+
+@operation("cron list", effect="read", needs=ANYONE, default=True)
+async def list_(
+    caller: Caller, *, completed: Annotated[bool, "Include jobs that have had all their runs.", Option("--all")] = False
+) -> Result:
+    """Show the jobs, paused ones included."""
+    jobs = await _jobs(caller).all(completed=completed)
+    return Result(await views.listing(caller.engine, jobs), await views.job_rows(caller.engine, jobs), _JOB_COLUMNS)
+
+
+@operation("cron show", effect="read", needs=ANYONE)
+async def show(caller: Caller, job: str) -> Result:
+    """Show one job, with what it is to do."""
+    found = await _jobs(caller).find(job)
+    text = f"{await views.listing(caller.engine, [found])}\n\n{found.prompt}".strip()
+    return Result(text, await _row(caller, found))
+
+
+@operation("cron create", effect="change", needs="cronjob", aliases=("add",))
+async def create(
+    caller: Caller, schedule: str, prompt: Annotated[str, PROSE] = "", **options: Unpack[JobOptions]
+) -> Result:
+    """Make a job. SCHEDULE is like '30m', 'every 2h', 'weekdays at 9', '0 9 * * MON' or '2031-09-01T09:00'."""
+    fields = await _within_limits(caller, {"prompt": prompt, **options})
+    return await _confirmation(caller, await _jobs(caller).create(schedule, **fields))
+
+
+@operation("cron edit", effect="change", needs="cronjob")
+async def edit(
+    caller: Caller, job: str, *, schedule: str | None = None, prompt: str | None = None, **options: Unpack[JobOptions]
+) -> Result:
+    """Change a job. An empty value, as in --script '', clears that setting."""
+    given = {"schedule": schedule, "prompt": prompt, **options}
+    fields: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    if not fields:
+        raise WrongUsage("Give at least one option to change.")
+    old = await _jobs(caller).find(job)
+    if any(fields[name] != getattr(old, name) for name in fields.keys() & _SHAPES_THE_TASK):
+        fields = await _within_limits(caller, fields)
+    return await _confirmation(caller, await _jobs(caller).edit(old.id, **fields))
+
+
+@operation("cron pause", effect="change", needs=ANYONE)
+async def pause(caller: Caller, job: str) -> Result:
+    """Start no more runs of a job."""
+    return await _confirmation(caller, await _jobs(caller).pause(job))
+
+
+@operation("cron resume", effect="change", needs="cronjob")
+async def resume(caller: Caller, job: str) -> Result:
+    """Go on with a paused job, from its next time."""
+    return await _confirmation(caller, await _jobs(caller).resume(job))
+
+
+@operation("cron remove", effect="change", needs=ANYONE, aliases=("rm", "delete"))
+async def remove(caller: Caller, job: str) -> Result:
+    """Delete a job and its record of runs."""
+    removed = await _jobs(caller).remove(job)
+    schedule = f" ({removed.schedule.text})" if removed.schedule else ""
+    prompt = f" Its prompt was: {removed.prompt}" if removed.prompt else ""
+    return Result(f"Removed {removed.id}, '{removed.name}'{schedule}.{prompt}", await _row(caller, removed))
+
+
+@operation("cron run", effect="change", needs="cronjob")
+async def run(caller: Caller, job: str) -> Result:
+    """Run a job now. In a shell, wait for it and print its output. Its schedule stays as it is."""
+    engine, queued = caller.engine, await _jobs(caller).run_now(job)
+    scheduler, has_gateway = engine.shared(Scheduler), gateway_running(engine.config.home)
+    if caller.way == "shell":
+        ended = await scheduler.see_through(queued.id)
+        row = await views.run_row(engine, ended)
+        if ended.status == "failed":
+            return Result(data=row, failure=ended.error or "The run failed.")
+        undelivered = ended.status == "ok" and ended.targets and not has_gateway
+        warnings = ["The output will be delivered once a gateway runs: `famulus gateway start`."] if undelivered else []
+        return Result(ended.output or f"The run had nothing to report ({ended.status}).", row, warnings=warnings)
+    if caller.way == "dashboard" and not has_gateway:
+        engine.spawn(scheduler.see_through(queued.id), f"run {queued.id}")
+        return Result("The run has started.", await views.run_row(engine, queued))
+    lines = [f"Queued '{queued.job.name}'. Its result is delivered as usual.", *await views.obstacles(engine)]
+    return Result("\n".join(lines), await views.run_row(engine, queued))
+
+
+@operation("cron tick", effect="change", shell_only=True)
+async def tick(caller: Caller) -> Result:
+    """Run whatever is due, once, without a gateway."""
+    ids, store = await caller.engine.shared(Scheduler).tick(), _jobs(caller).store
+    rows = [await views.run_row(caller.engine, run) for id in ids if (run := await store.run(id))]
+    return Result("Nothing was started.", rows, _RUN_COLUMNS)
+
+
+@operation("cron runs", effect="read", needs=ANYONE)
+async def runs(
+    caller: Caller, job: str = "", *, limit: Annotated[int, Meta(ge=1, le=10_000), Option("-n", "--limit")] = 20
+) -> Result:
+    """Show the latest runs, each with what became of its delivery."""
+    rows = [await views.run_row(caller.engine, run) for run in await _jobs(caller).runs(job, limit)]
+    lines = (
+        f"- `{row['id']}` {row['name']}: {row['status']} {one_line(row['error'] or row['delivery_error'], 160)}".strip()
+        for row in rows
+    )
+    return Result("\n".join(lines) or "There are no runs.", rows, _RUN_COLUMNS)
+
+
+@operation("cron output", effect="read", needs=ANYONE)
+async def output(caller: Caller, which: JobOrRun) -> str:
+    """Print a run's saved output, or a job's latest."""
+    return (await _jobs(caller).output(which)).output
+
+
+@operation("cron resend", effect="change", needs="cronjob")
+async def resend(caller: Caller, which: JobOrRun) -> str:
+    """Deliver a saved output again, without running anything."""
+    sent = await _jobs(caller).resend(which)
+    return f"Queued for {', '.join(map(str, sent.targets))}."
+
+
+@operation("cron status", effect="read", needs=ANYONE)
+async def status(caller: Caller) -> Result:
+    """Say whether jobs will run, and which is next."""
+    engine, every = caller.engine, await _jobs(caller).all()
+    waiting = sorted((job for job in every if job.next_run_at), key=lambda job: job.next_run_at or 0)
+    first = await _row(caller, waiting[0]) if waiting else None
+    facts = {
+        "gateway": gateway_running(engine.config.home),
+        "paused": await is_paused(engine.journal),
+        "scheduled_jobs": len(waiting),
+        "paused_jobs": len(every) - len(waiting),
+        "next": first,
+    }
+    lines = await views.obstacles(engine) or ["The gateway is running, and starts jobs on time."]
+    lines.append(f"Jobs: {len(waiting)} scheduled, {len(every) - len(waiting)} paused.")
+    if first:
+        lines.append(f"Next: '{first['name']}' at {first['next_run_at']}")
+    return Result("\n".join(lines), facts)
+
+
+def _jobs(caller: Caller) -> Jobs:
+    return Jobs(caller.engine, caller.principal, caller.chat, shared=caller.shared)
+
+
+async def _row(caller: Caller, job: Job) -> views.Row:
+    return (await views.job_rows(caller.engine, [job]))[0]
+
+
+async def _confirmation(caller: Caller, job: Job) -> Result:
+    obstacles = await views.obstacles(caller.engine) if job.next_run_at else []
+    return Result(await views.confirmation(caller.engine, job), await _row(caller, job), warnings=obstacles)
+
+
+async def _within_limits(caller: Caller, fields: dict[str, Any]) -> dict[str, Any]:
+    """A job gets no more than the conversation that sets its task has."""
+    if fields.get("toolsets") == ():
+        fields = fields | {"toolsets": None}
+    if caller.session:
+        return fields | await _inherited(caller, caller.session, fields)
+    if caller.way == "dashboard":  # its forms count as a new conversation there
+        return fields | await _inherited(caller, caller.engine.draft_session("dashboard", caller.principal.id), fields)
+    return fields
+
+
+async def _inherited(caller: Caller, session: Session, fields: dict[str, Any]) -> dict[str, Any]:
+    options, wanted = session.info.options, fields.get("toolsets")
+    tools = await toolsets.available(session, caller.principal.role)
+    if not caller.has("owner") and "cronjob" not in tools:
+        raise Refused("Scheduling is turned off here.")
+    inherited: dict[str, Any] = {"without": options.without} if options.without else {}
+    if options.backend:
+        if fields.get("backend", options.backend) != options.backend:
+            raise Refused(f"This conversation runs on {options.backend}, so it cannot give a job another back end.")
+        inherited["backend"] = options.backend
+    if (await session.transcript()).tainted:
+        inherited["untrusted"] = True
+    if toolsets.allowed(session) is not None:
+        own = [tool for tool in tools.values() if not wanted or toolsets.is_named(tool, wanted)]
+        if lacking := [name for name in wanted or () if not any(toolsets.is_named(tool, [name]) for tool in own)]:
+            raise Refused(f"This conversation has no '{lacking[0]}' tools, so it cannot give them to a job.")
+        inherited["toolsets"] = tuple(tool.name for tool in own)
+    return inherited

@@ -1,0 +1,28 @@
+"""Every operation as an action, so that one needs no page of its own."""
+
+from typing import Any
+
+from famulus.core.errors import BadInput, NotFound
+from famulus.engine.operation import AnyOperation, Operation
+from famulus.features.operations.slash import as_markdown
+from famulus.ui.dashboard.web import ANYONE, Call, Done, Routes
+
+routes = Routes(ANYONE)  # each operation has its own permission
+
+
+@routes.action("operations/{operation:path}")
+async def run(call: Call) -> Done:
+    name = call.request.path_params["operation"].replace("/", " ")
+    if not (operation := call.engine.registry.all(Operation).get(name)):
+        raise NotFound("There is no such operation.")
+    result = await operation.run(call.caller, _typed(call, operation))
+    if result.question:
+        raise BadInput(f"{result.quoted}\n{result.question} To go ahead, send it again with yes.".strip())
+    return Done(call.engine.redactor.redact(as_markdown(result)), data=result.data)
+
+
+def _typed(call: Call, operation: AnyOperation) -> dict[str, Any]:
+    """A form sends its empty fields too, and they count as not given."""
+    lists = {each.name for each in operation.parameters if each.many}
+    texts = {name: call.text(name) for name in call.form if call.text(name)}
+    return texts | {name: [str(each) for each in call.form.getlist(name)] for name in lists & texts.keys()}
