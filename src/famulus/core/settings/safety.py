@@ -10,6 +10,7 @@ from famulus.core.settings.numbers import Dollars, Positive, Seconds
 
 class ApprovalSettings(Struct, frozen=True):
     mode: Literal["smart", "manual", "off"] = "smart"
+    """`smart` asks about what is risky, `manual` about all but reading, and `off` about nothing."""
     timeout: Seconds = 300
     """Seconds after which an unanswered question means no."""
     cron_mode: Literal["deny", "approve"] = "deny"
@@ -20,6 +21,7 @@ class ApprovalSettings(Struct, frozen=True):
 
 class SecuritySettings(Struct, frozen=True):
     redact_secrets: bool = True
+    """Mask keys and passwords in what tools return, before the model or a log sees it."""
     allow_private_urls: bool = False
     """Let the web tools reach private and link-local addresses."""
     website_blocklist: tuple[str, ...] | dict[str, object] = ()
@@ -28,9 +30,11 @@ class SecuritySettings(Struct, frozen=True):
 
 class CheckpointSettings(Struct, frozen=True):
     enabled: bool = True
+    """Keep a copy of files before the agent changes them, so that the change can be undone."""
     max_snapshots: Positive = 200
     """Checkpoints kept for each workspace."""
     retention_days: Positive = 7
+    """Days after which a checkpoint is removed."""
     max_files: Positive = 20_000
     """Files and folders watched around a command. Past this, the deepest and largest folders are left out."""
     max_file_mb: Positive = 50
@@ -61,6 +65,7 @@ class RoleSettings(Struct, frozen=True):
     day: Dollars | None = 5.0
     """Dollars a day for each person."""
     month: Dollars | None = None
+    """Dollars a calendar month for each person. There is no limit when it is empty."""
 
 
 class GuestSettings(RoleSettings, frozen=True):
@@ -102,6 +107,7 @@ class TerminalSettings(Struct, frozen=True):
     ssh_host: str = ""
     """A host name, or an alias from your SSH config."""
     ssh_user: str = ""
+    """The account on that host. By default your SSH config decides."""
     ssh_port: Annotated[int, Meta(ge=0, le=65535)] = 0
     """0 leaves it to your SSH config."""
     ssh_key: str = ""
@@ -110,6 +116,7 @@ class TerminalSettings(Struct, frozen=True):
     """The file of trusted host keys, instead of your usual one."""
 
     docker_image: str = "python:3.12-bookworm"
+    """The image for the `docker` and `podman` back ends."""
     docker_volumes: tuple[str, ...] = ()
     """Each as `source:target` or `source:target:ro`."""
     docker_user: str = ""
@@ -121,10 +128,14 @@ class TerminalSettings(Struct, frozen=True):
     singularity_overlay: str = ""
     """An overlay image or folder that keeps changes outside the workspace too."""
     modal_image: str = "python:3.12-bookworm"
+    """The image for the `modal` back end."""
     daytona_image: str = "python:3.12-bookworm"
+    """The image for the `daytona` back end."""
     container_cpu: Annotated[float, Meta(gt=0)] = 1
+    """How many processor cores a container or cloud sandbox may use."""
     container_memory: Positive = 5120
     """In MB."""
     container_pids: Positive = 256
+    """How many processes a container may have at once."""
     idle_timeout: Seconds = 300
     """Seconds without a command after which a cloud sandbox is hibernated."""

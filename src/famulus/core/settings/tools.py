@@ -17,14 +17,18 @@ class OpenAiSpeech(Struct, frozen=True):
     model: str = ""
     """When empty, `gpt-audio-1.5`, or `gpt-4o-mini-tts` on a server of your own."""
     voice: str = "alloy"
+    """The name of one of OpenAI's voices."""
     base_url: str = _OPENAI
+    """The address of OpenAI's API, or of a server of your own that speaks it."""
 
 
 class ElevenLabsSpeech(Struct, frozen=True):
     voice_id: str = ""
     """When empty, one of the voices in your account."""
     model_id: str = "eleven_multilingual_v2"
+    """The ElevenLabs model that speaks."""
     base_url: str = _ELEVENLABS
+    """The address of the ElevenLabs API."""
 
 
 class SpeechSettings(Struct, frozen=True):
@@ -44,21 +48,28 @@ class LocalTranscription(Struct, frozen=True):
 
 class OpenAiTranscription(Struct, frozen=True):
     model: str = "gpt-transcribe"
+    """The OpenAI model that transcribes."""
     base_url: str = _OPENAI
+    """The address of OpenAI's API, or of a server of your own that speaks it."""
 
 
 class GroqTranscription(Struct, frozen=True):
     model: str = "whisper-large-v3-turbo"
+    """The Groq model that transcribes."""
     base_url: str = "https://api.groq.com/openai/v1"
+    """The address of Groq's API."""
 
 
 class ElevenLabsTranscription(Struct, frozen=True):
     model_id: str = "scribe_v2"
+    """The ElevenLabs model that transcribes."""
     base_url: str = _ELEVENLABS
+    """The address of the ElevenLabs API."""
 
 
 class TranscriptionSettings(Struct, frozen=True):
     enabled: bool = True
+    """Whether voice messages and audio files are turned into text."""
     provider: str = "local"
     """`local` (Whisper), `openai`, `groq` or `elevenlabs`."""
     language: str = ""
