@@ -71,6 +71,12 @@ async def test_a_claim_that_names_nothing_is_marked(session, model, claim):
     assert (await session.run(CHANGE)).text == f"{claim}\n\n{NO_CHANGE}"
 
 
+async def test_a_failed_write_makes_a_passive_sentence_a_claim(session, model):
+    claim = "The booking has been written to app.ini."
+    model.script(Call("patch", {"path": "app.ini", "old_string": "absent", "new_string": "x"}), claim, claim)
+    assert (await session.run("Book the room for me.")).text.endswith(NO_CHANGE)
+
+
 async def test_a_call_to_a_made_up_tool_is_no_answer(session, model):
     model.script('{"name": "look_it_up", "arguments": {"topic": "Peru"}}', "Lima.")
     assert (await session.run("What is the capital of Peru?")).text == "Lima."

@@ -61,7 +61,7 @@ def _claims_falsely(answer: str, record: Record) -> bool:
     if not record.request or wording.is_question(record.request):  # then it reports on what happened before
         return False
     ordered = wording.asks_for_a_change(record.request)
-    for claim in wording.claims(answer, record.request):
+    for claim in wording.claims(answer, record.request, tried=record.a_change_failed):
         # "I have corrected the typos", with the text below it, needs no call.
         about_the_world = ordered or wording.names_something_outside(claim) or _stands_alone(claim, answer)
         if about_the_world and not record.may_have_changed(claim):

@@ -24,6 +24,7 @@ class Record:
         self._offered = [tool.name for tool in transcript.prompt.tools] if transcript.prompt else []
         self.refused = bool(transcript.in_turn(Denied))
         self._results = [*transcript.in_turn(ToolResult), *filter(None, [latest])]
+        self.a_change_failed = any(result.is_error and result.name in _NAME_THEIR_FILES for result in self._results)
         by_id = {result.call_id: result for result in self._results}
         failed = {inner.call_id for inner in transcript.in_turn(InnerResult) if inner.is_error}
         self._effects = [

@@ -145,10 +145,11 @@ def asks_for_a_figure(request: str) -> bool:
     return _has(_COMPUTE, request)
 
 
-def claims(answer: str, request: str) -> list[str]:
-    """The clauses which say that something was changed. Unless that was asked for, a passive one may be a report."""
+def claims(answer: str, request: str, *, tried: bool) -> list[str]:
+    """The clauses which say that something was changed. Unless that was asked for or `tried`, a passive one may be a
+    report."""
     pattern = _I_DID
-    if _has(rf"\b(?:{_CHANGE}|send)\b|{_GO_AHEAD}", request) or asks_for_later(request):
+    if tried or _has(rf"\b(?:{_CHANGE}|send)\b|{_GO_AHEAD}", request) or asks_for_later(request):
         pattern += f"|{_IS_DONE}"
     if asks_for_a_change(request):
         pattern += f"|{_WAS_DONE}"
