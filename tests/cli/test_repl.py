@@ -200,3 +200,26 @@ def test_a_new_conversation_points_to_the_turn_that_a_kill_interrupted(setup, mo
         terminal.expect("goes on with it.")
         terminal.type(re.search(r"/resume \w+", printable(terminal.raw.decode(errors="ignore")))[0] + "\r")
         terminal.expect("The whole answer.")
+
+
+@pytest.mark.slow
+def test_a_turn_goes_on_when_its_conversation_is_left_and_its_question_waits(setup, famulus, model):
+    model.script("Earlier words")
+    famulus("-z", "Hello")
+    famulus("-c", "-z", "/title Other")
+    asking = Reply("One moment, while I think", [Call("clarify", {"question": "Which tin?"})], hold=threading.Event())
+    model.script(asking, "Round it is.")
+    with Terminal(setup) as terminal:
+        terminal.expect("andbox:")
+        terminal.type("Bake\r")
+        terminal.expect("One moment")
+        terminal.type("/resume Other\r")
+        terminal.expect("Earlier words")
+        asking.hold.set()
+        terminal.expect("opens it.")
+        terminal.type(
+            re.search(r"/resume\s+\w+(?=\s+opens)", printable(terminal.raw.decode(errors="ignore")))[0] + "\r"
+        )
+        terminal.expect("Type your answer")
+        terminal.type("round\r")
+        terminal.expect("Round it is.")

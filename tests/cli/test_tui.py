@@ -11,7 +11,7 @@ from famulus import Input
 from famulus.core.entries import TurnEnd
 from famulus.core.sessions import SessionOptions
 from famulus.ui.tui.app import FullScreen, QuestionDialog
-from famulus.ui.tui.conversation import ToolCallView
+from famulus.ui.tui.column import ToolCallView
 from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies, eventually, said
 
@@ -110,7 +110,7 @@ async def test_switching_shows_the_history_and_leaves_the_turn_running(engine, s
         await user.sees("Thinking")
         await user.picks("ctrl+o", "brea")
         await user.sees("Knead it.")
-        assert user.app.session is earlier and "Thinking" not in user.text
+        assert user.app.terminal.session is earlier and "Thinking" not in user.text
         hold.set()
         await user.sees("has finished")
     assert [end.status for end in await bodies(session, TurnEnd)] == ["done"]
@@ -182,6 +182,16 @@ async def test_wide_text_survives_resizing_and_a_large_paste_arrives_whole(sessi
         await eventually(lambda: "".join(user.text.split()).count("한") == 20)
         assert {line.cell_length for line in user.lines} == {41}
     assert paste.replace("\r", "").strip() in said(model.requests[0])
+
+
+async def test_keys_that_come_all_at_once_keep_their_order(session, model):
+    model.script("Heard.")
+    async with full_screen(session) as user:
+        for key in [*"sourdoux", "backspace", *"gh", "ctrl+j", *"rye", "enter", *"next"]:
+            user.app.post_message(events.Key(key, key if len(key) == 1 else None))
+        await user.sees("Heard.")
+        assert said(model.requests[0]).endswith("sourdough\nrye")
+        assert user.app.composer.text == "next"
 
 
 def test_it_needs_a_terminal(famulus):

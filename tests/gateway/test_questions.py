@@ -1,3 +1,5 @@
+from famulus.core.entries import Action, Outgoing
+from famulus.core.people import Address
 from tests.fakes.chat import Call
 from tests.gateway.chatting import GROUP, ask, shown
 from tests.gateway.running import gateway_here
@@ -72,3 +74,36 @@ async def test_what_only_the_owner_may_allow_is_put_to_the_owner(gateway, telegr
     telegram.press(await shown(telegram, "For telegram:2"), "Allow once")
     await shown(telegram, "Gone", 2)
     assert said(model.requests[-1], "tool") == "shredded outside"
+
+
+async def test_a_stray_letter_allows_nothing(gateway, telegram, model):
+    model.script(SHRED, "Kept")
+    await ask(telegram, "go")
+    for stray in ("a", "s", "ok", "1"):
+        telegram.say(stray)
+    await ask(telegram, "/deny", "Kept")
+    assert "said no" in said(model.requests[-1], "tool")
+
+
+async def test_a_button_runs_its_command_as_whoever_presses_it_and_once(gateway, telegram):
+    actions = (Action("Who", "/whoami"), Action("Home", "/sethome"))
+    await gateway.engine.journal.outbox.send(Outgoing(Address("telegram", str(GROUP)), "Pick", actions=actions))
+    offer = await shown(telegram, "Pick", GROUP)
+    assert offer.text == "Pick"
+    for label, user in [("Who", 9), ("Who", 2), ("Who", 2), ("Home", 2)]:
+        telegram.press(offer, label, user=user)
+    await shown(telegram, "Only the owner", GROUP)
+    _, who, _ = telegram.messages(GROUP)
+    assert "member: telegram:2" in who.text
+
+    elsewhere = await ask(telegram, "/start")
+    elsewhere.buttons = offer.buttons
+    telegram.press(elsewhere, "Who")
+    await shown(telegram, "no longer works")
+
+
+async def test_without_room_for_buttons_their_commands_are_shown(gateway, telegram):
+    actions = tuple(Action(f"Drop {n}", f"/cron remove job_{n}") for n in range(101))
+    await gateway.engine.journal.outbox.send(Outgoing(Address("telegram", "1"), "Pick", actions=actions))
+    offer = await shown(telegram, "Pick")
+    assert not offer.buttons and "Drop 1: /cron remove job_1" in offer.text

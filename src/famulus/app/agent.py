@@ -12,7 +12,7 @@ from famulus.app.compose import build_registry, open_engine
 from famulus.config import load_config
 from famulus.core.entries import Input, TurnEnd
 from famulus.core.sessions import SessionOptions
-from famulus.engine.dispatch import dispatch
+from famulus.engine.conversation import Conversation
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.engine.tool import Tool
@@ -49,16 +49,13 @@ class Agent:
 
     async def arun(self, prompt: str) -> TurnEnd:
         """Run one turn or slash command. A turn that fails is returned, with its `status`, not raised."""
-        input = Input(prompt)
-        if outcome := await dispatch(self.session, input, "terminal"):
-            self.session = outcome.switch_to or self.session
-            if not outcome.submit:
-                return TurnEnd("done", outcome.text)
-            input = outcome.submit
+        conversation = Conversation(self.session)
         try:
-            return await self.session.run(input)
+            sent = await conversation.send(Input(prompt))
+            self.session = conversation.session
+            return await self.session.result(sent.input_id) if sent.input_id else TurnEnd("done", sent.text)
         except asyncio.CancelledError:
-            await self.session.cancel()
+            await conversation.session.cancel()
             raise
 
     def run(self, prompt: str) -> TurnEnd:

@@ -10,13 +10,11 @@ from famulus.core.channel import Button
 from famulus.core.entries import Answer, Question
 from famulus.core.errors import NotFound
 from famulus.core.people import Address, Principal
+from famulus.engine.choices import choices_of
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.journal.outbox import Delivery
 from famulus.support.text import one_line
-
-_LABELS = {"once": "Allow once", "session": "This conversation", "always": "Always", "no": "Deny"}
-_SYNONYMS = {"yes": "once", "y": "once", "approve": "once", "allow": "once", "n": "no", "deny": "no"}
 
 
 class Asked(NamedTuple):
@@ -44,7 +42,7 @@ def wording(question: Question, *, with_buttons: bool, sign: str = "/") -> str:
 
 
 def label(question: Question, value: str) -> str:
-    return _LABELS.get(value, value) if question.kind == "approval" else one_line(value, 40)
+    return one_line(next(choice.label for choice in choices_of(question) if choice.value == value), 40)
 
 
 def buttons(delivery_id: int, question: Question) -> tuple[Button, ...]:
@@ -55,16 +53,6 @@ def buttons(delivery_id: int, question: Question) -> tuple[Button, ...]:
 def pressed(asked: Asked, data: str) -> str | None:
     choices = zip(buttons(asked.delivery.id, asked.question), asked.question.choices, strict=True)
     return next((choice for button, choice in choices if button.data == data), None)
-
-
-def typed(question: Question, text: str) -> str | None:
-    """The answer that a plain message gives, if it gives one."""
-    word = text.strip().rstrip(".!").lower()
-    if question.kind == "clarify":
-        return text.strip() or None
-    numbered = {str(n): choice for n, choice in enumerate(question.choices, 1) if question.kind != "approval"}
-    meanings = _SYNONYMS | numbered | {choice.lower(): choice for choice in question.choices}
-    return meanings[word] if meanings.get(word) in question.choices else None
 
 
 async def open_in(engine: Engine, chat: Address) -> list[Asked]:

@@ -185,6 +185,14 @@ class Entry(Struct, frozen=True, tag="entry"):
     body: Body
 
 
+class Action(Struct, frozen=True):
+    """A button on a message. It runs a slash command as whoever presses it, however much later that is, so the
+    command names what it acts on."""
+
+    label: str
+    command: str
+
+
 class Outgoing(Struct, frozen=True, omit_defaults=True):
     """A message in the outbox."""
 
@@ -198,3 +206,4 @@ class Outgoing(Struct, frozen=True, omit_defaults=True):
     """The session that wrote it."""
     joins_chat: bool = False
     """The chat's own conversation is told of it, with the next message there."""
+    actions: tuple[Action, ...] = ()

@@ -32,6 +32,13 @@ class Variable(Struct, frozen=True):
     default: str = ""
 
 
+def measure(text: str, unit: str) -> int:
+    """A text's length in one of the units of `Limits`."""
+    if unit == "utf16":
+        return len(text.encode("utf-16-le", "surrogatepass")) // 2
+    return len(text.encode(errors="surrogatepass")) if unit == "bytes" else len(text)
+
+
 class Limits(Struct, frozen=True):
     text: int = 4000
     """A message's length, markup included."""

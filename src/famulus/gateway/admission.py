@@ -1,4 +1,4 @@
-"""The door: which messages are kept. A stranger's words are never stored, and never reach a model."""
+"""Which messages are kept. A stranger's words are never stored, and never reach a model."""
 
 import logging
 import os
@@ -18,7 +18,9 @@ from famulus.core.platforms import Manifest
 from famulus.engine.dispatch import is_command
 from famulus.engine.engine import Engine
 from famulus.gateway.limits import Pace
+from famulus.gateway.pastes import Pastes
 from famulus.journal.arrivals import Arrivals
+from famulus.journal.records import Records
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +33,7 @@ class Admission:
         self._engine, self._manifest = engine, manifest
         self._access = Access(engine, manifest)
         self._arrivals = Arrivals(engine.journal.db)
-        self._threads = engine.journal.records("followed_threads", bool)
+        self._pastes = Pastes(manifest.limits)
         hourly = manifest.limits.messages_per_hour
         self._people = Pace(_HOUR / hourly, hourly) if hourly else None
         self._bots = Pace(_HOUR / BOT_MESSAGES_PER_HOUR, BOT_MESSAGES_PER_HOUR)
@@ -41,11 +43,11 @@ class Admission:
         """Commit those that are for Famulus, and return their chats."""
         kept = []
         try:
-            for message in map(_disarmed, messages):
-                # An album's mention is in one of its parts, so it is judged once it is whole.
-                addressed = await self._is_addressed(message)
-                if (addressed or message.album) and await self._admits(message):
-                    kept.append(replace(message, mentioned=addressed))
+            for message in [self._pastes.marked(_disarmed(message)) for message in messages]:
+                # An album's mention is in one of its parts, so the dispatcher asks once it is whole.
+                may_be_for_us = message.album or await is_addressed(self._engine, self._manifest, message)
+                if may_be_for_us and await self._admits(message):
+                    kept.append(message)
             if kept:
                 await self._arrivals.add(self._manifest.id, kept)
         except StorageError:
@@ -59,23 +61,13 @@ class Admission:
     def _address(self, message: Incoming) -> Address:
         return Address(self._manifest.id, message.chat, message.thread)
 
-    async def _is_addressed(self, message: Incoming) -> bool:
-        settings, chat = self._manifest.settings(self._engine.config), self._address(message)
-        if message.direct or message.mentioned or message.button or is_command(message.text):
-            return True
-        if not settings.require_mention or message.chat in map(str, settings.free_response_chats):
-            return True
-        if message.reply_to and await self._engine.journal.outbox.by_message_id(chat, message.reply_to):
-            return True
-        return bool(message.thread and self._manifest.follows_threads and await self._threads.get(str(chat)))
-
     async def _admits(self, message: Incoming) -> bool:
         chat = self._address(message)
         if not await self._access.admits(message):
             await self._turn_away(message)
             return False
         if self._manifest.follows_threads and message.mentioned and message.thread and not message.direct:
-            await self._threads.put(str(chat), True)
+            await _followed_threads(self._engine).put(str(chat), True)
         pace = self._pace(message)
         if pace and not await self._arrivals.has(self._manifest.id, message) and not pace.admit(str(chat)):
             await self._report_loop(message)
@@ -119,6 +111,21 @@ class Admission:
                 with suppress(ChannelError):
                     key = os.urandom(16).hex()
                     await channel.send(Post(self._address(message), text, text, (), False, key, message.id))
+
+
+async def is_addressed(engine: Engine, manifest: Manifest, message: Incoming) -> bool:
+    settings, chat = manifest.settings(engine.config), Address(manifest.id, message.chat, message.thread)
+    if message.direct or message.mentioned or message.button or is_command(message.text):
+        return True
+    if not settings.require_mention or message.chat in map(str, settings.free_response_chats):
+        return True
+    if message.reply_to and await engine.journal.outbox.by_message_id(chat, message.reply_to):
+        return True
+    return bool(message.thread and manifest.follows_threads and await _followed_threads(engine).get(str(chat)))
+
+
+def _followed_threads(engine: Engine) -> Records[bool]:
+    return engine.journal.records("followed_threads", bool)
 
 
 def _disarmed(message: Incoming) -> Incoming:

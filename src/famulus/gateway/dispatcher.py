@@ -9,30 +9,43 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from famulus.chat import questions
+from famulus.chat import actions, questions
 from famulus.chat.access import Access
 from famulus.chat.hooks import ChatMessage
 from famulus.chat.questions import Asked
-from famulus.chat.session_keys import Routes, seat_for
+from famulus.chat.session_keys import Routes, SessionKey, seat_for
 from famulus.chat.targets import owner_chats
 from famulus.core.channel import ChannelError, Incoming, Media
 from famulus.core.entries import Input, Outgoing
 from famulus.core.errors import FamulusError, NotFound, Refused, StorageError
 from famulus.core.messages import Attachment
 from famulus.core.people import OWNER, Address, Principal
-from famulus.engine.dispatch import dispatch, is_command
+from famulus.core.platforms import Limits
+from famulus.engine.choices import understood
+from famulus.engine.conversation import Conversation
+from famulus.engine.dispatch import is_command
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.engine.turn import CRASH_LIMIT
-from famulus.gateway import attachments
+from famulus.gateway import attachments, pastes
+from famulus.gateway.admission import is_addressed
 from famulus.gateway.delivery import FollowUps
 from famulus.gateway.lanes import Lanes
-from famulus.gateway.limits import ConcurrencyLimit
+from famulus.gateway.limits import ConcurrencyLimit, Pace
 from famulus.gateway.link import Link
 from famulus.gateway.paused import Holding
 from famulus.gateway.posts import text_posts
 from famulus.journal.arrivals import Arrival, Arrivals
 from famulus.support.text import one_line
+
+logger = logging.getLogger(__name__)
+
+ALBUM_SECONDS = 1.0
+"""How long after one part of an album the next is waited for."""
+COMMAND_SECONDS = 2.0
+"""How long a chat's next message waits for a command."""
+_LOOK_AGAIN_SECONDS = 0.1
+_DOUBLE_PRESS_SECONDS = 5
 
 
 async def press(engine: Engine, link: Link, chat: Address, message: Incoming, principal: Principal) -> str:
@@ -57,7 +70,7 @@ async def typed(
         asked = [a for a in asked if a.question.asked_of == principal.id]
     if len(asked) != 1:
         return None
-    value = questions.typed(asked[0].question, message.text)
+    value = understood(asked[0].question, message.text)
     return None if value is None else (asked[0], value)
 
 
@@ -72,14 +85,23 @@ async def _show_answer(link: Link, asked: Asked, message_id: str, note: str) -> 
     return False
 
 
-def merged(album: Sequence[Arrival]) -> Incoming:
+def _whole(album: Sequence[Arrival], limits: Limits) -> Incoming:
     parts = [arrival.message for arrival in album]
+    captions = "\n".join(part.text for part in parts if part.text)
     return replace(
         parts[0],
-        text="\n".join(filter(None, (part.text for part in parts))),
+        text=pastes.joined(parts, limits) if pastes.is_part(parts[0]) else captions,
         media=tuple(media for part in parts for media in part.media),
         mentioned=any(part.mentioned for part in parts),
     )
+
+
+def _may_grow(last: Arrival, limits: Limits) -> bool:
+    """Whether another part of this album or paste may still come. Other messages are never delayed."""
+    age = time.time() - last.at
+    if pastes.is_part(last.message):
+        return pastes.may_go_on(last.message, limits) and 0 <= age < pastes.PASTE_SECONDS
+    return bool(last.message.album) and 0 <= age < ALBUM_SECONDS
 
 
 async def to_input(
@@ -99,9 +121,9 @@ async def to_input(
     earlier = [sent for sent in shown.values() if sent.text not in quote]
     foreign |= any([await _may_hold_outside_text(engine, sent.session) for sent in earlier])
     reports = [f"A job of yours sent this to the chat before this message:\n{sent.text}" for sent in earlier]
-    speaker = f"From: {principal.name or message.user!r} ({principal.role}, id {message.user})"
-    named = session.info.shared or (principal.role != "owner" and not session.head)
-    notes = [speaker * named, *reports, quote, *(note for note in saved if isinstance(note, str))]
+    notes = [*reports, quote, *(note for note in saved if isinstance(note, str))]
+    if session.info.shared or (principal.role != "owner" and not session.head):
+        notes.insert(0, f"From: {principal.name or message.user!r} ({principal.role}, id {message.user})")
     input = Input(
         message.text,
         tuple(file for file in saved if isinstance(file, Attachment)),
@@ -138,12 +160,21 @@ async def _may_hold_outside_text(engine: Engine, writer: str) -> bool:
         return True
 
 
-logger = logging.getLogger(__name__)
+class _ChatConversation(Conversation):
+    def __init__(self, session: Session, session_key: SessionKey, holding: Holding, arrival: Arrival) -> None:
+        super().__init__(session, "chat")
+        self._session_key, self._holding, self._arrival = session_key, holding, arrival
 
-ALBUM_SECONDS = 1.0
-"""How long after one part of an album the next is waited for. Other messages are never delayed."""
-COMMAND_SECONDS = 2.0
-"""How long a chat's next message waits for a command."""
+    async def switch_to(self, session: Session) -> None:
+        is_someone_elses = session.info.person != self._session_key.person
+        would_be_exposed = self._session_key.shared and not session.info.shared
+        if is_someone_elses or would_be_exposed:
+            raise Refused("That conversation cannot be continued in this chat.")
+        await Routes(session.engine).point(self._session_key, session)
+        await super().switch_to(session)
+
+    async def submit(self, input: Input, key: str | None = None) -> None:
+        await self._holding.submit(self.session, input, self._arrival)
 
 
 class Dispatcher:
@@ -151,6 +182,7 @@ class Dispatcher:
         self._engine, self._links, self._holding = engine, links, holding
         self._arrivals, self._routes = Arrivals(engine.journal.db), Routes(engine)
         self._follow_ups = FollowUps(engine.journal)
+        self._presses = Pace(_DOUBLE_PRESS_SECONDS, 1)
         self._slow_commands: set[int] = set()
         # Chats that start together advance in step, so in a rush the first reply would be as late as the last.
         self._concurrency = ConcurrencyLimit(places=8, patience=0.5)
@@ -170,10 +202,10 @@ class Dispatcher:
             first = waiting[0]
             if first.message.media and not link.channel:
                 return  # until it connects
-            album = [a for a in waiting if a is first or first.message.album == a.message.album != ""]
-            if first.message.album and 0 < (wait := album[-1].at + ALBUM_SECONDS - time.time()) <= ALBUM_SECONDS:
-                await asyncio.sleep(wait)
-            elif is_command(first.message.text):
+            album = [a for a in waiting if a.message.album == first.message.album] if first.message.album else [first]
+            if _may_grow(album[-1], link.manifest.limits):
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            elif is_command(first.message.text) or actions.is_press(first.message):
                 await self._run_command(chat, link, album)
             else:
                 async with self._concurrency.place():
@@ -213,10 +245,17 @@ class Dispatcher:
 
     async def _handle(self, link: Link, chat: Address, album: list[Arrival]) -> str:
         """Returns what to say at once, if anything."""
-        engine, first, message = self._engine, album[0], merged(album)
-        if not message.mentioned or not (principal := await Access(engine, link.manifest).identify(message)):
+        engine, first, message = self._engine, album[0], _whole(album, link.manifest.limits)
+        if message.album and not await is_addressed(engine, link.manifest, message):
             return ""
-        if message.button:
+        access = Access(engine, link.manifest)
+        if not (principal := await access.identify(message)):  # shut out while the message waited
+            return ""
+        if actions.is_press(message):
+            if not self._presses.admit(f"{chat} {message.user} {message.button}"):
+                return ""
+            message = await actions.as_typed(engine.journal, chat, message)
+        elif message.button:
             return await press(engine, link, chat, message, principal)
         command = is_command(message.text)
         if first.tries >= (CRASH_LIMIT if message.media and not command else 1):
@@ -227,32 +266,25 @@ class Dispatcher:
         if command or answer or message.media:
             await self._arrivals.begin(first)
         if answer:
-            await answer[0].session.answer(answer[0].question.id, answer[1], principal)
+            asked, value = answer
+            await asked.session.answer(asked.question.id, value, principal)
             return ""
 
         if principal.id == OWNER.id and message.direct:
             await self._remember_owner(chat)
         session_key = seat_for(engine.config, chat, principal, direct=message.direct)
-        if session_key.person != principal.id and await Access(engine, link.manifest).only_owner():
-            session_key = session_key._replace(
-                person=OWNER.id
-            )  # a thread needs no place of its own while nobody else can join it
+        if session_key.person != principal.id and await access.only_owner():
+            # A thread needs no place of its own while nobody else can join it.
+            session_key = session_key._replace(person=OWNER.id)
         session, was_reset = await self._routes.session(session_key)
         if was_reset:
             await engine.journal.outbox.send(Outgoing(chat, "New conversation. /resume goes back to the last one."))
         shown = {} if command else await self._follow_ups.shown(chat)
         input = await to_input(session, link, message, principal, first.key, shown)
-        if not command or not (outcome := await dispatch(session, input, "chat")):
-            await self._holding.submit(session, input, first)
+        sent = await _ChatConversation(session, session_key, self._holding, first).send(input)
+        if not command:
             await self._follow_ups.taken_up(chat, shown)
-            return ""
-        if other := outcome.switch_to:
-            if other.info.person != session_key.person or other.info.shared < session_key.shared:
-                raise Refused("That conversation cannot be continued in this chat.")
-            await self._routes.point(session_key, session := other)
-        if outcome.submit:
-            await self._holding.submit(session, outcome.submit, first)
-        return outcome.text
+        return sent.text
 
     async def _remember_owner(self, chat: Address) -> None:
         chats, direct = owner_chats(self._engine.journal), Address(chat.platform, chat.chat)

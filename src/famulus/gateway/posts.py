@@ -5,8 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from famulus.chat import questions
+from famulus.chat import actions, questions
 from famulus.core.channel import Post
+from famulus.core.entries import Outgoing
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
 from famulus.core.platforms import Dialect, Manifest
@@ -27,28 +28,36 @@ def text_posts(markdown: str, to: Address, manifest: Manifest, dialect: Dialect,
 def posts_for(delivery: Delivery, to: Address, manifest: Manifest, dialect: Dialect) -> list[Post]:
     """The same every time, so that a delivery can go on where it was cut off."""
     message, limits = delivery.message, manifest.limits
-    text, buttons = message.text, questions.buttons(delivery.id, message.question) if message.question else ()
+    buttons = questions.buttons(delivery.id, message.question) if message.question else actions.buttons(delivery)
     if "buttons" not in manifest.abilities or len(buttons) > limits.buttons:
         buttons = ()
-    if message.question:
-        surely_shown = bool(buttons) and not manifest.buttons_may_fail
-        text = questions.wording(message.question, with_buttons=surely_shown, sign=manifest.command_sign)
-        if limits.text_with_buttons and len(text_posts(text, to, manifest, dialect, limits.text_with_buttons)) > 1:
-            text, buttons = questions.wording(message.question, with_buttons=False, sign=manifest.command_sign), ()
+    text = _wording(message, manifest, with_buttons=bool(buttons) and not manifest.buttons_may_fail)
+    room = limits.text_with_buttons
+    if buttons and room and len(text_posts(text, to, manifest, dialect, room)) > 1:
+        text, buttons = _wording(message, manifest, with_buttons=False), ()
 
     files = [_file_post(file, to, manifest, dialect) for file in message.attachments]
-    captioned = limits.caption and files and files[0].file
+    captioned = limits.caption and files and files[0].file and not buttons
     if captioned and len(caption := text_posts(text, to, manifest, dialect, limits.caption)) == 1:
         posts = [replace(caption[0], file=files[0].file), *files[1:]]
     else:
-        posts = [*text_posts(text, to, manifest, dialect), *files]
-    if posts and buttons:
-        posts[-1] = replace(posts[-1], buttons=buttons)
+        posts = text_posts(text, to, manifest, dialect)
+        if posts and buttons:  # not every platform shows them on a file
+            posts[-1] = replace(posts[-1], buttons=buttons)
+        posts += files
 
     def key(part: int) -> str:
         return hashlib.sha256(f"{delivery.id} {delivery.at} {part}".encode()).hexdigest()[:32]
 
     return [replace(post, key=key(part), part=part, reply_to=message.reply_to) for part, post in enumerate(posts)]
+
+
+def _wording(message: Outgoing, manifest: Manifest, *, with_buttons: bool) -> str:
+    if message.question:
+        return questions.wording(message.question, with_buttons=with_buttons, sign=manifest.command_sign)
+    if message.actions and not (with_buttons and message.text.strip()):
+        return f"{message.text}\n\n{actions.in_words(message.actions, manifest.command_sign)}"
+    return message.text
 
 
 def as_repeat(post: Post, dialect: Dialect, *, one_line: bool) -> Post:

@@ -13,16 +13,16 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from famulus.core.entries import Entry, Input, Outgoing, TurnEnd
+from famulus.core.entries import Input, Outgoing
 from famulus.core.errors import FamulusError
-from famulus.core.messages import AssistantMessage
-from famulus.core.model import Retrying, TextDelta
+from famulus.core.model import TextDelta
 from famulus.core.people import Address
 from famulus.engine.engine import Engine
 from famulus.engine.feed import Feed
 from famulus.engine.hooks import BeforeModel, HandedOver, TurnEnded
 from famulus.engine.session import Session
 from famulus.engine.turn import Turn
+from famulus.engine.view import Ended, Reply, View
 from famulus.gateway.link import Link
 from famulus.gateway.posts import text_posts
 
@@ -49,7 +49,7 @@ class Previews:
 
     async def of(self, message: Outgoing) -> str:
         """The post that shows the beginning of this reply, if there is one."""
-        if not message.session or message.question or message.attachments:
+        if not message.session or message.question or message.attachments or message.actions:
             return ""
         if follower := self._followers.get(message.session):
             follower.answered = True
@@ -108,7 +108,8 @@ class _Follower:
         self.answered = False
         """Only heeded for a worker's turn."""
         self._previews, self._input, self._link, self._to = previews, input, link, to
-        self._text, self._on_screen, self._completed = "", "", ""
+        self._view = View(session.engine.redactor.redact)
+        self._on_screen = self._completed = ""
         self._typing_due = self._edit_due = 0.0
 
     @property
@@ -123,35 +124,32 @@ class _Follower:
             return
         streams = self._link.manifest.streams(self.session.engine.config)
         async with asyncio.TaskGroup() as tasks:
-            reader = tasks.create_task(self._read(feed, streams) if streams or not self.turn else asyncio.sleep(0))
+            reader = tasks.create_task(self._read(feed) if streams or not self.turn else asyncio.sleep(0))
             while self._live:
                 with suppress(FamulusError):
                     await self._type()
                 try:
-                    await self._show()
+                    if streams:
+                        await self._show()
                 except FamulusError as error:
                     logger.debug("No preview in %s: %s", self._to, error)
                 await asyncio.sleep(TICK_SECONDS)
             reader.cancel()
 
-    async def _read(self, feed: Feed, streams: bool) -> None:
+    async def _read(self, feed: Feed) -> None:
         async for event in feed:
-            match event:
-                case Entry(body=TurnEnd(status)) if not self.turn:
-                    self._text = ""
-                    if status == "cancelled":
+            match self._view.take(event):
+                case [TextDelta(text)] if text == self._view.written:  # the first words
+                    self._edit_due = max(self._edit_due, time.monotonic() + TICK_SECONDS)
+                case [Reply(text=text, leads_to_calls=True), *_] if self._on_screen:
+                    self._completed = self._completed or text
+                case [*_, Ended(end=end)] if not self.turn:
+                    self._view.written = ""
+                    if end.status == "cancelled":
                         async with self.posting:
                             await self._previews.forget(self.session.id)
                     self.answered = True
                     return
-                case TextDelta() if streams:
-                    if not self._text:
-                        self._edit_due = max(self._edit_due, time.monotonic() + TICK_SECONDS)
-                    self._text += event.text
-                case Retrying():
-                    self._text = ""
-                case Entry(body=AssistantMessage(calls=(_, *_)) as step):
-                    self._completed, self._text = self._completed or (step.text if self._on_screen else ""), ""
 
     async def _type(self) -> None:
         if self._link.can("typing") and time.monotonic() >= self._typing_due:
@@ -161,14 +159,14 @@ class _Follower:
 
     async def _show(self) -> None:
         """What the model said before calling tools stays as a message of its own, so the answer comes as a new one."""
-        if not self._completed and (not self._text.strip() or time.monotonic() < self._edit_due):
+        if not self._completed and (not self._view.written.strip() or time.monotonic() < self._edit_due):
             return
         link, completed = self._link, self._completed
         async with self.posting:
             # An earlier reply that is still on its way must come first.
             if await self.session.engine.journal.outbox.next_for(self._to) or not link.is_free(self._to.chat):
                 return
-            text = completed or self._text[: 2 * link.manifest.limits.text] + _UNFINISHED
+            text = completed or self._view.written[: 2 * link.manifest.limits.text] + _UNFINISHED
             posts = text_posts(text, self._to, link.manifest, link.up().dialect)
             message_id = await self._previews.current(self.session.id)
             slower = _SLOWER_IN_GROUPS if self.session.info.shared else 1

@@ -1,4 +1,4 @@
-"""Starting and ending a conversation in the REPL or the full-screen terminal."""
+"""Starting a conversation in the REPL or the full-screen terminal."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from famulus.core.entries import Input
 from famulus.engine.session import Session
 from famulus.support.extras import needs_extra
 from famulus.support.posix.signals import die_by
-from famulus.ui.cli.output import say
 from famulus.ui.launch import Launch
 
 
@@ -39,19 +38,3 @@ def _front_end(full_screen: bool) -> Callable[[Session, Input], FrontEnd]:
     from famulus.ui.repl.app import Repl
 
     return Repl
-
-
-async def wind_down(session: Session, stop: asyncio.Future[int]) -> None:
-    """Stop the running turns and, unless a signal came, let the background work finish."""
-    for running in session.engine.running_sessions():
-        await running.cancel()
-    await session.close()
-    if stop.done():
-        return
-    if session.head:
-        say(f"To go on: famulus -r {session.id}")
-    settling = asyncio.ensure_future(session.engine.settle())
-    if not (await asyncio.wait([settling], timeout=0.5))[0]:
-        say("Finishing background work. Ctrl+C leaves now.")
-        await asyncio.wait((settling, stop), return_when=asyncio.FIRST_COMPLETED)
-    settling.cancel()

@@ -14,13 +14,14 @@ from famulus.core.errors import BadInput, FamulusError
 from famulus.core.events import Notice, ToolStarted
 from famulus.core.messages import ToolResult
 from famulus.core.model import RETRACTION, Preparing, Retrying
-from famulus.engine.dispatch import dispatch, is_command
+from famulus.engine.conversation import Conversation
+from famulus.engine.dispatch import is_command
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
 from famulus.support.posix.signals import die_by, has_input, stop_requests
 from famulus.support.text import decode, one_line, unix_lines
 from famulus.ui.cli.output import printable, say
-from famulus.ui.launch import Launch, carrying
+from famulus.ui.launch import Launch
 
 MAX_PIPED_BYTES = 16 * 2**20
 _PATIENCE_SECONDS = 3
@@ -41,8 +42,8 @@ async def _run(launch: Launch, text: str, show_activity: bool, show_id: bool) ->
     config = await launch.config(needs_model=not is_command(text), interactive=False)
     with stop_requests() as stop:
         async with launch.open(config) as session:
-            job = _Job(session, show_activity)
-            work = asyncio.create_task(job.run(Input(text), await launch.first_input(session)))
+            job = _Job(session, await launch.first_input(session), show_activity)
+            work = asyncio.create_task(job.run(Input(text)))
             await asyncio.wait((work, stop), return_when=asyncio.FIRST_COMPLETED)
             if work.cancel():
                 await asyncio.wait([work])
@@ -80,26 +81,29 @@ class _ProgressLine:
             click.echo(f"\r\x1b[K{text}", nl=False, err=True)
 
 
-class _Job:
-    def __init__(self, session: Session, show_activity: bool) -> None:
-        self.session, self._show_activity = session, show_activity
+class _Job(Conversation):
+    def __init__(self, session: Session, extras: Input, show_activity: bool) -> None:
+        super().__init__(session, extras=extras)
+        self._show_activity = show_activity
         self._progress = _ProgressLine()
 
-    async def run(self, input: Input, extras: Input) -> None:
-        if outcome := await dispatch(self.session, input, "terminal"):
-            self.session = outcome.switch_to or self.session
-            if not outcome.submit:
-                say(outcome.text)
-                return
-            _tell(outcome.text)
-            input = outcome.submit
+    async def submit(self, input: Input, key: str | None = None) -> int | None:
         session = self.session
         if session.head and (question := await session.open_question()):  # left by an interrupted turn
             await session.answer(question.id, "Nobody is here to answer." if question.kind == "clarify" else "no")
-        with session.events() as feed:
+        self._feed = session.events()
+        return await super().submit(input, key)
+
+    async def run(self, input: Input) -> None:
+        sent = await self.send(input)
+        if not sent.input_id:
+            say(sent.text)
+            return
+        _tell(sent.text)
+        with self._feed:
             async with asyncio.TaskGroup() as group:
-                group.create_task(self._report(feed))
-                end = await session.run(carrying(input, extras))
+                group.create_task(self._report(self._feed))
+                end = await self.session.result(sent.input_id)
         await self._finish(end)
 
     async def _finish(self, end: TurnEnd) -> None:
@@ -137,7 +141,7 @@ class _Job:
                     return
                 case Preparing() as progress:
                     self._progress.show(progress.status)
-                case Notice(text):
+                case Notice(text, in_answer=False):
                     _tell(text)
                 case Denied(risk=risk, denied_by=by):
                     why = "it needs approval, and nobody can give it here" if by == "unattended" else risk.reason or by

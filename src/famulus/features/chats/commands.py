@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from famulus.chat import targets
 from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
-from famulus.core.entries import Outgoing
+from famulus.core.entries import Outgoing, Question
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.events import Notice
 from famulus.core.people import OWNER, Address
 from famulus.core.platforms import Manifest
+from famulus.engine.choices import understood
 from famulus.engine.commands import Invocation, Outcome, command
 from famulus.engine.registry import Registry
 from famulus.engine.session import Session
@@ -52,30 +53,42 @@ async def sethome(call: Invocation) -> str:
     return "This is now the home channel." + " Everyone here will see what is sent to it." * call.session.info.shared
 
 
-@command("approve", usage="[session | always]", only_on="chat")
+@command("approve", usage="[session | always]")
 async def approve(call: Invocation) -> str:
     """Allow what is waiting for approval: once, in this conversation, or always."""
     return await _answer(call, call.argument or "yes")
 
 
-@command("deny", only_on="chat")
+@command("deny")
 async def deny(call: Invocation) -> str:
     """Refuse what is waiting for approval."""
     return await _answer(call, "no")
 
 
 async def _answer(call: Invocation, word: str) -> str:
-    from famulus.chat import questions
-
-    waiting = [a for a in await questions.open_in(call.engine, _chat(call)) if a.question.kind != "clarify"]
-    if not waiting:
-        raise NotFound("Nothing is waiting for approval.")
-    if len(own := [asked for asked in waiting if asked.is_for(call.principal)]) > 1:
-        raise BadInput('Several things are waiting. Use the buttons, or reply "yes" or "no" to the one you mean.')
-    question, session, _ = (own or waiting)[0]
-    value = questions.typed(question, word) or word
+    session, question = await _waiting_for_approval(call)
+    value = understood(question, word) or word
     await session.answer(question.id, value, call.principal)
     return "Denied." if value == "no" else "Approved."
+
+
+async def _waiting_for_approval(call: Invocation) -> tuple[Session, Question]:
+    """A chat may show the questions of several sessions. Any other front end shows only its own."""
+    from famulus.chat import questions
+
+    if chat := call.input.reply_to:
+        waiting = [a for a in await questions.open_in(call.engine, chat) if a.question.kind != "clarify"]
+        own = [asked for asked in waiting if asked.is_for(call.principal)]
+        if len(own) > 1:
+            raise BadInput('Several things are waiting. Use the buttons, or reply "yes" or "no" to the one you mean.')
+        if waiting:
+            asked = (own or waiting)[0]
+            return asked.session, asked.question
+    elif not call.input.attended:
+        raise Refused("Only a person who is shown the question can answer it. Open the conversation to do so.")
+    elif (question := await call.session.open_question()) and question.kind != "clarify":
+        return call.session, question
+    raise NotFound("Nothing is waiting for approval.")
 
 
 @command("background", aliases=("bg", "btw"), usage="[REQUEST | stop]")

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from famulus.core.entries import Entry, TurnEnd
+from famulus.core.entries import TurnEnd
 from famulus.core.errors import FamulusError
-from famulus.core.messages import AssistantMessage
-from famulus.core.model import Retrying, TextDelta, Usage
+from famulus.core.model import TextDelta, Usage
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
+from famulus.engine.view import Ended, Restarted, View
 from famulus.gateway.http.server import error_body, json_response
 from famulus.journal.database import to_json
 from famulus.journal.ledger import Scope as Spending
@@ -43,7 +43,7 @@ class Exchange:
         """The text as it is written, that between tool calls included, and "" now and then while there is none."""
         finishing = asyncio.create_task(self.finished())
         reading = asyncio.ensure_future(anext(self.feed))
-        step, gap = "", ""
+        view, gap = View(self.session.engine.redactor.redact), ""
         try:
             while True:
                 await asyncio.wait((reading, finishing), timeout=_KEEP_ALIVE_SECONDS, return_when="FIRST_COMPLETED")
@@ -52,18 +52,19 @@ class Exchange:
                         break
                     yield ""
                     continue
-                match reading.result():
-                    case TextDelta(text):
+                shown = view.written
+                match view.take(reading.result()):
+                    case [TextDelta(text)]:
                         yield gap + text
-                        step, gap = step + text, ""
-                    case Retrying() if step:
-                        step, gap = "", _STARTING_OVER
-                    case Entry(body=AssistantMessage(calls=calls)) if calls and step:
-                        step, gap = "", "\n\n"
-                    case Entry(body=TurnEnd()):
+                        gap = ""
+                    case [*_, Ended()]:
                         break
+                    case [Restarted()] if shown:
+                        gap = _STARTING_OVER
+                    case _ if shown and not view.written:
+                        gap = "\n\n"
                 reading = asyncio.ensure_future(anext(self.feed))
-            if answered(end := await finishing) and (rest := _not_yet_shown(end.text, step)):
+            if answered(end := await finishing) and (rest := _not_yet_shown(end.text, view.written)):
                 yield gap + rest
         finally:
             reading.cancel()

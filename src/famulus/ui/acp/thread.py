@@ -1,7 +1,6 @@
 """One conversation in an editor."""
 
 import asyncio
-import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,14 +11,15 @@ from acp import Client, RequestError, schema
 
 from famulus.core.entries import Entry, Input, Question, TurnEnd
 from famulus.core.errors import FamulusError, NotFound
-from famulus.core.events import Notice, ToolStarted
-from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
-from famulus.core.model import ReasoningDelta, Retrying, TextDelta
+from famulus.core.messages import ToolResult
+from famulus.core.model import ReasoningDelta, TextDelta
 from famulus.core.people import OWNER
-from famulus.engine.dispatch import available, dispatch
+from famulus.engine.choices import choices_of
+from famulus.engine.conversation import Conversation, Sent
+from famulus.engine.dispatch import available
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
-from famulus.engine.tool import summarise
+from famulus.engine.view import Asked, Call, Change, Ended, Note, Reply, Restarted, Said, View
 from famulus.support.text import fenced
 
 _KINDS: dict[str, Any] = {
@@ -30,12 +30,7 @@ _KINDS: dict[str, Any] = {
     "web_extract": "fetch",
     "todo": "think",
 }
-_OPTIONS: dict[str, tuple[str, Any]] = {
-    "once": ("Allow once", "allow_once"),
-    "session": ("Allow in this conversation", "allow_always"),
-    "always": ("Always allow exactly this", "allow_always"),
-    "no": ("No", "reject_once"),
-}
+_OPTION_KINDS: dict[str, Any] = {"session": "allow_always", "always": "allow_always", "no": "reject_once"}
 _FILE_HEADER = re.compile(r"^--- (\S.*)\n\+\+\+ (\S.*)\n(?=@@|\(|---|\Z)", re.MULTILINE)
 
 
@@ -47,35 +42,25 @@ def speech(words: str) -> schema.AgentMessageChunk:
     return schema.AgentMessageChunk(content=text(words))
 
 
-def live(event: object, folder: str) -> Any:
-    """None for what an editor need not hear of."""
-    match event:
-        case TextDelta():
-            return speech(event.text)
-        case ReasoningDelta():
-            return schema.AgentThoughtChunk(content=text(event.text))
-        case Notice():
-            return speech(f"\n\n> {event.text}\n\n")
-        case Retrying():  # what was streamed cannot be taken back
-            return speech(f"\n\n> Trying again: {event.reason}\n\n")
-        case ToolStarted():
-            return _started(event.call_id, event.name, event.summary)
-        case ToolResult():
-            content = _edits(event.diff, folder) or [schema.ContentToolCallContent(content=text(fenced(event.text)))]
-            status: Any = "failed" if event.is_error else "completed"
-            return schema.ToolCallProgress(tool_call_id=event.call_id, status=status, content=content)
-    return None
-
-
-def replayed(body: object, folder: str) -> list[Any]:
-    match body:
-        case UserMessage(notice=False):
-            return [schema.UserMessageChunk(content=text(body.text))]
-        case AssistantMessage():
-            calls = [_started(call.id, call.name, summarise(json.loads(call.arguments))) for call in body.calls]
-            return [speech(body.text), *calls] if body.text else calls
-        case ToolResult():
-            return [live(body, folder)]
+def updates(change: Change, folder: str) -> list[Any]:
+    match change:
+        case TextDelta(words) | Reply(text=words, streamed="") if words:
+            return [speech(words)]
+        case ReasoningDelta(words):
+            return [schema.AgentThoughtChunk(content=text(words))]
+        case Note(is_warning=True):
+            return [speech(f"\n\n> {change.text}\n\n")]
+        case Restarted():  # what was streamed cannot be taken back
+            return [speech(f"\n\n> Trying again: {change.reason}\n\n")]
+        case Call(state="running"):
+            return [_started(change)]
+        case Call(result=ToolResult() as result):
+            content = _edits(result.diff, folder) or [schema.ContentToolCallContent(content=text(fenced(result.text)))]
+            status: Any = "failed" if result.is_error else "completed"
+            finished = schema.ToolCallProgress(tool_call_id=change.id, status=status, content=content)
+            return [finished] if change.since else [_started(change), finished]
+        case Ended(end=TurnEnd("limit", words)):
+            return [speech("\n\n" + words.rpartition("\n\n")[2])]
     return []
 
 
@@ -88,14 +73,16 @@ def permission(question: Question) -> tuple[schema.ToolCallUpdate, list[schema.P
         status="pending",
         content=[schema.ContentToolCallContent(content=text(details))],
     )
-    labels = {} if question.kind == "clarify" else _OPTIONS
-    named = ((choice, *labels.get(choice, (choice, "allow_once"))) for choice in question.choices)
-    return call, [schema.PermissionOption(option_id=choice, name=name, kind=kind) for choice, name, kind in named]
+    kinds = {} if question.kind == "clarify" else _OPTION_KINDS
+    return call, [
+        schema.PermissionOption(option_id=choice.value, name=choice.label, kind=kinds.get(choice.value, "allow_once"))
+        for choice in choices_of(question)
+    ]
 
 
-def _started(call_id: str, name: str, summary: str) -> schema.ToolCallStart:
-    title, kind = f"{name} {summary}".strip(), _KINDS.get(name, "other")
-    return schema.ToolCallStart(tool_call_id=call_id, title=title, kind=kind, status="in_progress")
+def _started(call: Call) -> schema.ToolCallStart:
+    title, kind = f"{call.name} {call.summary}".strip(), _KINDS.get(call.name, "other")
+    return schema.ToolCallStart(tool_call_id=call.id, title=title, kind=kind, status="in_progress")
 
 
 def _edits(diff: str, folder: str) -> list[Any]:
@@ -119,11 +106,12 @@ def _edits(diff: str, folder: str) -> list[Any]:
 _STOP_REASONS: dict[str, Any] = {"done": "end_turn", "limit": "max_turn_requests", "cancelled": "cancelled"}
 
 
-class Thread:
+class Thread(Conversation):
     """The editor knows it by `id`, which stays the same when a command such as /new moves it to another session."""
 
     def __init__(self, editor: Client, session: Session) -> None:
-        self.id, self.session, self._editor = session.id, session, editor
+        super().__init__(session)
+        self.id, self._editor = session.id, editor
         self._relayed = session.head
         self._progress = asyncio.Condition()
         self._in_words: Question | None = None
@@ -132,8 +120,10 @@ class Thread:
         self._relay = self._follow()
 
     async def replay(self) -> None:
-        for entry in await self.session.history():
-            for update in replayed(entry.body, self._folder):
+        for item in View(self.session.engine.redactor.redact).replay(await self.session.history()):
+            if isinstance(item, Said) and not item.message.notice:
+                await self._send(schema.UserMessageChunk(content=text(item.message.text)))
+            for update in updates(item, self._folder):
                 await self._send(update)
 
     async def offer_commands(self) -> None:
@@ -146,12 +136,18 @@ class Thread:
         await self._send(schema.AvailableCommandsUpdate(available_commands=commands))
 
     async def prompt(self, input: Input) -> schema.PromptResponse:
+        question = self._in_words
         try:
-            if not await self._start(input):
-                return schema.PromptResponse(stop_reason="end_turn")
+            sent = await self.send(input, question=question)
         except FamulusError as error:
-            await self._send(speech(str(error)))
+            sent = Sent(str(error))
+        if sent.text:
+            await self._send(speech(sent.text))
+        if sent.answered and self._in_words is question:
+            self._in_words = None
+        if not (sent.input_id or sent.answered):
             return schema.PromptResponse(stop_reason="end_turn")
+        self._running = sent.input_id or self._running
         ending = asyncio.ensure_future(self.session.result(self._running))
         asking = asyncio.ensure_future(self._until(lambda: self._in_words))
         try:
@@ -167,42 +163,31 @@ class Thread:
             raise RequestError(-32603, end.text)
         return schema.PromptResponse(stop_reason=_STOP_REASONS[end.status])
 
-    async def _start(self, input: Input) -> bool:
-        """False if there is no turn to wait for."""
-        if outcome := await dispatch(self.session, input, "terminal"):
-            if outcome.text:
-                await self._send(speech(outcome.text))
-            if outcome.switch_to:
-                self._relay.cancel()
-                self.session, self._relayed, self._in_words = outcome.switch_to, outcome.switch_to.head, None
-                self._relay = self._follow()
-            if not outcome.submit:
-                return False
-            input = outcome.submit
-        elif question := self._in_words:
-            self._in_words = None
-            with suppress(NotFound):  # it has lapsed, so these words are an ordinary message
-                await self.session.answer(question.id, input.text)
-                return True
-        elif question := await self.session.open_question():  # left by a process that has gone
+    async def switch_to(self, session: Session) -> None:
+        self._relay.cancel()
+        await super().switch_to(session)
+        self._relayed, self._in_words = session.head, None
+        self._relay = self._follow()
+
+    async def submit(self, input: Input, key: str | None = None) -> int | None:
+        self._in_words = None
+        if question := await self.session.open_question():  # left by a process that has gone, or not answered
             self.session.engine.spawn(self._ask(question), "editor's question")
-        self._running = await self.session.submit(input)
-        return True
+        return await super().submit(input, key)
 
     def _follow(self) -> asyncio.Task[None]:
         return self.session.engine.spawn(self._relay_events(self.session.events()), f"editor's view of {self.id}")
 
     async def _relay_events(self, feed: Feed) -> None:
+        view = View(self.session.engine.redactor.redact)
         with feed:
             async for event in feed:
-                match body := event.body if isinstance(event, Entry) else event:
-                    case Question():
-                        self.session.engine.spawn(self._ask(body), "editor's question")
-                    case TurnEnd():
+                for change in view.take(event):
+                    if isinstance(change, Asked) and change.is_open:
+                        self.session.engine.spawn(self._ask(change.question), "editor's question")
+                    elif isinstance(change, Ended):
                         self._in_words = None
-                        if body.status == "limit":
-                            await self._send(speech("\n\n" + body.text.rpartition("\n\n")[2]))
-                    case _ if update := live(body, self._folder):
+                    for update in updates(change, self._folder):
                         await self._send(update)
                 if isinstance(event, Entry):
                     self._relayed = event.seq

@@ -1,15 +1,14 @@
-"""A conversation's entries as the pieces that a page shows. A piece keeps its id while it changes."""
+"""A conversation's items as the pieces that a page shows. A piece keeps its id while it changes."""
 
+import os
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
-from famulus.core.entries import Answer, Entry, Question, Summarised, TurnEnd
-from famulus.core.messages import AssistantMessage, Attachment, ToolCall, ToolResult, UserMessage
-from famulus.engine.tool import summarise
+from famulus.core.entries import Question, TurnEnd
+from famulus.core.messages import Attachment
+from famulus.engine.view import Asked, Call, Ended, Item, Note, Reply, Said
 
 
 class File(Struct, frozen=True):
@@ -34,52 +33,42 @@ class Block(Struct, omit_defaults=True):
     """A tool's `running`, `ok`, `error` or `unknown`. A question's `open`, `answered` or `unanswered`."""
 
 
-def blocks_of(entries: Iterable[Entry], redact: Callable[[str], str], _: Callable[[str], str]) -> list[Block]:
-    blocks: list[Block] = []
-    calls: dict[str, Block] = {}
-    questions: dict[str, Block] = {}
-    for entry in entries:
-        id, body = f"e{entry.seq}", entry.body
-        match body:
-            case UserMessage():
-                kind: Any = "notice" if body.notice else "user"
-                blocks.append(Block(id, kind, body.text, entry.at, _files(entry, body.attachments)))
-            case AssistantMessage():
-                if body.text or body.reasoning:
-                    blocks.append(Block(id, "assistant", body.text, entry.at, reasoning=body.reasoning))
-                for number, call in enumerate(body.calls):
-                    gist = redact(_gist(call))
-                    calls[call.id] = Block(f"{id}-{number}", "tool", tool=call.name, summary=gist, state="running")
-                    blocks.append(calls[call.id])
-            case ToolResult() if block := calls.pop(body.call_id, None):
-                block.text, block.diff, block.files = body.text, body.diff, _files(entry, body.attachments)
-                block.state = "error" if body.is_error or body.exit_code else "ok"
-            case Question():
-                blocks.append(Block(id, "question", at=entry.at, question=body, state="open"))
-                questions[body.id] = blocks[-1]
-            case Answer() if block := questions.pop(body.question_id, None):
-                block.text, block.state = body.value or "", "unanswered" if body.value is None else "answered"
-            case Summarised():
-                blocks.append(Block(id, "notice", _("What came before was summarised for the model."), entry.at))
-            case TurnEnd():
-                for waiting, state in ((calls, "unknown"), (questions, "unanswered")):
-                    while waiting:
-                        waiting.popitem()[1].state = state
-                if body.status == "cancelled":
-                    blocks.append(Block(id, "notice", _("Stopped."), entry.at))
-                elif body.status != "done":
-                    blocks.append(Block(id, "problem", body.text, entry.at))
-    return blocks
+def blocks_of(items: Iterable[Item], _: Callable[[str], str]) -> list[Block]:
+    return [block for item in items if (block := _block(item, _))]
 
 
-def _gist(call: ToolCall) -> str:
-    with suppress(msgspec.DecodeError):
-        return summarise(msgspec.json.decode(call.arguments, type=dict[str, Any]))
-    return ""
+def _block(item: Item, _: Callable[[str], str]) -> Block | None:
+    id = f"e{item.seq}"
+    match item:
+        case Said(message=message):
+            files = _files(item.seq, message.attachments)
+            return Block(id, "notice" if message.notice else "user", message.text, item.at, files)
+        case Reply() if item.text or item.reasoning:
+            return Block(id, "assistant", item.text, item.at, reasoning=item.reasoning)
+        case Call() if item.number is not None:
+            state: str = "running" if item.state == "waiting" else item.state
+            block = Block(f"{id}-{item.number}", "tool", tool=item.name, summary=item.summary, state=state)
+            if result := item.result:
+                block.text, block.diff = result.text, result.diff
+                block.files = _files(item.result_seq, result.attachments)
+            return block
+        case Asked():
+            value = item.answer.value if item.answer else None
+            state = "open" if item.is_open else "unanswered" if value is None else "answered"
+            return Block(id, "question", value or "", item.at, question=item.question, state=state)
+        case Note(is_warning=True):  # it is no entry, so it has no id of its own
+            return Block(f"n{os.urandom(4).hex()}", "notice", item.text)
+        case Note():
+            return Block(id, "notice", _(item.text), item.at)
+        case Ended(end=TurnEnd("cancelled")):
+            return Block(id, "notice", _("Stopped."), item.at)
+        case Ended(end=end) if end.status != "done":
+            return Block(id, "problem", end.text, item.at)
+    return None
 
 
-def _files(entry: Entry, attachments: Iterable[Attachment]) -> tuple[File, ...]:
+def _files(seq: int, attachments: Iterable[Attachment]) -> tuple[File, ...]:
     return tuple(
-        File(file.name or file.path.rpartition("/")[2], file.media_type, f"{entry.seq}/{number}")
+        File(file.name or file.path.rpartition("/")[2], file.media_type, f"{seq}/{number}")
         for number, file in enumerate(attachments)
     )

@@ -1,24 +1,23 @@
 """What an open tab is sent. The server waits on the journal, so the tab never asks twice."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
 
 from famulus.chat.gateway_status import pause_record
 from famulus.chat.health import read_health
-from famulus.core.entries import Entry, Input, Rewound, TurnEnd
-from famulus.core.events import Event, Notice, ToolProgress
-from famulus.core.messages import AssistantMessage, ToolResult
-from famulus.core.model import Retrying, TextDelta
+from famulus.core.entries import Entry, Input, TurnEnd
+from famulus.core.events import Event, Notice
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
+from famulus.engine.view import Item, Undone, View
 from famulus.journal import entries, inbox, jobs, ledger, outbox, sessions
 from famulus.journal.database import Watch
-from famulus.ui.dashboard.blocks import Block, blocks_of
+from famulus.ui.dashboard.blocks import blocks_of
 from famulus.ui.dashboard.web import KEEPALIVE_SECONDS, Call, Data
 
 _FRAME_SECONDS = 0.06
 _CALM_SECONDS = 1.0
+_PROGRESS_LINES = 6
 
 
 async def status_of(session: Session) -> Data:
@@ -33,64 +32,57 @@ class Follower:
 
     def __init__(self, call: Call, session: Session, after: int) -> None:
         self._call, self._session, self._after = call, session, after
-        self._entries: list[Entry] = []
-        self._notices: list[Block] = []
-        self._sent: dict[str, Block] = {}
+        self._view = View(session.engine.redactor.redact)
+        self._changed: dict[Item, None] = {}
         self._status: Data = {}
-        self._head, self._draft, self._progress, self._rewound = after, "", "", False
+        self._rewound = False
 
     async def updates(self) -> AsyncIterator[Data | None]:
         call, session = self._call, self._session
         history = await session.engine.journal.entries.history(session.id)
         ends = (entry.seq for entry in history if isinstance(entry.body, TurnEnd) and entry.seq <= self._after)
-        start = max(ends, default=0)
-        for entry in (entry for entry in history if entry.seq > start):
-            self._add(entry)
+        self._view.head = max(ends, default=0)
+        for entry in history:
+            if entry.seq > self._view.head:
+                self._take(entry)
         watch = session.engine.journal.watch(inbox.topic(session.id), call.site.logins.topic)
-        with watch, call.site.feed(session, self._head) as feed:
+        with watch, call.site.feed(session, max(self._after, self._view.head)) as feed:
             reading = session.engine.spawn(self._read(feed, watch), f"dashboard's view of {session.id}")
             try:
                 while await call.is_welcome() and not reading.done():
                     yield {"reload": True} if self._rewound else await self._news()
-                    await asyncio.sleep(_FRAME_SECONDS + len(self._draft) / 200_000)  # all of it is rendered again
+                    await asyncio.sleep(_FRAME_SECONDS + len(self._view.draft) / 200_000)  # all of it is rendered again
                     await watch.wait(KEEPALIVE_SECONDS)
             finally:
                 reading.cancel()
 
     async def _read(self, feed: Feed, watch: Watch) -> None:
+        """A feed that listened early begins with what the history has told already."""
+        is_behind = False
         async for event in feed:
-            self._take(event)
-            watch.wake()
+            if isinstance(event, Entry):
+                is_known, is_behind = event.seq <= self._view.head, event.seq < self._view.head
+            else:
+                is_known = is_behind and not isinstance(event, Notice)
+            if not is_known:
+                self._take(event)
+                watch.wake()
 
     def _take(self, event: Event) -> None:
-        match event:
-            case Entry():
-                if isinstance(event.body, AssistantMessage | ToolResult | TurnEnd):
-                    self._draft = self._progress = ""
-                if event.seq > self._head:
-                    self._add(event)
-            case TextDelta():
-                self._draft += event.text
-            case Retrying():
-                self._draft, self._progress = "", event.reason
-            case ToolProgress():
-                self._progress = event.text
-            case Notice():
-                self._notices.append(Block(f"n{os.urandom(4).hex()}", "notice", event.text))
-
-    def _add(self, entry: Entry) -> None:
-        self._entries.append(entry)
-        self._head = max(self._head, entry.seq)
-        self._rewound |= isinstance(entry.body, Rewound) and entry.seq > self._after
+        view = self._view
+        for change in view.take(event):
+            if isinstance(change, Item):
+                self._changed[change] = None
+            elif isinstance(change, Undone) and view.head > self._after:
+                self._rewound = True
 
     async def _news(self) -> Data | None:
-        call, redact = self._call, self._session.engine.redactor.redact
-        status = await status_of(self._session) | {"draft": redact(self._draft), "progress": redact(self._progress)}
-        blocks = [*blocks_of(self._entries, redact, call.language), *self._notices]
-        changed = [block for block in blocks if self._sent.get(block.id) != block]
-        self._sent, self._notices = {block.id: block for block in blocks}, []
-        if self._entries and isinstance(self._entries[-1].body, TurnEnd):
-            self._entries = []
+        call, view, redact = self._call, self._view, self._session.engine.redactor.redact
+        status = await status_of(self._session)
+        lines = [line for running in view.calls.values() for line in running.progress.strip().splitlines()]
+        status |= {"draft": redact(view.draft), "progress": redact(view.trouble or "\n".join(lines[-_PROGRESS_LINES:]))}
+        changed = blocks_of(self._changed, call.language)
+        self._changed = {}
         if not changed and status == self._status:
             return None
         self._status = status

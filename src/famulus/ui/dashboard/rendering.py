@@ -21,6 +21,7 @@ from starlette.requests import Request
 from famulus.core.config import Config
 from famulus.core.version import __version__
 from famulus.engine.budget import dollars
+from famulus.engine.choices import choices_of
 from famulus.features.usage.spending import cost_in_words
 from famulus.journal.ledger import Total
 from famulus.support.clock import user_zone
@@ -219,7 +220,7 @@ _environment.globals |= {
     "dollars": dollars,
     "percent": "{:.0%}".format,
 }
-_environment.globals |= {"pictures": PICTURES, "version": __version__}
+_environment.globals |= {"choices_of": choices_of, "pictures": PICTURES, "version": __version__}
 
 
 def render(template: str, language: Language, **data: Any) -> str:

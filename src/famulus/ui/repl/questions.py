@@ -5,16 +5,9 @@ from rich.padding import Padding
 from rich.text import Text
 
 from famulus.core.entries import Answer, Question
+from famulus.engine.choices import choices_of
 from famulus.ui.cli.output import verbatim
 from famulus.ui.repl.blocks import plain
-
-APPROVALS = {
-    "once": ("y", "yes, this once"),
-    "session": ("s", "yes, for this conversation"),
-    "always": ("a", "always allow exactly this"),
-    "no": ("n", "no"),
-    "yes": ("y", "yes"),
-}
 
 
 def presented(question: Question) -> RenderableType:
@@ -32,18 +25,8 @@ def presented(question: Question) -> RenderableType:
 def choices(question: Question) -> Text:
     if question.kind == "clarify":
         return Text("  Type a number, or your own answer." if question.choices else "  Type your answer.", "dim")
-    keys = (APPROVALS.get(choice, (choice, "")) for choice in question.choices)
-    options = (Text.assemble((f"  {key}", "bold cyan"), f" {meaning}") for key, meaning in keys)
+    options = [Text.assemble((f"  {c.keys[0]} ", "bold cyan"), plain(c.meaning)) for c in choices_of(question)]
     return Text("\n").join([*options, Text("  Then Enter. Anything else means no, and is passed on.", "dim")])
-
-
-def understood(question: Question, typed: str) -> str | None:
-    """The answer that was meant, or None if the words are not one of the choices."""
-    word = typed.strip().lower().rstrip(".!")
-    if question.kind == "clarify":
-        return {str(number): choice for number, choice in enumerate(question.choices, 1)}.get(word, typed.strip())
-    word = {"yes": "y", "ok": "y", "o": "y", "deny": "n"}.get(word, word)
-    return next((choice for choice in question.choices if word in (choice, APPROVALS.get(choice, ("",))[0])), None)
 
 
 def answered(answer: Answer) -> str:

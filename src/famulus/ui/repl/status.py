@@ -1,11 +1,13 @@
 """Where a conversation stands: the opening lines, the recap and the status line."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from famulus.core.entries import Entry
 from famulus.core.errors import FamulusError
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.version import __version__
@@ -63,9 +65,9 @@ async def advice(session: Session) -> str:
     return "\n".join(filter(None, lines))
 
 
-async def recap(session: Session) -> tuple[list[RenderableType], str]:
-    """The last few exchanges, and the last answer's text."""
-    bodies = (entry.body for entry in await session.history())
+def recap(history: Sequence[Entry]) -> list[RenderableType]:
+    """The last few exchanges."""
+    bodies = (entry.body for entry in history)
     said = [
         body
         for body in bodies
@@ -80,7 +82,7 @@ async def recap(session: Session) -> tuple[list[RenderableType], str]:
         else:
             room = _LAST_ANSWER_CHARACTERS if message is said[-1] else _OLDER_ANSWER_CHARACTERS
             parts.append(Prose(message.text if len(message.text) <= room else f"{message.text[:room].rstrip()} …"))
-    return parts, next((message.text for message in reversed(said) if isinstance(message, AssistantMessage)), "")
+    return parts
 
 
 async def status_parts(session: Session) -> list[str]:

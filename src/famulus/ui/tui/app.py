@@ -1,7 +1,6 @@
-"""The full-screen terminal: its layout, its keys, and the way from a typed line to the session."""
+"""The full-screen terminal: its layout, its keys and its dialogs."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import click
 from msgspec.structs import replace
 from rich.cells import cell_len
-from textual.app import App, ComposeResult
+from textual.app import App, ComposeResult, SuspendNotSupported
 from textual.binding import Binding
 from textual.command import CommandPalette, DiscoveryHit, Hit, Hits, Provider
 from textual.containers import ItemGrid, Vertical, VerticalScroll
@@ -17,39 +16,28 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button, Footer, Static
 from textual.widgets import Input as Field
-from textual.worker import WorkType
 
-from famulus.core.entries import Answer, Entry, Input, Measured, Question, Taken, TurnEnd
-from famulus.core.errors import FamulusError
+from famulus.core.entries import Entry, Input, Question
 from famulus.core.messages import UserMessage
-from famulus.core.model import Preparing, Retrying
 from famulus.core.people import OWNER
-from famulus.engine.dispatch import available, dispatch, is_command
-from famulus.engine.feed import Feed
+from famulus.engine.choices import choices_of
 from famulus.engine.session import Session
-from famulus.features.models.warming import warm
+from famulus.engine.view import Asked, Change, Item
 from famulus.support.clock import user_zone
-from famulus.support.posix.signals import stop_requests
 from famulus.support.text import one_line
-from famulus.ui.cli.frame import explain
 from famulus.ui.cli.output import printable
-from famulus.ui.interactive import wind_down
-from famulus.ui.launch import carrying
 from famulus.ui.repl import blocks, questions, status
 from famulus.ui.repl.editor import PrivateHistory
 from famulus.ui.repl.markdown import THEME, Prose
-from famulus.ui.terminal import folder_of, terminal_commands
+from famulus.ui.terminal import REPLAYED_ENTRIES, Terminal
+from famulus.ui.tui.column import Column
 from famulus.ui.tui.composer import Composer
-from famulus.ui.tui.conversation import Conversation
-
-# A question over the conversation. No single key answers it, so typing that was meant for elsewhere allows nothing.
-
 
 _BUTTON_WIDTH = 32
 
 
 class QuestionDialog(ModalScreen[str]):
-    """Gives what was chosen or typed."""
+    """Gives what was chosen or typed. No single key answers, so typing that was meant for elsewhere allows nothing."""
 
     AUTO_FOCUS = "Input"
     BINDINGS = [Binding("escape", "dismiss('no')", "No")]
@@ -66,10 +54,9 @@ class QuestionDialog(ModalScreen[str]):
             with VerticalScroll():
                 yield Static(questions.presented(shown), markup=False)
             with ItemGrid(min_column_width=_BUTTON_WIDTH):
-                for number, choice in enumerate(self.question.choices, 1):
-                    key, meaning = (number, choice) if open_ended else questions.APPROVALS.get(choice, ("", choice))
-                    label = Content.assemble((f"{key} ", "bold"), printable(meaning))
-                    yield Button(label, name=choice, compact=True)
+                for choice in choices_of(self.question):
+                    label = Content.assemble((f"{choice.keys[0]} ", "bold"), printable(choice.meaning))
+                    yield Button(label, name=choice.value, compact=True)
             hint = "Your answer" if open_ended else "A letter, or what to do instead"
             yield Field(placeholder=f"{hint}, then Enter")
 
@@ -137,43 +124,76 @@ class FullScreen(App[None]):
 
     def __init__(self, session: Session, extras: Input) -> None:
         super().__init__()
-        self.session, self.engine, self.extras = session, session.engine, extras
-        self.view = Conversation()
-        self.composer = Composer(PrivateHistory(self.engine), lambda: folder_of(self.session))
+        self.terminal = terminal = Terminal(session, extras, self)
+        self.column = Column()
+        self.composer = Composer(PrivateHistory(session.engine), lambda: terminal.commands, lambda: terminal.folder)
         self._activity, self._status = Static(id="activity", markup=False), Static(id="status", markup=False)
-        self._in_order = asyncio.Lock()
-        self._busy = False
         self.console.push_theme(THEME)
-        self.engine.registry.add(*terminal_commands(self))
 
     async def converse(self) -> int | None:
-        with stop_requests() as stop:
-            stop.add_done_callback(lambda _: self.leave())
-            try:
-                await self.run_async()
-            finally:
-                await wind_down(self.session, stop)
-            return stop.result() if stop.done() else None
+        return await self.terminal.converse(self.run_async)
 
     def compose(self) -> ComposeResult:
-        yield from (self.view, self._activity, self.composer, self._status, Footer())
+        yield from (self.column, self._activity, self.composer, self._status, Footer())
 
     def on_mount(self) -> None:
-        self._start(partial(self._open, self.session))
-        self._start(self._advise)
-        self.engine.spawn(warm(self.session, self._show_progress), "warming the model")
-
-    async def _advise(self) -> None:
-        self.view.note(await status.advice(self.session), "yellow")
+        self.run_worker(self.terminal.serve())
 
     def on_composer_sent(self, sent: Composer.Sent) -> None:
-        self.action_send(sent.text)
+        self.terminal.enter(sent.text)
+
+    async def show_session(self, history: Sequence[Entry], latest: Sequence[Item], left: Session | None) -> None:
+        self._close_dialog()
+        self.column.clear()
+        self.column.block(status.title(self.terminal.session))
+        self.column.block(await status.protection(self.terminal.session))
+        if len(history) > REPLAYED_ENTRIES:
+            self.note("/history has the earlier messages.")
+        for item in latest:
+            self.draw(item)
+
+    def draw(self, change: Change) -> None:
+        self.column.draw(change, verbose=self.terminal.verbose)
+        if isinstance(change, Asked):
+            self._close_dialog()
+            if change.is_open:
+                self._ask(change.question)
+
+    def show_state(self) -> None:
+        if self.is_running:
+            for line, text in ((self._activity, self._under_way()), (self._status, " · ".join(self.terminal.status))):
+                if line.content != printable(text):  # this runs for every token
+                    line.update(printable(text))
+
+    def _under_way(self) -> str:
+        terminal, view = self.terminal, self.terminal.view
+        if terminal.waiting:
+            return f"↳ {one_line([*terminal.waiting.values()][-1], 200)}"
+        if progress := view.preparing or terminal.warming:
+            return f"{progress}… Ctrl+C stops." if terminal.is_active else f"{progress}…"
+        return (view.trouble or "Working… Type to steer, Ctrl+C to stop.") if terminal.is_active else ""
+
+    def show_command(self, text: str) -> None:
+        self.column.block(blocks.said(UserMessage(text)), "said aside")
+        self.column.anchor()
+
+    def show_result(self, markdown: str) -> None:
+        self.column.block(Prose(markdown), "aside")
+
+    def note(self, text: str, style: str = "dim") -> None:
+        self.column.note(text, style)
+
+    def announce(self, text: str) -> None:
+        self.notify(printable(text), markup=False)
+
+    def fill(self, text: str) -> None:
+        self.composer.fill(text)
 
     def leave(self) -> None:
         self.exit()
 
     def clear_screen(self) -> None:
-        self.view.clear()
+        self.column.clear()
 
     def open_editor(self, text: str) -> None:
         with self.suspend():
@@ -181,39 +201,35 @@ class FullScreen(App[None]):
         self.composer.fill((edited or text).rstrip("\n"))
 
     def action_edit(self) -> None:
-        async def edit() -> None:
+        try:
             self.open_editor(self.composer.message)
-
-        self._start(edit)
+        except (click.ClickException, SuspendNotSupported) as error:
+            self.note(str(error), "red")
 
     def action_send(self, text: str) -> None:
-        self._start(partial(self._handle, text))
+        self.terminal.enter(text)
 
     def action_page(self, direction: int) -> None:
-        (self.view.scroll_page_down if direction > 0 else self.view.scroll_page_up)()
+        (self.column.scroll_page_down if direction > 0 else self.column.scroll_page_up)()
 
     def action_interrupt(self) -> None:
-        async def interrupt() -> None:
-            if not await self.session.cancel():
-                self.composer.clear()
-
-        self.workers.cancel_group(self, "lines")
-        self._start(interrupt)
+        if not self.terminal.interrupt():
+            self.composer.clear()
 
     def action_command_palette(self) -> None:
-        commands = sorted(self.composer.commands.items())
+        commands = sorted(self.terminal.commands.items())
         choices = [Choice(f"/{name}", help, partial(self.composer.fill, f"/{name} ")) for name, help in commands]
         self._pick("Find a command", [*choices, Choice("Theme", "Change the colours.", self.action_change_theme)])
 
     async def action_conversations(self) -> None:
-        zone = user_zone(self.engine.config)
+        zone = user_zone(self.terminal.engine.config)
         choices = [
             Choice(
                 info.title or info.id,
                 f"{datetime.fromtimestamp(info.updated_at, zone):%d %b %H:%M} · {info.source}",
                 partial(self.action_send, f"/resume {info.id}"),
             )
-            for info in await self.engine.journal.sessions.recent(person=OWNER.id, limit=_LISTED_SESSIONS)
+            for info in await self.terminal.engine.journal.sessions.recent(person=OWNER.id, limit=_LISTED_SESSIONS)
             if info.is_private_conversation
         ]
         self._pick("Find a conversation", [*choices, Choice("New conversation", "", partial(self.action_send, "/new"))])
@@ -222,121 +238,10 @@ class FullScreen(App[None]):
         if len(self.screen_stack) == 1:
             self.push_screen(CommandPalette([offering(choices)], placeholder=prompt))
 
-    def _start(self, work: Callable[[], Awaitable[None]]) -> None:
-        """In the order asked for, without holding up the keys."""
-
-        async def run() -> None:
-            async with self._in_order:
-                try:
-                    await work()
-                    await self._refresh_status()
-                except Exception as error:  # noqa: BLE001  # a failed command must not end the conversation
-                    self.view.note(explain(error), "red")
-
-        work_in_turn: WorkType[None] = run
-        self.run_worker(work_in_turn, group="lines")
-
-    async def _handle(self, text: str) -> None:
-        input = Input(text.strip(), attended=True)
-        if is_command(text):
-            self.view.block(blocks.said(UserMessage(input.text)), "said aside")
-            self.view.anchor()
-        if outcome := await dispatch(self.session, input, "terminal"):
-            if outcome.switch_to:
-                await self._open(outcome.switch_to)
-            if outcome.text:
-                self.view.block(Prose(outcome.text), "aside")
-            if not outcome.submit:
-                return
-            input = outcome.submit
-        self._activity.update(printable(f"↳ {one_line(input.text, 200)}"))
-        try:
-            await self.session.submit(carrying(input, self.extras))
-        except FamulusError:
-            self.composer.fill(text)
-            raise
-        self.extras = Input("")
-
-    async def _open(self, session: Session) -> None:
-        await asyncio.shield(self._switch(session))  # Ctrl+C must not leave a screen that follows no session
-
-    async def _switch(self, session: Session) -> None:
-        if self.session.turn and session is not self.session:
-            self.run_worker(self._watch_from_afar(self.session, self.session.events()))
-        self.workers.cancel_group(self, "feed")
-        self.session = session
-        self.view.clear()
-        self.view.block(status.title(session))
-        self.view.block(await status.protection(session))
-        history = await session.history()
-        self.view.replay(history)
-        self.run_worker(self._follow(session.events(max([session.head, *(e.seq for e in history)]))), group="feed")
-        self._show_activity(busy := await session.is_busy())
-        if busy:
-            session.wake()
-            if question := await session.open_question():
-                self._ask(question)
-
-    async def _follow(self, feed: Feed) -> None:
-        with feed:
-            async for event in feed:
-                self.view.show(event)
-                match event.body if isinstance(event, Entry) else event:
-                    case Preparing() as progress:
-                        self._show_progress(progress)
-                    case Retrying():
-                        self._show_activity(self._busy)
-                    case Taken():
-                        self._show_activity(True)
-                    case Question() as question:
-                        self._ask(question)
-                    case Answer():
-                        self._close_dialog()
-                    case Measured():
-                        self._start(self._refresh_status)
-                    case TurnEnd():
-                        self._close_dialog()
-                        self._show_activity(False)
-                        self._start(self._refresh_status)
-
-    async def _watch_from_afar(self, session: Session, feed: Feed) -> None:
-        """A turn goes on when its conversation is left."""
-        with feed:
-            async for event in feed:
-                if isinstance(event, Entry) and isinstance(event.body, Question | TurnEnd):
-                    news = "has finished" if isinstance(event.body, TurnEnd) else "has a question"
-                    if session is not self.session:
-                        self.notify(printable(f"“{session.info.title}” {news}. Ctrl+O opens it."), markup=False)
-                    if isinstance(event.body, TurnEnd):
-                        return
-
     def _ask(self, question: Question) -> None:
-        async def answer(text: str) -> None:
-            if (value := questions.understood(question, text)) is None:  # the model reads the words with the refusal
-                await self.session.submit(Input(text.strip(), attended=True))
-            await self.session.answer(question.id, value or "no")
-
-        self._close_dialog()
-        self.push_screen(QuestionDialog(question), lambda text: self._start(partial(answer, text)) if text else None)
+        self.push_screen(QuestionDialog(question), lambda text: self.terminal.choose(question, text) if text else None)
         self.bell()
 
     def _close_dialog(self) -> None:
         if isinstance(self.screen, QuestionDialog):
             self.screen.dismiss(None)
-
-    def _show_activity(self, busy: bool) -> None:
-        self._busy = busy
-        self._activity.update("Working… Type to steer, Ctrl+C to stop." if busy else "")
-
-    def _show_progress(self, progress: Preparing) -> None:
-        if not self.is_running:
-            return
-        if progress.status:
-            self._activity.update(f"{progress.status}…{' Ctrl+C stops.' if self._busy else ''}")
-        else:
-            self._show_activity(self._busy)
-
-    async def _refresh_status(self) -> None:
-        self.composer.commands = {each.name: each.help for each in await available(self.session, OWNER, "terminal")}
-        attached = [f"[{one_line(file.name, 30)}]" for file in self.extras.attachments]
-        self._status.update(printable(" · ".join(attached + await status.status_parts(self.session))))

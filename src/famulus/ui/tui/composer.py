@@ -20,8 +20,8 @@ from famulus.ui.repl.completer import InputCompleter
 
 class Composer(TextArea):
     BINDINGS = [
-        Binding("enter", "send", "Send", priority=True),
-        Binding("ctrl+j,shift+enter,alt+enter", "new_line", "New line", priority=True, show=False),
+        Binding("enter", "send", "Send"),
+        Binding("ctrl+j,shift+enter,alt+enter", "new_line", "New line", show=False),
         Binding("tab", "complete", show=False),
     ]
 
@@ -29,12 +29,11 @@ class Composer(TextArea):
     class Sent(Message):
         text: str
 
-    def __init__(self, history: History, folder: Callable[[], Path]) -> None:
+    def __init__(self, history: History, commands: Callable[[], Mapping[str, str]], folder: Callable[[], Path]) -> None:
         super().__init__(placeholder="Message, or / for a command", highlight_cursor_line=False)
         self.cursor_blink = False  # an idle screen draws nothing
-        self.commands: Mapping[str, str] = {}
         self._pastes = Pastes()
-        self._completer = InputCompleter(lambda: self.commands, folder)
+        self._completer = InputCompleter(commands, folder)
         self._history, self._earlier = history, list(history.load_history_strings())
         self._recalled, self._as_recalled = -1, ""
 
@@ -45,6 +44,13 @@ class Composer(TextArea):
     def fill(self, text: str) -> None:
         self.clear()
         self.insert(text)
+
+    async def on_key(self, event: events.Key) -> None:
+        """Textual runs bindings in another queue than letters, so in fast typing one would overtake the other."""
+        bound = None if event.is_printable else self.screen.active_bindings.get(event.key)
+        if bound and bound.node is self and await self.app.run_action(bound.binding.action, self):
+            event.prevent_default()
+            event.stop()
 
     def on_paste(self, event: events.Paste) -> None:
         event.prevent_default()

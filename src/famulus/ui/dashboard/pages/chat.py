@@ -13,9 +13,9 @@ from famulus.core.channel import Media
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import Attachment, ToolResult, UserMessage
-from famulus.engine.commands import Outcome, Surface
-from famulus.engine.dispatch import dispatch
+from famulus.engine.conversation import Conversation, Sent
 from famulus.engine.session import Session
+from famulus.engine.view import View
 from famulus.gateway.attachments import safe_name
 from famulus.journal import inbox
 from famulus.support.files import write_atomically
@@ -41,7 +41,7 @@ async def conversation(call: Call) -> Data:
     info = await call.conversation(call.text("id"))
     session = await call.engine.session(info.id)
     history = await session.history()
-    blocks = blocks_of(history, call.engine.redactor.redact, call.language)
+    blocks = blocks_of(View(call.engine.redactor.redact).replay(history), call.language)
     hidden = 0 if call.text("all") else max(len(blocks) - _SHOWN, 0)
     shown = {"blocks": blocks[hidden:], "earlier": hidden, "head": history[-1].seq if history else 0}
     return {"session": info, **shown, "status": await status_of(session)}
@@ -50,6 +50,32 @@ async def conversation(call: Call) -> Data:
 @routes.get("/api/events")
 async def events(call: Call) -> Response:
     return event_stream(Follower(call, await _session(call), call.number("after")).updates())
+
+
+class _Tab(Conversation):
+    def __init__(self, call: Call, session: Session, *, is_new: bool) -> None:
+        super().__init__(session, "terminal" if call.may("owner") else "chat")
+        self._site = call.site
+        self.moved = is_new
+
+    async def send_once(self, input: Input, key: str | None) -> Sent:
+        """A message that is sent again must not answer the question that has come up since."""
+        state, question = self.session.state(str), await self.session.open_question()
+        if key and key == await state.get("last_message_key"):
+            return Sent()
+        sent = await self.send(input, question=question, key=key)
+        if key and (question or sent.input_id):
+            await state.put("last_message_key", key)
+        return sent
+
+    async def switch_to(self, session: Session) -> None:
+        self.moved = True
+        await super().switch_to(session)
+
+    async def submit(self, input: Input, key: str | None = None) -> int | None:
+        if self.moved:
+            self._site.listen_early(self.session)
+        return await super().submit(input, key)
 
 
 @routes.action("messages")
@@ -63,18 +89,13 @@ async def send(call: Call) -> Done:
     id = f"{SOURCE}_{digest(key)[:12]}" if key else ""
     session = await (call.engine.new_session(id=id, source=SOURCE, person=person) if is_new else _session(call))
     input = Input(text, tuple([await _save(call, file) for file in uploads]), call.principal, attended=True)
-    surface: Surface = "terminal" if call.may("owner") else "chat"
-    outcome = await dispatch(session, input, surface) or Outcome(submit=input)
-    session = outcome.switch_to or session
-    moved = is_new or outcome.switch_to is not None
-    if outcome.submit:
-        if moved:
-            call.site.listen_early(session)
-        await session.submit(outcome.submit, key=key)
-    said = [Block(f"n{os.urandom(4).hex()}", "assistant", outcome.text)] if outcome.text else []
+    tab = _Tab(call, session, is_new=is_new)
+    sent = await tab.send_once(input, key)
+    session = tab.session
+    said = [Block(f"n{os.urandom(4).hex()}", "assistant", sent.text)] if sent.text else []
     html = call.render("messages.html", session=session.info, blocks=said, status=None)
     call.engine.journal.db.watchers.wake([inbox.topic(session.id)])  # a command may have changed the status
-    return Done(go=f"/chat/{quote(session.id)}" if moved else "", html=html.strip())
+    return Done(go=f"/chat/{quote(session.id)}" if tab.moved else "", html=html.strip())
 
 
 @routes.action("answers")

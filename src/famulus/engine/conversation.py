@@ -1,0 +1,68 @@
+"""What becomes of something that a person says, whichever front end it comes through."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from famulus.core.entries import Input, Question
+from famulus.core.errors import NotFound
+from famulus.engine.choices import understood
+from famulus.engine.commands import Surface
+from famulus.engine.dispatch import dispatch
+from famulus.engine.session import Session
+
+_NOTHING = Input("")
+
+
+class Sent(Struct, frozen=True):
+    text: str = ""
+    """A command's result, in Markdown."""
+    input_id: int | None = None
+    """For `Session.result`, if a turn has been given something to do."""
+    answered: bool = False
+    """The words answered the question."""
+
+
+class Conversation:
+    """A person's place, which a command such as /new moves from one session to another.
+
+    A front end that has more to do at a step extends `switch_to` or `submit`.
+    """
+
+    def __init__(self, session: Session, surface: Surface = "terminal", extras: Input = _NOTHING) -> None:
+        self.session = session
+        self.surface: Surface = surface
+        self.extras = extras
+        """What the next message carries: images, and skills named at launch."""
+
+    async def send(self, input: Input, *, question: Question | None = None, key: str | None = None) -> Sent:
+        """Run a slash command, answer the `question` that the person has before them, or else submit a message."""
+        if outcome := await dispatch(self.session, input, self.surface):
+            if outcome.switch_to:
+                await self.switch_to(outcome.switch_to)
+            return Sent(outcome.text, await self.submit(outcome.submit, key) if outcome.submit else None)
+        if question and await self.answer(question, input):
+            return Sent(answered=True)
+        return Sent(input_id=await self.submit(input, key))
+
+    async def answer(self, question: Question, input: Input) -> bool:
+        """False if the input is no answer, and so is an ordinary message."""
+        if input.attachments or input.untrusted or (value := understood(question, input.text)) is None:
+            return False
+        try:
+            await self.session.answer(question.id, value, input.principal)
+        except NotFound:
+            if question.kind == "clarify":  # it has lapsed, but the words are still worth reading
+                return False
+            raise
+        return True
+
+    async def switch_to(self, session: Session) -> None:
+        """A turn in the session that is left goes on."""
+        self.session = session
+
+    async def submit(self, input: Input, key: str | None = None) -> int | None:
+        context = "\n\n".join(filter(None, (self.extras.context, input.context)))
+        input = replace(input, attachments=self.extras.attachments + input.attachments, context=context)
+        input_id = await self.session.submit(input, key=key)
+        self.extras = _NOTHING
+        return input_id
