@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from famulus.core.entries import Input, TurnEnd
     from famulus.core.errors import FamulusError
     from famulus.engine.context import ToolContext
+    from famulus.engine.engine import Session
     from famulus.engine.registry import Registry
-    from famulus.engine.session import Session
     from famulus.engine.tool import Output, tool
 
 __all__ = [
@@ -34,7 +34,7 @@ _MODULES = {
     "Input": "core.entries",
     "Output": "engine.tool",
     "Registry": "engine.registry",
-    "Session": "engine.session",
+    "Session": "engine.engine",
     "ToolContext": "engine.context",
     "TurnEnd": "core.entries",
     "tool": "engine.tool",

@@ -7,7 +7,7 @@ import pytest
 
 from famulus.core.errors import ModelError
 from famulus.core.messages import Attachment, UserMessage
-from famulus.engine.summary import summarise
+from famulus.engine.compaction import summarise
 from famulus.features.skills.review.reviewer import review
 from famulus.safety.policy import second_opinion
 from famulus.tools.pictures import describe

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from famulus.core.config import Config
 from famulus.core.errors import Refused
-from famulus.core.people import OWNER, Principal
+from famulus.core.people import Principal, is_the_owner
 from famulus.journal import Journal
 from famulus.journal.ledger import Payer, Scope
 from famulus.safety.people import People, Person
@@ -60,7 +60,7 @@ def limits_for(config: Config, payer: Payer) -> list[Limit]:
 
 async def personal_limits(config: Config, journal: Journal, who: Principal) -> list[Limit]:
     """Their own, else their role's. The owner has only those that cover everyone."""
-    if who.id == OWNER.id:
+    if is_the_owner(who.id):
         return []
     role, own = config.settings.roles.of(who.role), await People(journal).get(who.id) or Person(who.id)
     day, month = _starts(config)

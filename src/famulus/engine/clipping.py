@@ -1,16 +1,12 @@
 """Keeping long text out of the history, without losing it."""
 
-from __future__ import annotations
-
 import logging
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Self
 
 from famulus.core.errors import FamulusError
 from famulus.engine import tokens
-
-if TYPE_CHECKING:
-    from famulus.engine.session import Session
+from famulus.engine.engine import Session
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +20,7 @@ class Allowance(NamedTuple):
     message: int
 
     @classmethod
-    def for_window(cls, window: int) -> Allowance:
+    def for_window(cls, window: int) -> Self:
         room = int(window * tokens.BYTES_PER_TOKEN)
         return cls(min(12_000, room // 8), min(4_400, room // 10), min(48_000, room // 6), room // 3)
 

@@ -1,12 +1,10 @@
 """What a running tool can reach."""
 
-from __future__ import annotations
-
 import itertools
 import posixpath
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.config import Config
@@ -14,27 +12,40 @@ from famulus.core.entries import Input, Outgoing
 from famulus.core.events import ToolProgress
 from famulus.core.host import Host
 from famulus.core.messages import Attachment, ToolResult
-from famulus.core.model import Fit
 from famulus.core.people import Principal
-from famulus.engine.hooks import FileHandedOver
-
-if TYPE_CHECKING:
-    from famulus.engine.tool import Arguments
-    from famulus.engine.turn import Turn
+from famulus.engine.definitions import Arguments
+from famulus.engine.engine import Session
+from famulus.engine.turn import Turn
 
 CLARIFY_SECONDS = 3600
 HOME_NAMES = ("~", "$HOME", "${HOME}")
 
+Call = Callable[[str, str, Arguments], Awaitable[ToolResult]]
+"""Runs a tool, given the call's id, the tool's name and its arguments."""
+
+
+class FileHandedOver(Struct):
+    """A tool has a file for the person, in a turn that answers no chat."""
+
+    session: Session
+    call_id: str
+    file: Attachment
+    taken: bool = False
+    """Set this if it will reach them some other way."""
+
 
 class ToolContext:
-    def __init__(self, turn: Turn, call_id: str) -> None:
-        self.session, self.engine = turn.session, turn.session.engine
+    def __init__(self, session: Session, turn: Turn, call_id: str, page_size: int, call: Call) -> None:
+        self.session, self.engine = session, session.engine
         self.transcript = turn.log.transcript
         self.input: Input = turn.input
         """The turn's latest input: who asked, and where replies go."""
         self.call_id = call_id
         """The same when the call runs again after a crash, so it makes a good deduplication key."""
-        self._turn = turn
+        self.fit = turn.fit
+        self.page_size = page_size
+        """The bytes that a `paged` tool may return, given the model's window."""
+        self._turn, self._call = turn, call
         self._serial = itertools.count(1)
 
     @property
@@ -46,13 +57,8 @@ class ToolContext:
         return self.input.principal
 
     @property
-    def fit(self) -> Fit:
-        return self._turn.fit
-
-    @property
-    def page_size(self) -> int:
-        """The bytes that a `paged` tool may return, given the model's window."""
-        return self._turn.allowance.page
+    def awaits_answer(self) -> bool:
+        return self._turn.awaits_answer
 
     async def host(self) -> Host:
         return await self.session.host()
@@ -76,7 +82,7 @@ class ToolContext:
 
     async def call(self, name: str, arguments: Arguments) -> ToolResult:
         """Run another tool, through the same gate as the model's own calls. The result is redacted but not cut."""
-        return await self._turn.executor.call_within(f"{self.call_id}.{next(self._serial)}", name, arguments)
+        return await self._call(f"{self.call_id}.{next(self._serial)}", name, arguments)
 
     async def deliver(self, attachment: Attachment, caption: str = "") -> bool:
         """Send a file to the chat that this turn answers, or with a job's report. False if there is no chat."""

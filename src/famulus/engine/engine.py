@@ -1,37 +1,62 @@
-"""What all sessions of a process share."""
+"""The two handles that everything else is given: `Engine` and `Session`. Each leads to the other.
+
+Tools, hooks and the loop are built on them, so neither imports those: a `Runner` is handed in to run the turns.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import aclosing
-from typing import Any, TypeVar
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.config import Config
-from famulus.core.errors import FamulusError, Refused
+from famulus.core.entries import Answer, Cancel, Entry, Input, Question, Taken, TurnEnd
+from famulus.core.errors import BadInput, FamulusError, NotFound, Refused
+from famulus.core.events import Live, Notice
 from famulus.core.host import Host
-from famulus.core.messages import Attachment, UserMessage
-from famulus.core.model import Completed, CutShort, Model, Models, Request
-from famulus.core.people import OWNER, Role
+from famulus.core.messages import Attachment, ToolResult, UserMessage
+from famulus.core.model import Completed, CutShort, Fit, Model, Models, Request
+from famulus.core.people import OWNER, Principal, Role, is_the_owner
 from famulus.core.risk import Risk
 from famulus.core.sessions import SessionInfo, SessionOptions
-from famulus.engine.hooks import BeforeTool, Reconfigured
-from famulus.engine.hosts import Hosts
+from famulus.engine.definitions import Arguments, ToolDefinition
+from famulus.engine.feed import Feed, Relay
+from famulus.engine.hosts import Hosts, until_idle
+from famulus.engine.log import Log
 from famulus.engine.meter import Meter
-from famulus.engine.registry import Registry
-from famulus.engine.relay import Relay
-from famulus.engine.session import Session
-from famulus.journal import Journal
+from famulus.engine.parts import Parts
+from famulus.engine.transcript import Transcript
+from famulus.engine.turn import Turn
+from famulus.journal import Journal, entries, sessions
+from famulus.journal.inbox import Receipt, Sent
+from famulus.journal.journal import Claim
 from famulus.journal.records import Records
 from famulus.journal.sessions import new_id
+from famulus.safety.people import People
 from famulus.safety.redaction import Redactor
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 _SUBJECT_LIMIT = 20_000
+_RETRY_CLAIM_SECONDS = 1.0  # a holder's death is not a commit, so nothing announces it
+_HOOKS_SECONDS = 5.0
+
+
+class Runner(Protocol):
+    async def run(self, session: Session, turn: Turn) -> None: ...
+
+    async def call(self, session: Session, turn: Turn, name: str, arguments: Arguments) -> ToolResult: ...
+
+    async def tools(self, session: Session) -> Mapping[str, ToolDefinition]: ...
 
 
 class Engine:
@@ -39,27 +64,28 @@ class Engine:
         self,
         config: Config,
         journal: Journal,
-        registry: Registry,
+        registry: Parts,
         models: Callable[[Config], Models],
-        workspace: str | Callable[[Config], str],
+        workspace: Callable[[Config], str],
         *,
-        runner: object = None,
+        runner: Runner,
         runs_turns: bool = True,
     ) -> None:
-        self.config, self.journal, self.registry = config, journal, registry
-        self._workspace_for = workspace
-        self.workspace = workspace(config) if callable(workspace) else workspace
+        self.config, self.journal, self.registry, self.runner = config, journal, registry, runner
+        self.workspace, self._workspace_for = workspace(config), workspace
         """For sessions that name none."""
         self.models, self._models_for = models(config), models
         self.redactor = Redactor(config)
-        self.meter = Meter(self)
+        self.meter = Meter(journal, lambda: self.config, lambda model: self.models.price(model))
         self.runs_turns = runs_turns
         """False in a process that leaves them to workers."""
-        self.relay = Relay(self) if config.settings.journal.url else None
+        self.relay = Relay(journal, self._overhear) if config.settings.journal.url else None
         self._sessions: WeakValueDictionary[str, Session] = WeakValueDictionary()
-        self._hosts = Hosts(self)
+        self._hosts = Hosts(registry, journal.records("hosts", str), self.spawn)
         self._shared: dict[object, Any] = {}
         self._retired: list[Host | Models] = []
+        """Replaced by a reload, and not closed yet."""
+        self._uses: set[asyncio.Event] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._awaited: set[asyncio.Task[Any]] = set()
 
@@ -88,11 +114,15 @@ class Engine:
     def running_sessions(self) -> list[Session]:
         return [session for session in self._sessions.values() if session.turn]
 
+    def _overhear(self, id: str, preceded_by: int, event: Live) -> None:
+        if session := self._sessions.get(id):
+            session.overhear(preceded_by, event)
+
     async def host(
         self, backend: str = "", workspace: str = "", *, person: str = OWNER.id, role: Role = "owner"
     ) -> Host:
         """Anyone but the owner gets their own workspace, whichever is asked for."""
-        return await self._hosts.get(backend, workspace, person, role)
+        return await self._hosts.get(self.config.for_person(person), backend, workspace or self.workspace, role)
 
     def model_for(self, task: str, session: Session | None) -> Model:
         if session and task not in self.config.settings.auxiliary:
@@ -116,8 +146,9 @@ class Engine:
         """
         model, asked = self.model_for(task, session), UserMessage(question, tuple(attachments))
         request = Request(system, [asked], max_tokens=max_tokens, reasoning_effort=reasoning_effort)
-        async with aclosing(self.meter.stream(model, request, session=session, task=task)) as deltas:
-            *_, reply = [delta async for delta in deltas if isinstance(delta, Completed)]
+        with self.in_use():
+            async with aclosing(self.meter.stream(model, request, session=session, task=task)) as deltas:
+                *_, reply = [delta async for delta in deltas if isinstance(delta, Completed)]
         text = self.redactor.redact(reply.message.text.strip())
         if reply.cut_short:
             raise CutShort(reply.message.model or model.id, text)
@@ -134,9 +165,7 @@ class Engine:
         for handler in self.registry.handlers[type(hook)]:
             try:
                 await handler(hook)
-            except Exception as error:
-                if isinstance(error, Refused) and isinstance(hook, BeforeTool):
-                    raise
+            except Exception as error:  # noqa: BLE001
                 _report(f"The {type(hook).__name__} handler in {handler.__module__}", error)
         return hook
 
@@ -144,7 +173,7 @@ class Engine:
         """Small durable values by key, for a plugin. `space` should begin with its name."""
         return self.journal.records(space, kind)
 
-    def shared(self, make: Callable[["Engine"], T]) -> T:
+    def shared(self, make: Callable[[Engine], T]) -> T:
         """The one object that `make` gives for this engine. If it has an `aclose`, that is called at the end."""
         if make not in self._shared:
             self._shared[make] = make(self)
@@ -172,19 +201,40 @@ class Engine:
         while self._awaited:
             await asyncio.wait(self._awaited)
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """A reload closes no model or host before the end of this block."""
+        self._uses.add(over := asyncio.Event())
+        try:
+            yield
+        finally:
+            self._uses.remove(over)
+            over.set()
+
     async def reconfigure(self, config: Config) -> None:
-        """What running turns still use, such as a host with background commands, is only closed at the end."""
-        if callable(self._workspace_for):
-            self.workspace = self._workspace_for(config)
+        """The models and hosts that it replaces are closed when the work that may be using them is over."""
+        self.workspace = self._workspace_for(config)
         old, self.config = self.config, config
         self.redactor = Redactor(config)
-        self._retired.append(self.models)
-        self.models = self._models_for(config)
-        if (old.settings.terminal, old.private) != (config.settings.terminal, config.private):
-            self._retired += self._hosts.give_up(owners_too=True)
-        elif old.settings.roles != config.settings.roles:
-            self._retired += self._hosts.give_up(owners_too=False)
+        replaced, self.models = self.models, self._models_for(config)
+        self._retire(replaced)
+        everyones = (old.settings.terminal, old.private) != (config.settings.terminal, config.private)
+        if everyones or old.settings.roles != config.settings.roles:
+            for host in self._hosts.give_up(owners_too=everyones):
+                self._retire(host, partial(until_idle, host))
         await self.emit(Reconfigured(self))
+
+    def _retire(self, resource: Host | Models, until_free: Callable[[], Awaitable[None]] | None = None) -> None:
+        async def close_after(uses: list[asyncio.Event]) -> None:
+            for over in uses:
+                await over.wait()
+            if until_free:
+                await until_free()
+            await _close(resource)
+            self._retired.remove(resource)  # only now, so that `aclose` finishes a closing that was cut short
+
+        self._retired.append(resource)
+        self.spawn(close_after(list(self._uses)), "closing what a reload replaced")
 
     async def aclose(self) -> None:
         """Running turns are left open in the journal, and go on when their sessions are next woken."""
@@ -194,12 +244,295 @@ class Engine:
             await asyncio.wait(self._tasks)
         hosts = self._hosts.give_up(owners_too=True)
         for resource in (*reversed(self._shared.values()), *hosts, *self._retired, self.models):
-            try:
-                if hasattr(resource, "aclose"):
-                    await resource.aclose()
-            except Exception as error:  # noqa: BLE001
-                _report(f"Closing {type(resource).__name__}", error)
+            await _close(resource)
         await self.journal.aclose()
+
+
+class Session:
+    """A light handle. Its state is in the journal, so it can be dropped when idle and used from several processes."""
+
+    def __init__(self, engine: Engine, info: SessionInfo, head: int) -> None:
+        self.engine, self.info, self.id = engine, info, info.id
+        self.head = head
+        """The latest entry that this process knows of."""
+        self.turn: Turn | None = None
+        """The turn that this process is running."""
+        self._journal = engine.journal
+        self._feeds: set[Feed] = set()
+        self._driver: asyncio.Task[None] | None = None
+        self._woken = False
+        self._exclusive = asyncio.Lock()
+        self._warned: set[str] = set()
+
+    async def submit(self, input: Input | str, *, key: str | None = None) -> int:
+        """Commit an input and set the session going. It steers a running turn. A `key` is only accepted once."""
+        receipt = await self._send(input := Input(input) if isinstance(input, str) else input, key)
+        if not self.engine.runs_turns and not receipt.duplicate:
+            await self.engine.emit(HandedOver(self, input))
+        return receipt.id
+
+    async def _send(self, body: Sent, key: str | None = None) -> Receipt:
+        receipt = await self._journal.inbox.accept(self.id, body, key, for_worker=not self.engine.runs_turns)
+        self.wake()
+        return receipt
+
+    async def result(self, input_id: int) -> TurnEnd:
+        """Wait for the turn that takes this input to end."""
+        entry = await self._journal.entries.get(await self._outcome(input_id))
+        if not entry or not isinstance(entry.body, TurnEnd):
+            raise NotFound(f"Session {self.id} was deleted.")
+        return entry.body
+
+    async def _outcome(self, input_id: int) -> int:
+        with self._journal.watch(entries.topic(self.id)) as changes:
+            while (outcome := await self._journal.inbox.outcome(input_id)) is None:
+                if not self.engine.runs_turns:
+                    await changes.wait()
+                    continue
+                driver = self._driver if self._driver and not self._driver.done() else self.wake()
+                change = asyncio.ensure_future(changes.wait())
+                try:
+                    await asyncio.wait((driver, change), return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    change.cancel()
+                if driver.done():
+                    driver.result()
+        self.head = max(self.head, outcome)  # the turn may have run elsewhere
+        if self.turn and self.turn.ending:
+            await self.turn.ending.wait()  # so that a caller who exits next does not cut its hooks short
+        return outcome
+
+    async def run(self, input: Input | str, *, key: str | None = None) -> TurnEnd:
+        return await self.result(await self.submit(input, key=key))
+
+    async def call(self, name: str, arguments: Arguments) -> ToolResult:
+        """Run one tool for the owner, with no model and nobody to ask. Hooks, the gate and the audit log apply."""
+        async with self.leased() as log:
+            if not log:
+                raise Refused(f"Session {self.id} is running. Stop it first.")
+            result = await self.engine.runner.call(self, Turn(self._journal, log, self), name, arguments)
+            await log.flush()
+            return result
+
+    def events(self, after: int | None = None) -> Feed:
+        """The entries after `after` (by default: from now on), mixed with live events."""
+        return Feed(self._journal, self.id, self.head if after is None else after, self._feeds)
+
+    async def open_question(self) -> Question | None:
+        transcript = await self.transcript()
+        answered = {answer.question_id for answer in transcript.in_turn(Answer)}
+        return next((question for question in transcript.in_turn(Question) if question.id not in answered), None)
+
+    async def answer(self, question_id: str, value: str, by: Principal = OWNER) -> None:
+        question = await self.open_question()
+        if not question or question.id != question_id:
+            raise NotFound("That question is no longer open.")
+        if not by.has_owner_rights and by.id != question.asked_of:
+            raise Refused("That question is for someone else to answer.")
+        if question.kind != "clarify" and value not in question.choices:
+            raise BadInput(f"Answer with one of: {', '.join(question.choices)}.")
+        await self._send(Answer(question_id, value, by.id))
+
+    async def is_busy(self) -> bool:
+        return await self._journal.inbox.has_work(self.id)
+
+    async def cancel(self) -> bool:
+        """Stop the turn, what waits behind it and its subagents, in any process. False if all were idle."""
+        if stopped := await self.is_busy():
+            await self._outcome((await self._send(Cancel())).id)
+        await self.engine.emit(Stopped(self))
+        for child in await self._journal.sessions.children(self.id):
+            stopped |= await (await self.engine.session(child.id)).cancel()
+        return stopped
+
+    async def close(self) -> None:
+        """Say that the person has left. The session can still be resumed."""
+        await self.engine.emit(SessionEnded(self))
+
+    async def history(self) -> list[Entry]:
+        return await self._journal.entries.history(self.id)
+
+    async def transcript(self) -> Transcript:
+        """The conversation since its last summary."""
+        if self.turn:
+            return self.turn.log.transcript
+        return Transcript(await self._journal.entries.history(self.id, whole=False))
+
+    async def update(self, **fields: Any) -> None:
+        """Change `title`, `archived` or `source`."""
+        await self._change(lambda info: replace(info, **fields))
+
+    async def configure(self, **options: Any) -> None:
+        """Change fields of `SessionOptions`."""
+        await self._change(lambda info: replace(info, options=replace(info.options, **options)))
+
+    async def _change(self, change: Callable[[SessionInfo], SessionInfo]) -> None:
+        self.info = await self._journal.sessions.update(self.id, change)
+
+    def state(self, kind: type[T]) -> Records[T]:
+        """Durable values that are deleted with the session. All features share the keys."""
+        return self._journal.records(sessions.state_space(self.id), kind)
+
+    @property
+    def config(self) -> Config:
+        return self.engine.config.for_person(self.info.person)
+
+    async def role(self) -> Role:
+        """That of whoever the turn is for. Between turns, that of the session's person."""
+        if self.turn:
+            return self.turn.input.principal.role
+        if is_the_owner(self.info.person):
+            return "owner"
+        if person := await People(self._journal).get(self.info.person):
+            return person.role
+        taken = (await self.transcript()).every(Taken)
+        return taken[-1].input.principal.role if taken else "member"
+
+    @property
+    def model(self) -> Model:
+        return self.engine.models.get(self.info.options.model)
+
+    async def window(self) -> int:
+        return await self.engine.models.window(self.model.id)
+
+    async def fit(self) -> Fit:
+        return await self.engine.models.fit(self.model.id)
+
+    async def host(self) -> Host:
+        options = self.info.options
+        return await self.engine.host(
+            options.backend, options.workspace, person=self.info.person, role=await self.role()
+        )
+
+    @property
+    def cwd(self) -> str:
+        """Empty until it differs from the host's workspace."""
+        return self.info.options.cwd
+
+    async def set_cwd(self, cwd: str) -> None:
+        if cwd != (self.cwd or (await self.host()).workspace):
+            await self.configure(cwd=cwd)
+
+    async def tools(self) -> Mapping[str, ToolDefinition]:
+        """They stay the same for the length of a turn."""
+        return self.turn.tools if self.turn and self.turn.tools else await self.engine.runner.tools(self)
+
+    async def root(self) -> SessionInfo:
+        """The session at the top of the chain of delegation."""
+        info = self.info
+        while info.parent:
+            info = await self._journal.sessions.get(info.parent)
+        return info
+
+    def parent_turn(self) -> Turn | None:
+        parent = self.engine.loaded_session(self.info.parent)
+        return parent.turn if parent else None
+
+    def publish(self, event: Live) -> None:
+        for feed in self._feeds:
+            feed.push(self.head, event)
+        if self.engine.relay:
+            self.engine.relay.send(self.id, self.head, event)
+
+    def overhear(self, preceded_by: int, event: Live) -> None:
+        """Pass on what another process has published."""
+        for feed in self._feeds:
+            feed.push_from_afar(preceded_by, event)
+
+    def redact(self, text: str) -> str:
+        return self.engine.redactor.redact(text)
+
+    def warn(self, text: str) -> None:
+        """Log and show a problem, once."""
+        if text not in self._warned:
+            self._warned.add(text)
+            logger.warning(text)
+            self.publish(Notice(self.redact(text)))
+
+    def wake(self) -> asyncio.Task[None]:
+        """Run whatever waits, an interrupted turn included. The task ends when the session is idle."""
+        self._woken = self.engine.runs_turns
+        if not self._driver or self._driver.done():
+            self._driver = self.engine.spawn(self._drive(), f"session {self.id}", wait_on_exit=True)
+        return self._driver
+
+    async def _drive(self) -> None:
+        with self._journal.watch(sessions.LEASES) as leases:
+            while self._woken:
+                self._woken = False
+                while await self.is_busy():
+                    async with self.leased() as log:
+                        if log:
+                            await self._run_turn(log)
+                    if not log:
+                        await leases.wait(_RETRY_CLAIM_SECONDS)
+
+    async def _run_turn(self, log: Log) -> None:
+        self.turn = Turn(self._journal, log, self)
+        try:
+            await self.engine.runner.run(self, self.turn)
+        finally:
+            self.turn = None
+
+    @asynccontextmanager
+    async def leased(self) -> AsyncIterator[Log | None]:
+        """The right to write to the session, or None while another process has it."""
+        async with self._exclusive:
+            if not (claim := await self._claim()):
+                yield None
+                return
+            log = Log(self._journal, claim, self._committed)
+            self.info, self.head = claim.info, log.transcript.head or 0
+            try:
+                with self.engine.in_use():
+                    yield log
+            finally:
+                await self._journal.release(claim.lease)
+
+    async def _claim(self) -> Claim | None:
+        claim = await self._journal.claim(self.id)
+        if not claim and not self.engine.runs_turns:  # a worker keeps the lease until an ended turn's hooks have run
+            deadline = time.monotonic() + _HOOKS_SECONDS
+            with self._journal.watch(sessions.LEASES) as leases:
+                while not (claim := await self._journal.claim(self.id)) and time.monotonic() < deadline:
+                    await leases.wait(_RETRY_CLAIM_SECONDS)
+        return claim
+
+    def _committed(self, entry: Entry) -> None:
+        for feed in self._feeds:
+            feed.push(self.head, entry)
+        self.head = entry.seq
+
+
+class HandedOver(Struct):
+    """An input has been left to a worker. The hooks of its turn run there."""
+
+    session: Session
+    input: Input
+
+
+class SessionEnded(Struct):
+    """The person has left the conversation or begun a new one. They may still come back to it."""
+
+    session: Session
+
+
+class Stopped(Struct):
+    """The person has asked for the session's work to stop, and its turn has ended."""
+
+    session: Session
+
+
+class Reconfigured(Struct):
+    engine: Engine
+
+
+async def _close(resource: object) -> None:
+    try:
+        if hasattr(resource, "aclose"):
+            await resource.aclose()
+    except Exception as error:  # noqa: BLE001
+        _report(f"Closing {type(resource).__name__}", error)
 
 
 def _report(what: str, error: BaseException) -> None:

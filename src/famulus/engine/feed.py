@@ -1,12 +1,16 @@
-"""One reader's view of a session's events."""
+"""How a session's events reach their readers."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Self
+
+import msgspec
 
 from famulus.core.entries import Entry
 from famulus.core.events import Event, Live
 from famulus.core.model import ReasoningDelta, TextDelta
 from famulus.journal import Journal, entries
+from famulus.journal.database import to_json
 
 BACKLOG = 5000
 
@@ -76,3 +80,19 @@ class Feed:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Relay:
+    """Live events between the processes that share a journal in PostgreSQL."""
+
+    def __init__(self, journal: Journal, overhear: Callable[[str, int, Live], None]) -> None:
+        self._db, self._overhear = journal.db, overhear
+        self._decoder: msgspec.json.Decoder[tuple[int, Live]] = msgspec.json.Decoder(tuple[int, Live])
+        self._db.watchers.listeners.append(self._hear)
+
+    def send(self, session: str, preceded_by: int, event: Live) -> None:
+        self._db.broadcast(f"{session}\n{to_json((preceded_by, event))}")
+
+    def _hear(self, message: str) -> None:
+        session, _, body = message.rpartition("\n")
+        self._overhear(session, *self._decoder.decode(body))

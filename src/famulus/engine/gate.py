@@ -1,43 +1,49 @@
 """The one gate that every effect passes: the policy first, then if need be a person."""
 
-from __future__ import annotations
-
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 from famulus.core.entries import Denied, Intent
-from famulus.core.errors import Refused
+from famulus.core.errors import FamulusError, LeaseLost, Refused, StorageError
 from famulus.core.host import Protection
 from famulus.core.risk import Risk
 from famulus.engine.hooks import Action, BeforeTool
+from famulus.engine.log import Log
+from famulus.engine.turn import Ask
 from famulus.safety.policy import Policy, Situation
 
-if TYPE_CHECKING:
-    from famulus.engine.turn import Turn
+logger = logging.getLogger(__name__)
 
 CHOICES = ("once", "session", "always", "no")
 _NO_DETOURS = "This covers the goal, not just this call: do not try another way to the same effect."
 _WHERE_TO_APPROVE = "They can run it themselves, or ask for it where Famulus can ask back: in `famulus` or a chat."
 
 
-async def admit(turn: Turn, action: Action) -> None:
+async def admit(action: Action, log: Log, ask: Ask) -> None:
     """Stage the action's intent, or raise `Refused` with words for the model."""
-    engine, asker = turn.session.engine, turn.input.principal.id
+    session, engine, asker = action.context.session, action.context.engine, action.context.principal.id
 
     def refusal(by: str, message: str) -> Refused:
-        turn.log.add(Denied(action.context.call_id, action.tool.name, shown(), asker, by))
+        log.add(Denied(action.context.call_id, action.tool.name, shown(), asker, by))
         return Refused(message)
 
     def shown() -> Risk:
         return engine.redacted(action.risk)
 
     try:
-        await engine.emit(BeforeTool(action))
-    except Refused as error:
+        for guard in engine.registry.handlers[BeforeTool]:
+            async with guarding(guard, action, engine.registry.timeout_of(BeforeTool, guard)):
+                await guard(BeforeTool(action))
+    except (StorageError, LeaseLost):
+        raise
+    except FamulusError as error:
         raise refusal("hook", f"Blocked: {error} {_NO_DETOURS}") from error
 
-    situation = await _situation(turn, action)
-    policy = Policy(engine.config, engine.journal, partial(engine.consult, "approval", session=turn.session))
+    situation = await _situation(action)
+    policy = Policy(engine.config, engine.journal, partial(engine.consult, "approval", session=session))
     decision = await policy.decide(action.risk, situation)
     allowed_by = decision.by
     if decision.verdict == "deny":
@@ -45,7 +51,7 @@ async def admit(turn: Turn, action: Action) -> None:
     if decision.verdict == "ask":
         seconds = engine.config.settings.approvals.timeout
         text = _question(shown(), engine.redactor.redact(decision.reason))
-        answer = await turn.ask(action.context.call_id, "approval", text, CHOICES, seconds=seconds, risk=shown())
+        answer = await ask(action.context.call_id, "approval", text, CHOICES, seconds=seconds, risk=shown())
         outside = action.risk.unconfined and action.risk.kind != "destructive"
         why = "it would run outside the sandbox" if outside else decision.reason or "their settings ask for it"
         needs = f"Not run, not even in part: it needs the user's approval ({why}), and"
@@ -60,14 +66,44 @@ async def admit(turn: Turn, action: Action) -> None:
             await policy.grant(action.risk, situation, always=answer.value == "always")
         allowed_by = answer.by
     if action.tool.effect == "unsafe" or action.risk.kind != "read":
-        turn.log.add(Intent(action.context.call_id, action.tool.name, shown(), asker, allowed_by))
+        log.add(Intent(action.context.call_id, action.tool.name, shown(), asker, allowed_by))
 
 
-async def _situation(turn: Turn, action: Action) -> Situation:
-    session, root, who = turn.session, await turn.session.root(), turn.input.principal
+@asynccontextmanager
+async def guarding(guard: object, action: Action, seconds: float | None) -> AsyncIterator[None]:
+    """Refuse the call if its guard breaks or hangs, since a guard that gave no verdict has not allowed it."""
+    loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
+
+    async def expire(seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        while action.context.awaits_answer:  # the guard is not slow, the person is
+            await asyncio.sleep(seconds)
+        limit.reschedule(loop.time())
+
+    watchdog = asyncio.create_task(expire(seconds)) if seconds else None
+    try:
+        async with limit:
+            yield
+    except FamulusError:
+        raise
+    except (Exception, SystemExit) as error:
+        name = getattr(guard, "__name__", type(guard).__name__)
+        logger.exception("The guard %s failed", name)
+        why = f"took over {seconds:g} seconds" if limit.expired() else f"failed with {error!r}"
+        problem = f"The guard '{name}' {why}, so {action.tool.name} was not run."
+        action.context.session.warn(problem)
+        raise Refused(f"{problem} Tell the user.") from error
+    finally:
+        if watchdog:
+            watchdog.cancel()
+
+
+async def _situation(action: Action) -> Situation:
+    session, who = action.context.session, action.context.principal
+    root = await session.root()
     role = session.config.settings.roles.of(who.role)
     # The owner's /yolo does not cover the others in a thread.
-    may_yolo = who.role == "owner" or (root.person == who.id and "yolo" in role.may_change)
+    may_yolo = who.has_owner_rights or (root.person == who.id and "yolo" in role.may_change)
     # Only tools that act on the host are confined by it.
     host = await session.host() if action.tool.touches else None
     return Situation(

@@ -1,22 +1,25 @@
-"""Moments that features and plugins can join, with `Registry.on`. A handler may change the fields that say so."""
+"""Moments that features and plugins can join, with `Registry.on`. A handler may change the fields that say so.
 
-from __future__ import annotations
+Those that `Engine`, `Session` and `ToolContext` emit themselves are defined beside them, and gathered here.
+"""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from famulus.core.entries import Entry, Input, TurnEnd
-from famulus.core.messages import Attachment, ToolResult
+from famulus.core.messages import ToolResult
 from famulus.core.model import Completed, Request
 from famulus.core.risk import Risk
-
-if TYPE_CHECKING:
-    from famulus.engine.context import ToolContext
-    from famulus.engine.engine import Engine
-    from famulus.engine.session import Session
-    from famulus.engine.tool import Tool
-    from famulus.engine.transcript import Transcript
+from famulus.engine.context import FileHandedOver as FileHandedOver
+from famulus.engine.context import ToolContext
+from famulus.engine.engine import HandedOver as HandedOver
+from famulus.engine.engine import Reconfigured as Reconfigured
+from famulus.engine.engine import Session
+from famulus.engine.engine import SessionEnded as SessionEnded
+from famulus.engine.engine import Stopped as Stopped
+from famulus.engine.tool import Tool
+from famulus.engine.transcript import Transcript
 
 
 class Action(Struct):
@@ -36,13 +39,6 @@ class SessionStarted(Struct):
     """Its first turn is about to run."""
 
     session: Session
-
-
-class HandedOver(Struct):
-    """An input has been left to a worker. The hooks of its turn run there."""
-
-    session: Session
-    input: Input
 
 
 class InputTaken(Struct):
@@ -74,7 +70,7 @@ class AfterModel(Struct):
 
 
 class BeforeTool(Struct):
-    """Before the policy is asked. Raise `Refused` to block the call, or replace `action.risk`."""
+    """Before the policy is asked. A handler may replace `action.risk`. If it raises or hangs, the call is blocked."""
 
     action: Action
 
@@ -84,16 +80,6 @@ class AfterTool(Struct):
     result: ToolResult
     notes: list[str] = []
     """Append to this to tell the model something below the result."""
-
-
-class FileHandedOver(Struct):
-    """A tool has a file for the person, in a turn that answers no chat."""
-
-    session: Session
-    call_id: str
-    file: Attachment
-    taken: bool = False
-    """Set this if it will reach them some other way."""
 
 
 class Compacted(Struct):
@@ -126,18 +112,6 @@ class TurnEnded(Struct):
     end: TurnEnd
 
 
-class SessionEnded(Struct):
-    """The person has left the conversation or begun a new one. They may still come back to it."""
-
-    session: Session
-
-
-class Stopped(Struct):
-    """The person has asked for the session's work to stop, and its turn has ended."""
-
-    session: Session
-
-
 class SubagentEnded(Struct):
     session: Session
     end: TurnEnd
@@ -154,7 +128,3 @@ class RolledBack(Struct):
 
     session: Session
     call_ids: tuple[str, ...]
-
-
-class Reconfigured(Struct):
-    engine: Engine

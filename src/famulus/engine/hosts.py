@@ -1,24 +1,22 @@
 """The hosts that are open: one for each back end and workspace, in memory that does not grow with the people."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakValueDictionary
+
+from msgspec import Struct
 
 from famulus.config.workspace import kept_apart, resident_workspace
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError
-from famulus.core.host import Host, HostSpec
+from famulus.core.host import Host, HostFactory, HostSpec, HostState
 from famulus.core.people import Role
-from famulus.engine.registry import Backend
+from famulus.engine.parts import Parts
 from famulus.support.text import did_you_mean
-
-if TYPE_CHECKING:
-    from famulus.engine.engine import Engine
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +24,15 @@ KEPT = 64
 """Other people's hosts that stay open however long they are idle. The owner's all do."""
 GRACE_SECONDS = 10
 """For whoever has just been given a host to start using it."""
+
+Spawn = Callable[[Coroutine[None, None, None], str], asyncio.Task[None]]
+
+
+class Backend(Struct, frozen=True):
+    """A value for `terminal.backend`."""
+
+    name: str
+    open: HostFactory
 
 
 class _Key(NamedTuple):
@@ -42,23 +49,24 @@ class _Open:
 
 
 class Hosts:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, parts: Parts, state: HostState, spawn: Spawn) -> None:
+        self._parts, self._state, self._spawn = parts, state, spawn
         self._open: dict[_Key, _Open] = {}
         self._locks: WeakValueDictionary[_Key, asyncio.Lock] = WeakValueDictionary()
         self._thinning: asyncio.Task[None] | None = None
 
-    async def get(self, backend: str, workspace: str, person: str, role: Role) -> Host:
-        if not (config := self._engine.config.for_person(person)).is_owners:
+    async def get(self, config: Config, backend: str, workspace: str, role: Role) -> Host:
+        """`config` is that of the person whom the host is for."""
+        if not config.is_owners:
             config, backend, workspace = kept_apart(config, role, backend), "", resident_workspace(config)
-        backend, workspace = backend or config.settings.terminal.backend, workspace or self._engine.workspace
+        backend = backend or config.settings.terminal.backend
         key = _Key(backend, workspace, None if config.is_owners else role)
         async with self._lock(key):
             known = self._open.pop(key, None)
             host = known.host if known else await self._make(config, key)
             self._open[key] = _Open(host)
         if len(self._open) > KEPT and (not self._thinning or self._thinning.done()):
-            self._thinning = self._engine.spawn(self._thin_out(), "closing idle hosts")
+            self._thinning = self._spawn(self._thin_out(), "closing idle hosts")
         return host
 
     def give_up(self, *, owners_too: bool) -> list[Host]:
@@ -66,13 +74,13 @@ class Hosts:
         return [self._open.pop(key).host for key in list(self._open) if owners_too or key.role]
 
     async def _make(self, config: Config, key: _Key) -> Host:
-        backends = self._engine.registry.all(Backend)
+        backends = self._parts.all(Backend)
         if key.backend not in backends:
             raise BadInput(
                 f"There is no back end '{key.backend}'.{did_you_mean(key.backend, backends)} "
                 f"Set terminal.backend to one of: {', '.join(backends)}."
             )
-        spec = HostSpec(config, key.workspace, self._engine.journal.records("hosts", str))
+        spec = HostSpec(config, key.workspace, self._state)
         return await backends[key.backend].open(spec)
 
     async def _thin_out(self) -> None:
@@ -90,3 +98,11 @@ class Hosts:
     def _lock(self, key: _Key) -> asyncio.Lock:
         """Held while its host opens or closes."""
         return self._locks.setdefault(key, asyncio.Lock())
+
+
+async def until_idle(host: Host) -> None:
+    """Seen idle twice, with time between for whoever collects a command that has just ended."""
+    sightings = 0
+    while sightings < 2:
+        await asyncio.sleep(GRACE_SECONDS)
+        sightings = sightings + 1 if await host.is_idle() else 0

@@ -1,18 +1,17 @@
 """The one way to a model: every request is checked against the limits before it is sent, and recorded after."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import math
-from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from famulus.core.config import Config
 from famulus.core.entries import Outgoing
-from famulus.core.events import Notice
+from famulus.core.events import Live, Notice
 from famulus.core.model import (
     RETRACTION,
     Completed,
@@ -25,16 +24,14 @@ from famulus.core.model import (
     Truncated,
     Usage,
 )
-from famulus.core.people import OWNER, OWNER_HOME, Principal
+from famulus.core.people import OWNER, OWNER_HOME, Principal, Role
+from famulus.core.sessions import SessionInfo
 from famulus.engine import tokens
 from famulus.engine.budget import WARN_SHARE, Limit, OverBudget, dollars, limits_for, personal_limits
-from famulus.journal import ledger
+from famulus.engine.turn import Turn
+from famulus.journal import Journal, ledger
 from famulus.journal.database import Tx
 from famulus.journal.ledger import Bill, Payer
-
-if TYPE_CHECKING:
-    from famulus.engine.engine import Engine
-    from famulus.engine.session import Session
 
 logger = logging.getLogger(__name__)
 
@@ -58,13 +55,28 @@ class _Reservation(NamedTuple):
     warnings: list[str]
 
 
+class Spender(Protocol):
+    """What the meter needs of a session."""
+
+    info: SessionInfo
+    turn: Turn | None
+
+    async def root(self) -> SessionInfo: ...
+
+    async def role(self) -> Role: ...
+
+    def publish(self, event: Live) -> None: ...
+
+
 class Meter:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._periods = engine.journal.records("spending-periods", _Period)
+    def __init__(
+        self, journal: Journal, config: Callable[[], Config], price: Callable[[str], Awaitable[Price | None]]
+    ) -> None:
+        self._journal, self._config, self._price = journal, config, price
+        self._periods = journal.records("spending-periods", _Period)
 
     async def stream(
-        self, model: Model, request: Request, *, session: Session | None, task: str = "", size: int = 0
+        self, model: Model, request: Request, *, session: Spender | None, task: str = "", size: int = 0
     ) -> AsyncGenerator[Delta, None]:
         """`size` is the request's tokens, if they are known better than by estimate."""
         payer, size = await _payer(session, task), size or tokens.of_request(request)
@@ -98,20 +110,20 @@ class Meter:
     async def _settle(self, payer: Payer, used: list[tuple[str, Usage]], reservation: _Reservation | None) -> None:
         bills = [await self._bill(model_id, usage) for model_id, usage in used]
         if bills or reservation:
-            written = self._engine.journal.ledger.settle(payer, bills, reservation.row if reservation else None)
+            written = self._journal.ledger.settle(payer, bills, reservation.row if reservation else None)
             written.add_done_callback(_report_failure)
 
     async def _bill(self, model_id: str, usage: Usage) -> Bill:
-        price = await self._engine.models.price(model_id)
+        price = await self._price(model_id)
         return Bill(model_id, usage, price.cost(usage) if price else None, (price or self._stand_in()).cost(usage))
 
     def _stand_in(self) -> Price:
-        per_million = 1e6 / self._engine.config.settings.spend_limit.unpriced_tokens_per_dollar
+        per_million = 1e6 / self._config().settings.spend_limit.unpriced_tokens_per_dollar
         return Price(per_million, per_million)
 
-    async def _clear(self, payer: Payer, model: Model, size: int, session: Session | None) -> _Reservation | None:
+    async def _clear(self, payer: Payer, model: Model, size: int, session: Spender | None) -> _Reservation | None:
         """Set money aside, waiting for other requests to settle or asking the owner where that could help."""
-        journal, config = self._engine.journal, self._engine.config
+        journal, config = self._journal, self._config()
         who = Principal(payer.person, role=await session.role()) if session else OWNER
         if not (limits := limits_for(config, payer) + await personal_limits(config, journal, who)):
             return None
@@ -135,8 +147,7 @@ class Meter:
 
     async def _reserve(self, payer: Payer, limits: list[Limit], bill: Bill, per_token: float) -> _Reservation | None:
         """None if it depends on what the running requests turn out to cost."""
-        journal = self._engine.journal
-        written = journal.db.write(lambda tx: self._reserve_in(tx, payer, limits, bill, per_token))
+        written = self._journal.db.write(lambda tx: self._reserve_in(tx, payer, limits, bill, per_token))
         try:
             return await asyncio.shield(written)
         except asyncio.CancelledError:
@@ -168,7 +179,7 @@ class Meter:
                     f"Spending for {limit.of} is reaching {WARN_SHARE:.0%} of its limit: {dollars(standing.spent)} of "
                     f"{dollars(allowed)} so far.{self._price_note(bill)}"
                 )
-        row = ledger.add(tx, payer, bill, held=output, holder=self._engine.journal.db.holder)
+        row = ledger.add(tx, payer, bill, held=output, holder=self._journal.db.holder)
         return _Reservation(row, int(left / per_token) if per_token and left < math.inf else None, warnings)
 
     def _period(self, tx: Tx, limit: Limit) -> _Period:
@@ -177,12 +188,12 @@ class Meter:
     def _price_note(self, bill: Bill) -> str:
         if bill.cost is not None:
             return ""
-        rate = self._engine.config.settings.spend_limit.unpriced_tokens_per_dollar
+        rate = self._config().settings.spend_limit.unpriced_tokens_per_dollar
         return f" The price of {bill.model} is unknown, so {rate:,} tokens count as $1; model.price sets it."
 
-    async def _extend(self, error: OverBudget, session: Session | None) -> bool:
+    async def _extend(self, error: OverBudget, session: Spender | None) -> bool:
         limit, turn = error.limit, session.turn if session else None
-        if not turn or turn.input.principal.role != "owner" or not limit.dollars:
+        if not turn or not turn.input.principal.has_owner_rights or not limit.dollars:
             return False
         # One yes must be enough, even if the limit was set below what is spent, or below the price of one request.
         more = limit.dollars * max(1, math.ceil(error.needed / limit.dollars))
@@ -191,7 +202,7 @@ class Meter:
             "budget",
             f"{error.situation} Allow {dollars(more)} more?",
             ("yes", "no"),
-            seconds=self._engine.config.settings.approvals.timeout,
+            seconds=self._config().settings.approvals.timeout,
         )
         if not answer or answer.value != "yes":
             return False
@@ -199,24 +210,24 @@ class Meter:
         await self._periods.put(limit.key, _Period(extra=max(error.allowed, error.spent) + more - limit.dollars))
         return True
 
-    async def _warn(self, text: str, session: Session | None) -> None:
+    async def _warn(self, text: str, session: Spender | None) -> None:
         logger.warning(text)
         input = session.turn.input if session and session.turn else None
         if session:
             session.publish(Notice(text))
-        if input and input.reply_to and input.principal.role == "owner":
-            await self._engine.journal.outbox.send(Outgoing(input.reply_to, text))
+        if input and input.reply_to and input.principal.has_owner_rights:
+            await self._journal.outbox.send(Outgoing(input.reply_to, text))
         elif not session or session.info.source not in ("cli", "library"):
-            await self._engine.journal.outbox.send(Outgoing(OWNER_HOME, text))
+            await self._journal.outbox.send(Outgoing(OWNER_HOME, text))
 
 
-async def _payer(session: Session | None, task: str) -> Payer:
+async def _payer(session: Spender | None, task: str) -> Payer:
     if session is None:
         return Payer(task=task, unattended=True)
     root = await session.root()
     unattended = bool(root.job) or root.source in UNATTENDED_SOURCES or session.info.source in UNATTENDED_SOURCES
     person = session.turn.input.principal.id if session.turn else root.person  # in a thread, whoever speaks pays
-    return Payer(session.id, root.id, root.source, root.job, person, task, unattended)
+    return Payer(session.info.id, root.id, root.source, root.job, person, task, unattended)
 
 
 def _report_failure(written: asyncio.Future[None]) -> None:

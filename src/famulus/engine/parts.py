@@ -4,12 +4,17 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self, TypeVar, get_args
 
 T = TypeVar("T")
 
 Order = Literal["first", "usual", "last"]
-_RANKS: dict[Order, int] = {"first": 0, "usual": 1, "last": 2}
+GUARD_SECONDS = 300
+
+
+class _Terms(NamedTuple):
+    rank: int
+    timeout: float | None
 
 
 class Parts:
@@ -17,7 +22,7 @@ class Parts:
         self._parts: dict[type, dict[str, Any]] = defaultdict(dict)
         self._later: dict[type, list[Callable[[], None]]] = defaultdict(list)
         self.handlers: dict[type, list[Callable[[Any], Awaitable[None]]]] = defaultdict(list)
-        self._ranks: dict[tuple[type, object], int] = {}
+        self._terms: dict[tuple[type, object], _Terms] = {}
         self.problems: list[str] = []
         """What could not be loaded, in words for the user."""
 
@@ -35,10 +40,25 @@ class Parts:
             register()
         return self._parts[kind]
 
-    def on(self, hook: type[T], handler: Callable[[T], Awaitable[None]], *, order: Order = "usual") -> None:
-        """`hook` is a class from `engine.hooks`. Handlers of the same `order` must not depend on each other."""
-        self._ranks[hook, handler] = _RANKS[order]
+    def on(
+        self,
+        hook: type[T],
+        handler: Callable[[T], Awaitable[None]],
+        *,
+        order: Order = "usual",
+        timeout: float | None = GUARD_SECONDS,
+    ) -> None:
+        """`hook` is a class from `engine.hooks`. Handlers of the same `order` must not depend on each other.
+
+        A handler that fails is reported and stops nothing, except for one of `BeforeTool`: that is a guard, and the
+        call is blocked if it fails or takes over `timeout` seconds.
+        """
+        self._terms[hook, handler] = _Terms(get_args(Order).index(order), timeout)
         self._insert(hook, handler)
+
+    def timeout_of(self, hook: type, handler: object) -> float | None:
+        terms = self._terms.get((hook, handler))
+        return terms.timeout if terms else GUARD_SECONDS
 
     @contextmanager
     def during(self, hook: type[T], handler: Callable[[T], Awaitable[None]]) -> Iterator[None]:
@@ -49,12 +69,12 @@ class Parts:
         finally:
             # A new list, because the hook may be being emitted.
             self.handlers[hook] = [other for other in self.handlers[hook] if other is not handler]
-            self._ranks.pop((hook, handler), None)
+            self._terms.pop((hook, handler), None)
 
     def merge(self, other: "Parts") -> None:
         for kind in {*other._parts, *other._later}:
             self._later[kind].append(partial(self._take, other, kind))
-        self._ranks |= other._ranks
+        self._terms |= other._terms
         for hook, handlers in other.handlers.items():
             for handler in handlers:
                 self._insert(hook, handler)
@@ -67,4 +87,4 @@ class Parts:
         self._parts[kind].update(other.all(kind))
 
     def _insert(self, hook: type, handler: Callable[[Any], Awaitable[None]]) -> None:
-        self.handlers[hook] = sorted([*self.handlers[hook], handler], key=lambda each: self._ranks[hook, each])
+        self.handlers[hook] = sorted([*self.handlers[hook], handler], key=lambda each: self._terms[hook, each].rank)

@@ -1,21 +1,17 @@
 """Rendering the prompt once, and telling the model what has changed since."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from famulus.core.entries import Prompt
 from famulus.core.errors import FamulusError, StorageError
+from famulus.core.people import OWNER
 from famulus.engine import toolsets
+from famulus.engine.definitions import ToolDefinition
+from famulus.engine.engine import Session
 from famulus.engine.registry import Section
-from famulus.engine.tool import Tool
 from famulus.support.clock import user_zone
-
-if TYPE_CHECKING:
-    from famulus.engine.session import Session
 
 logger = logging.getLogger(__name__)
 
@@ -27,11 +23,11 @@ def key_for(session: Session) -> str:
         key += " unattended"
     if session.turn and session.turn.fit.small:
         key += " small"
-    role = session.turn.input.principal.role if session.turn else "owner"
-    return key if role == "owner" else f"{key} {session.config.settings.roles.of(role).toolsets}"
+    who = session.turn.input.principal if session.turn else OWNER
+    return key if who.has_owner_rights else f"{key} {session.config.settings.roles.of(who.role).toolsets}"
 
 
-async def render(session: Session, tools: Mapping[str, Tool]) -> Prompt:
+async def render(session: Session, tools: Mapping[str, ToolDefinition]) -> Prompt:
     fit, sections = await session.fit(), session.engine.registry.all(Section)
     varying = tuple(name for name, section in sections.items() if not section.steady) if fit.small or fit.local else ()
     return Prompt(

@@ -1,22 +1,18 @@
 """Everything that can be added to Famulus. Built-in features register here exactly as plugins do."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from famulus.core.host import HostFactory
 from famulus.engine.commands import SlashCommand
+from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import Action
-from famulus.engine.parts import Parts
+from famulus.engine.hosts import Backend
+from famulus.engine.parts import GUARD_SECONDS, Parts
 from famulus.engine.tool import Tool
 
-if TYPE_CHECKING:
-    from famulus.engine.engine import Engine
-    from famulus.engine.session import Session
+__all__ = ["Backend", "CommandSource", "Registry", "Section", "Service", "ToolSource", "Wrapper"]
 
 
 class Section(Struct, frozen=True):
@@ -48,13 +44,6 @@ class CommandSource(Struct, frozen=True):
     commands: Callable[[Session], Awaitable[Iterable[SlashCommand]]]
 
 
-class Backend(Struct, frozen=True):
-    """A value for `terminal.backend`."""
-
-    name: str
-    open: HostFactory
-
-
 class Service(Struct, frozen=True):
     """Runs for as long as the gateway does, which restarts it if it fails."""
 
@@ -62,12 +51,20 @@ class Service(Struct, frozen=True):
     run: Callable[[Engine], Awaitable[None]]
 
 
+Around = Callable[[Action], AbstractAsyncContextManager[None]]
+
+
 class Wrapper(Struct, frozen=True):
     name: str
-    around: Callable[[Action], AbstractAsyncContextManager[None]]
+    around: Around
+    timeout: float | None
 
 
 class Registry(Parts):
-    def around_tool(self, wrapper: Callable[[Action], AbstractAsyncContextManager[None]]) -> None:
-        """Enter a context around every call that was allowed to run. If entering fails, the call does not run."""
-        self.add(Wrapper(repr(wrapper), wrapper))
+    def around_tool(self, wrapper: Around, *, timeout: float | None = GUARD_SECONDS) -> None:
+        """Enter a context around every call that was allowed to run.
+
+        If entering fails or takes over `timeout` seconds, the call does not run.
+        """
+        name = getattr(wrapper, "__name__", "wrapper")
+        self.add(Wrapper(f"{name}@{id(wrapper):x}", wrapper, timeout))  # it must never replace a namesake

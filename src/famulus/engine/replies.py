@@ -1,22 +1,20 @@
 """Getting the model's next reply in a turn: one that fits the window and whose calls are well formed."""
 
-from __future__ import annotations
-
+from collections.abc import Mapping
 from contextlib import aclosing
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from famulus.core.entries import Body, Measured
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, UserMessage
-from famulus.core.model import Completed, Preparing, ReasoningDelta, Request, Retrying, TextDelta
-from famulus.engine import compaction, prompt, tokens
+from famulus.core.model import Completed, Fit, Preparing, ReasoningDelta, Request, Retrying, TextDelta
+from famulus.engine import compaction, prompt, tokens, toolsets
+from famulus.engine.engine import Session
 from famulus.engine.hooks import AfterModel, BeforeModel
+from famulus.engine.log import Log
 from famulus.engine.repair import repair
-
-if TYPE_CHECKING:
-    from famulus.engine.turn import Turn
+from famulus.engine.tool import Tool
 
 _RECOVERIES = 3
 _SMALL_MODELS_OUTPUT = 4096  # one that starts to repeat itself would go on until its window is full
@@ -27,8 +25,8 @@ _SMALLER_PIECES = (
 
 
 class Replies:
-    def __init__(self, turn: Turn) -> None:
-        self._turn, self._session, self._log = turn, turn.session, turn.log
+    def __init__(self, session: Session, log: Log, tools: Mapping[str, Tool], fit: Fit) -> None:
+        self._session, self._log, self._tools, self._fit = session, log, tools, fit
         self.needs_call = False
         """Of the next reply only."""
         self.cut_short = False
@@ -41,7 +39,7 @@ class Replies:
         stored = self._log.transcript.prompt
         if stored and stored.key == prompt.key_for(self._session):
             return False
-        self._log.add(await prompt.render(self._session, self._turn.executor.tools))
+        self._log.add(await prompt.render(self._session, self._tools))
         return True
 
     async def next(self, *, tools: bool = True) -> AssistantMessage:
@@ -79,7 +77,7 @@ class Replies:
             transcript.messages(),
             transcript.prompt.tools,
             tool_choice="none" if not tools else "required" if self.needs_call else "auto",
-            max_tokens=settings.model.max_tokens or (_SMALL_MODELS_OUTPUT if self._turn.fit.small else None),
+            max_tokens=settings.model.max_tokens or (_SMALL_MODELS_OUTPUT if self._fit.small else None),
             reasoning_effort=effort or "",
             cache_key=session.id,
         )
@@ -118,8 +116,8 @@ class Replies:
     def _accept(self, reply: Completed, tools: bool) -> AssistantMessage:
         used_ids = {call.id for message in self._log.transcript.every(AssistantMessage) for call in message.calls}
         # A small model rarely does better when asked, but a stranger's text may be what it is quoting.
-        amid_prose = self._turn.fit.small and not self._log.transcript.tainted
-        message = repair(reply.message, self._turn.executor.names, used_ids, amid_prose=amid_prose)
+        amid_prose = self._fit.small and not self._log.transcript.tainted
+        message = repair(reply.message, toolsets.callable_names(self._tools), used_ids, amid_prose=amid_prose)
         if not tools and message.calls:
             message = AssistantMessage(message.text, model=message.model)
         message = replace(message, text=self._session.engine.redactor.redact(message.text))

@@ -1,113 +1,34 @@
 """A tool is a typed async function whose docstring tells the model when to use it."""
 
-from __future__ import annotations
-
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-from msgspec import Struct
-
-from famulus.core.config import Config
-from famulus.core.errors import BadInput
-from famulus.core.messages import Attachment
-from famulus.core.model import ToolSpec
 from famulus.core.risk import Risk
-from famulus.engine.arguments import HIDDEN, Parameters
+from famulus.engine.arguments import HIDDEN
+from famulus.engine.context import ToolContext
+from famulus.engine.definitions import Arguments, Brief, Function, Output, ToolDefinition
+from famulus.engine.engine import Session
 from famulus.support.text import one_line
-
-if TYPE_CHECKING:
-    from famulus.engine.context import ToolContext
-    from famulus.engine.session import Session
 
 __all__ = ["HIDDEN", "Arguments", "Brief", "Output", "Tool", "tool"]
 
-Arguments = Mapping[str, Any]
-Effect = Literal["read", "idempotent", "unsafe"]
-
-
-class Output(Struct, frozen=True):
-    """For a tool with more to return than text. The fields are those of `ToolResult`."""
-
-    text: str
-    is_error: bool = False
-    attachments: tuple[Attachment, ...] = ()
-    diff: str = ""
-    exit_code: int | None = None
-    untrusted: bool = False
-
-
-class Brief(Struct, frozen=True):
-    """One use of a tool, which a small model sees as a tool of its own. It would fill in any optional parameter."""
-
-    name: str
-    description: str
-    parameters: tuple[str, ...]
-    translate: Callable[..., Arguments] | None = None
-    """From these parameters, which are then all text, to the tool's own. A brief with another name needs it."""
-
-    def arguments(self, given: Arguments) -> Arguments:
-        if not self.translate:
-            return given
-        if lacking := [name for name in self.parameters if not isinstance(given.get(name), str)]:
-            raise BadInput(f"Call {self.name} again, with text for: {', '.join(lacking)}.")
-        return self.translate(**{name: given[name] for name in self.parameters})
-
-
-Function = Callable[..., Awaitable[str | Output]]
-
 
 @dataclass(frozen=True)
-class Tool:
-    name: str
-    description: str
-    function: Function
-    """Called with a `ToolContext`, then the arguments by name. A `FamulusError` becomes an error result."""
-    toolset: str
-    effect: Effect = "unsafe"
-    """`read` calls run in parallel. After a crash `read` and `idempotent` calls run again, `unsafe` ones never."""
+class Tool(ToolDefinition):
     assess: Callable[[ToolContext, Arguments], Awaitable[Risk]] | None = None
     """What this call risks, for the policy. Without it, a call is a `read` or a `write` as `effect` says."""
-    harmless: bool = False
-    """It changes nothing beyond the conversation, so the policy treats it as a read whatever its `effect`."""
     touches: Callable[[ToolContext, Arguments], Awaitable[list[str] | None]] | None = None
     """The host's files that this call may change, for checkpoints; None for any.
 
     Every tool that can change the host has this, and only such a tool counts as confined by the host's sandbox.
     """
-    deferred: bool = False
-    """Left out of the tool list, and found with `tool_search`."""
-    advanced: bool = False
-    """A small model is not told of it."""
-    briefs: tuple[Brief, ...] = ()
-    """What a small model is shown in its place."""
-    paged: bool = False
-    """It keeps within `ToolContext.page_size` by itself, so it is not cut as early as other output."""
-    missing: Callable[[Config], str] | None = None
-    """What must be installed or set first, and how. The tool is hidden while this is not empty. The answer is kept
-    for a second."""
     offered: Callable[[Session], bool] | None = None
-    schema: dict[str, Any] | None = None
-    """For a function that takes `**arguments` and checks them itself."""
 
-    @cached_property
-    def _parameters(self) -> Parameters:
-        return Parameters(self.function)
-
-    @cached_property
-    def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, self._parameters.schema() if self.schema is None else self.schema)
-
-    def spec_of(self, brief: Brief) -> ToolSpec:
-        own = self.spec.parameters["properties"]
-        properties = {name: {"type": "string"} if brief.translate else own[name] for name in brief.parameters}
-        schema = {"type": "object", "properties": properties, "required": list(brief.parameters)}
-        return ToolSpec(brief.name, brief.description, schema)
-
-    def check(self, given: Arguments) -> dict[str, Any]:
-        return self._parameters.check(given) if self.schema is None else dict(given)
+    @property
+    def acts_on_host(self) -> bool:
+        return self.touches is not None
 
 
 def tool(toolset: str, **options: Any) -> Callable[[Function], Tool]:

@@ -1,21 +1,16 @@
 """Which tools a session gets."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Collection, Mapping
-from typing import TYPE_CHECKING
 
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.model import Fit, ToolSpec
 from famulus.core.people import Role
+from famulus.engine.definitions import ToolDefinition
+from famulus.engine.engine import Engine, Session
 from famulus.engine.registry import ToolSource
 from famulus.engine.tool import Brief, Tool
-
-if TYPE_CHECKING:
-    from famulus.engine.engine import Engine
-    from famulus.engine.session import Session
 
 DISCOVERY = "discovery"
 """The toolset that finds and calls deferred tools. It is there exactly when some are."""
@@ -65,7 +60,7 @@ async def available(session: Session, role: Role | None = None) -> dict[str, Too
     return {name: tool for name, tool in chosen.items() if tool.toolset != DISCOVERY}
 
 
-def listed(tools: Mapping[str, Tool], fit: Fit) -> dict[str, ToolSpec]:
+def listed(tools: Mapping[str, ToolDefinition], fit: Fit) -> dict[str, ToolSpec]:
     """Those that a request carries. The others are found with `tool_search`."""
     if not fit.small:
         return {name: tool.spec for name, tool in tools.items() if not tool.deferred}
@@ -81,7 +76,12 @@ def briefs(tools: Mapping[str, Tool]) -> dict[str, tuple[Tool, Brief]]:
     return {brief.name: (tool, brief) for tool in tools.values() for brief in tool.briefs}
 
 
-def is_switched_on(session: Session, tool: Tool) -> bool:
+def callable_names(tools: Mapping[str, Tool]) -> set[str]:
+    """All that a call may use."""
+    return {*tools, *briefs(tools)}
+
+
+def is_switched_on(session: Session, tool: ToolDefinition) -> bool:
     if is_named(tool, (*session.info.options.without, *session.engine.config.settings.agent.disabled_toolsets)):
         return False
     return tool.toolset == DISCOVERY or (only := allowed(session)) is None or is_named(tool, only)
@@ -93,7 +93,7 @@ def allowed(session: Session) -> tuple[str, ...] | None:
     return session.engine.config.settings.platform_toolsets.get(session.info.source) if own is None else own
 
 
-def is_named(tool: Tool, names: Collection[str]) -> bool:
+def is_named(tool: ToolDefinition, names: Collection[str]) -> bool:
     return tool.name in names or is_among(names, tool.toolset)
 
 

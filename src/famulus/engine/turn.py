@@ -1,216 +1,76 @@
-"""The loop: ask the model, run its calls, record both, until it answers."""
-
-from __future__ import annotations
+"""A running turn: what it is working on, and what passes between it and the person meanwhile."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal, Protocol
 
-from msgspec.structs import replace
-
-from famulus.core.entries import Answer, Input, Intent, Outgoing, Question, Resumed, Taken, TurnEnd
-from famulus.core.errors import FamulusError, LeaseLost, ModelError, StorageError
-from famulus.core.events import Notice
-from famulus.core.messages import UNKNOWN_OUTCOME, AssistantMessage, ToolResult, UserMessage
+from famulus.core.config import Config
+from famulus.core.entries import Answer, Cancel, Input, Outgoing, Question
 from famulus.core.model import Fit
 from famulus.core.people import OWNER
 from famulus.core.risk import Risk
-from famulus.engine import intake, progress
-from famulus.engine.budget import OverBudget
-from famulus.engine.clipping import Allowance
-from famulus.engine.context import ToolContext
-from famulus.engine.executor import Executor
-from famulus.engine.hooks import Answering, SessionStarted, TurnEnded
+from famulus.core.sessions import SessionInfo
+from famulus.engine.definitions import ToolDefinition
 from famulus.engine.log import Log
-from famulus.engine.mailbox import Mailbox
-from famulus.engine.replies import Replies
-
-if TYPE_CHECKING:
-    from famulus.engine.session import Session
-
-logger = logging.getLogger(__name__)
+from famulus.journal import Journal, inbox
+from famulus.journal.inbox import Pending
 
 CRASH_LIMIT = 3
-_WRAP_UP = "Call no more tools. Tell the user where things stand: what is done, what is not, and what to do next."
-_SAY_SOMETHING = "Go on if there is more to do. Otherwise tell the user the result."
-_CUT_SHORT = 'The reply was cut short by the model\'s output limit. Say "continue" for the rest.'
-_ALL_THINKING = (
-    "The model used its whole output limit for thinking, and gave no answer. Lower the effort with /reasoning, or "
-    "raise model.max_tokens."
-)
+
+QuestionKind = Literal["approval", "clarify", "budget"]
+
+
+class Asker(Protocol):
+    """What a turn needs of its session to put a question."""
+
+    info: SessionInfo
+
+    @property
+    def config(self) -> Config: ...
+
+    def redact(self, text: str) -> str: ...
+
+    def parent_turn(self) -> "Turn | None": ...
+
+
+class Ask(Protocol):
+    """`Turn.ask`, for the parts that need no more of a turn."""
+
+    async def __call__(
+        self,
+        key: str,
+        kind: QuestionKind,
+        text: str,
+        choices: Sequence[str],
+        *,
+        seconds: float,
+        risk: Risk | None = None,
+    ) -> Answer | None: ...
 
 
 class Turn:
-    """Starts from the session's next input, or takes up a turn that was interrupted.
-
-    Cancelling `run` leaves the turn open, for the next process. `Session.cancel` is what ends it.
-    """
-
-    def __init__(self, session: Session, log: Log) -> None:
-        self.session, self.log = session, log
-        self.mailbox = Mailbox(session.engine.journal, log)
-        self.executor = Executor(self, {})
-        self.replies = Replies(self)
+    def __init__(self, journal: Journal, log: Log, asker: Asker) -> None:
+        self.log, self._asker = log, asker
+        self.mailbox = Mailbox(journal, log)
         self.input = Input("")
         self.attended = False
         """Whether it began with someone there to ask. Its tools are chosen then, and stay."""
+        self.tools: Mapping[str, ToolDefinition] = {}
         self.fit = Fit()
-        self.allowance = Allowance.for_window(0)
         self.ending: asyncio.Event | None = None
         """There once the turn has begun to end, and set when its hooks have run."""
         self._one_question_at_a_time = asyncio.Lock()
 
-    async def run(self) -> None:
-        taken = self.log.transcript.in_turn(Taken)
-        first = None if taken else await self.mailbox.first_input()
-        if not taken and not first:
-            return
-        self.input = first[1] if first else taken[-1].input
-        self.attended = self.input.attended
-        working = asyncio.create_task(self._work(first))
-        stop = asyncio.create_task(self.mailbox.cancellation())
-        try:
-            await asyncio.wait((working, stop), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            working.cancel()
-            stop.cancel()
-            await asyncio.gather(working, stop, return_exceptions=True)
-            await self.log.flush()
-
-        if working.cancelled():
-            end, last_input = TurnEnd("cancelled", "Stopped."), stop.result()
-        else:
-            end, last_input = working.result(), first[0] if first else 0
-        self.ending = asyncio.Event()
-        try:
-            await self._finish(end, last_input)
-        finally:
-            self.ending.set()
-
-    async def _work(self, first: tuple[int, Input] | None) -> TurnEnd:
-        try:
-            if not first and (given_up := await self._count_crash()):
-                return given_up
-            await self._begin(first)
-            return await self._loop()
-        except (StorageError, LeaseLost):
-            raise
-        except OverBudget as error:
-            return TurnEnd("limit", str(error), "budget")
-        except FamulusError as error:
-            return TurnEnd("failed", str(error), error.fault if isinstance(error, ModelError) else "error")
-        except Exception as error:
-            logger.exception("A turn of session %s failed", self.session.id)
-            return TurnEnd("failed", f"Famulus hit a bug: {error!r}. The details are in logs/errors.log.", "error")
-
-    async def _count_crash(self) -> TurnEnd | None:
-        if not self.log.lease.inherited:
-            return None
-        self.log.add(Resumed())
-        await self.log.flush()
-        await (await self.session.host()).reap()
-        if len(self.log.transcript.in_turn(Resumed)) < CRASH_LIMIT:
-            return None
-        text = f"I set this request aside: Famulus went down {CRASH_LIMIT} times while on it. /retry tries it again."
-        return TurnEnd("failed", text, "crash")
-
-    async def _begin(self, first: tuple[int, Input] | None) -> None:
-        if not self.log.transcript.entries:
-            await self.session.engine.emit(SessionStarted(self.session))
-        self.allowance = Allowance.for_window(await self.session.window())
-        self.fit = await self.session.fit()
-        self.executor = Executor(self, await self.session.tools())
-        if first:
-            await intake.take(self, *first, prompt_is_fresh=await self.replies.ensure_prompt())
-        else:
-            await self.executor.recover()
-
-    async def _loop(self) -> TurnEnd:
-        transcript = self.log.transcript
-        limit = self.session.info.options.max_steps or self.session.engine.config.settings.agent.max_turns
-        while True:
-            await self.log.flush()
-            for input_id, steer in await self.mailbox.steering(self.input):
-                self.input = steer
-                await intake.take(self, input_id, steer, prompt_is_fresh=False)
-                await self.log.flush()
-            if len(transcript.in_turn(AssistantMessage)) >= limit:
-                return await self._wrap_up("steps", f"Stopped at the limit of {limit} steps for one turn.")
-            repeats = progress.repeats(transcript.turn)
-            if repeats >= progress.STOP_AT:
-                return await self._wrap_up("loop", "Stopped, because the same step kept giving the same result.")
-            if repeats == progress.WARN_AT:
-                warning = progress.WARNING if self.fit.small else f"{progress.WARNING} {progress.HOW_TO_WAIT}"
-                self.log.add(UserMessage(warning, notice=True))
-
-            reply = await self.replies.next()
-            if reply.calls:
-                self.replies.record()
-                await self.executor.run(reply.calls)
-            elif end := await self._conclude(reply.text):
-                return end
-
-    async def _conclude(self, text: str) -> TurnEnd | None:
-        """The end that a reply without calls gives, or None if the model is sent back to work."""
-        if self.replies.cut_short:
-            return TurnEnd("limit", f"{text}\n\n{_CUT_SHORT}" if text.strip() else _ALL_THINKING, "truncated")
-        transcript = self.log.transcript
-        # A model that spoke along with its last calls may have nothing to add after their results.
-        if not text.strip():
-            text = "".join(step.text for step in transcript.in_turn(AssistantMessage)[-1:])
-        answer = Answering(ToolContext(self, f"answer_{transcript.head}"), text)
-        if text.strip():
-            await self.session.engine.emit(answer)
-        else:
-            answer.objections.append(_SAY_SOMETHING)
-        if not answer.objections:
-            for postscript in answer.postscripts:
-                self.session.publish(Notice(postscript, in_answer=True))
-            return TurnEnd("done", "\n\n".join([text, *answer.postscripts]))
-        self.replies.record()
-        self.replies.needs_call = answer.needs_call
-        self.log.add(UserMessage("\n\n".join(answer.objections), context=intake.FROM_FAMULUS, notice=True))
-        return None
-
-    async def _wrap_up(self, fault: str, reason: str) -> TurnEnd:
-        self.log.add(UserMessage(f"{reason} {_WRAP_UP}", notice=True))
-        try:
-            summary = (await self.replies.next(tools=False)).text
-        except (ModelError, OverBudget) as error:
-            logger.warning("No summary for a stopped turn: %s", error)
-            summary = ""
-        if not summary:
-            results = self.log.transcript.in_turn(ToolResult)
-            summary = f"I made {len(results)} tool calls, of which {sum(r.is_error for r in results)} failed."
-        return TurnEnd("limit", f'{summary}\n\n{reason} Say "continue" to go on.', fault)
-
-    async def _finish(self, end: TurnEnd, last_input: int) -> None:
-        """The final reply, the turn's end and its delivery share one commit, so a crash cannot part them."""
-        close_calls(self.log)
-        self.replies.record()
-        for input_id, body in await self.mailbox.pending():
-            if input_id > last_input:
-                break
-            if isinstance(body, Input):  # stopped before it was read: keep its words, but do not act on them
-                intake.record(self.log, input_id, body)
-            else:
-                self.log.take(input_id)
-        end = replace(end, text=self.session.engine.redactor.redact(end.text))
-        self.log.add(end)
-        if self.input.reply_to and end.status != "cancelled":
-            reply = Outgoing(self.input.reply_to, end.text, reply_to=self.input.message_id, session=self.session.id)
-            self.log.send(reply)
-        transcript = self.log.transcript
-        start = len(transcript.entries) - len(transcript.turn)
-        await self.log.flush()
-        await self.session.engine.emit(TurnEnded(self.session, self.input, transcript.entries[start:], end))
+    @property
+    def awaits_answer(self) -> bool:
+        parent = self._asker.parent_turn()
+        return parent.awaits_answer if parent else self._one_question_at_a_time.locked()
 
     async def ask(
         self,
         key: str,
-        kind: Literal["approval", "clarify", "budget"],
+        kind: QuestionKind,
         text: str,
         choices: Sequence[str],
         *,
@@ -220,34 +80,75 @@ class Turn:
         """None if nobody is there to ask. After a restart the same `key` finds the same question and its answer."""
         if not self.input.attended:
             return None
-        if self.session.info.parent:
-            parent, key = self.session.parent_turn(), f"{self.session.id}.{key}"
+        if self._asker.info.parent:
+            parent, key = self._asker.parent_turn(), f"{self._asker.info.id}.{key}"
             return await parent.ask(key, kind, text, choices, seconds=seconds, risk=risk) if parent else None
         async with self._one_question_at_a_time:
             transcript = self.log.transcript
             if answer := next((a for a in transcript.in_turn(Answer) if a.question_id == key), None):
                 return answer
             if not (question := next((q for q in transcript.in_turn(Question) if q.id == key), None)):
-                text, person = self.session.engine.redactor.redact(text), self._entitled(kind, risk)
+                text, person = self._asker.redact(text), self._entitled(kind, risk)
                 question = Question(key, kind, text, tuple(choices), person, time.time() + seconds, risk)
                 self.log.add(question)
                 if self.input.reply_to:
-                    self.log.send(Outgoing(self.input.reply_to, text, question=question, session=self.session.id))
+                    self.log.send(Outgoing(self.input.reply_to, text, question=question, session=self._asker.info.id))
                 await self.log.flush()
             self.log.add(answer := await self.mailbox.answer_to(question))
             await self.log.flush()
             return answer
 
-    def _entitled(self, kind: str, risk: Risk | None) -> str:
+    def _entitled(self, kind: QuestionKind, risk: Risk | None) -> str:
         """A role may let people approve their own calls, but only an owner opens the sandbox or the purse."""
-        asker = self.input.principal
-        approves = self.session.config.settings.roles.of(asker.role).approve and risk and not risk.unconfined
-        return asker.id if kind == "clarify" or asker.role == "owner" or approves else OWNER.id
+        who = self.input.principal
+        approves = self._asker.config.settings.roles.of(who.role).approve and risk and not risk.unconfined
+        return who.id if kind == "clarify" or who.has_owner_rights or approves else OWNER.id
 
 
-def close_calls(log: Log) -> None:
-    """Give every open call a result, so that the history stays valid."""
-    begun = {intent.call_id for intent in log.transcript.in_turn(Intent)}
-    for call in log.transcript.unanswered_calls():
-        text = f"Stopped while it ran. {UNKNOWN_OUTCOME}" if call.id in begun else "Not run: the turn was stopped."
-        log.add(ToolResult(call.id, call.name, text, is_error=True))
+class Mailbox:
+    """What reaches a turn while it runs, from any process: steering, answers and the order to stop."""
+
+    def __init__(self, journal: Journal, log: Log) -> None:
+        self._journal, self._log, self._session = journal, log, log.lease.session
+
+    async def pending(self) -> list[Pending]:
+        return await self._journal.inbox.pending(self._session)
+
+    async def first_input(self) -> tuple[int, Input] | None:
+        """The input that starts a turn. Whatever came before it was meant for a turn that is over."""
+        pending = await self.pending()
+        first = next(((id, body) for id, body in pending if isinstance(body, Input)), None)
+        if late := [id for id, _ in pending if not first or id < first[0]]:
+            await self._journal.discard(self._log.lease, late)
+        return first
+
+    async def steering(self, current: Input) -> list[tuple[int, Input]]:
+        """Only the turn's own person steers it: it runs with their rights, and its reply goes to one place."""
+        return [
+            (id, body)
+            for id, body in await self.pending()
+            if isinstance(body, Input) and not body.queued
+            if (body.principal.id, body.reply_to) == (current.principal.id, current.reply_to)
+        ]
+
+    async def person_is_waiting(self, current: Input) -> bool:
+        return any(not steer.notice for _, steer in await self.steering(current))
+
+    async def cancellation(self) -> int:
+        """Waits for the order to stop, and returns its id."""
+        with self._journal.watch(inbox.topic(self._session)) as changes:
+            while True:
+                if orders := [id for id, body in await self.pending() if isinstance(body, Cancel)]:
+                    return orders[-1]
+                await changes.wait()
+
+    async def answer_to(self, question: Question) -> Answer:
+        with self._journal.watch(inbox.topic(self._session)) as changes:
+            while True:
+                for id, body in await self.pending():
+                    if isinstance(body, Answer) and body.question_id == question.id:
+                        self._log.take(id)
+                        return body
+                if (left := question.expires_at - time.time()) <= 0:
+                    return Answer(question.id, None)
+                await changes.wait(left)

@@ -18,7 +18,7 @@ from famulus.core.jobs import Job
 from famulus.core.platforms import Manifest, is_true
 from famulus.core.settings.model import ModelChoice
 from famulus.engine.engine import Engine
-from famulus.engine.registry import Registry
+from famulus.engine.parts import Parts
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.media import providers as media
 from famulus.features.memory.provider import MemoryProvider
@@ -81,7 +81,7 @@ async def shortfalls(engine: Engine) -> list[Shortfall]:
     return found
 
 
-def _compare(config: Config, registry: Registry, patterns: set[str]) -> Shortfall:
+def _compare(config: Config, registry: Parts, patterns: set[str]) -> Shortfall:
     shell = {name: value for name, value in config.env.items() if name not in config.private}
     given = machine_settings(config) | {name: shell[name] for name in _FROM_THE_MANAGER if name in shell}
     saved, here = (read_secrets(config.home.env, environ)[0] for environ in (given, shell))
@@ -95,7 +95,7 @@ def _compare(config: Config, registry: Registry, patterns: set[str]) -> Shortfal
     return Shortfall(config.home, unsaved, [name for name in differing if name not in unsaved], stops_model)
 
 
-def _model(config: Config, registry: Registry, env: Mapping[str, str]) -> tuple[str, str, bool] | None:
+def _model(config: Config, registry: Parts, env: Mapping[str, str]) -> tuple[str, str, bool] | None:
     """The main model, its address and whether it has a key, given these variables."""
     config = _read_with(config, env)
     with suppress(FamulusError):
@@ -104,7 +104,7 @@ def _model(config: Config, registry: Registry, env: Mapping[str, str]) -> tuple[
     return None
 
 
-def _for_serving(config: Config, registry: Registry) -> Iterator[str]:
+def _for_serving(config: Config, registry: Parts) -> Iterator[str]:
     """Names, or patterns of them."""
     for manifest in registry.all(Manifest).values():
         if manifest.enabled(config):
@@ -115,7 +115,7 @@ def _for_serving(config: Config, registry: Registry) -> Iterator[str]:
             yield from (f"{server}_{part}" for part in ("ENABLED", "HOST", "PORT", "RATE_LIMIT", "KEY", "SECRET"))
 
 
-def _for_working(config: Config, registry: Registry, jobs: Sequence[Job]) -> Iterator[str]:
+def _for_working(config: Config, registry: Parts, jobs: Sequence[Job]) -> Iterator[str]:
     settings = config.settings
     _read_with(config, placeholders := _Watched(config.env))
     yield from (*placeholders.asked, *_ALWAYS, *settings.terminal.env_passthrough)
@@ -133,7 +133,7 @@ def _for_working(config: Config, registry: Registry, jobs: Sequence[Job]) -> Ite
         yield from (memory.key, f"{memory.name.upper()}_*")
 
 
-def _for_models(config: Config, registry: Registry, typed: Iterable[str]) -> Iterator[str]:
+def _for_models(config: Config, registry: Parts, typed: Iterable[str]) -> Iterator[str]:
     settings, env = config.settings, _Watched(config.env)
     router = Router(replace(config, env=env), registry.all(Provider))
     choices = [*settings.fallback_providers, *settings.auxiliary.values()]

@@ -49,7 +49,7 @@ async def guidance(session: Session) -> str:
 
 async def environment(session: Session) -> str:
     # A small model garbles a long path once it has seen one. It is shown what the folder holds instead.
-    if not any(tool.touches for tool in (await session.tools()).values()) or (await session.fit()).small:
+    if not any(tool.acts_on_host for tool in (await session.tools()).values()) or (await session.fit()).small:
         return ""
     host = await session.host()
     machine = platform.system().replace("Darwin", "macOS") if host.name == "local" else f"{host.name} back end"
