@@ -8,14 +8,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.config import Config
-from famulus.core.entries import Input, Outgoing
+from famulus.core.entries import Answer, Denied, InnerResult, Input, Intent, Outgoing
 from famulus.core.events import ToolProgress
 from famulus.core.host import Host
 from famulus.core.messages import Attachment, ToolResult
 from famulus.core.people import Principal
+from famulus.core.risk import Risk
 from famulus.engine.definitions import Arguments
 from famulus.engine.engine import Session
-from famulus.engine.turn import Turn
+from famulus.engine.turn import CHOICES, Turn
 
 CLARIFY_SECONDS = 3600
 HOME_NAMES = ("~", "$HOME", "${HOME}")
@@ -79,6 +80,16 @@ class ToolContext:
         key = f"{self.call_id}.q{next(self._serial)}"
         answer = await self._turn.ask(key, "clarify", question, choices, seconds=CLARIFY_SECONDS)
         return answer.value if answer else None
+
+    async def approve(self, key: str, text: str, risk: Risk) -> Answer | None:
+        """Put an approval question while the call runs. None if nobody is there. A `key` is asked once in a call."""
+        seconds, shown = self.config.settings.approvals.timeout, self.engine.redacted(risk)
+        return await self._turn.ask(f"{self.call_id}.{key}", "approval", text, CHOICES, seconds=seconds, risk=shown)
+
+    async def record(self, *entries: Intent | Denied | InnerResult) -> None:
+        """Commit what the call has done or was refused on its way, for the audit record."""
+        self._turn.log.add(*entries)
+        await self._turn.log.flush()
 
     async def call(self, name: str, arguments: Arguments) -> ToolResult:
         """Run another tool, through the same gate as the model's own calls. The result is redacted but not cut."""

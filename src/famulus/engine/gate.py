@@ -12,12 +12,11 @@ from famulus.core.host import Protection
 from famulus.core.risk import Risk
 from famulus.engine.hooks import Action, BeforeTool
 from famulus.engine.log import Log
-from famulus.engine.turn import Ask
+from famulus.engine.turn import CHOICES, Ask
 from famulus.safety.policy import Policy, Situation
 
 logger = logging.getLogger(__name__)
 
-CHOICES = ("once", "session", "always", "no")
 _NO_DETOURS = "This covers the goal, not just this call: do not try another way to the same effect."
 _WHERE_TO_APPROVE = "They can run it themselves, or ask for it where Famulus can ask back: in `famulus` or a chat."
 

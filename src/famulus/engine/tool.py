@@ -8,11 +8,11 @@ from typing import Any
 from famulus.core.risk import Risk
 from famulus.engine.arguments import HIDDEN
 from famulus.engine.context import ToolContext
-from famulus.engine.definitions import Arguments, Brief, Function, Output, ToolDefinition
+from famulus.engine.definitions import Arguments, Brief, Effect, Function, Output, ToolDefinition
 from famulus.engine.engine import Session
 from famulus.support.text import one_line
 
-__all__ = ["HIDDEN", "Arguments", "Brief", "Output", "Tool", "tool"]
+__all__ = ["HIDDEN", "Arguments", "Brief", "Effect", "Function", "Output", "Tool", "tool"]
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from famulus.journal import Journal, inbox
 from famulus.journal.inbox import Pending
 
 CRASH_LIMIT = 3
+CHOICES = ("once", "session", "always", "no")
+"""Of an approval question."""
 
 QuestionKind = Literal["approval", "clarify", "budget"]
 

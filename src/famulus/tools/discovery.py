@@ -9,10 +9,11 @@ from typing import Any
 
 from famulus.core.errors import Refused
 from famulus.engine.context import ToolContext
+from famulus.engine.definitions import ToolDefinition
 from famulus.engine.executor import INDIRECT
 from famulus.engine.registry import Registry, Section
 from famulus.engine.session import Session
-from famulus.engine.tool import Tool, tool
+from famulus.engine.tool import tool
 from famulus.engine.toolsets import DISCOVERY
 
 _IN_FULL = 5
@@ -62,7 +63,7 @@ async def overview(session: Session) -> str:
     return f"More tools, through tool_search: {listing}." if parts else ""
 
 
-def _ranked(query: str, tools: Collection[Tool]) -> list[Tool]:
+def _ranked(query: str, tools: Collection[ToolDefinition]) -> list[ToolDefinition]:
     """Rare words count most, and a word in the name more than one in the description."""
     asked = set(re.split(r"[\s,]+", query.strip()))
     if exact := [tool for tool in tools if tool.name in asked] or [t for t in tools if t.toolset == query.strip()]:
