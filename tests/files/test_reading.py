@@ -80,7 +80,7 @@ async def test_images(call, work):
     assert (small.media_type, Path(small.path).read_bytes()) == ("image/png", (work / "small.jpg").read_bytes())
     pillow.new("RGB", (9000, 9)).save(work / "wide.png")
     [wide] = (await call("read_file", path="wide.png")).attachments
-    assert pillow.open(wide.path).size == (2000, 2)
+    assert pillow.open(wide.path).size == (8000, 8)
     (work / "cut.png").write_bytes((work / "wide.png").read_bytes()[:60])
     assert "damaged" in (await call("read_file", path="cut.png")).text
 

@@ -13,6 +13,8 @@ from famulus.models.provider import Route
 
 NO_RESULT = "No result was recorded for this call, so it may or may not have run."
 NO_TEXT = "(empty)"
+LATEST_IMAGES = 4
+"""A request carries this many of the latest images, and up to three more."""
 
 
 def issuer(route: Route) -> str:
@@ -27,7 +29,7 @@ def prepare(
 ) -> list[Message]:
     """Starts and ends on the user's side, with each call followed by one result, and ids unique and portable.
 
-    What becomes of a message depends only on those before it, so a longer history extends a shorter one.
+    A longer history extends a shorter one, except when old images are left out.
     `spoilt` holds the fingerprints of opaque blocks that the provider has refused.
     """
     prepared: list[Message] = []
@@ -52,13 +54,34 @@ def prepare(
         prepared.insert(0, UserMessage("(The start of this conversation is not shown.)"))
     if isinstance(prepared[-1], AssistantMessage):
         prepared.append(UserMessage("Continue."))
-    return prepared
+    return _with_latest_images(prepared)
 
 
-def without_images(message: Message, paths: frozenset[str]) -> Message:
+def _with_latest_images(messages: list[Message]) -> list[Message]:
+    """Older ones go several at a time, since each change to the history costs the provider's cache."""
+    images = [
+        [] if isinstance(each, AssistantMessage) else [a.path for a in each.attachments if a.media_type[:6] == "image/"]
+        for each in messages
+    ]
+    surplus = (sum(map(len, images)) // LATEST_IMAGES - 1) * LATEST_IMAGES
+    if surplus <= 0:
+        return messages
+    asked = max(index for index, each in enumerate(messages) if isinstance(each, UserMessage))
+    seen = max((index for index, each in enumerate(messages) if isinstance(each, AssistantMessage)), default=0)
+    for index, paths in enumerate(images[:seen]):
+        if (surplus := surplus - len(paths)) < 0:
+            break
+        if index != asked:  # An album stays whole while it is being worked on.
+            messages[index] = without_images(messages[index], frozenset(paths), "it is old. Read it to see it again")
+    return messages
+
+
+def without_images(
+    message: Message, paths: frozenset[str], why: str = "the provider could not read it, or one sent with it"
+) -> Message:
     if isinstance(message, AssistantMessage) or not (gone := [a.path for a in message.attachments if a.path in paths]):
         return message
-    notes = (f"[The image {path} is not shown: the provider could not read it, or one sent with it.]" for path in gone)
+    notes = (f"[The image {path} is not shown: {why}.]" for path in gone)
     rest = tuple(attachment for attachment in message.attachments if attachment.path not in paths)
     return replace(message, text="\n".join([message.text, *notes]), attachments=rest)
 

@@ -13,6 +13,8 @@ from urllib.parse import unquote, urlsplit
 
 from famulus.core.errors import FamulusError
 
+_INSTALLER = Path(__file__).parents[3] / "scripts" / "install.py"
+
 
 class MissingExtra(FamulusError):
     def __init__(self, extra: str) -> None:
@@ -34,6 +36,35 @@ def is_installed(module: str) -> bool:
         return importlib.util.find_spec(module) is not None
     except ModuleNotFoundError:
         return False
+
+
+async def provide(extra: str, *modules: str) -> None:
+    """Installs the extra if one of its `modules` is missing, and the environment is Famulus's own to add to."""
+    if all(map(is_installed, modules)):
+        return
+    import asyncio
+
+    await asyncio.to_thread(install, extra)
+    if not all(map(is_installed, modules)):
+        raise MissingExtra(extra)
+
+
+def installs_itself() -> bool:
+    """The environment that `scripts/run` made is Famulus's own. Any other is the user's."""
+    return _INSTALLER.exists() and Path(sys.prefix, ".famulus-run").exists()
+
+
+def install(extra: str) -> None:
+    """Does nothing in the user's environment. Blocks. The installer's lock makes callers take turns."""
+    if not installs_itself():
+        return
+    import subprocess
+
+    command = [sys.executable, str(_INSTALLER), sys.prefix, extra]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise FamulusError(f"Installing Famulus's '{extra}' extra failed:\n{done.stderr.strip()[-600:]}")
+    importlib.invalidate_caches()
 
 
 @cache

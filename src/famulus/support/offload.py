@@ -15,8 +15,13 @@ from msgspec import msgpack
 from famulus.core.errors import FamulusError
 
 
-async def offload(function: str, *arguments: object, env: Mapping[str, str], seconds: float, what: str) -> Any:
-    """`function` is `module:name`. Arguments and result are plain values. `what` names the work in errors."""
+async def offload(
+    function: str, *arguments: object, env: Mapping[str, str], seconds: float, what: str, megabytes: int = 0
+) -> Any:
+    """`function` is `module:name`. Arguments and result are plain values. `what` names the work in errors.
+
+    Only Linux holds the process to `megabytes` of memory. Cancelling the call ends the process.
+    """
     path = os.pathsep.join(filter(None, (str(Path(__file__).parents[2]), env.get("PYTHONPATH"))))
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
@@ -29,7 +34,7 @@ async def offload(function: str, *arguments: object, env: Mapping[str, str], sec
     )
     assert process.stdin and process.stdout and process.stderr
     try:
-        request = msgpack.encode((function, arguments))
+        request = msgpack.encode((function, arguments, megabytes))
         process.stdin.write(b"%d\n%b" % (len(request), request))
         async with asyncio.timeout(seconds):
             answer, complaints = await asyncio.gather(process.stdout.read(), process.stderr.read())
@@ -43,6 +48,8 @@ async def offload(function: str, *arguments: object, env: Mapping[str, str], sec
                 process.kill()
         await process.wait()
     if process.returncode or not answer:
+        if megabytes and (b"MemoryError" in complaints or b"memory allocation" in complaints):
+            raise FamulusError(f"{what} needs over {megabytes} MB of memory and was stopped.")
         last = complaints.decode(errors="replace").strip().rpartition("\n")[2][:300]
         raise FamulusError(f"{what} failed: {last or f'its process ended with {process.returncode}'}")
     error, value = msgpack.decode(answer)
@@ -52,7 +59,13 @@ async def offload(function: str, *arguments: object, env: Mapping[str, str], sec
 
 
 def _serve() -> None:
-    function, arguments = msgpack.decode(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))
+    function, arguments, megabytes = msgpack.decode(sys.stdin.buffer.read(int(sys.stdin.buffer.readline())))
+    if megabytes and sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(ValueError):  # A lower limit is in force already.
+            resource.setrlimit(resource.RLIMIT_DATA, (megabytes * 2**20, megabytes * 2**20))
     threading.Thread(target=_end_with_parent, daemon=True).start()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what libraries print must not get into the answer

@@ -1,50 +1,99 @@
 """Text as people save it: with a BOM, in UTF-16, in a legacy code page, with CRLF."""
 
 import codecs
+import json
+import logging
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from famulus.core.errors import BadInput
 
 DEFAULT_LIMIT = 8 * 2**20
+_SAMPLE = 8192
+_NOT_TEXT = re.compile(r"[\0-\x06\x10-\x19\x1c\ufffd]")
 
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
-_LEGACY = ["gb18030", "big5", "cp932", "cp949", "euc_jp", "cp1251", "koi8_r", "cp1253", "cp1255", "cp1256", "cp874"]
+logger = logging.getLogger(__name__)
 
 
 class Decoded(NamedTuple):
     """Text with its line ends untouched, and how to turn it back into the same bytes."""
 
     text: str
+    """A byte that the encoding has no character for shows as U+FFFD."""
     encoding: str = "utf-8"
     bom: bytes = b""
+    body: bytes = b""
+    """What was decoded, without the BOM."""
+
+    @property
+    def guessed(self) -> bool:
+        return self.encoding != "utf-8" and not self.bom
+
+    @property
+    def exact(self) -> str:
+        """For editing: stray bytes are kept, as surrogates that `encode` turns back."""
+        return self.body.decode(self.encoding, self._errors)
 
     def encode(self, text: str) -> bytes:
-        return self.bom + text.encode(self.encoding)
+        """A line that was there before gets its old bytes, even a stray one, or one of a character's two codes."""
+        data = text.encode(self.encoding, self._errors)
+        plain = self.text.encode(self.encoding, "replace")
+        if plain != self.body and self._errors == "surrogateescape":
+            kept = dict(zip(plain.splitlines(), self.body.splitlines(), strict=False))
+            data = re.sub(rb"[^\r\n]+", lambda line: kept.get(line[0], line[0]), data)
+        return self.bom + data
+
+    def rewritten(self, text: str) -> bytes:
+        """`text` with these line ends and in this encoding, or in UTF-8 if it would not be read back the same."""
+        if line_end := re.search(r"\r\n?|\n", self.text):
+            text = text.replace("\n", line_end[0])
+        with suppress(UnicodeEncodeError):
+            data = self.encode(text)
+            if (read_back := decode(data)) and read_back.text == text:
+                return data
+        return text.encode()
+
+    @property
+    def _errors(self) -> str:
+        return "surrogatepass" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
-def decode(data: bytes) -> Decoded | None:
-    """None when the bytes are not text."""
-    bom, encoding = next(((mark, name) for mark, name in _MARKS if data.startswith(mark)), (b"", ""))
-    if b"\0" in data and not encoding.startswith(("utf-16", "utf-32")):
-        encoding = _bare_utf16(data)
-        if not encoding:
-            return None
+def decode(data: bytes, encoding: str = "") -> Decoded | None:
+    """In the given encoding, or else in the likeliest. None when the bytes are not text."""
     try:
-        return Decoded(data[len(bom) :].decode(encoding or "utf-8"), encoding or "utf-8", bom)
-    except UnicodeDecodeError:
-        return None if encoding else _legacy(data)
+        name = codecs.lookup(encoding or likeliest_encoding(data)).name.removesuffix("-sig")
+        if name in ("utf-16", "utf-32"):  # Python would write these back in the machine's byte order.
+            name += "-be" if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else "-le"
+        bom = "\ufeff".encode(name) if name.startswith("utf") else b""
+        body = data.removeprefix(bom)
+        text = body.decode(name, "replace")
+    except (LookupError, ValueError):
+        raise BadInput(f"'{encoding}' is not an encoding. Use a name such as utf-8, cp1250 or shift_jis.") from None
+    if not encoding and (name != "utf-8" or b"\0" in data) and _is_binary(text[:_SAMPLE]):
+        return None
+    return Decoded(text, name, bom if len(body) < len(data) else b"", body)
+
+
+def likeliest_encoding(data: bytes) -> str:
+    if (marked := json.detect_encoding(data)) != "utf-8":  # It knows the BOMs, and UTF-16 without one.
+        return marked
+    # Every detector gives up on UTF-8 at one stray byte, and would garble the whole file for it.
+    text = data.decode(errors="replace")
+    if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8"
+    import chardetng_py
+    import webencodings
+
+    name: str = chardetng_py.detect(data, allow_utf8=True)
+    return str(known.codec_info.name) if (known := webencodings.lookup(name)) else name
+
+
+def _is_binary(start: str) -> bool:
+    """A log may hold the odd control character."""
+    return len(_NOT_TEXT.findall(start)) > len(start) // 100 + (len(start) > 20)
 
 
 def read_text(path: Path, *, limit: int = DEFAULT_LIMIT) -> str:
@@ -60,6 +109,8 @@ def read_text(path: Path, *, limit: int = DEFAULT_LIMIT) -> str:
         raise BadInput(f"{path} is larger than the limit of {limit:,} bytes. Shorten it.")
     if (decoded := decode(data)) is None:
         raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
+    if decoded.guessed:
+        logger.warning("%s was read as %s, a guess. If that is wrong, save it as UTF-8.", path, decoded.encoding)
     return unix_lines(decoded.text)
 
 
@@ -84,32 +135,6 @@ def did_you_mean(word: str, options: Iterable[str]) -> str:
 
     matches = get_close_matches(word, list(options), n=1)
     return f" Did you mean '{matches[0]}'?" if matches else ""
-
-
-def _bare_utf16(data: bytes) -> str:
-    """UTF-16 without a mark shows as a zero in most odd bytes and hardly any even ones, or the reverse."""
-    even, odd, pairs = data[0::2].count(0), data[1::2].count(0), len(data) / 2
-    if max(even, odd) < pairs / 2 or min(even, odd) > pairs / 20:
-        return ""
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _legacy(data: bytes) -> Decoded | None:
-    # Detectors guess badly on a few accents amid ASCII, which is the commonest case. Other scripts come in runs.
-    high = [index for index, byte in enumerate(data[:65536]) if byte > 127]
-    in_runs = sum(b - a == 1 for a, b in pairwise(high))
-    candidates = ["cp1252", "latin-1"]
-    if in_runs > len(high) / 3:
-        from charset_normalizer import from_bytes
-
-        if match := from_bytes(data, cp_isolation=[*_LEGACY, "cp1252"]).best():
-            candidates.insert(0, match.encoding)
-    for encoding in candidates:
-        with suppress(UnicodeError):
-            if (text := data.decode(encoding)).encode(encoding) == data:
-                controls = sum(char < " " and char not in "\t\n\r\f\x1b" for char in text[:4096])
-                return Decoded(text, encoding) if controls <= len(text[:4096]) / 100 else None
-    return None
 
 
 def well_formed(text: str) -> str:

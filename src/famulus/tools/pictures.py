@@ -1,15 +1,11 @@
 """Showing pictures to a model."""
 
-import asyncio
-import hashlib
-
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.messages import Attachment
 from famulus.core.model import CutShort
 from famulus.engine.context import ToolContext
 from famulus.support import images
-from famulus.support.files import write_atomically
 
 _INSTRUCTIONS = (
     "Answer the question about the attached image for an assistant that cannot see it. Be specific, quote any text "
@@ -22,15 +18,12 @@ _INSTRUCTIONS = (
 async def attach(ctx: ToolContext, name: str, data: bytes) -> Attachment:
     """A copy in a form that every model accepts."""
     if not images.media_type(data):
-        raise BadInput(f"{name} is not a PNG, JPEG, GIF, WebP, BMP or TIFF image. Convert it first.")
-    return await store(ctx.config, *await asyncio.to_thread(images.fit_for_model, name, data))
+        raise BadInput(f"{name} is not a PNG, JPEG, GIF, WebP, HEIC, AVIF, BMP or TIFF image. Convert it first.")
+    return await images.fitted(name, data, ctx.config.own.files / "images")
 
 
 async def store(config: Config, data: bytes, media_type: str) -> Attachment:
-    name = f"{hashlib.sha256(data).hexdigest()[:24]}.{media_type.removeprefix('image/')}"
-    path = config.own.files / "images" / name
-    await asyncio.to_thread(write_atomically, path, data)
-    return Attachment(str(path), media_type, name)
+    return await images.stored(data, media_type, config.own.files / "images")
 
 
 async def describe(ctx: ToolContext, picture: Attachment, question: str) -> str:

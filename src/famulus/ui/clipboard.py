@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from famulus.core.errors import NotFound
+from famulus.support.images import media_type
 from famulus.support.text import unix_lines, well_formed
 
 _COPY = ("pbcopy", "wl-copy", "xclip -selection clipboard", "xsel --input --clipboard")
@@ -21,7 +22,7 @@ async def copy(text: str, env: Mapping[str, str]) -> bool:
 
 async def image(env: Mapping[str, str]) -> bytes:
     data = await asyncio.to_thread(_first_that_works, _PASTE_IMAGE, env, b"")
-    if not data or not data.startswith(b"\x89PNG"):
+    if not data or media_type(data) != "image/png":
         raise NotFound("No image was found on the clipboard. Reading one needs pngpaste, wl-paste or xclip.")
     return data
 

@@ -73,10 +73,4 @@ class Document:
             return
         old = self.source.text
         text = SEPARATOR.join(entries) + ("\n" if entries and old.endswith(("\n", "\r")) else "")
-        if newline := re.search(r"\r\n?|\n", old):
-            text = text.replace("\n", newline[0])
-        try:
-            data = self.source.encode(text)
-        except UnicodeEncodeError:  # a legacy code page that lacks one of the new characters
-            data = text.encode()
-        write_atomically(self.path, data, mode=None if self.modified else 0o600)
+        write_atomically(self.path, self.source.rewritten(text), mode=None if self.modified else 0o600)

@@ -24,6 +24,7 @@ Origin = Literal["home", "external", "bundled"]
 BUNDLED = Path(__file__).with_name("bundled")
 OPTIONAL = Path(__file__).with_name("optional")
 MAIN = "SKILL.md"
+SPELLINGS = (MAIN, "skill.md", "SKILL.MD", "Skill.md")
 SKIPPED = ("node_modules", "__pycache__", "__MACOSX", "venv")
 _DEEPEST = 5
 _PLATFORMS = {"darwin": "macos", "mac": "macos", "osx": "macos", "win32": "windows"}
@@ -117,7 +118,7 @@ def read_document(path: Path) -> Document:
 
 def _walk(folder: str, above: tuple[str, ...], visited: set[str]) -> Iterator[tuple[str, str, os.stat_result]]:
     """Plain strings, as `pathlib` would cost more than the system calls do."""
-    for name in (MAIN, "skill.md"):
+    for name in SPELLINGS:
         try:
             status = os.stat(path := f"{folder}/{name}")  # noqa: PTH116
         except OSError:

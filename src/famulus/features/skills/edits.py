@@ -9,7 +9,7 @@ from famulus.features.skills import document
 from famulus.features.skills.catalog import MAIN
 from famulus.features.skills.document import MAX_CHARACTERS, parse
 from famulus.features.skills.files import MAX_FILE, Files, inner_path, text_of
-from famulus.support.text import decode, unix_lines
+from famulus.support.text import Decoded, decode, unix_lines
 
 Action = Literal["create", "patch", "edit", "delete", "write_file", "remove_file"]
 
@@ -64,7 +64,8 @@ def apply(edit: Edit, name: str, files: Files) -> Files:
         text = unix_lines(edit.content)
     if path == MAIN:
         text = _valid_main(name, old, text)
-    if len(data := _saved_like(files.get(path, b""), text)) > MAX_FILE:
+    original = decode(files.get(path, b"")) or Decoded("")
+    if len(data := original.rewritten(text)) > MAX_FILE:
         raise BadInput(f"{path} would be over the limit of 1 MiB. Keep large data outside the skill.")
     return {**files, path: data}
 
@@ -94,15 +95,3 @@ def _valid_main(name: str, old: str, text: str) -> str:
     if old and (after.fields == before.fields or not document.conforms(name, old)):
         return text
     return document.conforming(name, text)
-
-
-def _saved_like(original: bytes, text: str) -> bytes:
-    """In the original's encoding and line ends."""
-    if not (decoded := decode(original)):
-        return text.encode()
-    if "\r\n" in decoded.text:
-        text = text.replace("\n", "\r\n")
-    try:
-        return decoded.encode(text)
-    except UnicodeEncodeError:
-        return text.encode()

@@ -7,7 +7,7 @@ from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
 from famulus.core.errors import BadInput
-from famulus.features.skills.catalog import MAIN, SKIPPED
+from famulus.features.skills.catalog import MAIN, SKIPPED, SPELLINGS
 from famulus.support.files import write_atomically
 from famulus.support.text import decode, unix_lines
 
@@ -32,7 +32,7 @@ def read_files(folder: Path, *, whole: bool = False) -> dict[str, bytes]:
     for path in paths_in(folder):
         if (size := path.stat().st_size) <= MAX_FILE:
             name = path.relative_to(folder).as_posix()
-            files[MAIN if name == "skill.md" else name] = path.read_bytes()
+            files[MAIN if name in SPELLINGS else name] = path.read_bytes()
             total += size
         elif whole:
             raise BadInput(f"{path.name} in the skill {folder.name} is over the limit of 1 MiB for one file.")
@@ -93,7 +93,8 @@ def _counts(name: str) -> bool:
 
 
 def _target(folder: Path, name: str) -> Path:
-    path = folder / ("skill.md" if name == MAIN and (folder / "skill.md").exists() else name)
+    spellings = SPELLINGS if name == MAIN else ()
+    path = next((folder / each for each in spellings if (folder / each).exists()), folder / name)
     if path.resolve() != folder.resolve() / path.relative_to(folder):
         raise BadInput(f"{path} is reached through a link, so it is not changed. The user can edit it by hand.")
     if path.exists() and (path.is_dir() or path.stat().st_size > MAX_FILE):

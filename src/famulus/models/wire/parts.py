@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from famulus.core.messages import AssistantMessage, Attachment, Message
 from famulus.core.model import EFFORTS
 from famulus.models.provider import Endpoint
+from famulus.support.images import ACCEPTED, media_type
 
 LARGEST_IMAGE = 20 << 20
 _LARGEST_FOR = {"anthropic_messages": 3_750_000, "bedrock_converse": 3_750_000}
-_SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
 _SCALARS, _HARMLESS_KEYS = ("string", "integer", "number", "boolean"), {"type", "description", "default", "enum"}
 
 THINKING_TOKENS = dict(zip(EFFORTS, (0, 1024, 2048, 8192, 16_384, 24_576, 32_768), strict=True))
@@ -60,8 +60,8 @@ def _load(endpoint: Endpoint, path: Path) -> Image | str:
         data = path.read_bytes()
     except OSError:
         return "the file cannot be read"
-    media_type = next((name for start, name in _SIGNATURES.items() if data.startswith(start)), None)
-    return Image(media_type, data) if media_type else "it is not a PNG, JPEG, GIF or WebP file"
+    kind = media_type(data)
+    return Image(kind, data) if kind in ACCEPTED else "it is not a PNG, JPEG, GIF or WebP file"
 
 
 def object_schema(schema: dict[str, Any]) -> dict[str, Any]:

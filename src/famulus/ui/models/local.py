@@ -1,6 +1,5 @@
 """Setting up a model on this machine: llama.cpp, the download, and the choice."""
 
-import importlib
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +11,7 @@ from famulus.models.embedded.choice import downloaded, model_file, name_of, sugg
 from famulus.models.embedded.download import download
 from famulus.models.embedded.machine import this_machine
 from famulus.models.embedded.server import program
+from famulus.support import extras
 from famulus.ui.models.selection import adopt, tell
 
 _PAGE_TOKENS = 700
@@ -53,16 +53,13 @@ def _suggest() -> str:
 
 
 def _ensure_llama(config: Config) -> None:
-    """The environment that `scripts/run` made is Famulus's own to add to. Any other is the user's."""
-    installer = Path(__file__).parents[4] / "scripts" / "install.py"
     try:
         program(config)
     except NotFound:
-        if not (installer.exists() and Path(sys.prefix, ".famulus-run").exists()):
+        if not extras.installs_itself():
             raise
         tell("Installing llama.cpp…")
-        subprocess.run([sys.executable, installer, sys.prefix, "local"], stdin=subprocess.DEVNULL, stdout=2)
-        importlib.invalidate_caches()
+        extras.install("local")
         program(config)
 
 

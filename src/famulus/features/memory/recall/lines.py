@@ -16,9 +16,10 @@ from famulus.core.errors import BadInput
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.sessions import SessionInfo
 from famulus.journal.transfer import Imported
-from famulus.support.text import decode, one_line
+from famulus.support.text import likeliest_encoding, one_line
 
 MAX_LINE = 16 * 2**20
+_SAMPLE = 2**20
 ROLES = ("user", "assistant", "system", "developer", "tool")
 _LAST_SECOND = 32_503_680_000  # of the year 2999
 
@@ -65,20 +66,17 @@ def _parse(text: str) -> _Line:
 
 def _lines(file: IO[bytes], name: str) -> Iterator[tuple[int, str]]:
     file.seek(0)
-    start = decode(file.read(4))
-    wide = start is not None and start.encoding.startswith(("utf-16", "utf-32"))
-    file.seek(len(start.bom) if start and wide else 0)
-    reader = io.TextIOWrapper(file, start.encoding if start and wide else "latin-1", errors="replace")
+    encoding = likeliest_encoding(file.read(_SAMPLE))
+    file.seek(0)
+    reader = io.TextIOWrapper(file, encoding)
     try:
         for number, text in enumerate(iter(lambda: reader.readline(MAX_LINE + 1), ""), 1):
             if len(text) > MAX_LINE:
                 raise BadInput(f"{name}, line {number}: it is longer than the limit of {MAX_LINE:,} bytes. Split it.")
-            if not wide and not text.isascii():
-                if (decoded := decode(text.encode("latin-1"))) is None:
-                    raise BadInput(f"{name}, line {number}: it is not text. Save the file as UTF-8.")
-                text = decoded.text
             if text.strip():
-                yield number, text
+                yield number, text.removeprefix("\ufeff")  # files that were joined have several
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{name} is not all {encoding}: {error.reason}. Save it as UTF-8.") from None
     finally:
         reader.detach()
 

@@ -1,6 +1,6 @@
 """Check how a command is judged, and list or revoke lasting approvals."""
 
-import re
+import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from famulus.safety.grants import Grants
-from famulus.support.text import decode, one_line, well_formed
+from famulus.support.text import likeliest_encoding, one_line, well_formed
 from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.output import json_option, print_json, print_listing, say, verbatim
 
@@ -61,9 +61,6 @@ def revoke(which: str | None, everything: bool) -> None:
 
 def _input_lines() -> Iterator[str]:
     """Each as soon as it arrives, so that another program can hold a dialogue."""
-    for line in sys.stdin.buffer:
-        if line.startswith((b"\xff\xfe", b"\xfe\xff")):  # UTF-16 cannot be split before it is decoded
-            line += sys.stdin.buffer.read()
-        decoded = decode(line)
-        text = decoded.text if decoded else line.decode(errors="replace")
-        yield from re.split(r"\r?\n", re.sub(r"\r?\n\Z", "", text))
+    stream = io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False))
+    for line in io.TextIOWrapper(stream, likeliest_encoding(stream.peek()), "replace", newline="\n"):
+        yield line.removesuffix("\n").removesuffix("\r")
