@@ -77,6 +77,18 @@ def decode(data: bytes, encoding: str = "") -> Decoded | None:
     return Decoded(text, name, bom if len(body) < len(data) else b"", body)
 
 
+def decode_labelled(data: bytes, label: str | None) -> str:
+    """A page or a letter. Its label counts as it does in a browser, unless the bytes are plainly Unicode."""
+    import webencodings
+
+    encoding = likeliest_encoding(data)
+    if (data.isascii() or not encoding.startswith("utf")) and b"\0" not in data[:4]:
+        declared = webencodings.lookup(label or "")
+        if declared and not declared.name.startswith(("utf", "replacement", "x-user")):
+            encoding = declared.codec_info.name
+    return data.decode(encoding, "replace")
+
+
 def likeliest_encoding(data: bytes) -> str:
     if (marked := json.detect_encoding(data)) != "utf-8":  # It knows the BOMs, and UTF-16 without one.
         return marked
