@@ -52,7 +52,7 @@ def hook(engine, serve, client):
 def test_the_published_examples_of_github_and_svix():
     digest = "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
     headers = {"x-hub-signature-256": f"sha256={digest}"}
-    assert signatures.verify("It's a Secret to Everybody", headers, b"Hello, World!", 0) == [digest]
+    assert list(signatures.verify("It's a Secret to Everybody", headers, b"Hello, World!", 0)) == [digest]
     secret, body, at = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", b'{"test": 2432232314}', 1614265330
     headers = signatures.sign(secret, "msg_p5jXN8AQM9LWM0D4loKWxJek", body, at)
     assert headers["webhook-signature"] == "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="

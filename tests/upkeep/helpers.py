@@ -5,7 +5,7 @@ import sqlite3
 import sys
 from contextlib import closing
 
-DISPOSABLE = {"run", "cache", "logs", "backups", "update", "state.db-wal", "state.db-shm"}
+DISPOSABLE = {"run", "cache", "logs", "backups", "update", "state.db-wal", "state.db-shm", "state.db-mark"}
 
 
 def write(path, text, mode=None):
@@ -25,6 +25,8 @@ def state_of(folder):
             with closing(sqlite3.connect(path)) as journal:
                 tables = [name for (name,) in journal.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
                 state[path.name] = {table: journal.execute(f"SELECT * FROM {table}").fetchall() for table in tables}
+                unpaused = "SELECT * FROM records WHERE space <> 'pause'"  # a restore pauses
+                state[path.name]["records"] = journal.execute(unpaused).fetchall()
         elif path.name not in DISPOSABLE:
             state[path.name] = (path.stat().st_mode, state_of(path) if path.is_dir() else path.read_bytes())
     return state

@@ -104,7 +104,7 @@ def test_a_broken_config_and_a_damaged_journal(setup, cli):
     database.write_bytes(data)
     assert "damaged" in found(cli, "--offline")["journal"]
     database.write_bytes(b"not a database at all" * 100)
-    assert "cannot be used" in found(cli)["journal"]
+    assert "is damaged" in found(cli)["journal"]
     setup.configure(approvals={"mode": "manaul"})
     assert "Did you mean 'manual'" in found(cli)["config"]
 

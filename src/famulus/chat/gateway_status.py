@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from famulus.core.entries import Input, Taken
 from famulus.core.home import Home
 from famulus.core.platforms import Manifest
-from famulus.journal import Journal
+from famulus.journal import Journal, outbox
+from famulus.journal.database import Tx
 from famulus.journal.records import Records
 from famulus.support.posix.locks import is_locked
 
@@ -40,8 +41,26 @@ async def is_paused(journal: Journal) -> bool:
     return await pause_record(journal).get("since") is not None
 
 
+async def is_held(journal: Journal) -> bool:
+    """The home was restored and has not been resumed since, so even work that had begun waits."""
+    return await pause_record(journal).get("held") is not None
+
+
 async def set_paused(journal: Journal, paused: bool) -> None:
-    await pause_record(journal).update("since", lambda since: (since or time.time()) if paused else None)
+    record = pause_record(journal)
+
+    def resume(tx: Tx) -> None:
+        record.put_in(tx, "since", None)
+        record.put_in(tx, "held", None)
+        outbox.release_held(tx)
+
+    await (record.update("since", lambda since: since or time.time()) if paused else journal.db.write(resume))
+
+
+async def until_released(journal: Journal) -> None:
+    """For whatever takes up unfinished work at a start."""
+    if await is_held(journal):
+        await until_resumed(journal)
 
 
 async def until_resumed(journal: Journal) -> None:

@@ -1,5 +1,6 @@
 """Moving a home's journal to PostgreSQL and back. Until the copy is verified, nothing about the home changes."""
 
+import shutil
 import time
 from contextlib import aclosing
 from pathlib import Path
@@ -9,7 +10,7 @@ from famulus.config.editing import set_secret, set_setting, unset_secret, unset_
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, Refused
 from famulus.core.home import Home
-from famulus.journal import Journal, copying
+from famulus.journal import Journal, copying, marks
 from famulus.journal.database import Database
 from famulus.journal.postgres import schema
 from famulus.journal.postgres.database import PostgresDatabase
@@ -47,6 +48,7 @@ async def to_server(config: Config, url: str) -> Moved:
             set_secret(home, VARIABLE, url)
             set_setting(home, "journal.url", f"${{{VARIABLE}}}")
             await target.write(lambda tx: schema.tie(tx, home))
+    shutil.rmtree(home.snapshots, ignore_errors=True)  # a later repair must not fall back on them
     return Moved(rows, target.name, str(_set_aside(home.database)))
 
 
@@ -83,4 +85,5 @@ def _set_aside(database: Path) -> Path:
     for ending in ("-wal", "-shm", ""):
         if (file := Path(f"{database}{ending}")).exists():
             file.replace(f"{kept}{ending}")
+    marks.file_of(database).unlink(missing_ok=True)
     return kept

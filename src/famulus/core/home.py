@@ -95,6 +95,11 @@ class Home:
         return self.root / "backups"
 
     @property
+    def snapshots(self) -> Path:
+        """The gateway's own copies of the journal."""
+        return self.backups / "snapshots"
+
+    @property
     def logs(self) -> Path:
         return self.root / "logs"
 

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from famulus.channels.files import forget_sent
-from famulus.chat.gateway_status import goes_on_unwatched
+from famulus.chat.gateway_status import goes_on_unwatched, until_released
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
@@ -18,6 +18,7 @@ GIVE_UP_DAYS, FORGET_DAYS = 3, 30
 
 
 async def resume_sessions(engine: Engine) -> None:
+    await until_released(engine.journal)
     with engine.journal.watch(inbox.ANY_SESSION) as changes:
         while True:
             ours = False

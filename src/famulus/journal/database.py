@@ -3,22 +3,52 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import msgspec
 
-if TYPE_CHECKING:
-    from famulus.journal.search_words import TextIndex
+from famulus.core.errors import StorageError
 
 T = TypeVar("T")
+
+
+class Damaged(StorageError):
+    def __init__(self, name: str, how: str) -> None:
+        super().__init__(
+            f"The journal {name} is damaged: {how}. `famulus sessions repair` saves all that can be saved."
+        )
+        self.how = how
+
+
+class NoRoom(StorageError):
+    """The disk is full or read-only. The journal itself is not at fault."""
+
+
+class TextIndex(Protocol):
+    """The part of search that each database does in its own way: see `search_words`."""
+
+    def add(self, tx: Tx, texts: Sequence[tuple[int, str]]) -> None: ...
+
+    def holding(self, *phrases: str) -> tuple[str, Sequence[object]]:
+        """A condition on `search_text`, and its parameters: the row has all of these."""
+
+    def scores(self, tx: Tx, matches: Mapping[str, int], seqs: Sequence[int], limit: int) -> dict[int, float]:
+        """The best of these rows. `matches` has each phrase, and how many rows hold it."""
+
+    def clear(self, tx: Tx) -> None: ...
+
+    def purge(self, tx: Tx) -> None:
+        """Take the words of deleted rows out of the index's pages."""
 
 
 class Tx(Protocol):
     """One transaction, used from the database's own thread. Parameters are written `?`."""
 
     words: TextIndex
+    as_stored: str
+    """A format for a text column, which gives its bytes wherever they may not be UTF-8."""
 
     def run(self, sql: str, *params: object) -> None:
         """It may be sent, and fail, only with the next query. Each query is a round trip that all writers wait for."""
@@ -53,6 +83,8 @@ class Database(Protocol):
     name: str
     """Where it is, in words that hold no password."""
     watchers: Watchers
+    suspect: bool
+    """This process has met something in it that could not be read."""
 
     async def read(self, work: Callable[[Tx], T]) -> T: ...
 
@@ -71,6 +103,9 @@ class Database(Protocol):
 
     def broadcast(self, message: str) -> None:
         """Tell the `Watchers.listeners` of other processes, where the database can. It may be missed."""
+
+    async def shrink(self) -> int:
+        """Give the room of deleted rows back to the disk. Returns the bytes that had to stay, for want of room."""
 
     async def aclose(self) -> None: ...
 

@@ -4,13 +4,24 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from famulus.core.entries import Body, Entry, Summarised
+from famulus.core.entries import Body, Briefed, Entry, Summarised, TurnEnd
+from famulus.core.messages import UNKNOWN_OUTCOME, AssistantMessage, ToolResult, UserMessage
 from famulus.journal.database import Database, Tx, to_json
 
 COLUMNS = "seq, session, parent, at, body"
 _NEWEST = "(SELECT MAX(seq) FROM entries)"
 """Writers take turns, so within a write this is the entry that it has just added."""
+LOST = "[This message was lost when the journal was damaged.]"
+NOTHING = Briefed({})
+"""Stands for an entry that cannot be read, and changes nothing."""
+_STAND_INS: dict[str, Body] = {
+    "user": UserMessage(LOST),
+    "assistant": AssistantMessage(LOST),
+    "tool": ToolResult("", "", f"{LOST} {UNKNOWN_OUTCOME}", is_error=True),
+    "turn_end": TurnEnd("done", LOST),
+}
 _body: msgspec.json.Decoder[Body] = msgspec.json.Decoder(Body)
 
 
@@ -24,7 +35,10 @@ def kind_of(body_type: type[Body]) -> str:
 
 def decode(row: Sequence[Any]) -> Entry:
     seq, session, parent, at, body = row
-    return Entry(seq, session, parent, at, _body.decode(body))
+    try:
+        return Entry(seq, session, parent, at, _body.decode(body))
+    except msgspec.DecodeError:  # one bad row must not take its conversation with it
+        return Entry(seq, session, parent, at, NOTHING)
 
 
 def append(tx: Tx, session: str, parent: int | None, bodies: Iterable[tuple[float, Body]]) -> list[Entry]:
@@ -56,7 +70,38 @@ def chain(tx: Tx, head: int | None, *, whole: bool) -> list[Entry]:
             SELECT {COLUMNS} FROM chain JOIN entries ON seq = id ORDER BY seq""",
         *(head, int(whole)),
     )
-    return [decode(row) for row in rows]
+    found = [decode(row) for row in rows]
+    if any(entry.body is NOTHING for entry in found):
+        return paired([_with_stand_in(tx, entry) if entry.body is NOTHING else entry for entry in found])
+    return found
+
+
+def paired(chain: Sequence[Entry]) -> list[Entry]:
+    """For a chain with holes. Providers refuse a call that has no result, and a result that answers no call."""
+    mended, asking = list(chain), 0
+    waiting: dict[str, str] = {}
+    answered = {entry.body.call_id for entry in chain if isinstance(entry.body, ToolResult)}
+    for index, entry in enumerate(chain):
+        body = entry.body
+        if isinstance(body, ToolResult):
+            if not body.call_id and (id := next((id for id in waiting if id not in answered), "")):
+                body = replace(body, call_id=id, name=waiting[id])
+            mended[index] = replace(entry, body=NOTHING if waiting.pop(body.call_id, None) is None else body)
+        elif isinstance(body, AssistantMessage | TurnEnd):
+            if waiting and isinstance(asker := mended[asking].body, AssistantMessage):
+                calls = tuple(call for call in asker.calls if call.id not in waiting)
+                mended[asking] = replace(mended[asking], body=AssistantMessage(asker.text or LOST, calls))
+            asking, waiting = index, {call.id: call.name for call in getattr(body, "calls", ())}
+    return mended
+
+
+def store_mended(tx: Tx, chain: Sequence[Entry]) -> None:
+    sql = "UPDATE entries SET kind = ?, body = ? WHERE seq = ?"
+    tx.run_many(sql, ((kind_of(type(entry.body)), to_json(entry.body), entry.seq) for entry in chain))
+
+
+def _with_stand_in(tx: Tx, entry: Entry) -> Entry:
+    return replace(entry, body=_STAND_INS.get(tx.value("SELECT kind FROM entries WHERE seq = ?", entry.seq), NOTHING))
 
 
 class Entries:

@@ -1,6 +1,6 @@
 """Jobs and their runs. Each method is one transaction; what a change means is decided by the caller's function."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -106,15 +106,17 @@ class JobStore:
 
         await self._db.write(work)
 
-    async def queue(self, run: Run, *, backlog: int, keys: Sequence[str] = ()) -> bool:
-        """False, and nothing is queued, if one of the keys has been used before."""
+    async def queue(self, run: Run, *, backlog: int, keys: Mapping[str, float] | None = None) -> bool:
+        """False, and nothing is queued, if one of the keys has been seen. Each is remembered for its seconds."""
+        expiries = {key: run.due + seconds for key, seconds in (keys or {}).items()}
 
         def work(tx: Tx) -> bool:
-            if any(tx.value("SELECT 1 FROM job_triggers WHERE key = ?", key) for key in keys):
+            tx.run("DELETE FROM job_triggers WHERE expires <= ?", run.due)
+            if any(tx.value("SELECT 1 FROM job_triggers WHERE key = ?", key) for key in expiries):
                 return False
             if tx.value("SELECT COUNT(*) FROM job_runs WHERE job = ? AND ended_at IS NULL", run.job.id) >= backlog:
                 raise Backlog(f"'{run.job.name}' is already running or waiting to run. Try again when it has ended.")
-            tx.run_many("INSERT INTO job_triggers VALUES (?)", [(key,) for key in keys])
+            tx.run_many("INSERT INTO job_triggers VALUES (?, ?)", expiries.items())
             _queue(tx, run)
             return True
 

@@ -11,8 +11,8 @@ from famulus.core.config import Config
 from famulus.core.entries import Body, Entry, Outgoing, Rewound, TurnEnd
 from famulus.core.errors import LeaseLost, StorageError
 from famulus.core.sessions import SessionInfo
-from famulus.journal import entries, inbox, outbox, sessions
-from famulus.journal.database import Database, Tx, Watch, to_json
+from famulus.journal import entries, inbox, marks, outbox, sessions
+from famulus.journal.database import Damaged, Database, Tx, Watch, to_json
 from famulus.journal.ledger import Ledger
 from famulus.journal.records import Records
 from famulus.journal.sqlite import SqliteDatabase
@@ -59,7 +59,9 @@ class Journal:
                 f"The journal of {home.root} is in PostgreSQL, but journal.url is not set. Set it, or delete "
                 f"{home.journal_id} to start afresh."
             )
-        return cls(await SqliteDatabase.open(home.database, home.run))
+        if marks.is_missing(home):
+            raise Damaged(str(home.database), f"it is gone. To start afresh, delete {home.snapshots} too")
+        return cls(await SqliteDatabase.open(home.database, home.run, lasting=True))
 
     def records(self, space: str, kind: type[T]) -> Records[T]:
         return Records(self.db, space, kind)

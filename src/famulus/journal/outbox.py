@@ -22,7 +22,8 @@ _COLUMNS = "id, at, state, body, posted, in_flight, attempts, error"
 class Delivery(Struct, frozen=True):
     id: int
     at: float
-    state: Literal["pending", "sent", "failed"]
+    state: Literal["pending", "held", "sent", "failed"]
+    """It is `held` in a restored home, until the owner resumes."""
     message: Outgoing
     posted: int
     in_flight: bool
@@ -44,6 +45,11 @@ def enqueue(tx: Tx, message: Outgoing, key: str | None = None) -> None:
         waiting = "FROM outbox WHERE state = 'pending' AND platform = ?"
         latest = f"SELECT id {waiting} ORDER BY id DESC LIMIT {NOTICES_KEPT}"
         tx.run(f"DELETE {waiting} AND id NOT IN ({latest})", to.platform, to.platform)
+    tx.notify(TOPIC)
+
+
+def release_held(tx: Tx) -> None:
+    tx.run("UPDATE outbox SET state = 'pending', at = ? WHERE state = 'held'", time.time())
     tx.notify(TOPIC)
 
 
@@ -87,7 +93,7 @@ class Outbox:
         return [Address(*row) for row in await self._db.read_inline(lambda tx: tx.rows(sql))]
 
     async def undelivered(self, since: float) -> list[Delivery]:
-        where = "state = 'pending' OR (state = 'failed' AND at > ?) ORDER BY id"
+        where = "state IN ('pending', 'held') OR (state = 'failed' AND at > ?) ORDER BY id"
         return await self._db.read(lambda tx: _select(tx, where, since))
 
     async def readdress(self, delivery: Delivery, to: Address) -> None:
@@ -121,7 +127,7 @@ class Outbox:
             sql = "UPDATE outbox SET state = 'failed', error = ? || error WHERE state = 'pending' AND at < ?"
             tx.run(sql, "It waited too long. ", give_up_before)
             tx.run("DELETE FROM posts WHERE outbox IN (SELECT id FROM outbox WHERE at < ?)", forget_before)
-            tx.run("DELETE FROM outbox WHERE at < ?", forget_before)
+            tx.run("DELETE FROM outbox WHERE at < ? AND state <> 'held'", forget_before)
             tx.notify(PROGRESS)
 
         await self._db.write(work)

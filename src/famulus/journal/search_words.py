@@ -1,17 +1,12 @@
 """Text as the index holds it, and a question as the index is asked it."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple
 
-from famulus.journal.database import to_json
-
-if TYPE_CHECKING:
-    from famulus.journal.database import Tx
+from famulus.journal.database import Tx, to_json
 
 MAX_TERMS = 32
 TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* M* Co So'"
@@ -90,21 +85,6 @@ def _normal(text: str) -> str:
 
 
 AMONG_NUMBERS = "IN (SELECT CAST(value AS BIGINT) FROM json_each(?))"
-
-
-class TextIndex(Protocol):
-    def add(self, tx: Tx, texts: Sequence[tuple[int, str]]) -> None: ...
-
-    def holding(self, *phrases: str) -> tuple[str, Sequence[object]]:
-        """A condition on `search_text`, and its parameters: the row has all of these."""
-
-    def scores(self, tx: Tx, matches: Mapping[str, int], seqs: Sequence[int], limit: int) -> dict[int, float]:
-        """The best of these rows. `matches` has each phrase, and how many rows hold it."""
-
-    def clear(self, tx: Tx) -> None: ...
-
-    def purge(self, tx: Tx) -> None:
-        """Take the words of deleted rows out of the index's pages."""
 
 
 class Fts5Index:

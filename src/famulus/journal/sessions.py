@@ -15,6 +15,8 @@ from famulus.journal.database import Database, Tx, to_json
 
 LEASES = "leases"
 COLUMNS = "id, source, person, shared, title, parent, job, options, created_at, updated_at, archived"
+LOST_OPTIONS = SessionOptions(toolsets=())
+"""For options that cannot be read. They may have withheld tools, so these give none."""
 
 
 def new_id() -> str:
@@ -28,7 +30,10 @@ def state_space(session: str) -> str:
 
 def decode(row: Sequence[Any]) -> SessionInfo:
     id, source, person, shared, title, parent, job, stored, created, updated, archived = row
-    options = msgspec.json.decode(stored, type=SessionOptions)
+    try:
+        options = msgspec.json.decode(stored, type=SessionOptions)
+    except msgspec.DecodeError:
+        options = LOST_OPTIONS
     return SessionInfo(id, source, person, bool(shared), title, parent, job, options, created, updated, bool(archived))
 
 

@@ -1,13 +1,17 @@
 """A SQLite journal as a file: copying it while it is in use, and fitting a copy into another home."""
 
 import json
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from famulus.core.errors import StorageError
-from famulus.journal import schema
+from famulus.journal import marks, schema, space
+from famulus.journal.database import Damaged, to_json
+from famulus.journal.sqlite import BUSY_SECONDS, is_damage, lenient_text
 
 _WEBHOOKS = "space = 'webhooks' AND json_extract(value, '$.secret') <> ''"
 _API_KEYS = "space = 'identities' AND key LIKE 'key:%'"
@@ -25,11 +29,49 @@ def is_database(path: Path) -> bool:
     return False
 
 
-def take(source: Path, target: Path, *, secrets: bool) -> None:
-    """One moment of the journal, whichever version wrote it. Writers do not wait."""
+def copy_database(source: Path, target: Path) -> None:
+    """One moment of any SQLite database, also of one that is in use. In WAL mode, its writers do not wait."""
     target.touch(0o600)
+    try:
+        _copy_live(source, target)
+    except StorageError:
+        if not (space.is_read_only(source.parent) or space.is_read_only(source) or space.is_tight(source)):
+            raise
+        _copy_at_rest(source, target)
+
+
+def _copy_live(source: Path, target: Path) -> None:
     with _opened(source) as live, closing(sqlite3.connect(target)) as copy:
+        live.execute("BEGIN")
+        live.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()  # gives up on a lock, as `backup` never would
         live.backup(copy)
+
+
+def _copy_at_rest(source: Path, target: Path) -> None:
+    """SQLite must write beside a database to read it. Where it cannot, the files are copied and read elsewhere."""
+
+    def stamps() -> dict[str, tuple[int, int]]:
+        files = {end: file.stat() for end in ("", "-wal", "-journal") if (file := Path(f"{source}{end}")).exists()}
+        return {end: (status.st_size, status.st_mtime_ns) for end, status in files.items()}
+
+    with tempfile.TemporaryDirectory(prefix=".famulus-", dir=target.parent) as folder:
+        for ending in (before := stamps()):
+            shutil.copyfile(f"{source}{ending}", f"{folder}/copy{ending}", follow_symlinks=not ending)
+        if stamps() != before:
+            raise StorageError(f"{source} changed while it was copied. Stop the program that uses it.")
+        _copy_live(Path(folder, "copy"), target)
+
+
+def take(source: Path, target: Path, *, secrets: bool) -> None:
+    """One moment of the journal, whichever version wrote it. Raises `Damaged` rather than copy damage."""
+    marked = marks.read(source)
+    copy_database(source, target)
+    with _opened(target, str(source)) as copy:
+        if loss := marks.loss(copy, marked):
+            raise Damaged(str(source), loss)
+        for (finding,) in copy.execute("PRAGMA quick_check(5)").fetchall():
+            if finding != "ok" and "search_text" not in finding:  # the search index can be made again
+                raise Damaged(str(source), " ".join(finding.split()))
         if not secrets and _has_tables(copy):  # a secret that nobody knows, because an empty one has a meaning
             copy.execute("PRAGMA secure_delete = ON")
             unknown = "json_set(value, '$.secret', hex(randomblob(24)))"
@@ -40,11 +82,14 @@ def take(source: Path, target: Path, *, secrets: bool) -> None:
 
 def verify(path: Path, name: str) -> None:
     """Raises unless it is sound, and of a version that this program can open."""
-    with _opened(path, name) as journal:
-        if (finding := journal.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise StorageError(f"{name} is damaged: {finding}. Use another backup.")
-        if _has_tables(journal):
-            schema.missing({applied for (applied,) in journal.execute("SELECT name FROM migrations")}, name)
+    try:
+        with _opened(path, name) as journal:
+            if (finding := journal.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise Damaged(name, finding)
+            if _has_tables(journal):
+                schema.missing({applied for (applied,) in journal.execute("SELECT name FROM migrations")}, name)
+    except Damaged as error:
+        raise StorageError(f"{name} is damaged: {error.how}. Use another backup.") from error
 
 
 def inherit_secrets(path: Path, earlier: Path) -> None:
@@ -80,6 +125,18 @@ def relocate(path: Path, old_home: str, new_home: str) -> None:
             journal.execute(sql, (old, new, old))
 
 
+def hold(path: Path, now: float) -> None:
+    """Pauses a journal that has gone back in time: what was unfinished then may have been finished since.
+
+    Until the owner resumes, its turns do not go on and its messages wait. Then they are marked as possible repeats.
+    """
+    with _opened(path) as journal:
+        if _has_tables(journal):
+            rows = [(key, to_json(now)) for key in ("since", "held")]
+            journal.executemany("INSERT OR IGNORE INTO records VALUES ('pause', ?, ?)", rows)
+            journal.execute("UPDATE outbox SET state = 'held', in_flight = 1 WHERE state = 'pending'")
+
+
 def settle(path: Path) -> None:
     """Folds the write-ahead log in, so that the file can be moved by itself."""
     with suppress(StorageError), _opened(path) as journal:
@@ -94,7 +151,10 @@ def _has_tables(journal: sqlite3.Connection) -> bool:
 def _opened(path: Path, name: str = "") -> Iterator[sqlite3.Connection]:
     try:
         address = f"{path.absolute().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, timeout=10, uri=True)) as journal, journal:
+        with closing(sqlite3.connect(address, timeout=BUSY_SECONDS, uri=True)) as journal, journal:
+            journal.text_factory = lenient_text
             yield journal
     except sqlite3.Error as error:
+        if is_damage(error):
+            raise Damaged(name or str(path), str(error)) from error
         raise StorageError(f"{name or path} cannot be used: {error}. `famulus doctor` may say more.") from error

@@ -1,17 +1,21 @@
 """The journal in one SQLite file, shared safely between the processes of one machine."""
 
+import asyncio
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import msgspec
+
 from famulus.core.errors import StorageError
-from famulus.journal import schema
-from famulus.journal.database import Tx
+from famulus.journal import marks, schema, space
+from famulus.journal.database import Damaged, NoRoom, TextIndex, Tx
 from famulus.journal.presence import Presence
-from famulus.journal.search_words import Fts5Index, TextIndex
+from famulus.journal.search_words import Fts5Index
 from famulus.journal.threaded import ThreadedDatabase, Write
 
 T = TypeVar("T")
@@ -24,8 +28,14 @@ GLANCE_SECONDS = 0.002
 _IDLE_AFTER_SECONDS = 10.0
 
 
-class _Tx:
+def lenient_text(stored: bytes) -> str:
+    """One bad byte costs one character, and not every query that meets its row."""
+    return stored.decode(errors="replace")
+
+
+class SqliteTx:
     words: TextIndex = Fts5Index()
+    as_stored = "CAST({} AS BLOB)"
 
     def __init__(self, connection: sqlite3.Connection, presence: Presence) -> None:
         self._connection, self._presence = connection, presence
@@ -57,20 +67,22 @@ class _Tx:
         return int(self.value("PRAGMA page_count") * self.value("PRAGMA page_size"))
 
     def damage(self) -> list[str]:
-        return [finding for (finding,) in self.rows("PRAGMA quick_check") if finding != "ok"]
+        return [finding for (finding,) in self.rows("PRAGMA integrity_check(20)") if finding != "ok"]
 
 
 class SqliteDatabase(ThreadedDatabase):
-    def __init__(self, path: Path, run_folder: Path) -> None:
+    def __init__(self, path: Path, run_folder: Path, *, lasting: bool = False) -> None:
+        """One that is `lasting` is a home's own journal and no copy, so it has a mark and a reserve beside it."""
         super().__init__(run_folder, readers=2)
+        self._lasting, self._writing = lasting, threading.Lock()
         self.path, self.name = path, str(path)
         self._idle_readers: list[sqlite3.Connection] = []
         self._glancer: sqlite3.Connection | None = None
         self._glance_until = 0.0
 
     @classmethod
-    async def open(cls, path: Path, run_folder: Path) -> Self:
-        database = cls(path, run_folder)
+    async def open(cls, path: Path, run_folder: Path, *, lasting: bool = False) -> Self:
+        database = cls(path, run_folder, lasting=lasting)
         try:
             await database._loop.run_in_executor(database._readers, database._prepare)
         except (sqlite3.Error, OSError, StorageError) as error:
@@ -85,15 +97,36 @@ class SqliteDatabase(ThreadedDatabase):
         """The trip to a thread and back costs several times as much as a look-up."""
         self._ensure_open()
         self._glance_until = time.monotonic() + GLANCE_SECONDS
-        with suppress(sqlite3.Error):  # it is slow, locked or broken, which `read` waits for or explains
+        # If it is slow, locked or broken, `read` waits or explains.
+        with suppress(sqlite3.Error, msgspec.DecodeError):
             if not self._glancer:
                 self._glancer = self._connect(patience=0)
                 self._glancer.set_progress_handler(lambda: time.monotonic() > self._glance_until, 100)
-            return work(_Tx(self._glancer, self._presence))
+            return work(SqliteTx(self._glancer, self._presence))
         return await self.read(work)
 
     def broadcast(self, message: str) -> None:
         """SQLite has no way to."""
+
+    async def shrink(self) -> int:
+        def work() -> int:
+            try:
+                with self._writing, closing(self._connect(patience=2)) as connection:
+                    return space.shrink(connection, self.path)
+            except sqlite3.Error as error:
+                raise self._explain(error) from error
+            finally:
+                self._keep_reserve()
+
+        return await asyncio.to_thread(work)
+
+    async def aclose(self) -> None:
+        await super().aclose()
+        self._keep_reserve()
+
+    def _keep_reserve(self) -> None:
+        if self._lasting:
+            space.keep_reserve(self.path)
 
     def _disconnect(self) -> None:
         for connection in filter(None, (*self._idle_readers, self._glancer)):
@@ -102,9 +135,11 @@ class SqliteDatabase(ThreadedDatabase):
     def _connect(self, patience: float | None = None) -> sqlite3.Connection:
         patience = BUSY_SECONDS if patience is None else patience
         connection = sqlite3.connect(self.path, timeout=patience, isolation_level=None, check_same_thread=False)
+        connection.text_factory = lenient_text
         try:
             connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA secure_delete = ON")  # what is forgotten must not stay in free pages
+            # What is forgotten must not stay in free pages. A full disk has no room to wipe them: `shrink` does.
+            connection.execute(f"PRAGMA secure_delete = {'FAST' if space.is_tight(self.path) else 'ON'}")
             connection.execute("PRAGMA journal_size_limit = 16777216")
         except sqlite3.Error:
             connection.close()
@@ -114,10 +149,13 @@ class SqliteDatabase(ThreadedDatabase):
     def _prepare(self) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self.path.exists():
+            marks.file_of(self.path).unlink(missing_ok=True)
             self.path.touch(0o600)
         connection = self._connect()
         self._idle_readers.append(connection)
-        tx = _Tx(connection, self._presence)
+        if loss := marks.loss(connection, marks.read(self.path)):
+            raise Damaged(self.name, loss)
+        tx = SqliteTx(connection, self._presence)
         tables = {name for (name,) in tx.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
         if tables and "migrations" not in tables:
             raise StorageError(
@@ -130,6 +168,8 @@ class SqliteDatabase(ThreadedDatabase):
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 schema.migrate(tx, str(self.path))
+        if self._lasting and marks.read(self.path) is None:
+            marks.write(self.path, marks.commits(connection))
         self._presence.enter()
 
     def _read(self, work: Callable[[Tx], T]) -> T:
@@ -140,7 +180,7 @@ class SqliteDatabase(ThreadedDatabase):
                 connection = self._connect()
             try:
                 connection.execute("BEGIN")
-                return work(_Tx(connection, self._presence))
+                return work(SqliteTx(connection, self._presence))
             finally:
                 connection.rollback()
                 self._idle_readers.append(connection)
@@ -154,7 +194,8 @@ class SqliteDatabase(ThreadedDatabase):
                 idle = time.monotonic() - changed_at > _IDLE_AFTER_SECONDS
                 batch, stopping = self._next_batch(IDLE_POLL_SECONDS if idle else POLL_SECONDS, 256)
                 if batch:
-                    self._commit(connection, batch)
+                    with self._writing:
+                        self._commit(connection, batch)
                     changed_at = time.monotonic()
                 if stopping:
                     return
@@ -165,9 +206,10 @@ class SqliteDatabase(ThreadedDatabase):
                         self._call_soon(self.watchers.wake)
 
     def _commit(self, connection: sqlite3.Connection, batch: list[Write]) -> None:
-        tx = _Tx(connection, self._presence)
+        tx = SqliteTx(connection, self._presence)
         try:
             connection.execute("BEGIN IMMEDIATE")
+            changes = connection.total_changes
             for write in batch:
                 connection.execute("SAVEPOINT write")
                 try:
@@ -178,7 +220,7 @@ class SqliteDatabase(ThreadedDatabase):
                         raise
                     connection.execute("ROLLBACK TO write")
                 connection.execute("RELEASE write")
-            connection.execute("COMMIT")
+            self._end(connection, counted=self._lasting and connection.total_changes != changes)
         except sqlite3.Error as error:
             with suppress(sqlite3.Error):
                 connection.rollback()
@@ -186,17 +228,41 @@ class SqliteDatabase(ThreadedDatabase):
                 write.error = self._explain(error)
         self._call_soon(self._announce, batch, tx.topics)
 
+    def _end(self, connection: sqlite3.Connection, *, counted: bool) -> None:
+        if counted:
+            connection.execute(f"PRAGMA user_version = {(count := marks.commits(connection) + 1)}")
+        connection.execute("COMMIT")
+        if counted:
+            marks.write(self.path, count)
+
     def _explain(self, error: Exception) -> StorageError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        fixes = {
-            sqlite3.SQLITE_BUSY: "Another program holds a lock on it; close that program.",
-            sqlite3.SQLITE_FULL: "Free some disk space.",
-            sqlite3.SQLITE_IOERR: "Check that the disk is healthy and not full.",
-            sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
-            sqlite3.SQLITE_NOTADB: "Restore it from a backup, or move it away to start afresh.",
-        }
-        fix = fixes.get(code, "Check that its folder is writable and that the disk is not full.")
-        return StorageError(f"The journal {self.path} cannot be used: {error}. {fix}")
+        explained = _explained(self.path, error)
+        self.suspect |= isinstance(explained, Damaged)
+        return explained
+
+
+def is_damage(error: Exception) -> bool:
+    return _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _explained(path: Path, error: Exception) -> StorageError:
+    code, trouble = _code(error), f"The journal {path} cannot be used: {error}."
+    if is_damage(error):
+        return Damaged(str(path), str(error))
+    if code == sqlite3.SQLITE_BUSY:
+        return StorageError(f"{trouble} Another program holds a lock on it; close that program.")
+    if space.is_read_only(path.parent) or space.is_read_only(path):
+        return NoRoom(
+            f"{trouble} It is read-only. Make it and its folder writable, or mount the disk anew. "
+            "`famulus backup -o FOLDER` can save the home to another disk meanwhile."
+        )
+    if code == sqlite3.SQLITE_FULL or space.is_tight(path):
+        return NoRoom(f"{trouble} The disk is full. Free some disk space, as `famulus sessions prune` does.")
+    return StorageError(f"{trouble} Check that the disk is healthy and not full, and that no quota has been reached.")
 
 
 def _enable_wal(connection: sqlite3.Connection) -> None:
@@ -204,6 +270,7 @@ def _enable_wal(connection: sqlite3.Connection) -> None:
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:
+            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")  # which only takes on a new file
             connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from famulus.core.entries import TurnEnd
 from famulus.core.sessions import SessionInfo
-from famulus.journal import entries, sessions
-from famulus.journal.database import Database
+from famulus.journal import bad_rows, entries, sessions
+from famulus.journal.database import Damaged, Database
 
 
 async def select_sessions(
@@ -36,7 +36,11 @@ async def totals(db: Database) -> dict[str, Any]:
 
 
 async def damage(db: Database) -> list[str]:
-    return await db.read(lambda tx: tx.damage())
+    """Reads the whole journal: first its pages, then its rows."""
+    try:
+        return await db.read(lambda tx: tx.damage() or [str(row) for row in bad_rows.find(tx)])
+    except Damaged as error:
+        return [error.how]
 
 
 _TURNS_READ = 2000

@@ -16,8 +16,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+import msgspec
+
 from famulus.core.errors import StorageError
-from famulus.journal.database import Tx, Watchers
+from famulus.journal.database import Damaged, Tx, Watchers
 from famulus.journal.presence import Presence
 
 T = TypeVar("T")
@@ -35,9 +37,12 @@ class Write:
 
 
 class ThreadedDatabase(ABC):
+    name: str
+
     def __init__(self, run_folder: Path, *, readers: int) -> None:
         self.holder = f"{os.getpid()}-{os.urandom(4).hex()}"
         self.watchers = Watchers()
+        self.suspect = False
         self._presence = Presence(run_folder, self.holder)
         self._loop = asyncio.get_running_loop()
         self._writes: SimpleQueue[Write | None] = SimpleQueue()
@@ -47,7 +52,10 @@ class ThreadedDatabase(ABC):
 
     async def read(self, work: Callable[[Tx], T]) -> T:
         self._ensure_open()
-        return await self._loop.run_in_executor(self._readers, self._read, work)
+        try:
+            return await self._loop.run_in_executor(self._readers, self._read, work)
+        except msgspec.DecodeError as error:
+            raise self._bad_row(error) from error
 
     async def read_inline(self, work: Callable[[Tx], T]) -> T:
         return await self.read(work)
@@ -57,6 +65,10 @@ class ThreadedDatabase(ABC):
         future: asyncio.Future[T] = self._loop.create_future()
         self._writes.put(Write(work, future, urgent))
         return future
+
+    async def shrink(self) -> int:
+        """A server does that by itself."""
+        return 0
 
     async def aclose(self) -> None:
         if self._closed.is_set():
@@ -77,6 +89,10 @@ class ThreadedDatabase(ABC):
 
     @abstractmethod
     def _disconnect(self) -> None: ...
+
+    def _bad_row(self, error: msgspec.DecodeError) -> Damaged:
+        self.suspect = True
+        return Damaged(self.name, f"a row cannot be read ({error})")
 
     def _ensure_open(self) -> None:
         if self._closed.is_set():
@@ -101,7 +117,9 @@ class ThreadedDatabase(ABC):
         for write in batch:
             if write.future.cancelled():
                 continue
-            if write.error:
+            if isinstance(write.error, msgspec.DecodeError):
+                write.future.set_exception(self._bad_row(write.error))
+            elif write.error:
                 write.future.set_exception(write.error)
             else:
                 write.future.set_result(write.result)

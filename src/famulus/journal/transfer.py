@@ -17,6 +17,7 @@ from famulus.journal import entries, sessions
 from famulus.journal.database import Database, Tx, to_json
 
 BATCH_MESSAGES, BATCH_CHARACTERS = 2000, 4_000_000
+_SEQ = "SELECT seq FROM imported WHERE session = ? AND id = ?"
 
 
 class Imported(NamedTuple):
@@ -63,6 +64,23 @@ async def export_messages(db: Database, session: str) -> list[Said]:
         return [message for entry in chain if (message := said(tx, entry, session))]
 
     return await db.read(work)
+
+
+def seq_of(tx: Tx, session: str, id: str | int) -> int | None:
+    """The entry of an imported message."""
+    seq: int | None = tx.value(_SEQ, session, str(id))
+    return seq
+
+
+async def hide_from_search(db: Database, messages: Sequence[tuple[str, str]]) -> None:
+    """By session and imported id, before the index has caught up with them."""
+    await db.write(lambda tx: tx.run_many(f"INSERT INTO search_hidden {_SEQ} ON CONFLICT DO NOTHING", messages))
+
+
+async def give_sessions(db: Database, person: str, held_by: Sequence[tuple[str, str]]) -> None:
+    """Each session becomes the person's, if it still belongs to the one named with it."""
+    sql = "UPDATE sessions SET person = ? WHERE id = ? AND person = ?"
+    await db.write(lambda tx: tx.run_many(sql, [(person, session, former) for session, former in held_by]))
 
 
 def said(tx: Tx, entry: Entry, session: str) -> Said | None:

@@ -1,29 +1,37 @@
 """Making a backup. It takes all that is not named here, so whatever is added to a home later is covered."""
 
 import asyncio
+import errno
 import io
 import os
 import re
 import stat
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import aclosing, closing, contextmanager, suppress
+from contextlib import ExitStack, aclosing, closing, contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import IO
 
 from famulus.config import load_config
 from famulus.core.errors import BadInput, StorageError
 from famulus.core.home import Home
-from famulus.journal import Journal, copying, snapshots
+from famulus.features.retention.deleting import what_to_free
+from famulus.journal import Journal, copying, marks, snapshots, space
+from famulus.journal.database import Damaged, NoRoom
 from famulus.support.files import write_atomically
 from famulus.support.posix.locks import locked
 from famulus.upkeep import archive
 from famulus.upkeep.archive import without_secrets
-from famulus.upkeep.homes import SECRETS, SIGN_INS, profiles_in, scratch_folder
+from famulus.upkeep.homes import SECRETS, profiles_in, scratch_folder
 
 NEVER = ("run", "cache", "logs", "backups", "update", "profiles", "state.db-*", ".famulus-*")
 """Globs for a home's own entries. `profiles` is walked by itself."""
 BULKY = ("workspace", "checkpoints", "files")
+_BY_CHECKSUM = re.compile(r"(profiles/[^/]+/)?(people/[^/]+/|shared/)?(checkpoints|skills)/.*", re.DOTALL)
+"""Files here are known by their checksums, and no program has them open."""
+_BESIDE_DATABASE = re.compile(r"-(wal|shm|journal)$")
 _STAMP = ".latest"
 _PERSON = re.compile(r"(profiles/[^/]+/)?people/[^/]+")
 
@@ -49,12 +57,43 @@ def back_up(
 ) -> tuple[archive.Contents, list[str]]:
     """Also returns what could not be taken, and why. `target` only appears, or is replaced, once it is complete."""
     contents = archive.Contents(str(home.root), secrets, [*without, *(() if secrets else SECRETS)])
-    with (
-        locked(home.run / "backup.lock"),
-        scratch_folder(home.run / "backup") as scratch,
-        _draft_of(target) as draft,
-        draft.open("wb") as file,
-    ):
+    try:
+        gaps = _write(home, target, contents, profiles=profiles)
+    except (OSError, StorageError) as error:
+        if isinstance(error, Damaged) or not (cause := _lack_of_room(home, target, error)):
+            raise
+        raise NoRoom(f"{cause} Save to another disk with `famulus backup -o FOLDER`.") from error
+    with suppress(OSError):
+        write_atomically(home.backups / _STAMP, os.fsencode(target.absolute()))
+    return contents, gaps
+
+
+def _lack_of_room(home: Home, target: Path, error: Exception) -> str:
+    if space.is_read_only(target.parent):
+        return f"{target.parent} is read-only."
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "disk is full" in str(error):
+        advice = what_to_free(home) if target.absolute().is_relative_to(home.root) else ""
+        return f"The disk has no room for {target}. {advice}".strip()
+    return ""
+
+
+@contextmanager
+def _working_folder(home: Home, target: Path) -> Iterator[Path]:
+    """For copies of databases: in the home if that has room, and else wherever there is."""
+    needed = space.TIGHT_BYTES + 2 * (home.database.stat().st_size if home.database.exists() else 0)
+    with ExitStack() as stack:
+        if not space.is_read_only(home.run) and space.free_bytes(home.run) > needed:
+            stack.enter_context(locked(home.run / "backup.lock"))
+            yield stack.enter_context(scratch_folder(home.run / "backup"))
+        else:
+            places = [place for place in (Path(tempfile.gettempdir()), target.parent) if not space.is_read_only(place)]
+            roomiest = max(places, key=space.free_bytes, default=target.parent)
+            yield Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".famulus-", dir=roomiest)))
+
+
+def _write(home: Home, target: Path, contents: archive.Contents, *, profiles: bool) -> list[str]:
+    target.resolve().parent.mkdir(0o700, parents=True, exist_ok=True)
+    with _working_folder(home, target) as scratch, _draft_of(target) as draft, draft.open("wb") as file:
         with closing(archive.Writer(file, contents)) as writer:
             walk = _Walk(writer, contents, scratch, skip={draft, target.resolve()})
             walk.home(home, "")
@@ -66,9 +105,7 @@ def back_up(
                 walk.home(other, f"profiles/{name}/")
         file.flush()
         os.fsync(file.fileno())
-    with suppress(OSError):
-        write_atomically(home.backups / _STAMP, os.fsencode(target.absolute()))
-    return contents, walk.gaps
+    return walk.gaps
 
 
 class _Walk:
@@ -81,27 +118,48 @@ class _Walk:
         journal = (home.database, home.journal_id)
         if home.journal_id.exists():
             asyncio.run(_fetch_journal(home, fetched := self._scratch / "fetched"))
-            self._database(fetched, prefix + home.database.name)
+            self._journal(fetched, prefix + home.database.name)
             fetched.unlink()
         elif home.database.exists():  # without it there is no backup, and an earlier one must not be replaced
-            self._database(home.database, prefix + home.database.name)
+            self._journal(home.database, prefix + home.database.name)
+        elif marks.is_missing(home):
+            raise Damaged(str(home.database), "it is gone")
         for path in sorted(home.root.iterdir()):
             if path == home.config and path.exists() and not self._contents.secrets:
                 self._config(path, prefix + path.name)
-            elif path.name in SIGN_INS and path.name not in self._contents.left_out:
-                self._entry(path.resolve(), prefix + path.name, databases=True)
             elif path not in journal and not matches(path.name, (*NEVER, *self._contents.left_out)):
                 # A link at this level is the user's way to keep settings or memory elsewhere, so it is followed.
                 follow = path.exists() and path != home.workspace
                 self._entry(path.resolve() if follow else path.parent.resolve() / path.name, prefix + path.name)
 
-    def _database(self, path: Path, name: str) -> None:
+    def _journal(self, path: Path, name: str) -> None:
         copy = self._scratch / "database"
         try:
             snapshots.take(path, copy, secrets=self._contents.secrets)
             self._entry(copy, name)
         finally:
             copy.unlink(missing_ok=True)
+
+    def _database(self, path: Path, name: str) -> None:
+        """As of one moment, with what its write-ahead log holds. Its bytes, read one by one, would not fit together."""
+        copy = self._scratch / "database"
+        try:
+            status = path.stat()
+            snapshots.copy_database(path, copy)
+        except (StorageError, OSError) as error:
+            self.gaps.append(f"{name}, a database that could not be copied: {error.__cause__ or error}.")
+        else:
+            with copy.open("rb") as file:
+                self._writer.add(name, status, file, size=copy.stat().st_size)
+        finally:
+            copy.unlink(missing_ok=True)
+
+    def _file(self, file: IO[bytes], name: str) -> None:
+        status = os.fstat(file.fileno())  # it may have been replaced since it was listed
+        self._writer.add(name, status, file, size=status.st_size)
+        # A log that has grown is still a log, but another kind of database would be torn.
+        if os.fstat(file.fileno()).st_mtime_ns != status.st_mtime_ns and b"\0" in os.pread(file.fileno(), 8192, 0):
+            self.gaps.append(f"{name} as it is now: it changed while it was read, so the copy may be unusable.")
 
     def _config(self, path: Path, name: str) -> None:
         try:
@@ -112,17 +170,14 @@ class _Walk:
         else:
             self._writer.add(name, path.stat(), io.BytesIO(data), size=len(data))
 
-    def _entry(self, path: Path, name: str, *, databases: bool = False) -> None:
-        """With `databases`, a SQLite file is taken as of one moment rather than byte for byte."""
+    def _entry(self, path: Path, name: str) -> None:
         if path in self._skip or fnmatchcase(path.name, ".famulus-*"):
             return None
-        if databases and snapshots.is_database(path):
-            try:
+        if not _BY_CHECKSUM.fullmatch(name):
+            if snapshots.is_database(path):
                 return self._database(path, name)
-            except StorageError as error:
-                return self.gaps.append(f"{name}: {error}")
-        if databases and path.name.endswith(("-wal", "-shm", "-journal")):
-            return None
+            if (base := _BESIDE_DATABASE.sub("", str(path))) != str(path) and snapshots.is_database(Path(base)):
+                return None
         if fnmatchcase(name, "*migration/config-*.yaml") and not self._contents.secrets:
             return self._config(path, name)
         try:
@@ -137,15 +192,12 @@ class _Walk:
             return None
         if file:
             with file:
-                status = os.fstat(file.fileno())  # it may have been replaced since
-                self._writer.add(name, status, file, size=status.st_size)
+                self._file(file, name)
         elif target or children is not None:
             self._writer.add(name, status, target=target)
         for child in children or ():
-            if not _PERSON.fullmatch(name):
-                self._entry(child, f"{name}/{child.name}", databases=databases)
-            elif not matches(child.name, self._contents.left_out):
-                self._entry(child, f"{name}/{child.name}", databases=child.name in SIGN_INS)
+            if not (_PERSON.fullmatch(name) and matches(child.name, self._contents.left_out)):
+                self._entry(child, f"{name}/{child.name}")
         return None
 
 
@@ -164,7 +216,6 @@ def _draft_of(target: Path) -> Iterator[Path]:
     target = target.resolve()
     if target.exists() and not target.is_file():
         raise BadInput(f"{target} is not an ordinary file. Name a file or a folder.")
-    target.parent.mkdir(0o700, parents=True, exist_ok=True)
     (draft := target.with_name(f".famulus-{target.name}.part")).unlink(missing_ok=True)
     draft.touch(0o600, exist_ok=False)
     try:

@@ -208,7 +208,8 @@ def removals(base: Path, environ: Mapping[str, str], *, data: bool) -> list[Remo
     found = [Removal(f"the service {manager.file}", manager.uninstall) for manager in managers if manager.file.exists()]
     if data and base.exists():
         _check_is_only_a_home(base, environ)
-        found.append(Removal(f"all data, for good: {base}", partial(_remove_home, base)))
+        what = "all data but the backups" if backups_in(base) else "all data"
+        found.append(Removal(f"{what}, for good: {base}", partial(_remove_home, base)))
     return [*found, *(Removal(f"the link {link}", link.unlink) for link in _links(environ)), *_program()]
 
 
@@ -226,9 +227,28 @@ def _check_is_only_a_home(base: Path, environ: Mapping[str, str]) -> None:
         raise Refused(f"{base} may hold more than Famulus's data. Leave out --full, and delete the data yourself.")
 
 
+def backups_in(base: Path) -> list[Path]:
+    """The archives in their default places. Whoever backs up before uninstalling means to keep them."""
+    return sorted(path for home in profiles_in(base).values() for path in home.backups.glob("*.zip"))
+
+
 def _remove_home(base: Path) -> None:
-    remove_tree(base.resolve())
-    base.unlink(missing_ok=True)
+    if kept := backups_in(base):
+        _remove_all_but(base, kept)
+    else:
+        remove_tree(base.resolve())
+        base.unlink(missing_ok=True)
+
+
+def _remove_all_but(folder: Path, kept: list[Path]) -> None:
+    for path in set(folder.iterdir()) - set(kept):
+        if any(file.is_relative_to(path) for file in kept):
+            if not path.is_symlink():  # what a link leads to is not the home's
+                _remove_all_but(path, kept)
+        elif path.is_dir():
+            remove_tree(path)
+        else:
+            path.unlink()
 
 
 def _links(environ: Mapping[str, str]) -> list[Path]:

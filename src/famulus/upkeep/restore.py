@@ -14,7 +14,8 @@ from famulus.config import set_secret
 from famulus.config.homes import RESTORING, make_private
 from famulus.core.errors import BadInput, Refused
 from famulus.core.home import Home
-from famulus.journal import snapshots
+from famulus.features.snapshots import damage
+from famulus.journal import snapshots, space
 from famulus.support.files import write_atomically
 from famulus.support.posix.locks import FileLock
 from famulus.upkeep import archive
@@ -29,8 +30,11 @@ def replaced_by(contents: archive.Contents, home: Home) -> list[Path]:
     return [path for path in entries if not matches(path.name, (*NEVER, *contents.left_out))]
 
 
-def restore(source: Path, home: Home) -> Path | None:
-    """Returns the folder with what was replaced. Profiles that the backup lacks are left alone."""
+def restore(source: Path, home: Home, *, paused: bool = True) -> Path | None:
+    """Returns the folder with what was replaced. Profiles that the backup lacks are left alone.
+
+    Leave it `paused` unless nothing has run since the backup was taken.
+    """
     contents = archive.read_contents(source)
     places, aside = _places(contents), home.backups / f"replaced-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     if places[1:] and home.profile != "default":
@@ -40,6 +44,8 @@ def restore(source: Path, home: Home) -> Path | None:
         archive.unpack(source, contents, staged)
         for place in places:
             _prepare(Home(staged / place), Home(home.root / place), contents, place)
+            if paused and (database := Home(staged / place).database).exists():
+                snapshots.hold(database, time.time())
         for place in places[1:]:
             stack.enter_context(_exclusive(Home(home.root / place)))
         os.sync()
@@ -86,6 +92,7 @@ def _swap(staged: Home, home: Home, aside: Path, contents: archive.Contents, sou
     if not contents.secrets:
         _keep_inline_secrets(staged, home)
     snapshots.settle(home.database)
+    space.reserve_of(home.database).unlink(missing_ok=True)
     names = [*_exchanged(staged.root, home.root, contents), *(Path(path.name) for path in home.root.glob("state.db-*"))]
     names = [
         name for name in names if not ((here := home.root / name).is_symlink() and _same(here, staged.root / name))
@@ -96,6 +103,10 @@ def _swap(staged: Home, home: Home, aside: Path, contents: archive.Contents, sou
             aside.mkdir(0o700, parents=True, exist_ok=True)
             (aside / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(path, aside / name)
+    if home.snapshots.exists():  # they are of the journal that has just been set aside
+        aside.mkdir(0o700, parents=True, exist_ok=True)
+        shutil.move(home.snapshots, aside)
+    damage.report(home, None)
     for name in arriving:
         shutil.move(staged.root / name, home.root / name)
 

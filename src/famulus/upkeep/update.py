@@ -150,7 +150,7 @@ class Update:
         self._tell(f"Going back to {plan.old.name}…")
         self._stop_gateways()
         plan.installation.move(plan.old, plan.new, plan.extras)
-        if aside := restore(Path(plan.backup), Home(self._base)):
+        if aside := restore(Path(plan.backup), Home(self._base), paused=False):
             self._tell(f"The data as {plan.new.name} left it is in {aside}.")
         plan_file(self._base).unlink()  # before a gateway takes messages, which a second restore would set aside
         self._start_gateways()

@@ -27,6 +27,7 @@ from famulus.core.settings.learning import CuratorSettings, MemorySettings, Skil
 from famulus.core.settings.mcp import McpServer
 from famulus.core.settings.model import ModelChoice, ModelSettings, ProviderSettings
 from famulus.core.settings.safety import ApprovalSettings, CheckpointSettings, Roles, SecuritySettings, TerminalSettings
+from famulus.core.settings.storage import HealthSettings, RetentionSettings, SnapshotSettings
 from famulus.core.settings.tools import (
     BrowserSettings,
     ImageSettings,
@@ -83,6 +84,9 @@ class Settings(Struct, frozen=True):
     curator: CuratorSettings = CuratorSettings()
 
     journal: JournalSettings = JournalSettings()
+    retention: RetentionSettings = RetentionSettings()
+    snapshots: SnapshotSettings = SnapshotSettings()
+    health: HealthSettings = HealthSettings()
     cron: CronSettings = CronSettings()
     gateway: GatewaySettings = GatewaySettings()
     dashboard: DashboardSettings = DashboardSettings()
@@ -90,5 +94,8 @@ class Settings(Struct, frozen=True):
     roles: Roles = Roles()
     session_reset: SessionReset = SessionReset()
     group_sessions_per_user: bool = True
+    """In a group, each person has a conversation of their own. When false, all share one."""
     thread_sessions_per_user: bool = False
+    """The same for a thread or topic, which everyone in it shares by default."""
     unauthorized_dm_behavior: Literal["pair", "ignore", "decline"] = "pair"
+    """What a stranger's direct message gets: a pairing code (`pair`), no answer (`ignore`) or a refusal (`decline`)."""

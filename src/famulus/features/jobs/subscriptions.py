@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
@@ -79,9 +79,9 @@ class Subscriptions:
         return subscription.secret or self._engine.config.env.get("WEBHOOK_SECRET", "").strip()
 
     async def set_off(
-        self, subscription: Subscription, event: str, text: str, payload: Any, keys: Sequence[str]
+        self, subscription: Subscription, event: str, text: str, payload: Any, keys: Mapping[str, float]
     ) -> Run | None:
-        """Commit a run, unless one of the keys has been seen."""
+        """Commit a run, unless one of the keys was seen within its seconds."""
         if not subscription.job:
             job = replace(subscription.task, prompt=_filled(subscription.task.prompt, payload, text))
         elif not (stored := await self._jobs.store.get(subscription.job)):
@@ -90,7 +90,7 @@ class Subscriptions:
             raise Refused("This webhook's job is paused.")
         id = f"webhook_{subscription.name}_{time.strftime('%Y%m%d_%H%M%S')}_{os.urandom(3).hex()}"
         run = Run(id, job, time.time(), "webhook", f"Event: {event}\n{text}" if event else text)
-        seen_as = [f"{subscription.name}:{key}" for key in keys]
+        seen_as = {f"{subscription.name}:{key}": seconds for key, seconds in keys.items()}
         return run if await self._jobs.store.queue(run, backlog=BACKLOG, keys=seen_as) else None
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from famulus.core.errors import BadInput, NotFound
 from famulus.engine.engine import Engine
 from famulus.features.memory.store import Memory
+from famulus.features.snapshots import taking
 from famulus.journal.search_index import SearchIndex
 
 
@@ -37,6 +38,7 @@ async def forget(engine: Engine, traces: Traces) -> str:
     """Says what was done, and what is left."""
     await Memory(engine.config, engine.journal).forget(traces.text, traces.person)
     await SearchIndex(engine.journal.db).hide(list(traces.messages))
+    await taking.renew(engine)
     lines = ["Forgotten: it is out of memory, its history and search."]
     if sessions := sorted(set(traces.messages.values())):
         lines.append(f"These conversations still hold it, until `famulus sessions delete`: {', '.join(sessions)}")

@@ -13,6 +13,7 @@ from famulus.core.people import OWNER, Principal
 from famulus.engine.engine import Engine
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory.files import Document
+from famulus.features.snapshots import taking
 from famulus.journal import personal
 from famulus.journal.jobs import JobStore
 from famulus.journal.search_index import SearchIndex
@@ -57,6 +58,8 @@ async def erase(engine: Engine, person: str) -> int:
     await asyncio.to_thread(_delete, engine.config.home.of(person).root)
     if await (people := People(journal)).get(person, even_removed=True):
         await people.remove(person, erased=True)
+    await taking.renew(engine)
+    await journal.db.shrink()
     return count
 
 

@@ -165,6 +165,9 @@ async def _relay(child: Session, progress: Callable[[str], None]) -> None:
 
 def register(registry: Registry) -> None:
     async def resume_for_chats(engine: Engine) -> None:
+        from famulus.chat.gateway_status import until_released
+
+        await until_released(engine.journal)
         await engine.shared(Subagents).resume(lambda task: task.report_as.reply_to is not None)
 
     async def resume_for_session(taken: InputTaken) -> None:

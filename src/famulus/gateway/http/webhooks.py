@@ -27,7 +27,7 @@ from famulus.gateway.http.server import (
     refuse_while_paused,
 )
 from famulus.journal.jobs import Backlog
-from famulus.support.text import decode, one_line
+from famulus.support.text import one_line
 
 BODY_LIMIT = 2**20
 _EVENT_HEADERS = ("x-github-event", "x-gitea-event", "x-webhook-event")
@@ -59,7 +59,7 @@ class Receiver:
             json_response({"status": "accepted", "run": run.id}, 202) if run else json_response({"status": "duplicate"})
         )
 
-    def _verify(self, subscription: Subscription, request: Request, body: bytes) -> list[str]:
+    def _verify(self, subscription: Subscription, request: Request, body: bytes) -> dict[str, float]:
         """Bad signatures have an allowance of their own, so that they cannot crowd out good ones."""
         if not (secret := self._subscriptions.secret(subscription)):
             raise HTTPException(503, "This webhook has no secret: WEBHOOK_SECRET is not set.", RETRY_LATER)
@@ -72,9 +72,8 @@ class Receiver:
 
 def _read(body: bytes) -> tuple[str, Any]:
     """The body as text, and its fields if it is JSON or a form. GitHub's forms hold JSON, as `payload`."""
-    if not (decoded := decode(body)):
+    if "\0" in (text := body.decode("utf-8-sig", "replace")):
         raise HTTPException(415, "The body is not text.")
-    text = decoded.text
     form = dict(parse_qsl(text)) if "=" in text and not any(mark in text for mark in ' \n{"') else None
     text = form.get("payload", text) if form else text
     with suppress(msgspec.DecodeError, RecursionError):

@@ -15,9 +15,9 @@ from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from famulus.core.errors import BadInput, StorageError
-from famulus.journal.database import Tx
+from famulus.journal.database import TextIndex, Tx
 from famulus.journal.postgres import members, queue
-from famulus.journal.search_words import TOKENIZER, TextIndex
+from famulus.journal.search_words import TOKENIZER
 
 # Words in PostgreSQL. They are split and stemmed by SQLite's tokenizer, so both databases find the same messages.
 
@@ -167,6 +167,7 @@ class ThreadConnection:
 
 class PostgresTx:
     words: TextIndex = StemIndex()
+    as_stored = "{}"
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection

@@ -17,15 +17,12 @@ from famulus.core.sessions import SessionInfo
 from famulus.engine.engine import Engine
 from famulus.journal.database import Tx
 from famulus.journal.search_index import SearchIndex
-from famulus.journal.transfer import Imported, import_messages
+from famulus.journal.transfer import Imported, give_sessions, hide_from_search, import_messages, seq_of
 from famulus.migrate.model import Conversation, Spoken, Summary
 from famulus.migrate.writers.move import Move, digest
 from famulus.migrate.writers.people import Owners
 from famulus.support.files import write_atomically
 from famulus.support.text import one_line
-
-_HAND_OVER = "UPDATE sessions SET person = ? WHERE id = ? AND person = ?"
-_SEQ = "SELECT seq FROM imported WHERE session = ? AND id = ?"
 
 
 async def carry(
@@ -44,11 +41,11 @@ async def carry(
         move.report.add("moved", "history", _counted(len(new), sum(each.size for each in new)))
     if move.engine:  # an earlier run may not have known who the owner is
         own = [
-            (OWNER.id, each.info.id, f"{each.chat.platform}:{each.user}")
+            (each.info.id, f"{each.chat.platform}:{each.user}")
             for each in conversations
             if each.chat and each.user in owners.get(each.chat.platform, ())
         ]
-        await move.engine.journal.db.write(lambda tx: tx.run_many(_HAND_OVER, own))
+        await give_sessions(move.engine.journal.db, OWNER.id, own)
 
 
 class _Import:
@@ -62,8 +59,7 @@ class _Import:
         db = self._engine.journal.db
         added = await import_messages(db, self._messages(conversations, progress))
         await import_messages(db, await db.read(self._summary_entries))
-        hide = f"INSERT INTO search_hidden {_SEQ} ON CONFLICT DO NOTHING"
-        await db.write(lambda tx: tx.run_many(hide, self._repeated))
+        await hide_from_search(db, self._repeated)
         await SearchIndex(db).catch_up()
         await self._continue_chats()
         for conversation in self._whole:
@@ -114,7 +110,7 @@ class _Import:
         return [
             Imported(info, summary.id, summary.at, Summarised(summary.text, last + 1, last + 1))
             for info, summary in self._summaries
-            if (last := tx.value(_SEQ, info.id, str(summary.replaces_through)))
+            if (last := seq_of(tx, info.id, summary.replaces_through))
         ]
 
     async def _continue_chats(self) -> None:

@@ -13,6 +13,8 @@ from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.home import Home
 from famulus.engine.engine import Engine
+from famulus.features.snapshots import damage
+from famulus.journal.database import Damaged
 from famulus.upkeep.doctor import local, probes
 from famulus.upkeep.doctor.findings import Finding
 
@@ -30,8 +32,10 @@ async def examine(home: Home, environ: Mapping[str, str], *, offline: bool, fix:
             config = load_config(home.root, environ=environ)
             where = f"`famulus config edit` opens the settings, and variables go in {home.env}."
             findings += [Finding(stage, warning, where, "warning") for warning in config.warnings]
-            stage, advice = "journal", "`famulus import FILE` restores a backup, and keeps what it replaces."
+            stage, advice = "journal", "Put that right."
             engine = await stack.enter_async_context(open_engine(_unforgiving(config)))
+        except Damaged as error:
+            findings.append(Finding(stage, f"The journal is damaged: {error.how}.", damage.ADVICE))
         except (FamulusError, OSError) as error:
             findings.append(Finding(stage, str(error), f"{advice} Then run this again, as it stopped here."))
         else:

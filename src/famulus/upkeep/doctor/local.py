@@ -3,12 +3,13 @@
 import asyncio
 import os
 import shlex
-import shutil
 import stat
+import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from famulus.chat import targets
 from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
@@ -24,14 +25,16 @@ from famulus.features.instructions.personality import personalities
 from famulus.features.jobs import checks
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory.recall.questions import recall
+from famulus.features.retention.deleting import what_to_free
 from famulus.features.skills.library import Library
+from famulus.features.snapshots import damage
 from famulus.gateway.system_service import manager_for
 from famulus.gateway.variables import shortfalls
-from famulus.journal import survey
+from famulus.journal import space
 from famulus.journal.search import Query
 from famulus.journal.search_index import SearchIndex
 from famulus.support.posix.locks import is_locked
-from famulus.support.text import one_line, read_text
+from famulus.support.text import read_text
 from famulus.upkeep.doctor.findings import Finding
 from famulus.upkeep.homes import SECRETS
 from famulus.upkeep.update import plan_file
@@ -53,9 +56,15 @@ def permissions(home: Home) -> Iterator[Finding]:
 
 
 def disk(home: Home) -> Iterator[Finding]:
-    if home.root.exists() and (free := shutil.disk_usage(home.root).free) < LOW_DISK_BYTES:
-        fix = f"Free some space: look in {home.backups}, or run `famulus sessions prune`."
-        yield Finding("disk", f"Only {free // 2**20} MiB are free for {home.root}.", fix, "warning")
+    if not home.root.exists():
+        return
+    if space.is_read_only(home.root):
+        fix = "Make it writable. If the disk may be failing, first save to another: `famulus backup -o FOLDER`."
+        yield Finding("disk", f"{home.root} is read-only, so nothing can be saved.", fix)
+    elif (free := space.free_bytes(home.root)) < LOW_DISK_BYTES:
+        fix = f"`famulus sessions prune` deletes old conversations. {what_to_free(home)}"
+        level: Literal["error", "warning"] = "warning" if free >= 2**20 else "error"
+        yield Finding("disk", f"Only {free // 2**20} MiB are free for {home.root}.", fix, level)
 
 
 def unfinished_update(environ: Mapping[str, str]) -> Iterator[Finding]:
@@ -65,14 +74,12 @@ def unfinished_update(environ: Mapping[str, str]) -> Iterator[Finding]:
 
 async def journal(engine: Engine) -> AsyncIterator[Finding]:
     db = engine.journal.db
-    try:
-        damage = await survey.damage(db)
-    except FamulusError as error:
-        damage = [str(error)]
-    if damage := [finding for finding in damage if "search_text" not in finding]:
-        fix = "Save what can be read with `famulus sessions export FILE`, then `famulus import` a backup."
-        yield Finding("journal", f"The journal is damaged: {one_line(damage[0], 200)}", fix)
+    if found := await damage.examine(engine, time.time()):
+        yield Finding("journal", f"The journal is damaged: {found.how}.", damage.ADVICE)
         return
+    if repaired := damage.reported(engine.config.home):
+        fix = "Check that the disk is healthy. `famulus sessions repair` clears this note."
+        yield Finding("journal", str(repaired), fix, "warning")
     try:
         await recall(engine, Query("the doctor", limit=1))
     except StorageError:

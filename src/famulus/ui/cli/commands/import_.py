@@ -26,6 +26,7 @@ def command(file: Path, yes: bool, check: bool) -> None:
         confirm(f"Replace what is in {home.root} with {name}?", yes=yes)
     aside = restore.restore(file, home)
     say(f"Restored {name} in {home.root}." + (f" What it replaced is in {aside}." if aside else ""))
+    say("It is paused, so that nothing is done or sent twice. `famulus resume` lets it go on.")
     if contents.secrets:
         return None
     if home.env.exists() or home.auth.exists():

@@ -1,9 +1,11 @@
 """List, search, export, import and tidy up conversations."""
 
+import asyncio
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import partial
@@ -19,12 +21,15 @@ from famulus.engine.engine import Engine
 from famulus.features.memory.recall.lines import read_messages
 from famulus.features.memory.recall.questions import recall
 from famulus.features.memory.recall.results import speaker
-from famulus.journal import survey, transfer
+from famulus.features.retention import deleting, sweeping
+from famulus.features.snapshots import damage
+from famulus.journal import space, survey, transfer
+from famulus.journal.database import Damaged, NoRoom
 from famulus.journal.search import Query, Scope, Sort
 from famulus.journal.search_index import SearchIndex
 from famulus.support.clock import user_zone
 from famulus.support.text import one_line
-from famulus.ui.cli.context import current_profile, with_engine
+from famulus.ui.cli.context import current_config, current_home, current_profile, with_engine
 from famulus.ui.cli.output import age, confirm, interactive, json_option, print_json, print_listing, say, yes_option
 
 source_option = click.option("--source", "sources", multiple=True, help="Only from here: cli, cron, telegram...")
@@ -176,7 +181,7 @@ def delete(references: tuple[str, ...], yes: bool) -> None:
     async def work(engine: Engine) -> None:
         await _delete(engine, [await engine.journal.sessions.find(reference) for reference in references], yes)
 
-    with_engine(work)
+    _making_room(work)
 
 
 @command.command()
@@ -186,7 +191,7 @@ def delete(references: tuple[str, ...], yes: bool) -> None:
 @source_option
 @yes_option
 def prune(since: float, include_archived: bool, dry_run: bool, sources: tuple[str, ...], yes: bool) -> None:
-    """Delete for good the conversations that have long been idle."""
+    """Delete for good the conversations that have long been idle, and what is past its retention."""
 
     async def work(engine: Engine) -> None:
         idle = await survey.select_sessions(engine.journal.db, sources=sources, idle_since=since)
@@ -196,8 +201,10 @@ def prune(since: float, include_archived: bool, dry_run: bool, sources: tuple[st
             print_listing([_row(engine, info) for info in idle], _COLUMNS, as_json=False, empty="Nothing is that old.")
         else:
             await _delete(engine, idle, yes)
+        if not dry_run:
+            await sweeping.free_room(engine, time.time())
 
-    with_engine(work)
+    _making_room(work)
 
 
 @command.command()
@@ -242,21 +249,44 @@ def stats(as_json: bool) -> None:
 @command.command()
 @click.option("--check-only", is_flag=True, help="Change nothing.")
 def repair(check_only: bool) -> None:
-    """Build the search index anew, and check the journal."""
+    """Check the journal, save what can be saved if it is damaged, and build the search index anew."""
+    from famulus.features.snapshots.repair import repair
 
-    async def work(engine: Engine) -> None:
-        if not check_only:
-            await SearchIndex(engine.journal.db).rebuild()
-            await _index(engine)
-            say("The search index was rebuilt.")
-        if findings := await survey.damage(engine.journal.db):
-            raise StorageError(
-                f"{engine.journal.db.name} is damaged: {one_line(findings[0], 200)}. Save what can be read with "
-                "`famulus sessions export FILE`, then restore it from a backup."
-            )
-        say("The journal is sound.")
+    async def check(engine: Engine) -> str:
+        return found.how if (found := await damage.examine(engine, time.time())) else ""
 
-    with_engine(work)
+    async def index(engine: Engine) -> None:
+        await SearchIndex(engine.journal.db).rebuild()
+        await _index(engine)
+        say("The search index was rebuilt.")
+
+    try:
+        how = with_engine(check)
+    except Damaged as error:
+        how = error.how
+    if not check_only:
+        if how:
+            say(f"The journal is damaged: {how}.")
+            say(asyncio.run(repair(current_config())))
+        with_engine(index)
+        damage.report(current_home(), None)
+    if findings := [how] if how and check_only else with_engine(lambda engine: survey.damage(engine.journal.db)):
+        advice = damage.ADVICE if check_only else "Restore it from a backup."
+        raise StorageError(f"The journal is damaged: {one_line(findings[0], 200)}. {advice}")
+    say("The journal is sound.")
+
+
+def _making_room(work: Callable[[Engine], Awaitable[None]]) -> None:
+    """On a full disk, it works in the room that was held back for this."""
+    home = current_home()
+    space.release_reserve(home.database)
+    try:
+        with_engine(work)
+    except NoRoom as error:
+        if not space.is_tight(home.root) or space.is_read_only(home.root):
+            raise
+        advice = deleting.what_to_free(home)
+        raise NoRoom(f"The disk is full, and deleting from the journal needs a few MB. {advice}") from error
 
 
 @contextmanager
@@ -304,10 +334,14 @@ def _row(engine: Engine, info: SessionInfo) -> dict[str, Any]:
 async def _delete(engine: Engine, infos: list[SessionInfo], yes: bool) -> None:
     infos = list({info.id: info for info in infos}.values())
     confirm(f"Delete {_counted(infos)} for good?", yes=yes)
-    for info in sorted(infos, key=lambda info: -info.created_at):
-        await engine.journal.sessions.delete(info.id)
-    await SearchIndex(engine.journal.db).purge()
+    kept_back = await deleting.delete_sessions(engine, infos)
     say(f"Deleted {_counted(infos)}.")
+    if kept_back:
+        needed = 2 * (await engine.journal.db.read(lambda tx: tx.size()) - kept_back)
+        say(
+            f"The journal can use {kept_back / 1e6:,.1f} MB again. To give it back, it has to be rewritten "
+            f"once: free {needed / 1e6:,.1f} MB, then run `famulus sessions prune`."
+        )
 
 
 def _counted(infos: list[SessionInfo]) -> str:

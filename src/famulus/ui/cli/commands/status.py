@@ -13,6 +13,7 @@ from famulus.core.platforms import Manifest
 from famulus.core.version import __version__
 from famulus.engine.engine import Engine
 from famulus.features.jobs.jobs import Jobs
+from famulus.features.snapshots import damage, taking
 from famulus.features.status.commands import sandbox_in_words
 from famulus.features.usage import spending
 from famulus.support.clock import user_zone
@@ -37,7 +38,7 @@ def command(as_json: bool) -> None:
     if as_json:
         return print_json(facts | {"gateway": health})
     for name, value in facts.items():
-        say(f"{name.replace('_', ' ').capitalize().replace('Mcp', 'MCP') + ':':14}{cell(value) or 'none'}")
+        say(f"{name.replace('_', ' ').capitalize().replace('Mcp', 'MCP') + ':':15}{cell(value) or 'none'}")
     return say(f"\n{describe(health)}")
 
 
@@ -62,5 +63,7 @@ async def _facts(engine: Engine) -> dict[str, Any]:
         "paused": await is_paused(journal),
         "undelivered": len(await journal.outbox.undelivered(since=time.time() - _WEEK)),
         "today": spending.in_words((await spending.report(engine, 1)).total),
+        "journal": await damage.in_words(engine) or "no damage is known",
+        "last_snapshot": moment(next((snapshot.at for snapshot in taking.listed(config.home)), None)),
         "last_backup": moment(last_backup(config.home)),
     }

@@ -6,11 +6,11 @@ import click
 
 from famulus.config import base_home
 from famulus.ui.cli.output import confirm, say, yes_option
-from famulus.upkeep.installation import checkout, removals, stop_everything
+from famulus.upkeep.installation import backups_in, checkout, removals, stop_everything
 
 
 @click.command()
-@click.option("--full", is_flag=True, help="Also delete the home, with all profiles and the backups in it.")
+@click.option("--full", is_flag=True, help="Also delete the home, with all profiles. Its backups stay.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
 @yes_option
 def command(full: bool, dry_run: bool, yes: bool) -> None:
@@ -20,6 +20,8 @@ def command(full: bool, dry_run: bool, yes: bool) -> None:
     say("\n  ".join(["This stops any gateway, and removes:", *([step.what for step in planned] or ["nothing"])]))
     if not full:
         say(f"Your data stays in {base}.")
+    elif kept := backups_in(base):
+        say("\n  ".join(["These backups stay, for you to move or delete. Some may hold your keys:", *map(str, kept)]))
     if clone:
         say(f"The clone stays in {clone.folder}, for you to delete.")
     if not dry_run:
