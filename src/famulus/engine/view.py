@@ -86,20 +86,12 @@ class Progressed:
 
 
 @dataclass
-class Restarted:
-    """The reply so far no longer counts."""
-
-    reason: str
-    is_retraction: bool
-
-
-@dataclass
 class Undone:
     after: int
     """The last entry that still counts."""
 
 
-Change = Item | TextDelta | ReasoningDelta | Progressed | Restarted | Undone
+Change = Item | TextDelta | ReasoningDelta | Retrying | Progressed | Undone
 
 
 class View:
@@ -150,7 +142,7 @@ class View:
                 if event != RETRACTION:
                     self.thoughts = self.preparing = ""
                     self.trouble = f"Trying again in {delay:.0f} s: {one_line(reason, 200)}"
-                return [Restarted(reason, event == RETRACTION)]
+                return [event]
             case Preparing():
                 self.preparing = event.status
             case ToolStarted(call_id, name, summary):

@@ -9,10 +9,10 @@ from starlette.types import Receive, Scope, Send
 
 from famulus.core.entries import TurnEnd
 from famulus.core.errors import FamulusError
-from famulus.core.model import TextDelta, Usage
+from famulus.core.model import Retrying, TextDelta, Usage
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
-from famulus.engine.view import Ended, Restarted, View
+from famulus.engine.view import Ended, View
 from famulus.gateway.http.server import error_body, json_response
 from famulus.journal.database import to_json
 from famulus.journal.ledger import Scope as Spending
@@ -59,7 +59,7 @@ class Exchange:
                         gap = ""
                     case [*_, Ended()]:
                         break
-                    case [Restarted()] if shown:
+                    case [Retrying()] if shown:
                         gap = _STARTING_OVER
                     case _ if shown and not view.written:
                         gap = "\n\n"

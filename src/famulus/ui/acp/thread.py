@@ -12,14 +12,14 @@ from acp import Client, RequestError, schema
 from famulus.core.entries import Entry, Input, Question, TurnEnd
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.messages import ToolResult
-from famulus.core.model import ReasoningDelta, TextDelta
+from famulus.core.model import ReasoningDelta, Retrying, TextDelta
 from famulus.core.people import OWNER
 from famulus.engine.choices import choices_of
 from famulus.engine.conversation import Conversation, Sent
 from famulus.engine.dispatch import available
 from famulus.engine.feed import Feed
 from famulus.engine.session import Session
-from famulus.engine.view import Asked, Call, Change, Ended, Note, Reply, Restarted, Said, View
+from famulus.engine.view import Asked, Call, Change, Ended, Note, Reply, Said, View
 from famulus.support.text import fenced
 
 _KINDS: dict[str, Any] = {
@@ -50,7 +50,7 @@ def updates(change: Change, folder: str) -> list[Any]:
             return [schema.AgentThoughtChunk(content=text(words))]
         case Note(is_warning=True):
             return [speech(f"\n\n> {change.text}\n\n")]
-        case Restarted():  # what was streamed cannot be taken back
+        case Retrying():  # what was streamed cannot be taken back
             return [speech(f"\n\n> Trying again: {change.reason}\n\n")]
         case Call(state="running"):
             return [_started(change)]

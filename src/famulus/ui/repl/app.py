@@ -13,10 +13,10 @@ from rich.text import Text
 
 from famulus.core.entries import Entry, Input, Question
 from famulus.core.messages import ToolResult, UserMessage
-from famulus.core.model import TextDelta
+from famulus.core.model import RETRACTION, Retrying, TextDelta
 from famulus.core.people import OWNER
 from famulus.engine.session import Session
-from famulus.engine.view import Asked, Call, Change, Ended, Item, Note, Reply, Restarted, Said
+from famulus.engine.view import Asked, Call, Change, Ended, Item, Note, Reply, Said
 from famulus.support.text import one_line
 from famulus.ui.cli.output import printable
 from famulus.ui.repl import blocks, questions, status
@@ -114,9 +114,9 @@ class Repl:
                 if verbose and not self._stream.received:
                     self.note(self.terminal.view.thoughts.strip(), "dim italic")
                 self._stream.received += text
-            case Restarted(reason, is_retraction):
+            case Retrying(reason):
                 if self._stream.tail != self._stream.received:
-                    self.note(reason if is_retraction else "That reply broke off, and starts again.")
+                    self.note(reason if change == RETRACTION else "That reply broke off, and starts again.")
                 self._stream = Stream()
             case Said(message=message):
                 self._block(blocks.said(message))

@@ -9,8 +9,8 @@ from textual.widget import Widget
 from textual.widgets import Collapsible, Static
 
 from famulus.core.messages import ToolResult
-from famulus.core.model import TextDelta
-from famulus.engine.view import Asked, Call, Change, Ended, Item, Note, Progressed, Reply, Restarted, Said, Undone
+from famulus.core.model import Retrying, TextDelta
+from famulus.engine.view import Asked, Call, Change, Ended, Item, Note, Progressed, Reply, Said, Undone
 from famulus.support.text import one_line
 from famulus.ui.cli.output import printable
 from famulus.ui.repl import blocks, questions
@@ -77,7 +77,7 @@ class Column(VerticalScroll):
                 if self._streamed == self._drawn:
                     self.set_timer(max(_REDRAW_SECONDS, len(self._drawn) / _REDRAWN_PER_SECOND), self._draw_reply)
                 self._streamed += text
-            case Restarted():
+            case Retrying():
                 self._settle_reply("")
             case Said(message=message):
                 self.block(blocks.said(message), "" if message.notice else "said")
