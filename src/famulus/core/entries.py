@@ -30,6 +30,8 @@ class Input(Struct, frozen=True, omit_defaults=True, tag="input"):
     """It holds a stranger's text: a webhook's payload, a mail."""
     context: str = ""
     """For the model only: who speaks, a quoted message, a skill's instructions."""
+    spoken: bool = False
+    """The person said it aloud, and `text` holds the transcript."""
 
 
 class Cancel(Struct, frozen=True, tag="cancel"):
@@ -198,7 +200,7 @@ class Outgoing(Struct, frozen=True, omit_defaults=True):
 
     to: Address
     text: str
-    """Markdown."""
+    """Markdown, unless it is `verbatim`."""
     attachments: tuple[Attachment, ...] = ()
     reply_to: str = ""
     question: Question | None = None
@@ -207,3 +209,5 @@ class Outgoing(Struct, frozen=True, omit_defaults=True):
     joins_chat: bool = False
     """The chat's own conversation is told of it, with the next message there."""
     actions: tuple[Action, ...] = ()
+    verbatim: bool = False
+    """It is shown letter for letter, as a script's output, a webhook's fields and a person's own words must be."""

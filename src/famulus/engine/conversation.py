@@ -8,7 +8,7 @@ from famulus.core.errors import NotFound
 from famulus.engine.choices import understood
 from famulus.engine.commands import Surface
 from famulus.engine.dispatch import dispatch
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 
 _NOTHING = Input("")
 

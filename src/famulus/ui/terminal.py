@@ -18,8 +18,8 @@ from famulus.core.people import OWNER
 from famulus.engine.choices import understood
 from famulus.engine.conversation import Conversation
 from famulus.engine.dispatch import available, is_command
+from famulus.engine.engine import Session
 from famulus.engine.feed import Feed
-from famulus.engine.session import Session
 from famulus.engine.view import Change, Item, View
 from famulus.features.models.warming import warm
 from famulus.support.posix.signals import stop_requests
