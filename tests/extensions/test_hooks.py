@@ -31,12 +31,19 @@ async def test_a_shell_hook_reads_the_call_as_data_and_adds_context(setup, engin
 
 
 @pytest.mark.parametrize(
-    ("hook", "why"), [({"command": "exit 7"}, "7"), ({"command": "sleep 9", "timeout": 0.1}, "over")]
+    ("event", "hook", "why"),
+    [
+        ("pre_tool_call", {"command": "exit 7"}, "7"),
+        ("pre_tool_call", {"command": "sleep 9", "timeout": 0.1}, "over"),
+        ("pre_tool_call", {"command": "echo '{decision: block}'"}, "JSON"),
+        ("post_tool_call", {"command": "exit 7"}, "7"),
+    ],
 )
-async def test_a_broken_hook_is_reported_and_stops_nothing(setup, engine, session, model, hook, why):
-    await setup.apply(engine, hooks={"pre_tool_call": [hook]})
+async def test_a_broken_hook_is_reported_and_only_a_guard_blocks(setup, engine, session, model, event, hook, why):
+    await setup.apply(engine, hooks={event: [hook]})
     with session.events() as feed:
-        assert not (await use(session, model, "todo", **TODO)).is_error
+        result = await use(session, model, "todo", **TODO)
+        assert result.is_error == (hook["command"] in result.text) == (event == "pre_tool_call")
         assert why in (await next_event(feed, Notice)).text.partition("failed")[2]
 
 

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from famulus.core.errors import BadInput, ModelError
-from famulus.models.providers import has_model
 from famulus.models.routes import Router
 from tests.fakes.chat import FakeModel
 from tests.fakes.protocols import FakeGemini, FakeMessages
@@ -67,7 +66,8 @@ def test_a_saved_key_keeps_its_address_and_replaces_nothing(terminal, famulus, s
 
 async def test_a_claude_subscriptions_token_is_no_key(internet, chat, configure, connect, famulus):
     env = internet({"api.anthropic.com": chat}) | {"ANTHROPIC_TOKEN": "sk-ant-oat01-abc"}
-    assert not has_model(configure(env)) and has_model(configure({"ANTHROPIC_TOKEN": "sk-ant-api03-abc"}))
+    assert not Router(configure(env)).implied_model()
+    assert Router(configure({"ANTHROPIC_TOKEN": "sk-ant-api03-abc"})).implied_model()
     with pytest.raises(ModelError, match="for Claude Code alone"):
         await answer(connect(env=env).get("anthropic:claude"))
     assert not chat.probes

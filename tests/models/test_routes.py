@@ -7,7 +7,7 @@ import pytest
 
 from famulus.core.errors import FamulusError, ModelError
 from famulus.models.provider import Provider
-from famulus.models.providers import PROVIDERS, has_model
+from famulus.models.providers import PROVIDERS
 from famulus.models.routes import Router
 from famulus.models.vault import Credential, Vault
 from tests.models.helpers import answer
@@ -88,9 +88,9 @@ async def test_a_missing_or_mangled_key_is_explained_before_any_request(connect,
 
 
 def test_a_key_implies_a_model_but_a_general_token_does_not(configure):
-    assert not has_model(configure({"GITHUB_TOKEN": "t", "HF_TOKEN": "t"}))
+    assert not Router(configure({"GITHUB_TOKEN": "t", "HF_TOKEN": "t"})).implied_model()
     keys = {"OPENROUTER_API_KEY": "a", "ANTHROPIC_API_KEY": "b"}
-    assert has_model(configure(keys))
+    assert Router(configure(keys)).implied_model()
     assert Router(configure(keys)).main().provider_id == "openrouter"
     assert Router(configure(keys, model={"default": "claude-opus-5"})).main().keys == ("b",)
     assert Router(configure(keys, model={"default": "anthropic/claude-opus-5"})).main().keys == ("a",)

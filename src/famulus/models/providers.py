@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from famulus.core.config import Config
 from famulus.models.provider import Provider, Refusal, SignIn
 
 MESSAGES, RESPONSES = "anthropic_messages", "responses"
@@ -295,10 +294,3 @@ ALIASES = {
     "llama-cpp": "llamacpp",
     "lm-studio": "lmstudio",
 }
-
-
-def has_model(config: Config) -> bool:
-    """Whether a model is configured, or follows from a key in the environment. Contacts nobody."""
-    from famulus.models.routes import Router
-
-    return bool(config.settings.model.default or Router(config).implied_model())

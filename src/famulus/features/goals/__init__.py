@@ -109,5 +109,5 @@ async def agents(call: Invocation) -> str:
 
 def register(registry: Registry) -> None:
     registry.add(goal, agents)
-    registry.on(Answering, hold_to_goal)
+    registry.on(Answering, hold_to_goal, order="last")  # its verdict closes the message
     registry.on(Stopped, clear_goal)

@@ -5,7 +5,7 @@ from famulus.engine import hooks
 from famulus.engine.engine import Engine
 from famulus.engine.registry import Registry, Service
 from famulus.engine.session import Session
-from famulus.features.hooks.user_hooks import Payload, UserHooks
+from famulus.features.hooks.user_hooks import GUARD, Payload, UserHooks
 
 
 async def _fire(session: Session, *events: str, **details: object) -> list[Payload]:
@@ -16,7 +16,7 @@ async def _fire(session: Session, *events: str, **details: object) -> list[Paylo
 async def before_tool(hook: hooks.BeforeTool) -> None:
     action = hook.action
     details = {"tool_name": action.tool.name, "tool_input": dict(action.arguments)}
-    for answer in await _fire(action.context.session, "pre_tool_call", **details):
+    for answer in await _fire(action.context.session, GUARD, **details):
         if "block" in (answer.get("decision"), answer.get("action")):
             raise Refused(str(answer.get("reason") or answer.get("message") or "A hook of the user's forbids it."))
 
@@ -73,14 +73,14 @@ def _contexts(answers: list[Payload]) -> list[str]:
 
 
 def register(registry: Registry) -> None:
-    registry.on(hooks.BeforeTool, before_tool)
+    registry.on(hooks.BeforeTool, before_tool, timeout=None)  # each of the user's hooks has its own
     registry.on(hooks.AfterTool, after_tool)
     registry.on(hooks.InputTaken, input_taken)
     registry.on(hooks.AfterModel, after_model)
-    registry.on(hooks.TurnEnded, turn_ended)
+    registry.on(hooks.TurnEnded, turn_ended, order="last")  # a slow one must not hold up Famulus's own
     registry.on(hooks.SessionStarted, session_started)
     registry.on(hooks.SessionEnded, session_ended)
     registry.on(hooks.SubagentEnded, subagent_ended)
     registry.on(hooks.CommandRan, command_ran)
-    registry.on(hooks.Reconfigured, reconfigured)
+    registry.on(hooks.Reconfigured, reconfigured, order="first")  # a new guard counts at once
     registry.add(Service("hooks", gateway_started))

@@ -6,14 +6,13 @@ import json
 import logging
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from famulus.core.errors import BadInput, FamulusError
+from famulus.core.errors import BadInput, FamulusError, Refused
 from famulus.core.host import Command
 from famulus.core.settings.agent import ShellHook
 from famulus.engine.engine import Engine
@@ -28,6 +27,7 @@ EVENTS = (
     *("on_session_start", "on_session_end", "gateway:startup", "session:start", "session:end", "session:reset"),
     *("agent:start", "agent:step", "agent:end"),
 )
+GUARD = "pre_tool_call"
 BLOCKING_EXIT_CODE = 2
 Payload = dict[str, Any]
 
@@ -70,7 +70,7 @@ class UserHooks:
                     self.problems.append(f"The hook '{hook.name}' waits for '{event}', which never happens.{hint}")
 
     async def fire(self, event: str, session: Session | None, **details: Any) -> list[Payload]:
-        """What the hooks answered. One that fails is reported, and counts as having said nothing."""
+        """What the hooks answered. One that fails is reported and has said nothing, but a guard that fails blocks."""
         answers = []
         for hook in self.hooks:
             if not any(fnmatchcase(event, wanted) for wanted in hook.events):
@@ -79,9 +79,12 @@ class UserHooks:
                 if not hook.matcher or re.fullmatch(hook.matcher, details.get("tool_name", "")):
                     async with asyncio.timeout(hook.timeout):
                         answers.append(await hook.run(event, _about(session) | details))
-            except Exception as error:  # noqa: BLE001
+            except Exception as error:
                 why = f"it took over {hook.timeout:g} seconds" if isinstance(error, TimeoutError) else repr(error)
-                (session.warn if session else logger.warning)(f"The hook '{hook.name}' failed on {event}: {why}")
+                problem = f"The hook '{hook.name}' failed on {event}: {why}"
+                (session.warn if session else logger.warning)(problem)
+                if event == GUARD:
+                    raise Refused(f"{problem}. No call that it guards runs until it works. Tell the user.") from error
         return [answer for answer in answers if isinstance(answer, dict)]
 
     async def _run_shell(self, hook: ShellHook, event: str, payload: Payload) -> object:
@@ -94,13 +97,16 @@ class UserHooks:
         stdin = json.dumps({"hook_event_name": event, **payload}, default=str).encode()
         done = await run(host, command, timeout=None, stdin=stdin)
         errors = one_line(done.errors.decode(errors="replace"), 500)
-        if done.exit_code == BLOCKING_EXIT_CODE and event == "pre_tool_call":
+        if done.exit_code == BLOCKING_EXIT_CODE and event == GUARD:
             return {"decision": "block", "reason": errors or one_line(done.text, 500)}
         if done.exit_code:
             raise FamulusError(f"exit code {done.exit_code}: {errors}")
-        with suppress(ValueError):
+        if not done.text.lstrip().startswith("{"):
+            return None
+        try:
             return json.loads(done.text)
-        return None
+        except ValueError as error:
+            raise FamulusError(f"its answer is not valid JSON ({error})") from error
 
 
 def _about(session: Session | None) -> Payload:

@@ -16,7 +16,7 @@ from famulus.core.messages import AssistantMessage, Message, UserMessage
 from famulus.core.model import Completed, Request
 from famulus.engine.context import ToolContext
 from famulus.features.mcp import content
-from famulus.features.mcp.server import Server
+from famulus.features.mcp.peer import Peer
 from famulus.support.text import one_line
 
 # A server's form, put to the person one field at a time, since that works in every chat.
@@ -149,7 +149,7 @@ CURRENT: ContextVar[Call | None] = ContextVar("mcp call", default=None)
 
 
 class Calls:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Peer) -> None:
         self._server = server
         self._running: list[Call] = []
 

@@ -20,10 +20,10 @@ from famulus.core.errors import FamulusError, OutcomeUnknown
 from famulus.core.host import Process
 from famulus.core.version import __version__
 from famulus.engine.context import ToolContext
-from famulus.features.mcp import oauth, transports
+from famulus.features.mcp import credentials, transports
 from famulus.features.mcp.calls import CURRENT, Call, Calls
 from famulus.features.mcp.listing import Listing
-from famulus.features.mcp.server import Server, Unreachable
+from famulus.features.mcp.peer import Peer, Unreachable
 from famulus.support.text import one_line
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ _SECONDS_TO_CLOSE = 5
 
 
 class Connection:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Peer) -> None:
         self._server, self._settings = server, server.settings
         self._calls = Calls(server)
         self._client: Client | None = None
@@ -112,7 +112,7 @@ class Connection:
             self._process = await transports.start(engine, settings)
             transport = transports.pipes(self._process, self.close)
         else:
-            auth = await oauth.authority(self._server) if settings.auth == "oauth" else None
+            auth = await credentials.authority(self._server) if settings.auth == "oauth" else None
             transport = transports.remote(engine.config, settings, auth, self._observe, self.close)
         return Client(
             transport,
@@ -180,7 +180,7 @@ class Connection:
     async def _explain(self, error: BaseException) -> str:
         name = self._server.name
         if isinstance(error, AuthorizationRequiredError):
-            await oauth.remember_challenge(self._server, error.challenge)
+            await credentials.remember_challenge(self._server, error.challenge)
             return f"It needs the user to sign in: run `famulus mcp login {name}` in a terminal."
         if isinstance(error, OAuthError):
             return f"Signing in failed: {error}."

@@ -13,7 +13,7 @@ from famulus.core.errors import FamulusError, OutcomeUnknown
 from famulus.core.settings.mcp import McpServer
 from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
-from famulus.features.mcp.listing import Cache, Listing
+from famulus.features.mcp.peer import Peer, Unreachable
 from famulus.support.extras import needs_extra
 
 if TYPE_CHECKING:
@@ -34,19 +34,11 @@ _LONGEST_BACKOFF = 60.0
 _LINGER = 30.0
 
 
-class Unreachable(FamulusError):
-    """The request was not carried out, and a new connection may do better."""
-
-
-class Server:
+class Server(Peer):
     def __init__(self, engine: Engine, name: str, settings: McpServer) -> None:
-        self.engine, self.name, self.settings = engine, name, settings
-        self._cache = Cache(engine.config.home, name, settings, engine.workspace)
-        self.listing = self._cache.load()
+        super().__init__(engine, name, settings)
         self.problem = ""
         """Why the last attempt to connect failed, as a sentence."""
-        self.samplings: list[float] = []
-        """When it lately used the model."""
         self._connection: Connection | None = None
         self._attempt: asyncio.Task[None] | None = None
         self._failures = 0
@@ -103,11 +95,6 @@ class Server:
             self._users -= 1
             if self._retired:
                 self.retire()
-
-    async def update(self, listing: Listing) -> None:
-        if listing != self.listing:
-            self.listing = listing
-            await asyncio.to_thread(self._cache.save, listing)
 
     def retire(self) -> None:
         """Disconnect once the calls that are under way have ended."""

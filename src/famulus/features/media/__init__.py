@@ -31,8 +31,8 @@ def register(registry: Registry) -> None:
     registry.add(voice)
     registry.on(ChatMessage, _transcribe)
     registry.on(TurnEnded, _speak)
-    registry.on(InputTaken, _hush)
-    registry.on(Stopped, _hush)
+    registry.on(InputTaken, _hush, order="first")
+    registry.on(Stopped, _hush, order="first")
 
 
 @command("voice", usage="[on|tts|off|listen [SECONDS]]", toolset="tts")
@@ -42,7 +42,7 @@ async def voice(call: Invocation) -> Outcome | str:
     engine, chat = call.engine, call.input.reply_to
     if word in ("", "status"):
         return _MODES[await _modes(engine).get(_place(call.session, chat)) or "off"]
-    at_the_machine = call.surface == "terminal" and call.principal.role == "owner"
+    at_the_machine = call.surface == "terminal" and call.principal.has_owner_rights
     if word == "listen" and at_the_machine:
         return await _listen(call, rest.strip() or str(_LISTEN_SECONDS))
     if word not in _MODES:
