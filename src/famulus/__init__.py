@@ -12,13 +12,12 @@ if TYPE_CHECKING:
     from famulus.engine.context import ToolContext
     from famulus.engine.engine import Session
     from famulus.engine.registry import Registry
-    from famulus.engine.tool import Output, tool
+    from famulus.engine.tool import tool
 
 __all__ = [
     "Agent",
     "FamulusError",
     "Input",
-    "Output",
     "Registry",
     "Session",
     "ToolContext",
@@ -32,7 +31,6 @@ _MODULES = {
     "Agent": "app.agent",
     "FamulusError": "core.errors",
     "Input": "core.entries",
-    "Output": "engine.tool",
     "Registry": "engine.registry",
     "Session": "engine.engine",
     "ToolContext": "engine.context",

@@ -1,28 +1,21 @@
 """What plugins and front ends build on, beyond `famulus` itself. Every other module is internal and may change."""
 
 from famulus.core.channel import (
-    Button,
-    Callback,
     CallbackReply,
     Channel,
     ChannelError,
-    ChannelSpec,
-    Inbox,
     Incoming,
     Media,
     Post,
 )
-from famulus.core.config import Config
 from famulus.core.entries import Answer, Entry, Question
 from famulus.core.errors import Refused
 from famulus.core.events import Notice, ToolProgress, ToolStarted
-from famulus.core.host import Command, FileInfo, Host, HostSpec, Process, Protection
+from famulus.core.host import Command, FileInfo, Host, HostSpec, Protection
 from famulus.core.messages import AssistantMessage, Attachment, ToolCall, ToolResult, UserMessage
 from famulus.core.model import Completed, Request, TextDelta, Usage
-from famulus.core.people import Address
 from famulus.core.platforms import Dialect, Limits, Manifest, Variable
-from famulus.core.risk import Risk
-from famulus.engine.commands import Invocation, Outcome, command
+from famulus.engine.commands import Invocation, command
 from famulus.engine.engine import Engine
 from famulus.engine.hooks import (
     AfterModel,
@@ -34,14 +27,14 @@ from famulus.engine.hooks import (
     SessionStarted,
     TurnEnded,
 )
+from famulus.engine.operation import Caller, Result, operation
 from famulus.engine.registry import Backend, Section, Service, ToolSource
-from famulus.features.memory.provider import ExternalMemory, MemoryProvider
+from famulus.features.memory.provider import MemoryProvider
 from famulus.hosts.remote.prefixed import through
 from famulus.journal.records import Records
 from famulus.models.provider import Endpoint, Provider
 
 __all__ = [
-    "Address",
     "AfterModel",
     "AfterTool",
     "Answer",
@@ -50,24 +43,19 @@ __all__ = [
     "Backend",
     "BeforeModel",
     "BeforeTool",
-    "Button",
-    "Callback",
     "CallbackReply",
+    "Caller",
     "Channel",
     "ChannelError",
-    "ChannelSpec",
     "Command",
     "Completed",
-    "Config",
     "Dialect",
     "Endpoint",
     "Engine",
     "Entry",
-    "ExternalMemory",
     "FileInfo",
     "Host",
     "HostSpec",
-    "Inbox",
     "Incoming",
     "InputTaken",
     "Invocation",
@@ -76,16 +64,14 @@ __all__ = [
     "Media",
     "MemoryProvider",
     "Notice",
-    "Outcome",
     "Post",
-    "Process",
     "Protection",
     "Provider",
     "Question",
     "Records",
     "Refused",
     "Request",
-    "Risk",
+    "Result",
     "Section",
     "Service",
     "SessionEnded",
@@ -101,5 +87,6 @@ __all__ = [
     "UserMessage",
     "Variable",
     "command",
+    "operation",
     "through",
 ]

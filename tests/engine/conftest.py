@@ -3,8 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from famulus import Output, ToolContext, tool
+from famulus import ToolContext, tool
 from famulus.core.risk import Risk
+from famulus.engine.tool import Output
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 from famulus import tool
 from famulus.core.host import Command
 from famulus.engine import hosts
+from tests.fakes.chat import Call
 from tests.helpers import eventually
 
 
@@ -34,7 +35,7 @@ def closings(*resources):
 async def test_twenty_reloads_leave_no_catalogue_or_host_behind(setup, engine, session, model):
     replaced = []
     for number in range(20):
-        model.say("Hello.")
+        model.script("Hello.")
         await session.run("Hello.")
         replaced += [weakref.ref(engine.models), weakref.ref(await session.host())]
         await setup.apply(engine, terminal={"timeout": 100 + number})
@@ -58,8 +59,7 @@ async def test_a_reload_closes_nothing_under_a_running_turn(setup, engine, sessi
 
     engine.registry.add(linger)
     closed = closings(engine.models, await session.host())
-    model.call("linger")
-    model.say("Done.")
+    model.script(Call("linger", {}), "Done.")
     sent = await session.submit("Go.")
     await began.wait()
     await setup.apply(engine, terminal={"timeout": 100})

@@ -6,6 +6,7 @@ import pytest
 from famulus import Input, Registry, tool
 from famulus.core.entries import Denied
 from famulus.plugin import BeforeTool, Notice, Question, TurnEnded
+from tests.fakes.chat import Call
 from tests.helpers import next_event, use
 
 
@@ -60,7 +61,7 @@ async def test_a_guard_that_gives_no_verdict_blocks_the_call(engine, session, mo
     assert result.is_error and not rung
     assert all(guard.__name__ in text and why in text for text in (result.text, notice.text))
     if register is as_handler:
-        assert [denied.by for denied in (await session.transcript()).every(Denied)] == ["hook"]
+        assert [denied.tool for denied in (await session.transcript()).every(Denied)] == ["ring"]
 
 
 async def test_a_guard_may_wait_for_the_person_beyond_its_timeout(engine, session, model, rung):
@@ -68,8 +69,7 @@ async def test_a_guard_may_wait_for_the_person_beyond_its_timeout(engine, sessio
         assert await hook.action.context.ask("Ring?") == "yes"
 
     engine.registry.on(BeforeTool, confirm, timeout=0.3)
-    model.call("ring")
-    model.say("Done.")
+    model.script(Call("ring", {}), "Done.")
     with session.events() as feed:
         sent = await session.submit(Input("Ring.", attended=True))
         question = await next_event(feed, Question)
@@ -88,6 +88,6 @@ async def test_handlers_run_in_their_declared_order_across_plugins(engine, sessi
 
         (plugin := Registry()).on(TurnEnded, hear, order=order)
         engine.registry.merge(plugin)
-    model.say("Hello.")
+    model.script("Hello.")
     await session.run("Hello.")
     assert heard == ["first", "usual", "last"]

@@ -1,4 +1,4 @@
-"""All that programs and scripts can depend on, a line each. Run it to add what is new to public.txt."""
+"""What the user docs offer to programs and scripts, a line each. Run it to add what is new to public.txt."""
 
 import inspect
 import re
@@ -27,9 +27,13 @@ HANDLES = {
     "Engine": "config records new_session session consult shared spawn",
     "Registry": "add on around_tool",
     "Records": "get put update delete all",
-    "Config": "env home settings",
+    "Caller": "engine principal session",
+    "Endpoint": "client key",
+    "Invocation": "session engine principal argument input",
 }
 """Famulus makes these and hands them over. Their other members are its own business."""
+WITH_METHODS = ("Agent", "Channel", "Host")
+"""The other classes are values, of which only the fields are public."""
 
 
 def surface():
@@ -41,25 +45,23 @@ def library():
         for name in module.__all__:
             thing, path = getattr(module, name), f"{module.__name__}.{name}"
             yield from described(path, None if name in HANDLES else thing)
-            members = vars(thing) if inspect.isclass(thing) else {}
+            members = vars(thing) if name in WITH_METHODS else {}
             for member in HANDLES[name].split() if name in HANDLES else members:
                 if not member.startswith("_") and (name in HANDLES or inspect.isfunction(members[member])):
-                    yield from described(f"{path}.{member}", members.get(member))
+                    yield from described(f"{path}.{member}", getattr(thing, member, None))
 
 
 def described(name, thing):
-    """A parameter's line holds its position, and another says that it may be left out."""
+    """A required parameter's line holds its position. An option is promised only by its name."""
     yield f"python {name}"
-    if fields := getattr(thing, "__struct_fields__", None):
-        required = len(fields) - len(thing.__struct_defaults__)
-        yield from (f"python {name}({at}: {field}{'=' * (at >= required)})" for at, field in enumerate(fields))
-    if fields or not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
+    if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
         return
     parameters = [each for each in inspect.signature(thing).parameters.values() if each.name != "self"]
     for position, parameter in enumerate(parameters):
-        place = position if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else "*"
-        optional = "" if parameter.default is parameter.empty else "="
-        yield f"python {name}({place}: {parameter.name}{optional})"
+        if parameter.default is not parameter.empty:
+            yield f"python {name}({parameter.name}=)"
+        elif parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            yield f"python {name}({position}: {parameter.name})"
 
 
 def commands(command, path):
@@ -91,7 +93,11 @@ def settings():
 
 
 def routes():
-    yield from (f"route dashboard {route.path}" for route in ROUTES if route.path.startswith("/api/"))
+    table = (ROOT / "docs/dashboard.md").read_text().partition("| Route | Takes | Gives |")[2].partition("\n\n")[0]
+    documented = {f"/api/{name}" for cell in re.findall(r"(?m)^\| (.*?) \|", table) for name in cell.split("`")[1::2]}
+    for route in ROUTES:
+        if re.sub(r"\{(\w+)\}", lambda parameter: parameter[1].upper(), route.path) in documented:
+            yield f"route dashboard {route.path}"
     for file in (ROOT / "src/famulus/gateway/http").glob("*.py"):
         yield from (f"route gateway {path}" for path in re.findall(r'Route\("([^"]+)"', file.read_text()))
 

@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 import tarfile
 from contextlib import closing
@@ -14,7 +15,8 @@ from tests.released.surface import RECORD, surface
 
 def test_all_that_was_public_still_is():
     recorded, now = set(RECORD.read_text().splitlines()), surface()
-    assert not {line for line in recorded - now if line.replace(")", "=)") not in now}, "a release offered these"
+    gone = {line for line in recorded - now if re.sub(r"\(\d+: (\w+)\)", r"(\1=)", line) not in now}
+    assert not gone, "a release offered these"
     assert not now - recorded, "if these are meant to be public for good, run: python -m tests.released.surface"
 
 

@@ -48,10 +48,17 @@ async def take(ctx: ToolContext, log: Log, input_id: int, *, limit: int, prompt_
 
     text = await clip(session, f"message-{input_id}", input.text, limit=limit, ends=limit)
     context = await clip(session, f"context-{input_id}", input.context, limit=limit, ends=limit)
-    record(log, input_id, replace(input, text=text, context=context), notes)
+    shown = tuple([await _fit_to_show(session, attachment) for attachment in input.attachments])
+    record(log, input_id, replace(input, text=text, context=context, attachments=shown), notes)
     if changed:
         log.add(Briefed(changed))
     return ahead.needs_call
+
+
+async def _fit_to_show(session: Session, attachment: Attachment) -> Attachment:
+    from famulus.support.images import on_arrival
+
+    return await on_arrival(attachment, session.config.own.files / "images")
 
 
 async def _describe(session: Session, attachment: Attachment) -> str:
