@@ -104,4 +104,13 @@ class ToolContext:
 
     def follow_up(self, text: str) -> Input:
         """A notice to submit later, which is answered where this turn is."""
-        return replace(self.input, text=text, attachments=(), context="", notice=True, queued=False, message_id="")
+        return replace(
+            self.input,
+            text=text,
+            attachments=(),
+            context="",
+            notice=True,
+            queued=False,
+            message_id="",
+            spoken=False,
+        )

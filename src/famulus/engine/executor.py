@@ -142,7 +142,7 @@ class Executor:
         await self._log.flush()
         async with AsyncExitStack() as stack:
             for wrapper in self._engine.registry.all(Wrapper).values():
-                async with gate.guarding(wrapper.around, action, wrapper.timeout):
+                async with gate.guarding(wrapper.around, action, wrapper.timeout, FamulusError):
                     await stack.enter_async_context(wrapper.around(action))
             output = await action.tool.function(action.context, **action.arguments)
         return Output(output) if isinstance(output, str) else output

@@ -34,11 +34,9 @@ async def admit(action: Action, log: Log, ask: Ask) -> None:
 
     try:
         for guard in engine.registry.handlers[BeforeTool]:
-            async with guarding(guard, action, engine.registry.timeout_of(BeforeTool, guard)):
+            async with guarding(guard, action, engine.registry.timeout_of(BeforeTool, guard), Refused):
                 await guard(BeforeTool(action))
-    except (StorageError, LeaseLost):
-        raise
-    except FamulusError as error:
+    except Refused as error:
         raise refusal("hook", f"Blocked: {error} {_NO_DETOURS}") from error
 
     situation = await _situation(action)
@@ -69,8 +67,16 @@ async def admit(action: Action, log: Log, ask: Ask) -> None:
 
 
 @asynccontextmanager
-async def guarding(guard: object, action: Action, seconds: float | None) -> AsyncIterator[None]:
-    """Refuse the call if its guard breaks or hangs, since a guard that gave no verdict has not allowed it."""
+async def guarding(
+    guard: object,
+    action: Action,
+    seconds: float | None,
+    verdict: type[FamulusError],
+) -> AsyncIterator[None]:
+    """Refuse the call if its guard breaks or hangs, since a guard that gave no verdict has not allowed it.
+
+    `verdict` is what it raises on purpose.
+    """
     loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
 
     async def expire(seconds: float) -> None:
@@ -83,7 +89,7 @@ async def guarding(guard: object, action: Action, seconds: float | None) -> Asyn
     try:
         async with limit:
             yield
-    except FamulusError:
+    except (verdict, StorageError, LeaseLost):
         raise
     except (Exception, SystemExit) as error:
         name = getattr(guard, "__name__", type(guard).__name__)

@@ -205,12 +205,19 @@ class _Loop:
                 self.log.take(input_id)
         end = replace(end, text=self.session.engine.redactor.redact(end.text))
         self.log.add(end)
-        if self.turn.input.reply_to and end.status != "cancelled":
-            reply = Outgoing(
-                self.turn.input.reply_to, end.text, reply_to=self.turn.input.message_id, session=self.session.id
+        input = self.turn.input
+        if input.reply_to and end.status != "cancelled":
+            is_error = end.status == "failed"  # then the text is not the model's Markdown
+            self.log.send(
+                Outgoing(
+                    input.reply_to,
+                    end.text,
+                    reply_to=input.message_id,
+                    session=self.session.id,
+                    verbatim=is_error,
+                )
             )
-            self.log.send(reply)
         transcript = self.log.transcript
         start = len(transcript.entries) - len(transcript.turn)
         await self.log.flush()
-        await self.session.engine.emit(TurnEnded(self.session, self.turn.input, transcript.entries[start:], end))
+        await self.session.engine.emit(TurnEnded(self.session, input, transcript.entries[start:], end))

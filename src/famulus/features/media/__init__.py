@@ -91,8 +91,9 @@ async def _transcribe(message: ChatMessage) -> None:
         message.input = _with(message.input, text, remark)
 
 
-def _with(input: Input, text: str, remark: str) -> Input:
-    return replace(input, text=f"{input.text}\n{text}".strip(), context=f"{input.context}\n{remark}".strip())
+def _with(input: Input, transcript: str, remark: str) -> Input:
+    words, context = f"{input.text}\n{transcript}".strip(), f"{input.context}\n{remark}".strip()
+    return replace(input, text=words, context=context, spoken=input.spoken or bool(transcript))
 
 
 async def _speak(turn: TurnEnded) -> None:
@@ -100,7 +101,7 @@ async def _speak(turn: TurnEnded) -> None:
     if turn.end.status != "done" or not turn.input.attended:
         return
     mode = await _modes(session.engine).get(_place(session, chat))
-    if mode == "tts" or (mode == "on" and _SPOKEN in turn.input.context):
+    if mode == "tts" or (mode == "on" and turn.input.spoken):
         task = session.engine.spawn(_say(turn), "speak a reply", wait_on_exit=chat is not None)
         if not chat:
             session.engine.shared(_playing).add(task)
