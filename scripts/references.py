@@ -14,6 +14,7 @@ import msgspec
 from famulus.app.compose import build_registry
 from famulus.channels import built_in_manifests
 from famulus.config import load_config
+from famulus.config.hermes_keys import INERT_KEYS
 from famulus.config.schema import alternatives, bare, describe, field_notes, is_list, is_mapping, is_section, keys_of
 from famulus.core.platforms import Manifest
 from famulus.core.settings import Settings
@@ -79,6 +80,10 @@ def settings_page() -> Iterator[str]:
     for key in sections:
         yield f"## `{key}`"
         yield table(headings, setting_rows(Settings, "", key))
+    yield "## Keys that have no effect"
+    yield "These keys of Hermes Agent's are accepted without a warning, so that its file loads. Famulus ignores them."
+    ignored = {section: ", ".join(f"`{key}`" for key in keys.split()) for section, keys in INERT_KEYS.items()}
+    yield table(("Section", "Keys"), ((f"`{name}`" if name else "Top level", keys) for name, keys in ignored.items()))
 
 
 def command_parts(command: click.Command, name: str, parent: click.Context | None) -> Iterator[str]:

@@ -26,13 +26,12 @@ RETIRED_KEYS = {
 
 INERT_KEYS = {
     "": """
-        bedrock browser code_execution context dashboard delegation discord display gateway goals honcho hooks
-        hooks_auto_accept human_delay kanban logging lsp matrix mattermost mcp_servers moa model_catalog network
-        onboarding openrouter personalities plugins prefill_messages_file privacy prompt_caching quick_commands
-        sessions slack streaming stt telegram tool_loop_guardrails tool_output toolsets tts updates voice web whatsapp
-        credential_pool_strategies file_read_max_chars known_plugin_toolsets
+        bedrock code_execution context credential_pool_strategies discord display file_read_max_chars goals honcho
+        hooks_auto_accept human_delay kanban known_plugin_toolsets logging lsp matrix mattermost moa model_catalog
+        network onboarding openrouter prefill_messages_file privacy prompt_caching sessions slack streaming telegram
+        tool_loop_guardrails tool_output toolsets voice whatsapp
     """,
-    "agent": "verbose tool_use_enforcement service_tier restart_drain_timeout gateway_timeout_warning personalities",
+    "agent": "verbose tool_use_enforcement service_tier restart_drain_timeout gateway_timeout_warning",
     "auxiliary": "timeout extra_body download_timeout",
     "checkpoints": "auto_prune max_total_size_mb max_file_size_mb delete_orphans min_interval_hours",
     "compression": "protect_first_n in_place hygiene_hard_message_limit",
@@ -43,8 +42,8 @@ INERT_KEYS = {
     "security": "tirith_enabled tirith_fail_open tirith_path tirith_timeout allow_lazy_installs",
     "skills": "inline_shell inline_shell_timeout guard_agent_created template_vars",
     "terminal": """
-        docker_image docker_volumes container_cpu container_memory container_disk container_persistent
-        persistent_shell lifetime_seconds auto_source_bashrc shell_init_files modal_mode
+        container_disk container_persistent persistent_shell lifetime_seconds auto_source_bashrc shell_init_files
+        modal_mode
     """,
 }
-"""Hermes's keys, by section. Those that are not settings here are accepted without a warning."""
+"""Hermes's keys that have no effect here, by section. They are accepted without a warning."""

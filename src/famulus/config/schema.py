@@ -34,10 +34,12 @@ def keys_of(section: type[Struct]) -> dict[str, FieldInfo]:
 
 @cache
 def field_notes(section: type) -> dict[str, str]:
-    """The string that follows each field."""
+    """The string that follows each field. One that a subclass leaves out is its base's."""
     (definition,) = ast.parse(textwrap.dedent(inspect.getsource(section))).body
     assert isinstance(definition, ast.ClassDef)
-    return {
+    base = section.__bases__[0]
+    inherited = {} if base is Struct else field_notes(base)
+    return inherited | {
         ast.unparse(field.target): ast.literal_eval(note.value)
         for field, note in pairwise(definition.body)
         if isinstance(field, ast.AnnAssign) and isinstance(note, ast.Expr)

@@ -46,7 +46,7 @@ def kept_apart(config: Config, role: Role, backend: str) -> Config:
         cwd=".",
         sandbox="required",
         writable=own.writable,
-        network=terminal.network and own.network,
+        network=terminal.network if own.network else False,
         env_passthrough=(),
         docker_volumes=(),
         docker_env={},

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from famulus.app.compose import open_engine
 from famulus.app.logs import start_logging
@@ -105,11 +104,6 @@ class Launch(Struct, frozen=True):
         if latest := await engine.journal.sessions.recent(sources=("cli",), limit=1):
             return latest[0]
         raise NotFound("There is no conversation to continue yet. Leave out -c to start one.")
-
-
-def carrying(input: Input, extras: Input) -> Input:
-    context = "\n\n".join(filter(None, (extras.context, input.context)))
-    return replace(input, attachments=extras.attachments + input.attachments, context=context)
 
 
 def image(path: Path) -> Attachment:

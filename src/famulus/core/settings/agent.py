@@ -16,14 +16,20 @@ class QuickCommand(Struct, frozen=True):
     target: str = ""
     """Another slash command, or a message for the model."""
     description: str = ""
+    """What `/help` says about it."""
     timeout: Seconds = 30
+    """Seconds that the shell command may take."""
 
 
 class Personality(Struct, frozen=True):
     system_prompt: str = ""
+    """Instructions that are added to the prompt while this personality is in use."""
     tone: str = ""
+    """The tone to answer in, such as `warm`. It is added to the instructions."""
     style: str = ""
+    """The style to write in, such as `short sentences`. It is added to the instructions."""
     description: str = ""
+    """What `/personality` says about it in its list."""
 
 
 class UpdateSettings(Struct, frozen=True):
@@ -41,6 +47,7 @@ class AgentSettings(Struct, frozen=True):
     reasoning_effort: Effort | None = None
     """How hard the model thinks. Unset, the model decides."""
     disabled_toolsets: tuple[str, ...] = ()
+    """Toolsets or single tools that are never offered. `famulus tools disable` edits it."""
     personality: str = ""
     """The one that conversations start with."""
     personalities: dict[str, Personality] = {}
@@ -64,7 +71,9 @@ class SpendLimit(Struct, frozen=True):
     job: Dollars | None = 2.0
     """Dollars for one run of a job or webhook."""
     day: Dollars | None = None
+    """Dollars a day for everything together. There is no limit when it is empty."""
     month: Dollars | None = None
+    """Dollars a calendar month for everything together. There is no limit when it is empty."""
     unattended_day: Dollars | None = 10.0
     """Dollars a day for all jobs, webhooks and background reviews together."""
     unpriced_tokens_per_dollar: Positive = 500_000
@@ -75,24 +84,30 @@ class DelegationSettings(Struct, frozen=True):
     model: str = ""
     """The subagents' model. By default it is their parent's."""
     provider: str = ""
+    """The provider of `delegation.model`. It has no effect without that."""
     backend: str = ""
     """Where subagents' commands run. By default it is where their parent's do."""
     max_iterations: Positive = 50
     """Model requests for one subagent."""
     max_concurrent_children: Positive = 3
+    """How many subagents of one parent may work at once."""
     max_spawn_depth: Positive = 2
     """With 1, subagents cannot delegate in their turn."""
     child_timeout_seconds: Seconds = 3600
+    """Seconds after which a subagent is stopped."""
 
 
 class PluginSettings(Struct, frozen=True):
     enabled: tuple[str, ...] = ()
     """Installed packages whose `famulus.plugins` entry point is loaded. Folders in `plugins/` need no mention."""
     disabled: tuple[str, ...] = ()
+    """Plugins that are not loaded, even if they are in `plugins/` or in `enabled`."""
 
 
 class ShellHook(Struct, frozen=True):
     command: str
+    """The command to run. It gets the event as JSON on its standard input."""
     matcher: str = ""
     """A regular expression for the whole name of the tool. Empty for all."""
     timeout: Seconds = 60
+    """Seconds that the command may take."""

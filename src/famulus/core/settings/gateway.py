@@ -13,6 +13,7 @@ class SessionReset(Struct, frozen=True):
     at_hour: Annotated[int, Meta(ge=0, le=23)] = 4
     """For `daily`, in the user's time zone."""
     idle_minutes: Annotated[float, Meta(gt=0)] = 1440
+    """For `idle`, the minutes of silence after which the next message starts a new conversation."""
 
 
 class PlatformSettings(Struct, frozen=True):
@@ -34,7 +35,9 @@ class PlatformSettings(Struct, frozen=True):
 
 class ProfileRoute(Struct, frozen=True, omit_defaults=True):
     profile: str
+    """The profile that answers."""
     platform: str
+    """The platform's id, such as `telegram`."""
     chat_id: str = ""
     """Empty for all chats."""
     thread_id: str = ""
@@ -58,6 +61,7 @@ class GatewaySettings(Struct, frozen=True):
     callback_host: str = "127.0.0.1"
     """Where to listen for platforms that deliver by HTTP. Nothing listens until one needs it."""
     callback_port: Annotated[int, Meta(ge=1, le=65535)] = 8645
+    """The port on which to listen for those platforms."""
     callback_url: str = ""
     """The public address that leads there. A platform's id is added as the path."""
 
@@ -74,6 +78,7 @@ class CronSettings(Struct, frozen=True):
     max_failures: Positive = 3
     """Failed runs in a row after which a job is paused."""
     script_timeout_seconds: Seconds = 3600
+    """Seconds that a job's script may take."""
     max_jobs_per_member: Positive = 20
     """Unfinished jobs that someone other than the owner may have."""
 
@@ -82,6 +87,7 @@ class OidcSettings(Struct, frozen=True):
     issuer: str = ""
     """The provider's address, such as `https://accounts.google.com`."""
     client_id: str = ""
+    """The id that the provider gave you when you registered the dashboard."""
     client_secret: str = ""
     """Write it as `${NAME}` and keep the value in `.env`. Empty for a public client."""
     owners: tuple[str, ...] = ()
@@ -94,6 +100,7 @@ class DashboardSettings(Struct, frozen=True):
     host: str = "127.0.0.1"
     """Any address but a loopback one needs `public_url` and `oidc`."""
     port: Annotated[int, Meta(ge=0, le=65535)] = 9119
+    """The port on which it listens. 0 takes a free one."""
     public_url: str = ""
     """The https address at which a reverse proxy offers it, such as `https://famulus.example.org`."""
     language: Literal["auto", "en", "zh"] = "auto"

@@ -28,18 +28,26 @@ class CuratorSettings(Struct, frozen=True):
     enabled: bool = True
     """Whether the gateway tidies the agent's own skills when idle."""
     interval_hours: _Span = 168
+    """Hours between one tidying and the next."""
     min_idle_hours: _Span = 2
+    """Hours that Famulus must have been idle before it tidies."""
     stale_after_days: _Span = 30
+    """Days without use after which a skill is marked as stale."""
     archive_after_days: _Span = 90
+    """Days without use after which a skill is archived. It can be restored."""
     consolidate: bool = False
     """Also merge skills that overlap, with the auxiliary model for `curator`."""
 
 
 class MemorySettings(Struct, frozen=True):
     memory_enabled: bool = True
+    """Whether the agent keeps notes of its own in `MEMORY.md`."""
     user_profile_enabled: bool = True
+    """Whether it keeps what it learns about the user in `USER.md`."""
     memory_char_limit: Positive = 2200
+    """The most characters that `MEMORY.md` may hold."""
     user_char_limit: Positive = 1375
+    """The most characters that `USER.md` may hold."""
     nudge_interval: Count = 10
     """User messages between reminders to save what is worth keeping. 0 turns them off."""
     write_approval: bool = False

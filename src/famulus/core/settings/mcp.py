@@ -37,6 +37,7 @@ class McpOAuth(Struct, frozen=True):
     client_id: str = ""
     """For a server that does not let clients register themselves."""
     client_secret: str = ""
+    """The secret that goes with `client_id`. Write it as `${NAME}` and keep the value in `.env`."""
     private_key_file: str = ""
     """An RSA or P-256 key in PEM, relative to the home, that signs for `client_id` instead of a secret."""
     issuer: str = ""
@@ -57,6 +58,7 @@ class McpServer(Struct, frozen=True):
     command: str = ""
     """A program that speaks MCP on stdin and stdout. It runs with your rights, outside the sandbox."""
     args: tuple[str, ...] = ()
+    """The arguments for `command`."""
     env: dict[str, str] = {}
     """It gets these, and otherwise only basics such as `PATH` and `HOME`."""
     cwd: str = ""
@@ -64,15 +66,18 @@ class McpServer(Struct, frozen=True):
     url: str = ""
     """A remote server, instead of `command`."""
     headers: dict[str, str] = {}
+    """HTTP headers for `url`, such as `Authorization: Bearer ${NAME}`. They are treated as secrets."""
     transport: Literal["auto", "stdio", "http", "streamable-http", "sse"] = "auto"
     """For a `url`, `auto` is Streamable HTTP, unless its path ends in `/sse`."""
     auth: Literal["none", "header", "oauth"] = "none"
     """With `oauth`, sign in with `famulus mcp login`."""
     oauth: McpOAuth = McpOAuth()
     enabled: bool = True
+    """When false, the server stays in the file but is not used."""
     timeout: Seconds = 300
     """For one call, not counting the time that a person takes to answer."""
     connect_timeout: Seconds = 60
+    """Seconds that the server may take to start or to connect."""
     trusted: bool = False
     """It returns no stranger's text. Otherwise results count as text from outside, unless a tool declares not."""
     tools: McpTools = McpTools()

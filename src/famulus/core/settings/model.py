@@ -32,7 +32,9 @@ class ModelSettings(Struct, frozen=True):
     provider: str = "auto"
     """An id from `famulus providers list`."""
     base_url: str = ""
+    """The address of the model's server, when it is not the provider's usual one."""
     api_key: str = ""
+    """A key for this model, tried before the provider's own. Write it as `${NAME}` and keep the value in `.env`."""
     api_mode: str = ""
     """The wire protocol, when it is not the provider's usual one."""
     context_length: Positive | None = None
@@ -54,12 +56,17 @@ class ModelSettings(Struct, frozen=True):
 
 class ProviderSettings(Struct, frozen=True):
     name: str = ""
+    """The name that is shown. In `custom_providers` it is also the id to choose it by."""
     base_url: str = ""
+    """The address of the provider's API, such as `http://127.0.0.1:8080/v1`."""
     api_key: str = ""
+    """The provider's key. Write it as `${NAME}` and keep the value in `.env`."""
     key_env: str = ""
     """The variable that holds the key."""
     api_mode: str = ""
+    """The wire protocol. A provider of your own speaks `chat_completions` by default."""
     models: tuple[str, ...] | dict[str, object] = ()
+    """The provider's models. The first is used when none is named."""
     headers: dict[str, str] = {}
     """More HTTP headers, sent wherever this provider's keys are."""
 
@@ -69,11 +76,17 @@ class ProviderSettings(Struct, frozen=True):
 
 class ModelChoice(Struct, frozen=True):
     provider: str = "auto"
+    """An id from `famulus providers list`. `auto` and `main` mean the main model's provider."""
     model: str = ""
+    """The model's name. By default it is the main model, or the usual one of the provider that is named."""
     base_url: str = ""
+    """The address of this model's server, when it is not the provider's usual one."""
     api_key: str = ""
+    """A key for this model. Write it as `${NAME}` and keep the value in `.env`."""
     key_env: str = ""
+    """The variable that holds the key, instead of `api_key`."""
     headers: dict[str, str] = {}
+    """More HTTP headers for this model's server. They are treated as secrets."""
 
     def __post_init__(self) -> None:
         check_headers(self.headers)

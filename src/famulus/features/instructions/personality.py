@@ -2,6 +2,7 @@
 
 from famulus.core.errors import NotFound
 from famulus.core.settings import Settings
+from famulus.core.settings.agent import Personality
 from famulus.engine.commands import Invocation, command
 from famulus.engine.registry import Registry, Section
 from famulus.engine.session import Session
@@ -19,13 +20,14 @@ _NONE = ("none", "default", "neutral", "off")
 
 
 def personalities(settings: Settings) -> dict[str, str]:
-    own = (settings.agent.personalities | settings.personalities).items()
     return BUILT_IN | {
-        name.lower(): "\n".join(
-            filter(None, (p.system_prompt, p.tone and f"Tone: {p.tone}", p.style and f"Style: {p.style}"))
-        )
-        for name, p in own
+        name: "\n".join(filter(None, (p.system_prompt, p.tone and f"Tone: {p.tone}", p.style and f"Style: {p.style}")))
+        for name, p in _own(settings).items()
     }
+
+
+def _own(settings: Settings) -> dict[str, Personality]:
+    return {name.lower(): each for name, each in (settings.agent.personalities | settings.personalities).items()}
 
 
 async def _chosen(session: Session) -> str:
@@ -42,8 +44,9 @@ async def personality(call: Invocation) -> str:
     """Choose a manner of answering for this conversation, or list them."""
     known, name = personalities(call.engine.config.settings), call.argument.lower()
     if not name:
-        chosen = await _chosen(call.session)
-        return "\n".join(f"- **{each}**{' (in use)' * (each == chosen)}: {one_line(known[each])}" for each in known)
+        chosen, own = await _chosen(call.session), _own(call.engine.config.settings)
+        about = known | {each: p.description for each, p in own.items() if p.description}
+        return "\n".join(f"- **{each}**{' (in use)' * (each == chosen)}: {one_line(about[each])}" for each in known)
     if name not in known and name not in _NONE:
         raise NotFound(f"There is no personality '{name}'.{did_you_mean(name, known)} /personality lists them.")
     await call.session.state(str).put(_KEY, name)

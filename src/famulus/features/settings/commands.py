@@ -1,42 +1,51 @@
 """Seeing and changing the settings and the tools from inside a conversation."""
 
-import asyncio
+from contextlib import suppress
 
-from famulus.config import set_setting
-from famulus.config.viewing import setting_value, settings_data, typed_value
+from msgspec.structs import replace
+
+from famulus.core.errors import NotFound
 from famulus.engine.commands import Invocation, command
+from famulus.engine.operation import Caller
 from famulus.engine.plugins import find_plugins
 from famulus.engine.registry import Registry
-from famulus.features.settings.following import ConfigFollower
+from famulus.features.operations.slash import as_markdown
+from famulus.features.settings import operations
+from famulus.features.settings.edits import value_of
 from famulus.features.settings.toolsets import list_toolsets
-from famulus.support.text import fenced, one_line
+from famulus.support.text import one_line
 from famulus.support.yaml import dump_yaml
 
 
 @command("config", usage="[key [value]]", only_on="terminal", owner_only=True)
 async def config(call: Invocation) -> str:
-    """Show the settings, or show or change one."""
-    words = call.argument.removeprefix("get ").removeprefix("set ").split(maxsplit=1)
-    if words in ([], ["show"]):
-        shown = dump_yaml(settings_data(call.engine.config, everything=False))
-        return fenced(f"# {call.engine.config.home.config}\n{shown}", "yaml")
-    key, said = words[0], ""
-    if words[1:]:
-        await asyncio.to_thread(set_setting, call.engine.config.home, key, typed_value(key, words[1]))
-        said = await _reload(call)
-    return f"{fenced(dump_yaml({key: setting_value(call.engine.config, key)}), 'yaml')}\n{said}".strip()
+    """Show the settings, or show or change one. `/config unset KEY` returns one to its default."""
+    caller = Caller.in_conversation(call.session, call.input, "slash")
+    match call.argument.removeprefix("get ").removeprefix("set ").split(maxsplit=1):
+        case [] | ["show"]:
+            return as_markdown(await operations.show(caller))
+        case ["reload"]:
+            return as_markdown(await operations.reload(caller))
+        case ["unset", key]:
+            return as_markdown(await operations.unset(caller, key))
+        case [key, value]:
+            saved = await operations.set_(caller, key, value)
+            return as_markdown(replace(saved, quoted=_in_force(call, key), syntax="yaml"))
+        case words:
+            return as_markdown(await operations.get(caller, words[0]))
+
+
+def _in_force(call: Invocation, key: str) -> str:
+    """Nothing for a key that safe mode leaves out, or whose section is only half set."""
+    with suppress(NotFound):
+        return dump_yaml({key: value_of(call.engine.config, key)})
+    return ""
 
 
 @command("reload", only_on="terminal", owner_only=True)
 async def reload(call: Invocation) -> str:
     """Read config.yaml and .env again."""
-    return await _reload(call) or "Reloaded."
-
-
-async def _reload(call: Invocation) -> str:
-    """Any warnings, as a list."""
-    await call.engine.shared(ConfigFollower).reload()
-    return "\n".join(f"- {warning}" for warning in call.engine.config.warnings)
+    return as_markdown(await operations.reload(Caller.in_conversation(call.session, call.input, "slash")))
 
 
 @command("tools", aliases=("toolsets",))

@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-import msgspec
-
 from famulus.config import editing
 from famulus.config.checks import KeyPath, Rule
 from famulus.config.schema import resolve_key
@@ -37,7 +35,7 @@ def change(home: Home, key: str, text: str, rule: Rule, *, shown_by: Config | No
     value = text if is_variable(key) else typed_value(key, text)
     if shown_by and isinstance(value, dict | list):
         value = _unmasked(value, editable(shown_by, key), _written(home, resolve_key(key)[0]))
-    if HIDDEN in (saved := msgspec.json.encode(value).decode()) or contains_mask(saved):
+    if HIDDEN in str(value) or contains_mask(str(value)):
         raise BadInput("Not saved: that would replace a secret with its mask. Write ${NAME} for it.")
     if is_variable(key):
         editing.set_secret(home, key, text)

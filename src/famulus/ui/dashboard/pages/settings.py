@@ -8,14 +8,17 @@ from typing import Any, Literal, get_args, get_origin
 import msgspec
 from msgspec import Struct
 
-from famulus.config import set_secret, set_setting, unset_secret, unset_setting
+from famulus.config import set_secret, unset_secret
 from famulus.config.schema import alternatives, bare, describe, field_notes, is_section, keys_of, resolve_key
-from famulus.config.viewing import HIDDEN, is_secret_name, settings_data, typed_value
+from famulus.config.viewing import HIDDEN, is_secret_name, settings_data
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.settings import Settings
+from famulus.engine.operation import Result
+from famulus.features.settings import operations
+from famulus.features.settings.edits import editable
 from famulus.journal.database import to_json
-from famulus.safety.redaction import Redactor, contains_mask
+from famulus.safety.redaction import Redactor
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 
 _SHORTEST_HIDDEN = 6
@@ -30,13 +33,15 @@ class Row(Struct, frozen=True):
     choices: list[str]
     changed: bool
     secret: bool
+    compound: bool = False
+    """It is a whole section or list of the file."""
 
 
 @routes.page("/settings", "settings.html", "settings")
 async def settings(call: Call) -> Data:
     config, words = call.engine.config, call.text("q").casefold().split()
     shown, changed = settings_data(config), settings_data(config, everything=False)
-    rows = [_hidden(row, config, call.engine.redactor) for row in _rows(Settings, "", shown, changed)]
+    rows = list(_rows(Settings, "", shown, changed))
     sections = list(dict.fromkeys(map(_section, rows)))
     if words:
         rows = [row for row in rows if all(word in f"{row.key} {row.note}".casefold() for word in words)]
@@ -46,7 +51,7 @@ async def settings(call: Call) -> Data:
         "query": call.text("q"),
         "section": call.text("section"),
         "sections": sections,
-        "rows": rows,
+        "rows": [_for_editing(row, config, call.engine.redactor) for row in rows],
         "secrets": sorted(config.private),
         "warnings": config.warnings,
     }
@@ -54,17 +59,15 @@ async def settings(call: Call) -> Data:
 
 @routes.action("settings")
 async def change(call: Call) -> Done:
-    home, key, text = call.engine.config.home, call.text("key"), call.text("value").strip()
+    key, text = call.text("key"), call.text("value").strip()
     if call.text("reset"):
-        await asyncio.to_thread(unset_setting, home, key)
-        return await _saved(call)
-    if HIDDEN in text or contains_mask(text):
-        raise BadInput(call.language("Not saved: that would replace a secret with its mask. Write ${NAME} for it."))
-    path, _ = resolve_key(key)
-    if not text and is_secret_name(path[-1]):
+        return _saved(call, await operations.unset(call.caller, key))
+    if not text and is_secret_name(resolve_key(key)[0][-1]):
         raise BadInput(call.language("Write something first."))
-    await asyncio.to_thread(set_setting, home, key, typed_value(key, text))
-    return await _saved(call)
+    try:
+        return _saved(call, await operations.set_(call.caller, key, text))
+    except BadInput as error:
+        raise BadInput(call.language(str(error))) from error
 
 
 @routes.action("secrets")
@@ -76,12 +79,12 @@ async def change_secret(call: Call) -> Done:
         await asyncio.to_thread(set_secret, home, name, value)
     else:
         raise BadInput(call.language("Write something first."))
-    return await _saved(call)
-
-
-async def _saved(call: Call) -> Done:
     await call.site.follow_config()
     return Done(call.language("Saved."))
+
+
+def _saved(call: Call, result: Result) -> Done:
+    return Done(call.engine.redactor.redact("\n".join((call.language("Saved."), *result.warnings))))
 
 
 def _rows(section: type[Struct], prefix: str, values: Data, changed: Data) -> Iterator[Row]:
@@ -104,8 +107,10 @@ def _choices(kinds: list[Any]) -> list[str]:
     return [*map(str, get_args(kinds[0]))] if len(kinds) == 1 and get_origin(bare(kinds[0])) is Literal else []
 
 
-def _hidden(row: Row, config: Config, redactor: Redactor) -> Row:
+def _for_editing(row: Row, config: Config, redactor: Redactor) -> Row:
     """Whatever came from `.env` is shown as its name, under whichever key `${NAME}` brought it in."""
+    if row.changed and row.value.startswith(("{", "[")) and (written := editable(config, row.key)) is not None:
+        return msgspec.structs.replace(row, value=to_json(written), compound=True)
     text = row.value
     for name in sorted(config.private, key=lambda name: -len(config.env[name])):
         if len(value := config.env[name]) >= _SHORTEST_HIDDEN and not row.choices:
