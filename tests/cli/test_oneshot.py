@@ -86,7 +86,7 @@ def test_a_failure_and_a_limit_exit_1(cli, model):
         (["-z", "two", "config"], None, 2, "in quotes"),
         (["-z", "x", "-c", "-r", "y"], None, 2, "either"),
         (["-z", "x", "--image", "absent.png"], None, 2, "does not exist"),
-        (["-z", "x", "--image", __file__], None, 1, "not a PNG"),
+        (["-z", "x", "--image", __file__], None, 1, "not an image"),
         (["-z", "x", "-r", "absent"], None, 1, "sessions list"),
         (["-z", "x", "-t", "tood"], None, 1, "Did you mean 'todo'"),
         (["-z", "x", "-s", "absent"], None, 1, "no skill 'absent'"),

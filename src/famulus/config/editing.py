@@ -122,10 +122,8 @@ def _edit(home: Home, path: Path, change: Callable[[str], str]) -> bool:
             if (after := change(before)) == before:
                 return False
             saved = (before and decode(path.read_bytes())) or Decoded("")
-            after = after.replace("\n", "\r\n") if "\r\n" in saved.text else after
-            keep = saved.encoding.startswith("utf") or all(char.isascii() or char in before for char in after)
             private = path == home.env or not path.exists()
-            write_atomically(path, saved.encode(after) if keep else after, mode=0o600 if private else None)
+            write_atomically(path, saved.rewritten(after), mode=0o600 if private else None)
     except OSError as error:
         raise BadInput(f"{path} cannot be written: {error.strerror}. It is unchanged.") from error
     return True

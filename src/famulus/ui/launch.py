@@ -19,13 +19,11 @@ from famulus.engine.engine import Engine
 from famulus.engine.parts import Parts
 from famulus.engine.session import Session
 from famulus.engine.tool import Tool
+from famulus.support import images
 from famulus.support.text import did_you_mean
 from famulus.ui.cli.context import current_config, debugging
 from famulus.ui.cli.output import warn
 from famulus.ui.models.first_run import ensure_model
-
-MAX_IMAGE_BYTES = 20 * 2**20
-_IMAGE_MARKS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
 class Launch(Struct, frozen=True):
@@ -113,12 +111,11 @@ def image(path: Path) -> Attachment:
             head = file.read(12)
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from error
-    kind = next((kind for mark, kind in _IMAGE_MARKS.items() if head.startswith(mark)), "")
-    if not kind or (kind == "webp" and not head.endswith(b"WEBP")):
-        raise BadInput(f"{path} is not a PNG, JPEG, GIF or WebP image. Convert it, or name it in your message.")
-    if size > MAX_IMAGE_BYTES:
-        raise BadInput(f"{path} is larger than the limit of {MAX_IMAGE_BYTES >> 20} MB for an image. Scale it down.")
-    return Attachment(str(path.absolute()), f"image/{kind}", path.name)
+    if not (kind := images.media_type(head)):
+        raise BadInput(f"{path} is not an image. Convert it, or name it in your message.")
+    if size > images.MAX_FILE:
+        raise BadInput(f"{path} is larger than the limit of {images.MAX_FILE >> 20} MB for an image. Scale it down.")
+    return Attachment(str(path.absolute()), kind, path.name)
 
 
 def _check_toolsets(names: tuple[str, ...], registry: Parts) -> None:

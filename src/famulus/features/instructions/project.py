@@ -134,10 +134,7 @@ async def _render(session: Session, paths: list[str], budget: int) -> str:
 async def _load(host: Host, path: str) -> str:
     from famulus.safety.injection import scan
 
-    data = await host.read(path, limit=_MAX_FILE + 1)
-    if len(data) > _MAX_FILE:
-        data = data[: data.rfind(b"\n") + 1 or _MAX_FILE]
-    if (decoded := decode(data)) is None:
+    if (decoded := decode(await host.read(path, limit=_MAX_FILE))) is None:
         raise BadInput("it is not text. Save it as UTF-8.")
     text = unix_lines(decoded.text)
     if findings := await asyncio.to_thread(scan, text):
