@@ -18,6 +18,7 @@ from famulus.core.config import Config
 from famulus.core.version import __version__
 from famulus.engine.registry import Service
 from famulus.features.settings.following import ConfigFollower
+from famulus.features.snapshots import repair
 from famulus.gateway import http
 from famulus.gateway.gateway import Gateway
 from famulus.gateway.instance_lock import only_instance
@@ -73,6 +74,7 @@ async def serve(config: Config, *services: Service) -> Order:
     """Run until told to stop or to restart, and return which. `services` are those that front ends add."""
     allow_many_connections()
     with only_instance(config.home), stop_requests() as signalled:
+        await repair.before_start(config)
         http.register(registry := build_registry(config))
         registry.add(*services)
         opening = open_engine(config, registry=registry, resident=True, runs_turns=not config.settings.journal.url)

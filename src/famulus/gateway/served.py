@@ -45,7 +45,6 @@ class ServedProfile:
         else:
             self.supervisor.start(Part("workers", "gateway"), partial(recovery.expect_workers, engine))
         self.supervisor.start(Part("held messages", "gateway"), self._holding.run)
-        self.supervisor.start(Part("tidying", "gateway"), partial(recovery.tidy, engine))
         return self
 
     async def __aexit__(self, *_: object) -> None:
