@@ -117,7 +117,7 @@ async def test_a_foreign_number_and_a_refusal_are_named(setup, fake):
     async with bare_channel(setup, MANIFEST) as channel:
         with pytest.raises(ChannelError, match="country code"):
             await channel.check()
-        with pytest.raises(ChannelError, match=r"unsubscribed recipient \(error 21610") as raised:
+        with pytest.raises(ChannelError, match=r"21610: .* unsubscribed recipient") as raised:
             await channel.send(Post(TO_ADA, "hi", "hi"))
     assert raised.value.fault == "rejected"
 

@@ -3,14 +3,27 @@
 import gzip
 import json
 import os
+import warnings
 from functools import cache
 from pathlib import Path
+
+import pytest
+
+NAMES = ("telegram-bot-api", "discord-openapi", "slack-events-asyncapi", "slack-web-openapi-v2")
 
 
 @cache
 def specification(name):
+    """None without the data. A fake then goes by its own rules, and the run's summary says so."""
     path = Path(os.environ.get("FAMULUS_EVAL_DATA", "absent"), "specs", f"{name}.json.gz")
-    return json.loads(gzip.decompress(path.read_bytes())) if path.exists() else None
+    if path.exists():
+        return json.loads(gzip.decompress(path.read_bytes()))
+    warnings.warn(f"Skipped the checks against {name}: it is not in $FAMULUS_EVAL_DATA/specs.", stacklevel=1)
+    return None
+
+
+def required(name):
+    return specification(name) or pytest.skip(f"needs {name} in $FAMULUS_EVAL_DATA/specs")
 
 
 def departures(value, schema, document):

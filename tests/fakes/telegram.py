@@ -3,12 +3,10 @@
 Where $FAMULUS_EVAL_DATA has the API's specification, every request and every update is checked against it too.
 """
 
-import gzip
 import html
 import itertools
 import json
 import math
-import os
 import re
 import threading
 import time
@@ -18,9 +16,8 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from email import policy
 from email.parser import BytesParser
-from functools import cache
-from pathlib import Path
 
+from tests.fakes import specs
 from tests.fakes.chat import Loopback
 
 TOKEN = "4242:test-token_that-opens-nothing-0123456789"
@@ -57,10 +54,8 @@ class Shown:
     earlier: list = field(default_factory=list)
 
 
-@cache
 def specification():
-    path = Path(os.environ.get("FAMULUS_EVAL_DATA", "absent"), "specs", "telegram-bot-api.json.gz")
-    return json.loads(gzip.decompress(path.read_bytes())) if path.exists() else None
+    return specs.specification("telegram-bot-api")
 
 
 def departures(value, fields, where):
@@ -240,7 +235,7 @@ class FakeTelegram(Loopback):
                 return {"file_id": fields["file_id"], "file_unique_id": "u", "file_path": fields["file_id"]}
             case "editMessageText":
                 return self._edit(fields)
-            case "sendChatAction" | "answerCallbackQuery":
+            case "sendChatAction" | "answerCallbackQuery" | "answerGuestQuery" | "answerInlineQuery":
                 pass
             case _ if method == "sendMessage" or method.removeprefix("send").lower() in UPLOAD_LIMITS:
                 return self._send(method.removeprefix("send").lower(), fields)

@@ -1,12 +1,9 @@
 """Reading what a platform sent into typed values."""
 
 import logging
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import httpx2
 import msgspec
-
-from famulus.channels import rest
 
 logger = logging.getLogger(__name__)
 
@@ -22,11 +19,3 @@ def read(payload: object, kind: type[T]) -> T | None:
     except (msgspec.DecodeError, UnicodeError) as error:
         logger.error("Skipped an unreadable %s for %s: %s", kind.__name__, kind.__module__, error)
         return None
-
-
-def json_object(response: httpx2.Response, advice: str = "") -> dict[str, Any]:
-    """Whatever its status. Any other body, such as a proxy's error page, is a failure."""
-    try:
-        return msgspec.json.decode(response.content, type=dict[str, Any])
-    except (msgspec.DecodeError, UnicodeError):
-        raise rest.failure(response, advice) from None

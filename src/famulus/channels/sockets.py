@@ -1,7 +1,7 @@
-"""WebSockets for adapters, with failures sorted as `rest` sorts them."""
+"""WebSockets for adapters, with failures sorted as `JsonApi` sorts them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Generic, TypeVar
 
@@ -26,13 +26,15 @@ class Closed(ChannelError):
 
 
 @asynccontextmanager
-async def connect(client: httpx2.AsyncClient, url: str, *, pings: bool = True) -> AsyncIterator[AsyncWebSocketSession]:
+async def connect(
+    client: httpx2.AsyncClient, url: str, *, pings: bool = True, headers: Mapping[str, str] | None = None
+) -> AsyncIterator[AsyncWebSocketSession]:
     """An error in the block, even in a task group, leaves it as itself and not as a group."""
     host = httpx2.URL(url).host  # not the whole URL, which may hold a ticket
     interval = PING_SECONDS if pings else None
     try:
         async with client.websocket(
-            url, max_message_size_bytes=MESSAGE_BYTES, keepalive_ping_interval_seconds=interval
+            url, headers=headers, max_message_size_bytes=MESSAGE_BYTES, keepalive_ping_interval_seconds=interval
         ) as socket:
             yield socket
     except Exception as raised:  # noqa: BLE001

@@ -61,8 +61,7 @@ class Deliverer:
     async def run(self) -> None:
         """One process delivers at a time: the gateway, or `famulus send` when there is none."""
         journal, lock = self._engine.journal, FileLock(self._engine.config.home.run / "outbox.lock")
-        while not lock.acquire():
-            await asyncio.sleep(0.1)
+        await lock.wait()
         homes = (targets.chosen_homes(journal).topic, targets.owner_chats(journal).topic)
         try:
             with journal.watch(outbox.TOPIC, *homes) as changes:

@@ -215,8 +215,7 @@ async def fresh_token(config: Config, route: Route, handle: str) -> str:
     """A refresh token may work only once, so one process at a time renews, and saves before it goes on."""
     vault, lock = Vault(config.home), FileLock(config.home.run / "renewal.lock")
     again = f"famulus auth add {route.provider_id} --sign-in"
-    while not lock.acquire():
-        await asyncio.sleep(0.05)
+    await lock.wait()
     try:
         old = next((each for each in vault.read().get(route.provider_id, ()) if each.handle == handle), None)
         if old is None or (flow := route.provider.sign_in) is None:

@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import httpx2
 
@@ -29,13 +29,20 @@ def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
         return env.get(name) or env.get(name.upper(), "")
 
     parts = urlsplit(url)
-    host = parts.hostname or ""
-    exempt = [name.strip().lstrip("*.") for name in variable("no_proxy").split(",") if name.strip()]
-    exempt += ["localhost", "127.0.0.1", "::1"]
-    if any(name in ("", host, parts.netloc) or host.endswith(f".{name}") for name in exempt):
+    exempt = variable("no_proxy").replace("*.", ".")
+    if parts.hostname in ("localhost", "127.0.0.1", "::1") or _is_exempt(parts, exempt):
         return None
     proxy = variable("https_proxy" if parts.scheme in ("https", "wss") else "http_proxy") or variable("all_proxy")
     return (proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+
+
+def _is_exempt(url: SplitResult, no_proxy: str) -> bool:
+    if not no_proxy:
+        return False
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]  # slow to import
+
+    host = f"{url.hostname}:{url.port or ''}"
+    return any(proxy_bypass_environment(host, {"no": name.strip()}) for name in no_proxy.split(","))
 
 
 @cache

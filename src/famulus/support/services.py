@@ -1,6 +1,7 @@
 """One request to a service that the user configured, with failures in words that say what to do."""
 
 from collections.abc import Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,12 +9,9 @@ import httpx2
 import msgspec
 
 from famulus.core.errors import BadInput, FamulusError, NotFound, OutcomeUnknown
-from famulus.support.http import client_for
-from famulus.support.text import one_line
+from famulus.support.api import ApiError, Faults, JsonApi, Rule
 
 T = TypeVar("T")
-
-_NEVER_LEFT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.UnsupportedProtocol)
 
 
 @dataclass(frozen=True)
@@ -27,25 +25,25 @@ class ServiceClient:
     seconds: float = 30
 
     async def request(self, method: str, path: str, *, acts: bool = False, **options: Any) -> bytes:
-        """`options` go to httpx. A request that `acts` raises `OutcomeUnknown` if its answer is lost."""
-        url = self.base_url.rstrip("/") + path
+        """`options` go to httpx. A request that `acts` raises `OutcomeUnknown` if it may have had its effect."""
+        refused = Rule("auth", self.when_refused)
+        faults = Faults(reason=(), by_status={401: refused, 403: refused})
+        timeout = httpx2.Timeout(self.seconds, connect=15)
         try:
-            timeout = httpx2.Timeout(self.seconds, connect=15)
-            async with client_for(url, self.env, headers=self.headers, timeout=timeout) as client:
-                response = await client.request(method, url, **options)
-        except (httpx2.InvalidURL, httpx2.LocalProtocolError, ValueError):
-            raise BadInput(f"The address or key that is set for {self.name} is malformed. Check both.") from None
-        except httpx2.HTTPError as error:
-            failure = OutcomeUnknown if acts and not isinstance(error, _NEVER_LEFT) else FamulusError
-            raise failure(f"No answer from {self.name} at {self.base_url}: {str(error) or repr(error)}.") from None
-        if response.is_success:
-            return response.content
-        status = response.status_code
-        advice = self.when_refused if status in (401, 403) else "Try again later." * (status == 429 or status >= 500)
-        if response.is_redirect:
-            advice = f"It has moved to {response.headers.get('Location')}: change the address in the settings."
-        message = f"{self.name} answered {status}: {one_line(response.text, 300)} {advice}".strip()
-        raise (NotFound if status == 404 else FamulusError)(message)
+            api = JsonApi(self.name, self.base_url.rstrip("/"), self.env, faults, self.headers, timeout=timeout)
+            async with aclosing(api):
+                response = await api.request(method, path, **options)
+                if not response.is_success:
+                    raise api.failure(response)
+                return response.content
+        except ValueError:
+            raise BadInput(f"The address that is set for {self.name} is malformed. Check it.") from None
+        except ApiError as error:
+            if error.fault == "unsure" and acts:
+                raise OutcomeUnknown(str(error)) from None
+            if not error.status:
+                raise (BadInput if error.fault == "auth" else FamulusError)(str(error)) from None
+            raise (NotFound if error.status == 404 else FamulusError)(f"{error} {_advice(response)}".strip()) from None
 
     async def json(self, kind: type[T], method: str, path: str, **options: Any) -> T:
         body = await self.request(method, path, **options)
@@ -53,3 +51,9 @@ class ServiceClient:
             return msgspec.json.decode(body, type=kind)
         except msgspec.DecodeError as error:
             raise FamulusError(f"{self.base_url} did not answer as {self.name} does ({error}). Check it.") from error
+
+
+def _advice(response: httpx2.Response) -> str:
+    if response.is_redirect:
+        return f"It has moved to {response.headers.get('Location')}: change the address in the settings."
+    return "Try again later." if response.status_code == 429 or response.is_server_error else ""

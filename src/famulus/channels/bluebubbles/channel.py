@@ -9,17 +9,23 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from famulus.channels import payloads, rest
+from famulus.channels import payloads
 from famulus.channels.files import upload_of
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Incoming, Media, Post
 from famulus.core.platforms import Dialect
-from famulus.support.http import client_for
+from famulus.support.api import ApiError, Faults, JsonApi, Rule
 
 POLL_SECONDS = 2.0
 PAGE = 200
 _DIRECT_STYLE = 45
 _LATENESS_MILLISECONDS = 2 * 86_400_000
 _NAME = r"@?\bfamulus\b[:,]?\s*"
+_FAULTS = Faults(
+    reason=(),
+    by_words={"already queued": Rule("unsure", "It is still being sent.")},
+    by_status={401: Rule("auth", "BlueBubbles refuses BLUEBUBBLES_PASSWORD. Copy it from the server's settings.")},
+    wrong_address="Check BLUEBUBBLES_SERVER_URL.",
+)
 
 
 class _Camel(Struct, frozen=True, rename="camel"):
@@ -61,10 +67,9 @@ class BlueBubbles(Channel):
 
     def __init__(self, spec: ChannelSpec) -> None:
         super().__init__(spec)
-        self._api = f"{spec.base_url(spec.variable('BLUEBUBBLES_SERVER_URL'))}/api/v1"
-        self._client = client_for(
-            self._api, spec.config.env, params={"password": spec.variable("BLUEBUBBLES_PASSWORD")}
-        )
+        root = f"{spec.base_url(spec.variable('BLUEBUBBLES_SERVER_URL'))}/api/v1"
+        password = {"password": spec.variable("BLUEBUBBLES_PASSWORD")}
+        self._api = JsonApi("BlueBubbles", root, spec.config.env, _FAULTS, params=password)
 
     async def check(self) -> str:
         await self._call("GET", "ping")
@@ -107,26 +112,22 @@ class BlueBubbles(Channel):
         return str((await self._call("POST", "message/attachment", data=fields | {"name": name}, files=files))["guid"])
 
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
-        return rest.download(self._client, f"{self._api}/attachment/{quote(media.ref, safe='')}/download")
+        return self._api.download(f"/attachment/{quote(media.ref, safe='')}/download")
 
     async def locate(self, chat: str) -> str:
         return chat if ";" in chat else f"iMessage;-;{chat}"
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._api.aclose()
 
     async def _call(self, method: str, path: str, **options: Any) -> Any:
-        response = await rest.request(self._client, method, f"{self._api}/{path}", timeout=180, **options)
-        if response.status_code == 401:
-            raise ChannelError("auth", "BlueBubbles refuses BLUEBUBBLES_PASSWORD. Copy it from the server's settings.")
-        match payloads.json_object(response, "not in JSON. Check BLUEBUBBLES_SERVER_URL."):
-            case {"data": data} if response.is_success:
-                return data
-            case {"data": {"error": int(code)}} if code:
-                raise ChannelError("rejected", f"Messages could not deliver it (error {code}).")
-        if "already queued" in response.text:
-            raise ChannelError("unsure", "BlueBubbles is still sending it.")
-        raise rest.failure(response)
+        try:
+            return (await self._api.call(method, f"/{path}", timeout=180, **options))["data"]
+        except ApiError as error:
+            match error.answer:
+                case {"data": {"error": int(code)}} if code:
+                    raise ChannelError("rejected", f"Messages could not deliver it (error {code}).") from None
+            raise
 
 
 def _read(message: _Message) -> Incoming | None:

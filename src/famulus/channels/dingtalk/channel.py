@@ -11,12 +11,12 @@ from typing import Any
 import httpx2
 from msgspec import Struct
 
-from famulus.channels import payloads, rest, sockets
+from famulus.channels import payloads, sockets
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
-from famulus.channels.tokens import StaleToken, Token, signing_in
+from famulus.channels.tokens import TokenApi, signing_in
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Incoming, Media, Post
-from famulus.support.http import client_for
+from famulus.support.api import STALE_TOKEN, Faults, Json, Rule
 from famulus.support.text import one_line
 
 logger = logging.getLogger(__name__)
@@ -94,12 +94,36 @@ class Message(Struct, frozen=True, rename="camel"):
         )
 
 
-Json = dict[str, Any]
-
 _TOPIC = "/v1.0/im/bot/messages/get"
 _GROUP = re.compile(r"cid[\w+/=-]{16,}")
-_STALE_FOR_UPLOADS = (40014, 42001)
-_QUOTA_FOR_UPLOADS = 90020
+_FAULTS = Faults(
+    code=("code", "errcode"),  # uploads go to an older API, which has numbers
+    reason=("message", "errmsg"),
+    by_words={
+        r"(?i)QpsLimit|too\.?fast": "rate",
+        "ApiCountLimit": Rule("quota", "The organisation's quota of calls is used up."),
+        "AccessTokenPermissionDenied": "auth",  # the message names the permission, and the post can wait for it
+    },
+    by_code={**dict.fromkeys(("InvalidAuthentication", 40014, 42001), STALE_TOKEN), 90020: "quota"},
+    by_status={401: STALE_TOKEN},
+)
+
+
+class Api(TokenApi):
+    def __init__(self, spec: ChannelSpec) -> None:
+        super().__init__("DingTalk", spec.base_url("https://api.dingtalk.com"), spec.config.env, _FAULTS)
+        self.id, self.secret = spec.variable("DINGTALK_CLIENT_ID"), spec.variable("DINGTALK_CLIENT_SECRET")
+
+    async def buy_token(self) -> tuple[str, float]:
+        credentials = {"appKey": self.id, "appSecret": self.secret}
+        with signing_in("Check DINGTALK_CLIENT_ID and DINGTALK_CLIENT_SECRET."):
+            answer = await self.call_unsigned("POST", "/v1.0/oauth2/accessToken", json=credentials)
+        return answer["accessToken"], answer["expireIn"]
+
+    def signed(self, token: str, options: Json) -> Json:
+        if "files" in options:
+            return options | {"params": {"access_token": token}}
+        return options | {"headers": {"x-acs-dingtalk-access-token": token}}
 
 
 def _escape(text: str) -> str:
@@ -112,22 +136,19 @@ class DingTalk(Channel):
 
     def __init__(self, spec: ChannelSpec) -> None:
         super().__init__(spec)
-        origin = spec.base_url("https://api.dingtalk.com")
-        self._client = client_for(origin, spec.config.env, base_url=origin)
-        self._id, self._secret = spec.variable("DINGTALK_CLIENT_ID"), spec.variable("DINGTALK_CLIENT_SECRET")
-        self._token = Token(self._buy_token)
+        self._api = Api(spec)
 
     async def check(self) -> str:
-        await self._token.get()
-        return self._id
+        await self._api.token()
+        return self._api.id
 
     async def run(self, inbox: Inbox) -> None:
         identity = await self.check()
         topics = [{"type": "CALLBACK", "topic": _TOPIC}]
-        request = {"clientId": self._id, "clientSecret": self._secret, "subscriptions": topics, "ua": "famulus"}
-        entrance = await self._ask("/v1.0/gateway/connections/open", request)
+        request = {"clientId": self._api.id, "clientSecret": self._api.secret, "subscriptions": topics, "ua": "famulus"}
+        entrance = await self._api.call_unsigned("POST", "/v1.0/gateway/connections/open", json=request)
         url = httpx2.URL(entrance["endpoint"], params={"ticket": entrance["ticket"]})
-        async with sockets.connect(self._client, str(url)) as socket:
+        async with sockets.connect(self._api.client, str(url)) as socket:
             inbox.connected(identity)
             while (frame := await socket.receive_json())["headers"].get("topic") != "disconnect":
                 reply = frame.get("data")  # a ping wants its own data back
@@ -159,18 +180,8 @@ class DingTalk(Channel):
     async def _upload(self, file: Upload) -> tuple[str, Json]:
         url = f"{self.spec.base_url('https://oapi.dingtalk.com')}/media/upload"
         kind = "image" if file.is_picture else "file"
-
-        async def attempt(token: str) -> str:
-            form: Json = {"params": {"access_token": token}, "data": {"type": kind}, "files": {"media": file}}
-            answer = payloads.json_object(await rest.request(self._client, "POST", url, timeout=120, **form))
-            if "media_id" in answer:
-                return str(answer["media_id"])
-            reason = f"DingTalk did not take the file: {answer.get('errmsg')}"
-            if (code := answer.get("errcode")) in _STALE_FOR_UPLOADS:
-                raise StaleToken(reason)
-            raise ChannelError("quota" if code == _QUOTA_FOR_UPLOADS else "rejected", reason)
-
-        id = await self._token.use(attempt)
+        stored = await self._api.call("POST", url, data={"type": kind}, files={"media": file}, timeout=120)
+        id = stored["media_id"]
         if file.is_picture:
             return "sampleImageMsg", {"photoURL": id}
         return "sampleFile", {
@@ -181,34 +192,11 @@ class DingTalk(Channel):
 
     async def fetch(self, media: Media) -> AsyncIterator[bytes]:
         found = await self._call("messageFiles/download", downloadCode=media.ref)
-        async for chunk in rest.download(self._client, found["downloadUrl"]):
+        async for chunk in self._api.download(found["downloadUrl"]):
             yield chunk
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._api.aclose()
 
-    async def _buy_token(self) -> tuple[str, float]:
-        with signing_in("Check DINGTALK_CLIENT_ID and DINGTALK_CLIENT_SECRET."):
-            answer = await self._ask("/v1.0/oauth2/accessToken", {"appKey": self._id, "appSecret": self._secret})
-        return answer["accessToken"], answer["expireIn"]
-
-    async def _call(self, action: str, **fields: Any) -> Json:
-        return await self._token.use(lambda t: self._ask(f"/v1.0/robot/{action}", {"robotCode": self._id, **fields}, t))
-
-    async def _ask(self, path: str, body: Json, token: str = "") -> Json:
-        headers = {"x-acs-dingtalk-access-token": token} if token else {}
-        response = await rest.request(self._client, "POST", path, json=body, headers=headers)
-        answer = payloads.json_object(response)
-        if response.is_success:
-            return answer
-        code = str(answer.get("code"))
-        reason = f"DingTalk answered {code}: {answer.get('message')}"
-        if code == "InvalidAuthentication" or response.status_code == 401:
-            raise StaleToken(reason)
-        if re.search(r"QpsLimit|too\.?fast", code, re.IGNORECASE):
-            raise ChannelError("rate", reason)
-        if "ApiCountLimit" in code:
-            raise ChannelError("quota", f"The organisation's quota of calls is used up. {reason}")
-        if "AccessTokenPermissionDenied" in code:  # the message names the permission, and the post can wait for it
-            raise ChannelError("auth", reason)
-        raise rest.failure(response, f"{code} {answer.get('message')}")
+    async def _call(self, action: str, **fields: Any) -> Any:
+        return await self._api.call("POST", f"/v1.0/robot/{action}", json={"robotCode": self._api.id, **fields})

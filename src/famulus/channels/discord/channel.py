@@ -15,61 +15,44 @@ import msgspec
 from cachetools import LRUCache
 from httpx2.websockets import AsyncWebSocketSession
 
-from famulus.channels import payloads, rest, sockets
+from famulus.channels import payloads, sockets
 from famulus.channels.backlog import Watermark, retry_rate_limited
 from famulus.channels.commands import MENU
 from famulus.channels.dialects import MARKDOWN, short_fence
 from famulus.channels.discord.events import COMMAND, VOICE_FLAG, Interaction, Message, Room, snowflake_at, time_of
-from famulus.channels.files import opus_seconds, upload_of
+from famulus.channels.files import Upload, opus_seconds, upload_of
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Media, Post
 from famulus.core.host import HostState
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
 from famulus.core.version import __version__
-from famulus.support.http import client_for
+from famulus.support.api import Faults, Json, JsonApi, Rule
 
 BAD_TOKEN = "Discord refuses DISCORD_BOT_TOKEN. Choose Reset Token on the application's Bot page, and copy it."
 NO_INTENT = "The bot cannot read messages. Turn on Message Content Intent on the application's Bot page."
 _NO_ACCESS = "Give the bot's role access to that channel, or invite it again with `famulus gateway setup discord`."
-_ADVICE = {50001: _NO_ACCESS, 50013: _NO_ACCESS, 50007: "That person has turned off DMs or shares no server with it."}
+_FAULTS = Faults(
+    code=("code",),
+    reason=(),  # the whole answer, which names the field that is wrong
+    wait="retry_after",
+    by_code={
+        50001: Rule("rejected", _NO_ACCESS),
+        50007: Rule("rejected", "That person has turned off DMs or shares no server with it."),
+        50013: Rule("rejected", _NO_ACCESS),
+    },
+    by_status={401: Rule("auth", BAD_TOKEN)},
+)
 
 
-class Api:
+class Api(JsonApi):
     def __init__(self, spec: ChannelSpec) -> None:
         self.token = spec.variable("DISCORD_BOT_TOKEN").removeprefix("Bot ")
-        self._root = spec.base_url("https://discord.com") + "/api/v10"
-        self.client = client_for(
-            self._root, spec.config.env, headers={"User-Agent": f"DiscordBot (famulus, {__version__})"}
-        )
+        root, headers = spec.base_url("https://discord.com") + "/api/v10", {"Authorization": f"Bot {self.token}"}
+        super().__init__("Discord", root, spec.config.env, _FAULTS, headers)
+        self.client.headers["User-Agent"] = f"DiscordBot (famulus, {__version__})"
 
     async def get(self, path: str, **query: str | int) -> Any:
-        return await self._request("GET", path, params=query)
-
-    async def call(
-        self, method: str, path: str, body: object = None, file: tuple[str, bytes, str] | None = None
-    ) -> Any:
-        if file:
-            return await self._request(method, path, data={"payload_json": json.dumps(body)}, files={"files[0]": file})
-        return await self._request(method, path, json=body)
-
-    def download(self, url: str) -> AsyncIterator[bytes]:
-        """The URL is signed, so the token stays here."""
-        return rest.download(self.client, url)
-
-    async def _request(self, method: str, path: str, **options: Any) -> Any:
-        if not (self.token.isascii() and self.token.isprintable()):
-            raise ChannelError("auth", BAD_TOKEN)
-        headers = {"Authorization": f"Bot {self.token}"}
-        response = await rest.request(self.client, method, self._root + path, headers=headers, **options)
-        if response.status_code == 401:
-            raise ChannelError("auth", BAD_TOKEN)
-        error: dict[str, Any] = {}
-        with suppress(ValueError, TypeError):
-            if response.is_success:
-                return response.json() if response.content else None
-            error = dict(response.json())
-        detail = f"{error.get('message', '')} {_ADVICE.get(error.get('code', 0)) or error.get('errors', '')}"
-        raise rest.failure(response, detail.strip(), retry_after=error.get("retry_after"))
+        return await self.call("GET", path, params=query)
 
 
 _DISPATCH, _HEARTBEAT, _IDENTIFY, _RESUME, _RECONNECT, _INVALID_SESSION, _HEARTBEAT_ACK = 0, 1, 2, 6, 7, 9, 11
@@ -231,7 +214,7 @@ class Receiver:
         receipt = {"content": incoming.text[:100], "flags": _ONLY_TO_THEM, "allowed_mentions": {"parse": []}}
         answer = {"type": _SHOW, "data": receipt} if interaction.type == COMMAND else {"type": _NO_CHANGE}
         with suppress(ChannelError):  # this only stops the spinner, and fails after three seconds
-            await self._api.call("POST", f"/interactions/{interaction.id}/{interaction.token}/callback", answer)
+            await self._api.call("POST", f"/interactions/{interaction.id}/{interaction.token}/callback", json=answer)
 
     async def _room(self, id: str) -> Room | None:
         if id not in self._rooms and (data := await retry_rate_limited(partial(self._api.get, f"/channels/{id}"))):
@@ -245,8 +228,6 @@ class Receiver:
             self._own_roles[guild] = next(own, "")
         return self._own_roles[guild]
 
-
-Json = dict[str, Any]
 
 # View channels, send messages, attach files, read history, send in threads, send voice messages.
 PERMISSIONS = 1 << 10 | 1 << 11 | 1 << 15 | 1 << 16 | 1 << 38 | 1 << 46
@@ -285,7 +266,7 @@ class Discord(Channel):
     async def run(self, inbox: Inbox) -> None:
         id = (await self._application())["id"]
         with suppress(ChannelError):  # typed commands work without the menu
-            await self._api.call("PUT", f"/applications/{id}/commands", _COMMANDS)
+            await self._api.call("PUT", f"/applications/{id}/commands", json=_COMMANDS)
         stream = Stream(self._api)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(Receiver(self._api, self.spec.state, inbox).run(stream))
@@ -303,28 +284,32 @@ class Discord(Channel):
             if _UNKNOWN_CHANNEL not in str(error) or post.to.thread or post.reply_to:
                 raise
         # A person's id stands for their DM.
-        dm = (await self._api.call("POST", "/users/@me/channels", {"recipient_id": post.to.chat}))["id"]
+        dm = (await self._api.call("POST", "/users/@me/channels", json={"recipient_id": post.to.chat}))["id"]
         await remember_dm(self.spec.state, dm)
         return await self._post(f"/channels/{dm}", body, post.file)
 
     async def _post(self, channel: str, body: Json, file: Attachment | None) -> str:
         path = f"{channel}/messages"
         if not file:
-            return str((await self._api.call("POST", path, body))["id"])
+            return str((await self._api.call("POST", path, json=body))["id"])
         upload = await upload_of(file)
         attachment = {"id": "0", "filename": upload.name}
         if seconds := opus_seconds(upload.data):
             level = base64.b64encode(b"\x80" * 64).decode()  # the true waveform would take a decoder
             voice = {"flags": VOICE_FLAG, "attachments": [attachment | {"duration_secs": seconds, "waveform": level}]}
             try:
-                return str((await self._api.call("POST", path, body | voice, upload))["id"])
+                return await self._upload(path, body | voice, upload)
             except ChannelError as error:
                 if error.fault != "rejected":  # a server may forbid voice messages
                     raise
-        return str((await self._api.call("POST", path, body | {"attachments": [attachment]}, upload))["id"])
+        return await self._upload(path, body | {"attachments": [attachment]}, upload)
+
+    async def _upload(self, path: str, body: Json, file: Upload) -> str:
+        sent = await self._api.call("POST", path, data={"payload_json": json.dumps(body)}, files={"files[0]": file})
+        return str(sent["id"])
 
     async def edit(self, message_id: str, post: Post) -> None:
-        await self._api.call("PATCH", f"{_path(post.to)}/messages/{message_id}", _appearance(post))
+        await self._api.call("PATCH", f"{_path(post.to)}/messages/{message_id}", json=_appearance(post))
 
     async def typing(self, to: Address) -> None:
         await self._api.call("POST", f"{_path(to)}/typing")
@@ -341,7 +326,7 @@ class Discord(Channel):
         return found[0]
 
     async def aclose(self) -> None:
-        await self._api.client.aclose()
+        await self._api.aclose()
 
 
 def _path(to: Address) -> str:

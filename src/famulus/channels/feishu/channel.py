@@ -15,11 +15,12 @@ from httpx2.websockets import AsyncWebSocketSession
 
 from famulus.channels import payloads, protobuf, sockets
 from famulus.channels.dialects import MARKDOWN
-from famulus.channels.feishu.api import Api, Json
+from famulus.channels.feishu.api import Api
 from famulus.channels.feishu.events import Envelope
 from famulus.channels.feishu.receiver import Receiver
 from famulus.channels.files import Upload, opus_seconds, upload_of
 from famulus.core.channel import CallbackHandler, Channel, ChannelError, ChannelSpec, Inbox, Media, Post
+from famulus.support.api import Json
 from famulus.support.extras import needs_extra
 from famulus.support.text import one_line
 
@@ -158,8 +159,9 @@ class Feishu(Channel):
         content = json.dumps(card(post), ensure_ascii=False)
         await self._api.call("PATCH", f"/im/v1/messages/{message_id}", json={"content": content})
 
-    def fetch(self, media: Media) -> AsyncIterator[bytes]:
-        return self._api.download(media.ref)
+    async def fetch(self, media: Media) -> AsyncIterator[bytes]:
+        async for chunk in self._api.download(media.ref, **self._api.signed(await self._api.token(), {})):
+            yield chunk
 
     async def aclose(self) -> None:
-        await self._api.client.aclose()
+        await self._api.aclose()

@@ -8,16 +8,17 @@ from typing import Any
 
 from msgspec import Struct
 
-from famulus.channels import payloads, rest, sockets
+from famulus.channels import payloads, sockets
 from famulus.channels.dialects import MARKDOWN
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Incoming, Post
-from famulus.support.http import client_for
+from famulus.support.api import Faults, JsonApi, Rule
 
 EVENT = "famulus_message"
 SIDEBAR = "persistent_notification"
 AUTOMATION = "automation"
 _NO_READING = ("unavailable", "unknown")
 _BAD_TOKEN = "Home Assistant refuses HASS_TOKEN. Create another under your profile's Security tab."
+_FAULTS = Faults(by_status={401: Rule("auth", _BAD_TOKEN)})
 
 
 class _State(Struct, frozen=True):
@@ -52,7 +53,8 @@ class HomeAssistant(Channel):
         super().__init__(spec)
         self._origin, self._token = spec.base_url(spec.variable("HASS_URL")), spec.variable("HASS_TOKEN")
         self._watched = re.findall(r"[^\s,]+", spec.variable("HASS_WATCH").lower())
-        self._client = client_for(self._origin, spec.config.env)
+        login = {"Authorization": f"Bearer {self._token}"}
+        self._api = JsonApi("Home Assistant", self._origin, spec.config.env, _FAULTS, login)
 
     async def check(self) -> str:
         return await self._listen(None)
@@ -63,7 +65,7 @@ class HomeAssistant(Channel):
     async def _listen(self, inbox: Inbox | None) -> str:
         """Without an inbox, it returns as soon as it has subscribed."""
         kinds = [EVENT, *["state_changed"] * bool(self._watched)]
-        async with sockets.connect(self._client, re.sub("^http", "ws", f"{self._origin}/api/websocket")) as socket:
+        async with sockets.connect(self._api.client, re.sub("^http", "ws", f"{self._origin}/api/websocket")) as socket:
             async with asyncio.timeout(30):
                 await socket.receive_json()
                 await socket.send_json({"type": "auth", "access_token": self._token})
@@ -111,11 +113,8 @@ class HomeAssistant(Channel):
             action, data = f"{SIDEBAR}/create", {"message": post.text, "notification_id": f"famulus_{post.key}"}
         else:  # the phone app takes some single words, such as command_dnd, as orders
             action, data = f"notify/{chat}", {"message": post.plain + "\u200b" * post.plain.strip().isidentifier()}
-        url, headers = f"{self._origin}/api/services/{action}", {"Authorization": f"Bearer {self._token}"}
-        response = await rest.request(self._client, "POST", url, json=data | {"title": "Famulus"}, headers=headers)
-        if not response.is_success:
-            raise ChannelError("auth", _BAD_TOKEN) if response.status_code == 401 else rest.failure(response)
+        await self._api.call("POST", f"/api/services/{action}", json=data | {"title": "Famulus"})
         return ""
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._api.aclose()

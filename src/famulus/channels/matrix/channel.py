@@ -19,7 +19,6 @@ from msgspec.structs import replace
 from nio.crypto.attachments import decrypt_attachment, encrypt_attachment
 from nio.store import SqliteStore
 
-from famulus.channels import payloads, rest
 from famulus.channels.dialects import HTML_PAGE
 from famulus.channels.files import upload_of
 from famulus.channels.matrix import events
@@ -28,7 +27,8 @@ from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Medi
 from famulus.core.host import HostState
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
-from famulus.support.http import client_for, proxy_for, tls_context
+from famulus.support.api import Faults, Json, JsonApi, Rule, fault_of
+from famulus.support.http import proxy_for, tls_context
 from famulus.support.text import one_line
 
 CLIENT = "/_matrix/client/v3"
@@ -40,12 +40,22 @@ class Login(Struct, frozen=True):
     device_id: str = ""
 
 
-class Account:
+_FAULTS = Faults(
+    reason=("error",),
+    wait="retry_after_ms",
+    wait_unit=0.001,
+    by_status={401: Rule("auth", "It refuses the access token.")},
+    wrong_address="Is MATRIX_HOMESERVER the client API's address?",
+)
+
+
+class Account(JsonApi):
     def __init__(self, spec: ChannelSpec) -> None:
         address = spec.variable("MATRIX_HOMESERVER")
-        self._spec, self.origin = spec, spec.base_url(address if "://" in address else f"https://{address}")
-        self._client = client_for(self.origin, spec.config.env)
-        self._key = f"login {self.origin} {spec.variable('MATRIX_USER_ID')}"
+        origin = spec.base_url(address if "://" in address else f"https://{address}")
+        super().__init__("The homeserver", origin, spec.config.env, _FAULTS)
+        self._spec = spec
+        self._key = f"login {origin} {spec.variable('MATRIX_USER_ID')}"
 
     async def log_in(self) -> Login:
         """A password is used once. Each use would make a new device, which cannot read what the last one could."""
@@ -71,7 +81,7 @@ class Account:
         return await self._resume(answer["access_token"])
 
     async def _resume(self, token: str) -> Login:
-        self._client.headers["Authorization"] = f"Bearer {quote(token, safe='/+=')}"
+        self.headers["Authorization"] = f"Bearer {quote(token, safe='/+=')}"
         return msgspec.convert(await self.call("GET", f"{CLIENT}/account/whoami") | {"access_token": token}, Login)
 
     async def forget(self) -> None:
@@ -85,24 +95,12 @@ class Account:
         options = {"content": data, "headers": {"Content-Type": media_type}, "timeout": 240}
         return str((await self.call("POST", "/_matrix/media/v3/upload", **options))["content_uri"])
 
-    def download(self, uri: str) -> AsyncIterator[bytes]:
+    def content(self, uri: str) -> AsyncIterator[bytes]:
         server, _, id = uri.removeprefix("mxc://").partition("/")
         if not (server.strip(".") and id.strip(".")):
             raise ChannelError("rejected", "The file has no address.")
-        url = f"{self.origin}/_matrix/client/v1/media/download/{quote(server, safe='')}/{quote(id, safe='')}"
-        return rest.download(self._client, url, follow_redirects=True)
-
-    async def call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
-        response = await rest.request(self._client, method, self.origin + path, **options)
-        answer = payloads.json_object(response, "not in JSON. Is MATRIX_HOMESERVER the client API's address?")
-        if response.status_code == 401:
-            raise ChannelError("auth", f"The homeserver refuses the access token: {answer.get('error')}")
-        if not response.is_success:
-            raise rest.failure(response, answer.get("error", ""), retry_after=answer.get("retry_after_ms", 0) / 1000)
-        return answer
-
-    async def aclose(self) -> None:
-        await self._client.aclose()
+        path = f"/_matrix/client/v1/media/download/{quote(server, safe='')}/{quote(id, safe='')}"
+        return self.download(path, follow_redirects=True)
 
 
 _PATIENCE = 240
@@ -116,7 +114,7 @@ async def call(request: Awaitable[Any]) -> Any:
         raise ChannelError("outage", f"No answer from the homeserver: {str(error) or 'timed out'}.") from None
     if isinstance(response, nio.ErrorResponse):
         status = response.transport_response.status
-        fault = rest.FAULTS.get(status) or ("rejected" if 400 <= status < 500 else "outage")
+        fault = fault_of(status) if 400 <= status < 500 else "outage"
         pause = (response.retry_after_ms or 0) / 1000
         raise ChannelError(fault, f"The homeserver answered {status}: {response.message}", retry_after=pause)
     return response
@@ -284,8 +282,6 @@ class Receiver:
                 self._direct.discard(room_id)
 
 
-Json = dict[str, Any]
-
 # An empty list of mentions overrides whatever names the text holds.
 _QUIET = {"m.mentions": {}, BOT_MARK: True}
 _TYPING_MILLISECONDS = 8000
@@ -307,7 +303,7 @@ class Matrix(Channel):
 
     async def check(self) -> str:
         login = await self._account.log_in()
-        self._opened = Device(self.spec, self._account.origin, login)
+        self._opened = Device(self.spec, self._account.root, login)
         if self._device.is_new and await self._account.has_keys(login):
             if not self.spec.variable("MATRIX_ACCESS_TOKEN"):  # the keys were deleted, so it needs a new device
                 await self._account.forget()
@@ -354,7 +350,7 @@ class Matrix(Channel):
 
     async def fetch(self, media: Media) -> AsyncIterator[bytes]:
         file, data = msgspec.json.decode(media.ref, type=File), bytearray()
-        async for chunk in self._account.download(file.url):
+        async for chunk in self._account.content(file.url):
             data += chunk
             if len(data) > self.spec.manifest.limits.download_bytes:
                 yield bytes(data)  # for the caller to refuse

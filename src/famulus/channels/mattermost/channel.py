@@ -4,7 +4,7 @@ import hmac
 import itertools
 import re
 from collections.abc import AsyncIterator
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NoReturn
 
@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from httpx2.websockets import AsyncWebSocketSession
 from msgspec import Struct
 
-from famulus.channels import payloads, rest, sockets
+from famulus.channels import payloads, sockets
 from famulus.channels.backlog import Watermark, retry_rate_limited
 from famulus.channels.commands import from_bang
 from famulus.channels.dialects import MARKDOWN
@@ -29,7 +29,7 @@ from famulus.core.channel import (
     Post,
 )
 from famulus.core.people import Address
-from famulus.support.http import client_for
+from famulus.support.api import Faults, JsonApi, Rule
 
 # Mattermost's buttons. Its callbacks are unsigned, so each button carries our signature, unseen by people.
 
@@ -83,34 +83,21 @@ def _sign(secret: str, *fields: str) -> str:
 
 
 _BAD_TOKEN = "Mattermost refuses MATTERMOST_TOKEN. Make a new one under Integrations, Bot Accounts."
+_FAULTS = Faults(
+    by_status={401: Rule("auth", _BAD_TOKEN)},
+    wrong_address="No Mattermost server answers at MATTERMOST_URL. Give it without a team.",
+)
 
 
-class Api:
+class Api(JsonApi):
     def __init__(self, spec: ChannelSpec) -> None:
         server, token = spec.base_url(spec.variable("MATTERMOST_URL")), spec.variable("MATTERMOST_TOKEN")
-        if not (token.isascii() and token.isprintable()):
-            raise ChannelError("auth", _BAD_TOKEN)
-        self.root = (server if "://" in server else f"https://{server}").removesuffix("/api/v4") + "/api/v4"
-        self.client = client_for(self.root, spec.config.env, headers={"Authorization": f"Bearer {token}"})
-
-    async def call(self, method: str, path: str, **options: Any) -> Any:
-        response = await rest.request(self.client, method, self.root + path, **options)
-        if response.status_code == 401:
-            raise ChannelError("auth", _BAD_TOKEN)
-        with suppress(ValueError, KeyError, TypeError):
-            if response.is_success:
-                return response.json()
-            raise rest.failure(response, response.json()["message"])
-        if response.status_code < 400 or response.status_code == 404:
-            raise ChannelError("outage", "No Mattermost server answers at MATTERMOST_URL. Give it without a team.")
-        raise rest.failure(response)
+        root = (server if "://" in server else f"https://{server}").removesuffix("/api/v4") + "/api/v4"
+        super().__init__("Mattermost", root, spec.config.env, _FAULTS, {"Authorization": f"Bearer {token}"})
 
     async def read(self, path: str, **query: int) -> Any:
         """None for what the bot may not read."""
         return await retry_rate_limited(partial(self.call, "GET", path, params=query))
-
-    def download(self, file_id: str) -> AsyncIterator[bytes]:
-        return rest.download(self.client, f"{self.root}/files/{file_id}")
 
 
 # Passing on Mattermost's posts, after those that were missed since the last connection.
@@ -236,7 +223,7 @@ class Mattermost(Channel):
         presses = inbox.callbacks(partial(handle, self._secret, inbox)) if reachable else nullcontext("")
         async with (
             presses as self._presses_at,
-            sockets.connect(self._api.client, f"{self._api.root}/websocket") as socket,
+            sockets.connect(self._api.client, f"{self._api.root}/websocket", headers=self._api.headers) as socket,
         ):
             await socket.receive_json(_HELLO_SECONDS)
             inbox.connected(f"@{me['username']}")
@@ -266,7 +253,7 @@ class Mattermost(Channel):
         await self._api.call("POST", "/users/me/typing", json={"channel_id": to.chat, "parent_id": to.thread})
 
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
-        return self._api.download(media.ref)
+        return self._api.download(f"/files/{media.ref}")
 
     async def locate(self, chat: str) -> str:
         name = chat[1:].lower()
@@ -281,4 +268,4 @@ class Mattermost(Channel):
         return found[0]
 
     async def aclose(self) -> None:
-        await self._api.client.aclose()
+        await self._api.aclose()

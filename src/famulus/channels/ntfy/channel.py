@@ -7,16 +7,19 @@ from collections.abc import AsyncIterator
 import httpx2
 from msgspec import Struct
 
-from famulus.channels import payloads, rest
+from famulus.channels import payloads
 from famulus.channels.files import upload_of
 from famulus.channels.ntfy import TOPIC
-from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
+from famulus.channels.tokens import signing_in
+from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Incoming, Media, Post
 from famulus.core.platforms import Dialect
-from famulus.support.http import client_for
+from famulus.support.api import Faults, JsonApi, Rule
 
 OWN_TAG = "famulus"
 UNGUESSABLE = 20
 _SILENCE_SECONDS = 150  # the server sends a sign of life every 45
+_NO_ACCESS = "ntfy refuses access. NTFY_TOKEN must allow reading and writing the topic."
+_FAULTS = Faults(reason=("error",), by_status={401: Rule("auth", _NO_ACCESS), 403: Rule("rejected", _NO_ACCESS)})
 
 
 class _Attachment(Struct, frozen=True):
@@ -43,27 +46,28 @@ class Ntfy(Channel):
         super().__init__(spec)
         self._origin, self._topic = spec.base_url(spec.variable("NTFY_SERVER_URL")), spec.variable("NTFY_TOPIC")
         self._answers = spec.variable("NTFY_PUBLISH_TOPIC") or self._topic
-        self._client = client_for(self._origin, spec.config.env)
         token = spec.variable("NTFY_TOKEN")  # the server takes a token as the password of a user without a name
         proof = base64.b64encode((token if ":" in token else f":{token}").encode()).decode()
-        self._login = {"Authorization": f"Basic {proof}"} if token else {}
+        login = {"Authorization": f"Basic {proof}"} if token else {}
+        self._api = JsonApi("ntfy", self._origin, spec.config.env, _FAULTS, login)
 
     async def check(self) -> str:
         for topic in {self._topic, self._answers}:
             if not re.fullmatch(TOPIC, topic):
                 raise ChannelError("auth", "An ntfy topic is a name of letters, digits, - and _, not an address.")
-            url = f"{self._origin}/{topic}/auth"
-            if len(topic) < UNGUESSABLE and (await rest.request(self._client, "GET", url)).is_success:
+            without_login = f"{self._origin}/{topic}/auth"
+            if len(topic) < UNGUESSABLE and (await self._api.request("GET", without_login)).is_success:
                 advice = f"Protect it, or choose a random name of {UNGUESSABLE} characters or more."
                 raise ChannelError("auth", f"The ntfy topic is open to anyone who guesses its name. {advice}")
-            _checked(await rest.request(self._client, "GET", url, headers=self._login), denied="auth")
+            with signing_in("Check NTFY_SERVER_URL."):
+                await self._api.call("GET", f"/{topic}/auth")
         return httpx2.URL(self._origin).host
 
     async def run(self, inbox: Inbox) -> None:
         identity, key = await self.check(), f"since {self._origin}/{self._topic}"
-        since, url = await self.spec.state.get(key), f"{self._origin}/{self._topic}/json"
-        options = {"params": {"since": since} if since else {}, "headers": self._login, "timeout": _SILENCE_SECONDS}
-        async with rest.stream(self._client, url, **options) as response:
+        since = await self.spec.state.get(key)
+        query = {"since": since} if since else {}
+        async with self._api.stream(f"/{self._topic}/json", params=query, timeout=_SILENCE_SECONDS) as response:
             async for line in _lines(response):
                 if not (event := payloads.read(line, _Event)):
                     continue
@@ -86,15 +90,13 @@ class Ntfy(Channel):
         data, query = post.plain.encode(), {"tags": OWN_TAG}
         if post.file:
             query["filename"], data, _ = await upload_of(post.file)
-        url = f"{self._origin}/{topic}"
-        response = await rest.request(self._client, "PUT", url, content=data, params=query, headers=self._login)
-        return str(_checked(response, denied="rejected").json()["id"])
+        return str((await self._api.call("PUT", f"/{topic}", content=data, params=query))["id"])
 
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
-        return rest.download(self._client, f"{self._origin}/file/{media.ref}", headers=self._login)
+        return self._api.download(f"/file/{media.ref}")
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._api.aclose()
 
 
 async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
@@ -104,12 +106,3 @@ async def _lines(response: httpx2.Response) -> AsyncIterator[bytes]:
         *whole, rest_of_line = (rest_of_line + chunk).split(b"\n")
         for line in whole:
             yield line
-
-
-def _checked(response: httpx2.Response, *, denied: Fault) -> httpx2.Response:
-    if response.status_code in (401, 403):
-        fault = "auth" if response.status_code == 401 else denied
-        raise ChannelError(fault, "ntfy refuses access. NTFY_TOKEN must allow reading and writing the topic.")
-    if not response.is_success:
-        raise rest.failure(response)
-    return response

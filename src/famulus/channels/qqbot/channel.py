@@ -9,56 +9,37 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import httpx2
 from httpx2.websockets import AsyncWebSocketSession
 from msgspec import Struct
 
-from famulus.channels import payloads, rest, sockets
+from famulus.channels import payloads, sockets
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
-from famulus.channels.tokens import StaleToken, Token, signing_in
-from famulus.core.channel import Button, Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
-from famulus.support.http import client_for
+from famulus.channels.tokens import TokenApi, signing_in
+from famulus.core.channel import Button, Channel, ChannelError, ChannelSpec, Inbox, Incoming, Media, Post
+from famulus.support.api import STALE_TOKEN, Faults, Json
 
-Json = dict[str, Any]
+_FAULTS = Faults(
+    code=("code",),
+    by_code={11244: STALE_TOKEN, 22009: "rate", 40093001: "outage", 40093002: "rejected"},
+    by_status={401: STALE_TOKEN},
+)
 
-_STALE = 11244
-_FAULTS: dict[int, Fault] = {22009: "rate", 40093001: "outage", 40093002: "rejected"}
 
-
-class Api:
+class Api(TokenApi):
     def __init__(self, spec: ChannelSpec) -> None:
-        origin = spec.base_url("https://api.sgroup.qq.com")
-        self._spec, self.client = spec, client_for(origin, spec.config.env, base_url=origin)
-        self.token = Token(self._buy_token)
+        super().__init__("QQ", spec.base_url("https://api.sgroup.qq.com"), spec.config.env, _FAULTS)
+        self._spec = spec
 
-    async def call(self, method: str, path: str, body: Json | None = None) -> Json:
-        async def attempt(token: str) -> Json:
-            headers = {"Authorization": f"QQBot {token}"}
-            return _outcome(await rest.request(self.client, method, path, json=body, headers=headers))
-
-        return await self.token.use(attempt)
-
-    async def _buy_token(self) -> tuple[str, float]:
+    async def buy_token(self) -> tuple[str, float]:
         url = f"{self._spec.base_url('https://bots.qq.com')}/app/getAppAccessToken"
         body = {"appId": self._spec.variable("QQ_APP_ID"), "clientSecret": self._spec.variable("QQ_CLIENT_SECRET")}
         with signing_in("Check QQ_APP_ID and QQ_CLIENT_SECRET."):
-            answer = _outcome(await rest.request(self.client, "POST", url, json=body))
+            answer = await self.call_unsigned("POST", url, json=body)
         return answer["access_token"], float(answer["expires_in"])
 
-
-def _outcome(response: httpx2.Response) -> Json:
-    answer = payloads.json_object(response) if response.content else {}
-    if not (code := answer.get("code")):
-        if response.is_success:
-            return answer
-        raise rest.failure(response)
-    reason = f"QQ answered {code}: {answer.get('message')}"
-    if code == _STALE or response.status_code == 401:
-        raise StaleToken(reason)
-    if code in _FAULTS or response.is_success:
-        raise ChannelError(_FAULTS.get(code, "rejected"), reason)
-    raise rest.failure(response, f"{code} {answer.get('message')}")
+    def signed(self, token: str, options: Json) -> Json:
+        return options | {"headers": {"Authorization": f"QQBot {token}"}}
 
 
 KINDS = ("C2C_MESSAGE_CREATE", "GROUP_AT_MESSAGE_CREATE")
@@ -183,7 +164,7 @@ class Stream:
             raise
 
     async def _greeting(self) -> dict[str, Any]:
-        token = {"token": f"QQBot {await self._api.token.get()}"}
+        token = {"token": f"QQBot {await self._api.token()}"}
         if self._session:
             return {"op": _RESUME, "d": token | self._session}
         return {"op": _IDENTIFY, "d": {**token, "intents": _DMS_AND_GROUPS | _PRESSES, "shard": [0, 1]}}
@@ -197,7 +178,7 @@ class Stream:
         if incoming := press.incoming():
             await self._inbox.receive(incoming)
         with suppress(ChannelError):  # this only stops the spinner
-            await self._api.call("PUT", f"/interactions/{press.id}", {"code": 0})
+            await self._api.call("PUT", f"/interactions/{press.id}", json={"code": 0})
 
     async def _listen(self, socket: AsyncWebSocketSession) -> None:
         while (frame := await socket.receive_json())["op"] != _RECONNECT:
@@ -265,11 +246,11 @@ class QQ(Channel):
         if post.reply_to:
             reply = {"msg_id": post.reply_to, "msg_seq": int(post.key[:4] or "0", 16) or 1}
             try:
-                return str((await self._api.call("POST", f"{place}/messages", body | reply)).get("id", ""))
+                return str((await self._api.call("POST", f"{place}/messages", json=body | reply)).get("id", ""))
             except ChannelError as error:
                 if error.fault not in ("rejected", "rate"):
                     raise
-        return str((await self._api.call("POST", f"{place}/messages", body)).get("id", ""))
+        return str((await self._api.call("POST", f"{place}/messages", json=body)).get("id", ""))
 
     async def _upload(self, file: Upload, place: str) -> str:
         description = {
@@ -280,23 +261,23 @@ class QQ(Channel):
             "md5_10m": _md5(file.data[:_HEAD_BYTES]),
             "sha1": hashlib.sha1(file.data, usedforsecurity=False).hexdigest(),
         }
-        plan = await self._api.call("POST", f"{place}/upload_prepare", description)
+        plan = await self._api.call("POST", f"{place}/upload_prepare", json=description)
         upload, size = {"upload_id": plan["upload_id"]}, int(plan["block_size"])
         for part in plan["parts"]:
             index = int(part["index"])
             block = file.data[(index - 1) * size : index * size]
-            response = await rest.request(self._api.client, "PUT", part["presigned_url"], content=block, timeout=120)
+            response = await self._api.request("PUT", part["presigned_url"], content=block, timeout=120)
             if not response.is_success:
-                raise rest.failure(response)
+                raise self._api.failure(response)
             receipt = {"part_index": index, "block_size": len(block), "md5": _md5(block)}
-            await self._api.call("POST", f"{place}/upload_part_finish", upload | receipt)
-        return str((await self._api.call("POST", f"{place}/files", upload))["file_info"])
+            await self._api.call("POST", f"{place}/upload_part_finish", json=upload | receipt)
+        return str((await self._api.call("POST", f"{place}/files", json=upload))["file_info"])
 
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
-        return rest.download(self._api.client, media.ref)
+        return self._api.download(media.ref)
 
     async def aclose(self) -> None:
-        await self._api.client.aclose()
+        await self._api.aclose()
 
 
 def _keyboard(buttons: tuple[Button, ...]) -> Json:

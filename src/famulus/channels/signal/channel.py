@@ -8,14 +8,14 @@ from typing import Any
 import httpx2
 from msgspec import Struct
 
-from famulus.channels import payloads, rest
+from famulus.channels import payloads
 from famulus.channels.backlog import hand_over
 from famulus.channels.files import upload_of
 from famulus.channels.signal import spelled
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
 from famulus.core.people import Address
 from famulus.core.platforms import Dialect, Span
-from famulus.support.http import client_for
+from famulus.support.api import ApiError, Faults, JsonApi, Rule
 
 GROUP = "group:"
 _MENTION = "\ufffc"
@@ -114,7 +114,13 @@ _STYLES = {
     "pre": "MONOSPACE",
 }
 _BY_RESULT: dict[str, Fault] = {"RATE_LIMIT_FAILURE": "rate", "NETWORK_FAILURE": "unsure"}
-_BY_CODE: dict[int, Fault] = {-1: "rejected", -4: "rejected", -32600: "rejected", -32602: "auth"}
+_FAULTS = Faults(
+    code=("error.code",),
+    reason=("error.message",),
+    by_code={**dict.fromkeys((-1, -4, -32600), "rejected"), -32602: Rule("auth", "Check SIGNAL_ACCOUNT.")},
+    by_status={200: "unsure"},
+    wrong_address="SIGNAL_HTTP_URL must be the address of `signal-cli daemon --http`.",
+)
 
 
 class Signal(Channel):
@@ -122,9 +128,9 @@ class Signal(Channel):
 
     def __init__(self, spec: ChannelSpec) -> None:
         super().__init__(spec)
-        self._origin = spec.base_url(spec.variable("SIGNAL_HTTP_URL"))
+        origin = spec.base_url(spec.variable("SIGNAL_HTTP_URL"))
         self._account = spelled(spec.variable("SIGNAL_ACCOUNT"))
-        self._client = client_for(self._origin, spec.config.env)
+        self._api = JsonApi("signal-cli", f"{origin}/api/v1", spec.config.env, _FAULTS)
 
     async def check(self) -> str:
         await self._call("listGroups")
@@ -134,8 +140,7 @@ class Signal(Channel):
         await self.check()
         # A daemon that keeps its recent events sends those after this one again.
         headers = {"Last-Event-ID": last} if (last := await self.spec.state.get("event")) else {}
-        url, query = f"{self._origin}/api/v1/events", {"account": self._account}
-        async with rest.stream(self._client, url, params=query, headers=headers) as response:
+        async with self._api.stream("/events", params={"account": self._account}, headers=headers) as response:
             inbox.connected(self._account)
             async for event in httpx2.EventSource(response):
                 received = payloads.read(event.data, Received) if event.data else None
@@ -163,23 +168,19 @@ class Signal(Channel):
         yield base64.b64decode((await self._call("getAttachment", id=media.ref))["data"])
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._api.aclose()
 
     async def _call(self, method: str, **params: Any) -> Any:
         body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"account": self._account, **params}}
-        response = await rest.request(self._client, "POST", f"{self._origin}/api/v1/rpc", json=body, timeout=120)
         try:
-            answer = dict(response.json())
-            if not (error := answer.get("error")):
-                return answer["result"]
-            code, reason = error["code"], error["message"]
-        except (ValueError, TypeError, KeyError):
-            raise rest.failure(response, "SIGNAL_HTTP_URL must be the address of `signal-cli daemon --http`.") from None
-        for result in (error.get("data") or {}).get("response", {}).get("results", ()):
-            if fault := _BY_RESULT.get(result.get("type")):
-                raise ChannelError(fault, f"signal-cli: {reason}", retry_after=result.get("retryAfterSeconds"))
-        fault = _BY_CODE.get(code, "unsure")
-        raise ChannelError(fault, f"signal-cli: {reason}" + ". Check SIGNAL_ACCOUNT." * (fault == "auth"))
+            return (await self._api.call("POST", "/rpc", json=body, timeout=120))["result"]
+        except ApiError as error:
+            match error.answer:
+                case {"error": {"data": {"response": {"results": list(results)}}}}:
+                    for result in results:
+                        if fault := _BY_RESULT.get(result.get("type")):
+                            raise ChannelError(fault, str(error), retry_after=result.get("retryAfterSeconds")) from None
+            raise
 
 
 def _place(to: Address) -> dict[str, Any]:

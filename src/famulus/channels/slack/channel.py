@@ -16,7 +16,7 @@ from msgspec import Struct
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from famulus.channels import payloads, rest, sockets
+from famulus.channels import payloads, sockets
 from famulus.channels.backlog import Watermark, retry_rate_limited
 from famulus.channels.commands import from_bang
 from famulus.channels.dialects import bare_fence, escape_html, quote_lines
@@ -24,9 +24,8 @@ from famulus.channels.files import upload_of
 from famulus.channels.slack import SCOPES
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
 from famulus.core.platforms import Dialect
-from famulus.support.http import client_for, proxy_for
-
-Json = dict[str, Any]
+from famulus.support.api import Faults, Json, JsonApi
+from famulus.support.http import proxy_for
 
 REINSTALL = "Add that under OAuth & Permissions, and install the app again."
 _BAD_TOKEN = ("invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired")
@@ -272,7 +271,7 @@ class Slack(Channel):
     def __init__(self, spec: ChannelSpec) -> None:
         super().__init__(spec)
         self._api = Api(spec)
-        self._client = client_for(self._api.origin, spec.config.env)
+        self._files = JsonApi("Slack", self._api.origin, spec.config.env, Faults())
 
     async def check(self) -> str:
         _, identity = await self._whoami()
@@ -300,7 +299,7 @@ class Slack(Channel):
         receiver = Receiver(self._api, inbox, watermark, bot)
         while True:
             since, began = await watermark.since(), time.monotonic()
-            async with sockets.connect(self._client, await self._socket_url()) as socket:
+            async with sockets.connect(self._files.client, await self._socket_url()) as socket:
                 if (await socket.receive_json(_HELLO_SECONDS))["type"] != "hello":
                     raise ChannelError("auth", "Slack declined the connection. Turn on Socket Mode for the app.")
                 inbox.connected(identity)
@@ -331,7 +330,7 @@ class Slack(Channel):
         ours, theirs = urlsplit(self._api.origin), urlsplit(media.ref)
         if theirs.scheme != ours.scheme or not f".{theirs.netloc}".endswith(f".{ours.netloc}"):
             raise ChannelError("rejected", "It is not stored at Slack.")
-        return rest.download(self._client, media.ref, headers={"Authorization": f"Bearer {self._api.web.token}"})
+        return self._files.download(media.ref, headers={"Authorization": f"Bearer {self._api.web.token}"})
 
     async def locate(self, chat: str) -> str:
         if chat.startswith(("U", "W")):
@@ -345,7 +344,7 @@ class Slack(Channel):
         raise ChannelError("rejected", f"The bot is in no channel called {chat}. Send /invite @Famulus there.")
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._files.aclose()
 
 
 def _appearance(post: Post) -> Json:

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from famulus.channels import rest
 from famulus.channels.backlog import Watermark
 from famulus.core.channel import (
     Callback,
@@ -31,31 +30,27 @@ from famulus.core.channel import (
 from famulus.core.host import HostState
 from famulus.core.messages import Attachment
 from famulus.core.platforms import Dialect, phone_digits
-from famulus.support.http import client_for
+from famulus.support.api import Faults, JsonApi, Rule
+
+_BAD_LOGIN = Rule("auth", "Twilio refuses TWILIO_ACCOUNT_SID or TWILIO_AUTH_TOKEN. Copy both again.")
+_FAULTS = Faults(code=("code",), by_status={401: _BAD_LOGIN})
 
 
-class Twilio:
+class Twilio(JsonApi):
     def __init__(self, spec: ChannelSpec) -> None:
         account, self._token = spec.variable("TWILIO_ACCOUNT_SID"), spec.variable("TWILIO_AUTH_TOKEN")
         self._origin = spec.base_url("https://api.twilio.com")
-        self._root = f"{self._origin}/2010-04-01/Accounts/{quote(account, safe='')}"
-        self.client = client_for(self._origin, spec.config.env, auth=(account, self._token))
-
-    async def create(self, resource: str, fields: dict[str, str]) -> Any:
-        return await self._request("POST", f"{self._root}/{resource}.json", data=fields)
+        root = f"{self._origin}/2010-04-01/Accounts/{quote(account, safe='')}"
+        super().__init__("Twilio", root, spec.config.env, _FAULTS, auth=(account, self._token))
 
     async def each(self, resource: str, key: str, query: dict[str, str] | None = None) -> AsyncIterator[Any]:
-        page = await self._request("GET", f"{self._root}/{resource}.json", params=query)
+        page = await self.call("GET", f"/{resource}.json", params=query)
         while True:
             for item in page[key]:
                 yield item
             if not page.get("next_page_uri"):
                 return
-            page = await self._request("GET", f"{self._origin}/{page['next_page_uri'].lstrip('/')}")
-
-    def download(self, resource: str) -> AsyncIterator[bytes]:
-        """It redirects to another host, to which the client does not take the credentials."""
-        return rest.download(self.client, f"{self._root}/{resource}", follow_redirects=True)
+            page = await self.call("GET", f"{self._origin}/{page['next_page_uri'].lstrip('/')}")
 
     def signed_form(self, callback: Callback) -> dict[str, str] | None:
         """None unless Twilio sent it. Twilio signs the URL sometimes with its port and sometimes without."""
@@ -67,16 +62,6 @@ class Twilio:
             if hmac.compare_digest(base64.b64encode(hmac.digest(self._token.encode(), signed.encode(), "sha1")), given):
                 return dict(fields)
         return None
-
-    async def _request(self, method: str, url: str, **options: Any) -> Any:
-        response = await rest.request(self.client, method, url, **options)
-        if response.status_code == 401:
-            raise ChannelError("auth", "Twilio refuses TWILIO_ACCOUNT_SID or TWILIO_AUTH_TOKEN. Copy both again.")
-        with suppress(ValueError, KeyError, TypeError):
-            if response.is_success:
-                return response.json()
-            raise rest.failure(response, "{message} (error {code})".format_map(response.json()))
-        raise rest.failure(response)
 
 
 # Texts from Twilio's webhook and from its log. A webhook that fails is not repeated, but the log misses nothing.
@@ -169,8 +154,8 @@ class Sms(Channel):
 
     async def send(self, post: Post) -> str:
         content = {"MediaUrl": self._offer(post.file)} if post.file else {"Body": post.text}
-        sent = await self._twilio.create("Messages", {"From": self._number, "To": f"+{post.to.chat}", **content})
-        return str(sent["sid"])
+        fields = {"From": self._number, "To": f"+{post.to.chat}", **content}
+        return str((await self._twilio.call("POST", "/Messages.json", data=fields))["sid"])
 
     def _offer(self, file: Attachment) -> str:
         """Twilio takes no uploads. It fetches the file, from an address that cannot be guessed."""
@@ -190,10 +175,11 @@ class Sms(Channel):
         return CallbackReply(404)
 
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
-        return self._twilio.download(media.ref)
+        """It redirects to another host, to which the client does not take the credentials."""
+        return self._twilio.download(f"/{media.ref}", follow_redirects=True)
 
     async def locate(self, chat: str) -> str:
         return phone_digits(chat)
 
     async def aclose(self) -> None:
-        await self._twilio.client.aclose()
+        await self._twilio.aclose()

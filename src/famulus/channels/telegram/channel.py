@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import httpx2
 from msgspec.structs import replace
 
-from famulus.channels import payloads, rest
 from famulus.channels.commands import MENU
 from famulus.channels.dialects import HTML
 from famulus.channels.files import upload_of
@@ -30,9 +29,8 @@ from famulus.core.channel import (
     Post,
 )
 from famulus.core.people import Address
-from famulus.support.http import client_for
+from famulus.support.api import Faults, Json, JsonApi, Rule
 
-Json = dict[str, Any]
 KINDS = ("message", "callback_query")
 _MEDIA_TYPES = {
     "voice": "audio/ogg",
@@ -134,6 +132,18 @@ def _media(message: Json) -> Iterator[Media]:
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 50
+_BAD_TOKEN = Rule("auth", "Telegram refuses TELEGRAM_BOT_TOKEN. Copy it again from @BotFather.")
+_FAULTS = Faults(
+    code=("error_code",),
+    reason=("description",),
+    wait="parameters.retry_after",
+    by_words={"can't parse entities|ENTIT": "markup"},
+    by_code={
+        401: _BAD_TOKEN,
+        404: _BAD_TOKEN,
+        409: Rule("outage", "Another program uses this bot's token. Stop it.", retry_after=5),
+    },
+)
 _GENERAL_TOPIC = "1"
 _UPLOADS = {
     "image/jpeg": "photo",
@@ -152,10 +162,10 @@ class Telegram(Channel):
     def __init__(self, spec: ChannelSpec) -> None:
         super().__init__(spec)
         self._token = spec.variable("TELEGRAM_BOT_TOKEN")
-        self._origin = spec.base_url("https://api.telegram.org")
+        origin = spec.base_url("https://api.telegram.org")
         # Kept for a while, so that a reply seldom waits for a handshake.
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=45)
-        self._client = client_for(self._origin, spec.config.env, limits=limits)
+        self._api = JsonApi("Telegram", origin, spec.config.env, _FAULTS, limits=limits)
         self._bot = Bot(0, "")
 
     async def check(self) -> str:
@@ -245,11 +255,11 @@ class Telegram(Channel):
 
     async def fetch(self, media: Media) -> AsyncIterator[bytes]:
         file = await self._call("getFile", file_id=media.ref)
-        async for chunk in rest.download(self._client, f"{self._origin}/file/bot{self._token}/{file['file_path']}"):
+        async for chunk in self._api.download(f"/file/bot{self._token}/{file['file_path']}"):
             yield chunk
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._api.aclose()
 
     async def _call(self, method: str, files: Json | None = None, /, **fields: Any) -> Any:
         fields = {name: value for name, value in fields.items() if value is not None}
@@ -257,18 +267,7 @@ class Telegram(Channel):
         if files:
             form = {name: value if isinstance(value, str) else json.dumps(value) for name, value in fields.items()}
             body = {"data": form, "files": files, "timeout": 120}
-        response = await rest.request(self._client, "POST", f"{self._origin}/bot{self._token}/{method}", **body)
-        answer = payloads.json_object(response)
-        if answer.get("ok"):
-            return answer["result"]
-        reason = answer.get("description", "")
-        if response.status_code in (401, 404):
-            raise ChannelError("auth", "Telegram refuses TELEGRAM_BOT_TOKEN. Copy it again from @BotFather.")
-        if response.status_code == 409:
-            raise ChannelError("outage", f"Another program uses this bot's token. Stop it. ({reason})", retry_after=5)
-        if "can't parse entities" in reason or "ENTIT" in reason:
-            raise ChannelError("markup", reason)
-        raise rest.failure(response, reason, retry_after=answer.get("parameters", {}).get("retry_after"))
+        return (await self._api.call("POST", f"/bot{self._token}/{method}", **body))["result"]
 
 
 # A preview makes Telegram fetch a URL that the model wrote, which could carry private text away unseen.

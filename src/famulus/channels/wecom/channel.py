@@ -15,12 +15,12 @@ from urllib.parse import unquote
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from famulus.channels import ciphers, payloads, rest, sockets
+from famulus.channels import ciphers, payloads, sockets
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
 from famulus.channels.tokens import signing_in
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
-from famulus.support.http import client_for
+from famulus.support.api import Faults, Json, JsonApi
 
 
 class Headers(Struct, frozen=True):
@@ -115,8 +115,6 @@ class Message(Content, frozen=True, kw_only=True):
         )
 
 
-Json = dict[str, Any]
-
 _PING_SECONDS = 30
 _CHUNK_BYTES = 512 * 1024
 _FAULTS: dict[int, Fault] = {-1: "outage", 45009: "rate", 846607: "rate"}
@@ -128,7 +126,7 @@ class WeCom(Channel):
     def __init__(self, spec: ChannelSpec) -> None:
         super().__init__(spec)
         self._url, self._id = spec.base_url("wss://openws.work.weixin.qq.com"), spec.variable("WECOM_BOT_ID")
-        self._client = client_for(self._url, spec.config.env)
+        self._files = JsonApi("WeCom", self._url, spec.config.env, Faults())
         self._latest_request: dict[str, str] = {}
         """By group. An id is good only on the connection that it came by."""
 
@@ -138,7 +136,7 @@ class WeCom(Channel):
 
     @asynccontextmanager
     async def _subscribed(self) -> AsyncIterator[None]:
-        async with sockets.connect_rpc(self._client, self._url, read_frame) as self._line:
+        async with sockets.connect_rpc(self._files.client, self._url, read_frame) as self._line:
             with signing_in("Check WECOM_BOT_ID and WECOM_SECRET."):
                 await self._call("aibot_subscribe", bot_id=self._id, secret=self.spec.variable("WECOM_SECRET"))
             yield
@@ -167,7 +165,7 @@ class WeCom(Channel):
         """A file's name is only in the headers of its download. Its content is not read here."""
         with suppress(ChannelError, TimeoutError):
             if not media.name:
-                async with asyncio.timeout(5), rest.stream(self._client, media.ref.partition(" ")[2]) as response:
+                async with asyncio.timeout(5), self._files.stream(media.ref.partition(" ")[2]) as response:
                     header = email.message.Message()
                     header["Content-Disposition"] = response.headers.get("Content-Disposition", "")
                     return replace(media, name=unquote(header.get_filename("")))
@@ -217,11 +215,11 @@ class WeCom(Channel):
 
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
         written_key, _, url = media.ref.partition(" ")
-        key, chunks = base64.b64decode(f"{written_key}=="), rest.download(self._client, url)
+        key, chunks = base64.b64decode(f"{written_key}=="), self._files.download(url)
         return ciphers.decrypting(chunks, key, key[:16]) if key else chunks
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._files.aclose()
 
     async def _call(self, command: str, *, answering: str = "", **body: Any) -> Json:
         id = answering or f"{command}_{os.urandom(8).hex()}"

@@ -7,27 +7,25 @@ import hmac
 import logging
 import re
 from collections.abc import AsyncIterator
-from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import ParseError
 
-from famulus.channels import ciphers, payloads, rest
+from famulus.channels import ciphers
 from famulus.channels.files import upload_of
-from famulus.channels.tokens import StaleToken, Token, signing_in
+from famulus.channels.tokens import TokenApi, signing_in
 from famulus.core.channel import (
     Callback,
     CallbackReply,
     Channel,
     ChannelError,
     ChannelSpec,
-    Fault,
     Inbox,
     Incoming,
     Media,
     Post,
 )
 from famulus.core.platforms import Dialect
-from famulus.support.http import client_for
+from famulus.support.api import STALE_TOKEN, Faults, Json, Rule
 
 # A pattern, so that no XML is parsed before its signature has been checked.
 _SEALED = re.compile(rb"<Encrypt>\s*(?:<!\[CDATA\[)?([A-Za-z0-9+/=]+)")
@@ -76,11 +74,33 @@ def read(xml: bytes) -> Incoming | None:
 
 logger = logging.getLogger(__name__)
 
-Json = dict[str, Any]
 
-_STALE = (40014, 42001)
-_UNTRUSTED_ADDRESS = 60020
-_FAULTS: dict[int, Fault] = {-1: "outage", 45009: "rate", 45011: "rate", _UNTRUSTED_ADDRESS: "auth"}
+_FAULTS = Faults(
+    code=("errcode",),
+    reason=("errmsg",),
+    by_code={
+        -1: "outage",
+        **dict.fromkeys((40014, 42001), STALE_TOKEN),
+        **dict.fromkeys((45009, 45011), "rate"),
+        60020: Rule("auth", "Add this machine's public IP address to the app's trusted ones."),
+    },
+)
+
+
+class Api(TokenApi):
+    def __init__(self, spec: ChannelSpec) -> None:
+        super().__init__("WeCom", f"{spec.base_url('https://qyapi.weixin.qq.com')}/cgi-bin", spec.config.env, _FAULTS)
+        self._spec = spec
+
+    async def buy_token(self) -> tuple[str, float]:
+        names = {"corpid": "WECOM_CALLBACK_CORP_ID", "corpsecret": "WECOM_CALLBACK_CORP_SECRET"}
+        query = {field: self._spec.variable(name) for field, name in names.items()}
+        with signing_in(f"Check {' and '.join(names.values())}."):
+            answer = await self.call_unsigned("GET", "/gettoken", params=query)
+        return answer["access_token"], answer["expires_in"]
+
+    def signed(self, token: str, options: Json) -> Json:
+        return options | {"params": options.get("params", {}) | {"access_token": token}}
 
 
 class WeComApp(Channel):
@@ -91,13 +111,11 @@ class WeComApp(Channel):
         self._seal, self._agent = Seal(spec), spec.variable("WECOM_CALLBACK_AGENT_ID")
         if not self._agent.isdecimal():
             raise ChannelError("auth", "WECOM_CALLBACK_AGENT_ID must be a number, such as 1000002.")
-        origin = spec.base_url("https://qyapi.weixin.qq.com")
-        self._client = client_for(origin, spec.config.env, base_url=f"{origin}/cgi-bin")
-        self._token = Token(self._buy_token)
+        self._api = Api(spec)
 
     async def check(self) -> str:
         """It asks for no more than a token: WeCom lets an IP address be trusted only once callbacks work."""
-        await self._token.get()
+        await self._api.token()
         return f"app {self._agent}"
 
     async def run(self, inbox: Inbox) -> None:
@@ -125,41 +143,22 @@ class WeComApp(Channel):
         if post.file:
             file = await upload_of(post.file)
             kind = "image" if file.is_picture else "file"
-            uploaded = await self._call("/media/upload", {"type": kind}, files={"media": file}, timeout=120)
+            uploaded = await self._api.call(
+                "POST", "/media/upload", params={"type": kind}, files={"media": file}, timeout=120
+            )
             content = {"media_id": uploaded["media_id"]}
         body = {"touser": post.to.chat, "agentid": int(self._agent), "msgtype": kind, kind: content}
-        if (await self._call("/message/send", {}, json=body)).get("invaliduser"):
+        if (await self._api.call("POST", "/message/send", json=body)).get("invaliduser"):
             raise ChannelError("rejected", f"WeCom has no user {post.to.chat} who can see this app.")
         return ""
 
     async def fetch(self, media: Media) -> AsyncIterator[bytes]:
-        query, first = {"access_token": await self._token.get(), "media_id": media.ref}, True
-        async for chunk in rest.download(self._client, "/media/get", params=query):
+        query, first = {"access_token": await self._api.token(), "media_id": media.ref}, True
+        async for chunk in self._api.download("/media/get", params=query):
             if first and chunk.startswith(b'{"errcode"'):  # it comes with the status 200
                 raise ChannelError("rejected", f"WeCom answered {chunk[:200].decode(errors='replace')}")
             first = False
             yield chunk
 
     async def aclose(self) -> None:
-        await self._client.aclose()
-
-    async def _buy_token(self) -> tuple[str, float]:
-        names = {"corpid": "WECOM_CALLBACK_CORP_ID", "corpsecret": "WECOM_CALLBACK_CORP_SECRET"}
-        with signing_in(f"Check {' and '.join(names.values())}."):
-            answer = await self._ask("GET", "/gettoken", params={k: self.spec.variable(v) for k, v in names.items()})
-        return answer["access_token"], answer["expires_in"]
-
-    async def _call(self, path: str, query: Json, **options: Any) -> Json:
-        return await self._token.use(lambda t: self._ask("POST", path, params=query | {"access_token": t}, **options))
-
-    async def _ask(self, method: str, path: str, **options: Any) -> Json:
-        response = await rest.request(self._client, method, path, **options)
-        answer = payloads.json_object(response)
-        if code := answer.get("errcode"):
-            reason = f"WeCom answered {code}: {answer.get('errmsg')}"
-            if code == _UNTRUSTED_ADDRESS:
-                reason = f"Add this machine's public IP address to the app's trusted ones. {reason}"
-            raise StaleToken(reason) if code in _STALE else ChannelError(_FAULTS.get(code, "rejected"), reason)
-        if not response.is_success:
-            raise rest.failure(response)
-        return answer
+        await self._api.aclose()

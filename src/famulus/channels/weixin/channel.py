@@ -14,12 +14,13 @@ from urllib.parse import urlencode
 from cachetools import LRUCache
 from msgspec import Struct
 
-from famulus.channels import ciphers, payloads, rest
+from famulus.channels import ciphers, payloads
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
-from famulus.channels.weixin.api import Api, Json, NotNow
+from famulus.channels.weixin.api import Api, NotNow
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Incoming, Media, Post
 from famulus.core.people import Address
+from famulus.support.api import Json
 
 _FROM_BOT = 2
 
@@ -211,11 +212,11 @@ class Weixin(Channel):
         )
         query = urlencode({"encrypted_query_param": place.get("upload_param", ""), "filekey": name})
         url, headers = place.get("upload_full_url"), {"Content-Type": "application/octet-stream"}
-        response = await rest.request(
-            self._api.client, "POST", url or f"{self._cdn}/upload?{query}", content=sealed, headers=headers, timeout=120
+        response = await self._api.request(
+            "POST", url or f"{self._cdn}/upload?{query}", content=sealed, headers=headers, timeout=120
         )
         if not (receipt := response.headers.get("x-encrypted-param")):
-            raise rest.failure(response, "the file was not stored")
+            raise self._api.failure(response)
         written_key = base64.b64encode(key.hex().encode()).decode()
         media = {"encrypt_query_param": receipt, "aes_key": written_key, "encrypt_type": 1}
         if file.is_picture:
@@ -232,8 +233,8 @@ class Weixin(Channel):
 
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
         key, _, url = media.ref.partition(" ")
-        chunks = rest.download(self._api.client, url)
+        chunks = self._api.download(url)
         return ciphers.decrypting(chunks, bytes.fromhex(key)) if key else chunks
 
     async def aclose(self) -> None:
-        await self._api.client.aclose()
+        await self._api.aclose()

@@ -7,9 +7,10 @@ from collections.abc import Callable
 import segno
 
 from famulus.channels.weixin import MANIFEST
-from famulus.channels.weixin.api import Api, Json
+from famulus.channels.weixin.api import Api
 from famulus.core.channel import ChannelError
 from famulus.core.config import Config
+from famulus.support.api import Json
 
 _CODES_SHOWN = 3
 POLL_SECONDS = 1
@@ -42,7 +43,9 @@ async def _scan(api: Api, show: Callable[[str], None], ask: Callable[[str], str]
     proof: dict[str, str] = {}
     while True:
         try:
-            outcome = await api.get("get_qrcode_status", qrcode=code["qrcode"], **proof)
+            outcome: Json = await api.call(
+                "GET", "/ilink/bot/get_qrcode_status", params={"qrcode": code["qrcode"], **proof}
+            )
         except ChannelError as error:
             if error.fault != "unsure":  # a long poll may just time out
                 raise
@@ -51,7 +54,7 @@ async def _scan(api: Api, show: Callable[[str], None], ask: Callable[[str], str]
             case "need_verifycode":
                 proof = {"verify_code": ask("The number that your phone shows")}
             case "scaned_but_redirect" if outcome.get("redirect_host"):
-                api.origin = f"https://{outcome['redirect_host']}"
+                api.root = f"https://{outcome['redirect_host']}"
             case "scaned":
                 proof = {}
             case "confirmed" | "binded_redirect" | "expired" | "verify_code_blocked":

@@ -5,13 +5,12 @@ import hmac
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from msgspec import Struct, field
 
-from famulus.channels import payloads, rest
+from famulus.channels import payloads
 from famulus.channels.files import opus_seconds, upload_of
 from famulus.channels.whatsapp.markup import WHATSAPP
 from famulus.core.channel import (
@@ -28,58 +27,48 @@ from famulus.core.channel import (
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
 from famulus.core.platforms import phone_digits
-from famulus.support.http import client_for
+from famulus.support.api import Faults, Json, JsonApi, Rule
 from famulus.support.text import one_line
 
 VERSION = "v26.0"
-_BAD_TOKEN = "Meta refuses WHATSAPP_CLOUD_ACCESS_TOKEN"
-_NO_RIGHTS = (0, 3, 10, 190, *range(200, 300))
-_TOO_FAST = (4, 80007, 130429, 131048, 131056)
-_UNAVAILABLE = (131016, 131057)
+_BAD_TOKEN = Rule("auth", "Meta refuses WHATSAPP_CLOUD_ACCESS_TOKEN.")
+_FAULTS = Faults(
+    code=("error.code",),
+    reason=("error.error_data.details", "error.error_data", "error.message", "error.title"),
+    by_words={"appsecret_proof": Rule("auth", "WHATSAPP_CLOUD_APP_SECRET is not the secret of the token's app.")},
+    by_code={
+        **dict.fromkeys((3, 10, 190, *range(200, 300)), _BAD_TOKEN),
+        **dict.fromkeys((4, 80007, 130429, 131048, 131056), "rate"),
+        **dict.fromkeys((131016, 131057), "outage"),
+    },
+    by_status={401: _BAD_TOKEN},
+)
 
 
-class Graph:
+class Graph(JsonApi):
     def __init__(self, spec: ChannelSpec) -> None:
         token, self._secret = spec.variable("WHATSAPP_CLOUD_ACCESS_TOKEN"), spec.variable("WHATSAPP_CLOUD_APP_SECRET")
-        if not (token.isascii() and token.isprintable()):
-            raise ChannelError("auth", f"{_BAD_TOKEN}: it holds characters that no token has.")
-        self._root, self._proof = f"{spec.base_url('https://graph.facebook.com')}/{VERSION}", self.sign(token.encode())
-        self.client = client_for(self._root, spec.config.env, headers={"Authorization": f"Bearer {token}"})
+        root = f"{spec.base_url('https://graph.facebook.com')}/{VERSION}"
+        super().__init__("Meta", root, spec.config.env, _FAULTS, {"Authorization": f"Bearer {token}"})
+        self._proof = self.sign(token.encode())
 
     def sign(self, data: bytes) -> str:
         return hmac.digest(self._secret.encode(), data, "sha256").hex()
 
-    async def call(self, method: str, path: str, *, fields: str = "", **options: Any) -> Any:
+    async def call(self, method: str, target: str, *, fields: str = "", **options: Any) -> Any:
         """With a proof of the app secret, so that a wrong one shows here and not as webhooks that never count."""
         query = {"appsecret_proof": self._proof} | ({"fields": fields} if fields else {})
-        response = await rest.request(self.client, method, f"{self._root}/{path}", params=query, **options)
-        with suppress(ValueError, KeyError, TypeError):
-            if response.is_success:
-                return response.json()
-            error = response.json()["error"]
-            raise _known(error) or rest.failure(response, explain(error))
-        raise rest.failure(response)
+        return await super().call(method, f"/{target}", params=query, **options)
 
-    async def download(self, media_id: str) -> AsyncIterator[bytes]:
+    async def content(self, media_id: str) -> AsyncIterator[bytes]:
         url = (await self.call("GET", media_id))["url"]
-        async for chunk in rest.download(self.client, url, follow_redirects=True):
+        async for chunk in self.download(url, headers=self.headers, follow_redirects=True):
             yield chunk
 
 
 def explain(error: dict[str, Any]) -> str:
     details = data.get("details") if isinstance(data := error.get("error_data"), dict) else data
     return f"{details or error.get('message') or error.get('title')} (error {error.get('code')})"
-
-
-def _known(error: dict[str, Any]) -> ChannelError | None:
-    code, text = error["code"], explain(error)
-    if "appsecret_proof" in text:
-        return ChannelError("auth", "WHATSAPP_CLOUD_APP_SECRET is not the secret of the token's app.")
-    if code in _NO_RIGHTS:
-        return ChannelError("auth", f"{_BAD_TOKEN}: {text}")
-    if code in (*_TOO_FAST, *_UNAVAILABLE):
-        return ChannelError("rate" if code in _TOO_FAST else "outage", f"Meta answered: {text}")
-    return None
 
 
 class File(Struct, frozen=True):
@@ -181,7 +170,6 @@ def _content(kind: str, body: object) -> dict[str, Any]:
 
 logger = logging.getLogger(__name__)
 
-Json = dict[str, Any]
 
 WINDOW_SECONDS = 24 * 3600
 _PLAYED = {
@@ -271,13 +259,13 @@ class WhatsAppCloud(Channel):
         return await self._graph.call("POST", f"{self._phone}/messages", json={"messaging_product": "whatsapp", **body})
 
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
-        return self._graph.download(media.ref)
+        return self._graph.content(media.ref)
 
     async def locate(self, chat: str) -> str:
         return phone_digits(chat)
 
     async def aclose(self) -> None:
-        await self._graph.client.aclose()
+        await self._graph.aclose()
 
 
 def _same(given: str, expected: str) -> bool:

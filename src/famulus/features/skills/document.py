@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from famulus.core.errors import BadInput
+from famulus.support.ansi import strip_ansi
 from famulus.support.yaml import dump_yaml
 
 MAX_CHARACTERS = 100_000
@@ -16,7 +17,7 @@ MAX_NAME = 64
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"([A-Za-z][\w-]*)[ \t]*:(.*)")
 _NEEDS_YAML = re.compile(r"^(?![\w-]+: +[^\s\"'\[{|>&*!#]).| #", re.MULTILINE)
-_COLOURS = re.compile(r"\x1b\[[\d;]*m")  # in text that was saved from a terminal
+
 _NAMESPACES = ("famulus", "hermes", "openclaw", "clawdbot")
 _QUOTES = ('""', "''", "“”", "‘’")
 
@@ -55,7 +56,7 @@ class Document(NamedTuple):
 def parse(text: str) -> Document:
     if not (match := _FRONTMATTER.match(text)):
         return Document({}, text.strip())
-    return Document(_fields(_COLOURS.sub("", match[1])), text[match.end() :].strip())
+    return Document(_fields(strip_ansi(match[1])), text[match.end() :].strip())
 
 
 def slug(name: str) -> str:

@@ -1,7 +1,6 @@
 """Every revision of a skill, and how each use of it turned out."""
 
 from datetime import datetime
-from hashlib import sha256
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,7 +9,7 @@ from msgspec import Struct
 from famulus.core.errors import NotFound
 from famulus.features.skills.files import Files
 from famulus.features.skills.stored import Stored
-from famulus.support.files import write_atomically
+from famulus.support.blobs import Blobs
 
 Author = Literal["user", "agent", "review", "curator", "auto-revert", "hub", "bundled"]
 Result = Literal["worked", "failed", "unknown"]
@@ -72,7 +71,7 @@ class Shelf:
     """`<name>.json` for each skill, and each version of a file once, under its hash."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder, self._blobs = folder, Blobs(folder / "files")
 
     def of(self, name: str) -> Stored[History]:
         return Stored(self._folder / f"{name}.json", History, History)
@@ -81,14 +80,14 @@ class Shelf:
         return sorted(path.stem for path in self._folder.glob("*.json"))
 
     def keep(self, files: Files) -> dict[str, str]:
-        hashes = {name: sha256(data).hexdigest() for name, data in files.items()}
-        for name, key in hashes.items():
-            if not (path := self._folder / "files" / key).exists():
-                write_atomically(path, files[name])
-        return hashes
+        return {name: self._blobs.keep(data)[0] for name, data in files.items()}
 
     def fetch(self, hashes: dict[str, str]) -> dict[str, bytes]:
-        try:
-            return {name: (self._folder / "files" / key).read_bytes() for name, key in hashes.items()}
-        except FileNotFoundError as error:
-            raise NotFound(f"That revision cannot be read, because {error.filename} was removed.") from None
+        files = {}
+        for name, digest in hashes.items():
+            if (data := self._blobs.load(digest)) is None:
+                raise NotFound(
+                    f"That revision cannot be read, because {self._blobs.folder / digest} was removed or damaged."
+                )
+            files[name] = data
+        return files

@@ -10,15 +10,13 @@ from pathlib import Path
 
 from famulus.features.skills.catalog import Skill, read_document
 from famulus.features.skills.document import Document
+from famulus.journal.search_words import STOP_WORDS
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ings?|ers?|ies|ied|e[sd]?|y|(?<!s)s)$")
-_FILLER = frozenset(
-    """a about all also an and any are as at be by can could do does for from give has have how i if in into is it its
-    me my need needs of on or our please should skill so some than that the their them then these they this to up use
-    used user using want wants was we what when whenever which will with would you your asks asked""".split()  # noqa: SIM905
-)
+_FILLER = STOP_WORDS | {"give", "need", "needs", "please", "want", "wants", "asks", "asked"}
+_FILLER |= {"skill", "use", "used", "user", "using", "whenever"}
 # Everyday words for one action or thing. The first stands for the rest.
 _SYNONYMS = """
     image photo picture pic img jpg jpeg png; resize shrink downscale scale smaller downsize; video movie clip;

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import time
-from collections import defaultdict
 from functools import partial
 
 from starlette.applications import Starlette
@@ -33,7 +32,7 @@ _WRONG_KEYS_PER_MINUTE = 30
 class Api:
     def __init__(self, engine: Engine, endpoint: Endpoint) -> None:
         self._engine, self._key = engine, endpoint.key.encode()
-        self._requests: defaultdict[str, RateLimit] = defaultdict(lambda: RateLimit(endpoint.per_minute))
+        self._requests = RateLimit(endpoint.per_minute)
         self._wrong_keys = RateLimit(_WRONG_KEYS_PER_MINUTE)
         self._model = {"id": MODEL, "object": "model", "created": int(time.time()), "owned_by": "famulus"}
         self._choosing = asyncio.Lock()
@@ -81,7 +80,7 @@ class Api:
             raise HTTPException(
                 401, "Send API_SERVER_KEY, or your own key, as a bearer token.", {"WWW-Authenticate": "Bearer"}
             )
-        self._requests[who.id].spend()
+        self._requests.spend(who.id)
         return who
 
 

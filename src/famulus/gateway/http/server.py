@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import socket
-import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
@@ -19,6 +18,7 @@ from starlette.types import ASGIApp
 from famulus.chat.gateway_status import is_paused
 from famulus.core.errors import BadInput, FamulusError, NotFound, StorageError
 from famulus.engine.engine import Engine
+from famulus.gateway.limits import Pace
 from famulus.journal.database import to_json
 
 logger = logging.getLogger(__name__)
@@ -82,18 +82,15 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 
 class RateLimit:
-    """A minute's worth of requests may come at once."""
+    """For each key, a minute's worth of requests may come at once."""
 
     def __init__(self, per_minute: int) -> None:
-        self._per_minute, self._left, self._at = per_minute, float(per_minute), time.monotonic()
+        self._per_minute, self._pace = per_minute, Pace(60 / per_minute, per_minute)
 
-    def spend(self) -> None:
-        now, per_second = time.monotonic(), self._per_minute / 60
-        self._left, self._at = min(self._per_minute, self._left + (now - self._at) * per_second), now
-        if self._left < 1:
-            wait = {"Retry-After": str(math.ceil((1 - self._left) / per_second))}
+    def spend(self, key: str = "") -> None:
+        if not self._pace.admit(key):
+            wait = {"Retry-After": str(math.ceil(self._pace.wait(key)))}
             raise HTTPException(429, f"More than {self._per_minute} requests a minute. Slow down.", wait)
-        self._left -= 1
 
 
 async def refuse_while_paused(engine: Engine) -> None:

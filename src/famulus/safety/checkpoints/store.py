@@ -1,7 +1,5 @@
 """One workspace's checkpoints on disk. Whoever changes them holds `locked`."""
 
-import asyncio
-import hashlib
 import os
 import shutil
 import stat
@@ -17,6 +15,7 @@ from msgspec.structs import replace
 from famulus.core.errors import BadInput
 from famulus.core.settings.safety import CheckpointSettings
 from famulus.safety.checkpoints.model import Checkpoint, Pending, Tree
+from famulus.support.blobs import Blobs
 from famulus.support.posix.locks import FileLock, is_locked
 
 MB = 2**20
@@ -35,13 +34,13 @@ class Store:
         self._place = place
         self.grew = False
         self._objects = folder / "objects"
+        self._blobs = Blobs(self._objects, durable=False)
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
         self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
         lock = _lock_of(self.folder)
-        while not lock.acquire():
-            await asyncio.sleep(0.01)
+        await lock.wait()
         try:
             if not (self.folder / "place").exists():
                 for name in ("", "objects", "history", "pending"):
@@ -53,21 +52,14 @@ class Store:
             lock.release()
 
     def keep(self, data: bytes) -> str:
-        digest = hashlib.sha256(data).hexdigest()
-        path = self._objects / digest
-        with suppress(FileNotFoundError):
-            if path.stat().st_size == len(data):  # Otherwise a crash cut it short.
-                return digest
-        self.grew = True
-        path.write_bytes(data)
+        digest, is_new = self._blobs.keep(data)
+        self.grew |= is_new
         return digest
 
     def load(self, digest: str) -> bytes:
-        with suppress(FileNotFoundError):
-            data = (self._objects / digest).read_bytes()
-            if hashlib.sha256(data).hexdigest() == digest:
-                return data
-        raise BadInput(f"its saved copy in {self._objects} is missing or damaged")
+        if (data := self._blobs.load(digest)) is None:
+            raise BadInput(f"its saved copy in {self._objects} is missing or damaged")
+        return data
 
     def last_tree(self) -> Tree:
         return _read(self.folder / "tree", Tree) or Tree()

@@ -23,6 +23,15 @@ class FileLock:
         self._descriptor = descriptor
         return True
 
+    async def wait(self) -> None:
+        """Acquire it without blocking the event loop. It polls, because a thread that waits cannot be cancelled."""
+        import asyncio  # commands that only take a lock start without it
+
+        pause = 0.01
+        while not self.acquire():
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 0.1)
+
     def release(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)
