@@ -154,11 +154,21 @@ class FakeModel(Loopback):
         self.pages = {}
         """More JSON to serve, by path."""
         self._script = deque(replies)
+        self._may_reject = self._may_leave_unused = False
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
 
     def script(self, *replies):
         self._script.extend(replies)
+
+    def always(self, reply):
+        """Give this reply to every request that the script does not cover."""
+        self.respond = lambda body: reply
+
+    def allow(self, *, rejected=False, unused=False):
+        """Say that the test means to send malformed requests, or to leave some of the script unused."""
+        self._may_reject |= rejected
+        self._may_leave_unused |= unused
 
     def handle(self, exchange):
         path = exchange.path.partition("?")[0]
