@@ -25,6 +25,7 @@ from typing import (
 import msgspec
 from msgspec import Struct
 
+from famulus.core.config import Config
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput, Refused
 from famulus.core.people import OWNER, Address, Principal
@@ -34,13 +35,13 @@ from famulus.engine.toolsets import is_among
 from famulus.support.text import did_you_mean, one_line
 
 Effect = Literal["read", "change", "widen"]
-"""`widen` gives the agent, or another person, access that they did not have. Only the owner may."""
+"""`widen` gives the agent or a person access that they lacked, or lets through what was held back for a person."""
 
 ANYONE = ""
 PROSE = object()
 """In `Annotated`: in a slash command this argument is the rest of the line, even where that looks like an option."""
 WIDENS = object()
-"""In `Annotated`: a call that gives this parameter widens access."""
+"""In `Annotated`: a call that gives this parameter widens access, and only the owner may make it."""
 
 
 class WrongUsage(BadInput):
@@ -62,6 +63,15 @@ class Caller(Struct, frozen=True):
     @classmethod
     def in_conversation(cls, session: Session, input: Input, way: Literal["slash", "tool"]) -> Self:
         return cls(session.engine, input.principal, session, input.reply_to, session.info.shared, way)
+
+    @property
+    def config(self) -> Config:
+        """With the caller's own folders."""
+        return self.engine.config.for_person(self.principal.id)
+
+    def command(self, words: str) -> str:
+        """As this caller would type it."""
+        return f"/{words}" if self.session else f"famulus {words}"
 
     def has(self, need: str) -> bool:
         """`need` is `owner`, a toolset that their role must have, or `ANYONE`."""
@@ -147,6 +157,8 @@ class Group(Struct, frozen=True):
     help: str
     slash: str = ""
     """The slash command's name, if it is another."""
+    usage: str = ""
+    """The slash command's in /help, in place of a list of the verbs."""
     expand: Callable[[str], str] | None = None
     """Turns the short forms that are typed after the slash command into the full ones."""
 
@@ -210,9 +222,10 @@ class Operation(Generic[P, R]):
         """Why this caller may not, if so."""
         if self.shell_only and caller.way != "shell":
             return f"Run that in a shell: famulus {self.name}"
-        if not caller.has("owner") and (self.needs == "owner" or self.effect_of(arguments) == "widen"):
-            chosen = self._widening(arguments)
-            return f"Only the owner can choose the {chosen[0]}." if chosen else "Only the owner can do that."
+        if not caller.has("owner") and (chosen := self._widening(arguments)):
+            return f"Only the owner can choose the {chosen[0]}."
+        if not caller.has("owner") and self.needs == "owner":
+            return "Only the owner can do that."
         if not caller.has(self.needs):
             return f"Your role does not allow this: it lacks the {self.needs} toolset."
         if self.private and caller.shared:

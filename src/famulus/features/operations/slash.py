@@ -32,7 +32,7 @@ def slash_commands(registry: Registry) -> Iterator[SlashCommand]:
             group.slash or name,
             group.help.partition("\n")[0],
             partial(_run, group, operations),
-            usage=f"[{verbs}]" if verbs else _usage(offered[0]),
+            usage=group.usage or (f"[{verbs}]" if verbs else _usage(offered[0])),
             owner_only=not needs,
             toolset=needs.pop() if len(needs) == 1 else "",
         )

@@ -1,31 +1,19 @@
-"""Undo for files: a checkpoint around every action that may change the workspace, and /rollback."""
+"""Undo for files: a checkpoint around every action that may change the workspace."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
-from famulus.engine.commands import Invocation, command
 from famulus.engine.hooks import Action, BeforeTool, InputTaken
 from famulus.engine.registry import Registry
-
-NEWS = "rollback"
-"""The key in a session's state of what its model has yet to be told."""
+from famulus.features.undo.rollback import pass_on_news
 
 
 def register(registry: Registry) -> None:
     registry.around_tool(_checkpointed)
     registry.on(BeforeTool, _name_losses)
-    registry.on(InputTaken, _tell_model)
-    registry.add(rollback_command)
-
-
-@command("rollback", usage="[diff N | N | last | turn] [force]", owner_only=True)
-async def rollback_command(invocation: Invocation) -> str:
-    """List the agent's changes to files, show one, or undo them."""
-    from famulus.features.undo.rollback import run_command
-
-    return await run_command(invocation.session, invocation.argument)
+    registry.on(InputTaken, pass_on_news)
 
 
 @asynccontextmanager
@@ -72,10 +60,3 @@ async def _name_losses(hook: BeforeTool) -> None:
 
 def _may_change_files(action: Action) -> bool:
     return action.risk.kind != "read" and action.touches != []
-
-
-async def _tell_model(hook: InputTaken) -> None:
-    state = hook.session.state(str)
-    if news := await state.get(NEWS):
-        hook.notes.append(news)
-        await state.delete(NEWS)

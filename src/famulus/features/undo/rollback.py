@@ -1,78 +1,40 @@
-"""Rolling files back, and letting the sessions whose work it was know."""
+"""What a rollback means for sessions: none may be working in the folder, and those whose work it was are told."""
 
-import re
+import os
 from collections import defaultdict
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from famulus.core.errors import BadInput, NotFound, Refused
+from famulus.core.errors import NotFound, Refused
 from famulus.engine.engine import Engine
-from famulus.engine.hooks import RolledBack
+from famulus.engine.hooks import InputTaken, RolledBack
 from famulus.engine.session import Session
-from famulus.features.undo import NEWS
-from famulus.safety.checkpoints import Checkpoint, Checkpoints, Rollback, checkpoints_of, report
-from famulus.support.clock import user_zone
-from famulus.support.text import fenced
 
-_LISTED = 15
-_USAGE = (
-    "`/rollback diff N` shows one. `/rollback N` goes back to before it, `/rollback last` undoes the latest change,"
-    " and `/rollback turn` all that the latest request changed."
-)
+if TYPE_CHECKING:
+    from famulus.safety.checkpoints import Rollback
+
+_NEWS = "rollback"
+"""The key in a session's state of what its model has yet to be told."""
 
 
-async def run_command(session: Session, argument: str) -> str:
-    """Markdown."""
-    engine = session.engine
-    checkpoints = checkpoints_of(await session.host(), session.config)
-    timeline = await checkpoints.timeline()
-    words = [word.lstrip("-#") for word in argument.lower().split()]
-    match words:
-        case [] | ["list"] if not timeline:
-            off = "" if engine.config.settings.checkpoints.enabled else " `checkpoints.enabled` is false."
-            return f"There are no checkpoints in this workspace yet.{off}"
-        case [] | ["list"]:
-            more = f"\n(and {len(timeline) - _LISTED} older: famulus checkpoints)" if len(timeline) > _LISTED else ""
-            text = fenced(report.listing(timeline[:_LISTED], user_zone(engine.config)) + more)
-            gaps = report.gaps(await checkpoints.snapshot())
-            text += f"\n{_USAGE}" + ("\n" + fenced(f"Undo does not cover {gaps}.") if gaps else "")
-        case ["diff"] | ["diff", _]:
-            diff = await checkpoints.diff(choose(timeline, words[1] if words[1:] else "last"))
-            text = fenced(diff, "diff") if diff else "That checkpoint changed nothing."
-        case [which] | [which, "force"] | ["force", which]:
-            if session.turn:
-                raise Refused("The agent is still working, and could redo what you undo. /stop it first.")
-            number = choose(timeline, which)
-            rollback = await roll_back(engine, checkpoints, number, force="force" in words, by=session)
-            text = fenced(report.outcome(rollback, number))
-            if rollback.record and rollback.record.changes:
-                text += f"\n`/rollback {rollback.record.number}` undoes this."
-            if rest := _same_request(timeline, number):
-                text += f"\nThe same request changed more before that. `/rollback {rest[-1].number}` undoes it all."
-        case _:
-            raise BadInput(f"/rollback alone lists the checkpoints. {_USAGE}")
-    return engine.redactor.redact(text)
+async def refuse_while_working(engine: Engine, folder: str) -> None:
+    """The journal knows of every turn, whichever process runs it."""
+    for id in await engine.journal.inbox.sessions_with_work():
+        with suppress(NotFound):  # deleted meanwhile
+            theirs = (await engine.journal.sessions.get(id)).options.workspace
+            if os.path.realpath(theirs) == os.path.realpath(folder):
+                raise Refused(
+                    "The agent is still working in that folder, and could redo what you undo. "
+                    f"First send /stop in that conversation, or run: famulus -r {id} -z /stop"
+                )
 
 
-def choose(timeline: list[Checkpoint], which: str) -> int:
-    """A number; `last`, the newest action that still stands; or `turn`, the first action of its request."""
-    if re.fullmatch(r"[0-9]{1,12}", which):
-        return int(which)
-    if which not in ("last", "turn"):
-        raise BadInput(f"'{which}' is not a checkpoint. Give its number, last or turn.")
-    standing = [each for each in timeline if not each.undone and not each.action.undoes]
-    if not standing:
-        raise NotFound("There is nothing to roll back in this workspace.")
-    earlier = _same_request(timeline, standing[0].number) if which == "turn" else []
-    return (earlier or standing[:1])[-1].number
+async def tell_sessions(engine: Engine, rollback: "Rollback", by: Session | None) -> None:
+    """Each model that was involved hears of it with its next message."""
+    from famulus.safety.checkpoints import report
 
-
-async def roll_back(
-    engine: Engine, checkpoints: Checkpoints, number: int, *, force: bool = False, by: Session | None = None
-) -> Rollback:
-    """`Checkpoints.rollback`, after which each model that was involved hears of it with its next message."""
-    rollback = await checkpoints.rollback(number, force=force, session=by.id if by else "")
     if not rollback.record or not rollback.record.changes:
-        return rollback
+        return
     calls: dict[str, list[str]] = defaultdict(list)
     for checkpoint in rollback.undone:
         calls[checkpoint.action.session] += filter(None, [checkpoint.action.call])
@@ -86,11 +48,11 @@ async def roll_back(
     names = engine.redactor.redact(report.some(change.name for change in rollback.record.changes))
     news = f"The user rolled back changes to these files: {names}. Read them again, and redo nothing unasked."
     for id in listeners:
-        await (await engine.session(id)).state(str).update(NEWS, lambda old: f"{old}\n{news}" if old else news)
-    return rollback
+        await (await engine.session(id)).state(str).update(_NEWS, lambda old: f"{old}\n{news}" if old else news)
 
 
-def _same_request(timeline: list[Checkpoint], number: int) -> list[Checkpoint]:
-    """The earlier checkpoints of that one's request which still stand, newest first."""
-    turn = next((each.action.turn for each in timeline if each.number == number), "")
-    return [each for each in timeline if turn and each.action.turn == turn and each.number < number and not each.undone]
+async def pass_on_news(hook: InputTaken) -> None:
+    state = hook.session.state(str)
+    if news := await state.get(_NEWS):
+        hook.notes.append(news)
+        await state.delete(_NEWS)

@@ -6,8 +6,9 @@ from itertools import pairwise
 import msgspec
 from msgspec import Struct
 
+from famulus.core.people import Principal
 from famulus.engine import prompt, tokens, toolsets
-from famulus.engine.budget import dollars, limits_for
+from famulus.engine.budget import dollars, limits_for, personal_limits
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.journal.ledger import Payer, Scope, Total
@@ -70,6 +71,21 @@ async def limit_uses(engine: Engine, payer: Payer) -> list[LimitUse]:
         LimitUse(limit.setting, limit.of, limit.dollars, (await engine.journal.ledger.total(limit.scope)).charge)
         for limit in limits_for(engine.config, payer)
     ]
+
+
+def only_person(who: Principal) -> str:
+    """Whose spending they see. It is empty for an owner, who pays and sees everyone's."""
+    return "" if who.role == "owner" else who.id
+
+
+async def limits_seen_by(engine: Engine, who: Principal) -> list[LimitUse]:
+    if who.role == "owner":
+        return await limit_uses(engine, Payer(unattended=True))
+    uses = []
+    for limit in await personal_limits(engine.config, engine.journal, who):
+        spent = (await engine.journal.ledger.total(limit.scope)).charge
+        uses.append(LimitUse(limit.setting, limit.of.removeprefix(f"{who.id} "), limit.dollars, spent))
+    return uses
 
 
 async def prompt_parts(session: Session) -> list[PromptPart]:

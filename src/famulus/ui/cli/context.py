@@ -46,20 +46,6 @@ def current_config(*, quiet: bool = False) -> "Config":
     return config
 
 
-def config_reader() -> Callable[[], "Config"]:
-    """For a command that stays running: reads the config again, from any thread, and has logs mask its secrets."""
-    from famulus.app.logs import start_logging
-    from famulus.config import load_config
-
-    home, debug = current_home(), debugging()
-
-    def read() -> "Config":
-        start_logging(config := load_config(home.root), debug=debug)
-        return config
-
-    return read
-
-
 def with_engine(work: Callable[["Engine"], Awaitable[T]]) -> T:
     """Runs `work` on an open engine for the current config, with logging set up."""
     import asyncio

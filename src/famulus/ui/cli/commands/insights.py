@@ -6,10 +6,11 @@ from itertools import dropwhile
 import click
 
 from famulus.engine.budget import dollars
-from famulus.engine.engine import Engine
+from famulus.engine.operation import Caller
 from famulus.features.skills import report as learning
 from famulus.features.usage import spending
-from famulus.journal.ledger import Payer, Total
+from famulus.features.usage.operations import insights
+from famulus.journal.ledger import Total
 from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.output import bars, json_option, print_json, say, styled
 
@@ -19,15 +20,11 @@ from famulus.ui.cli.output import bars, json_option, print_json, say, styled
 @json_option
 def command(days: int, as_json: bool) -> None:
     """Show what was spent, by day, model, job and platform, and what was learned."""
-
-    async def gather(engine: Engine) -> tuple[spending.UsageReport, list[spending.LimitUse], learning.LearningReport]:
-        limits = await spending.limit_uses(engine, Payer(unattended=True))
-        return await spending.report(engine, days), limits, await learning.report(engine, days)
-
-    report, limits, learned = with_engine(gather)
+    found = with_engine(lambda engine: insights(Caller(engine), days=days)).data
     if as_json:
-        print_json({"spending": report, "limits": limits, "learning": learned})
+        print_json(found)
         return
+    report, limits, learned = found["spending"], found["limits"], found["learning"]
     total = report.total
     if not total.requests:
         say(f"No model requests in the last {days} days.")

@@ -6,13 +6,14 @@ from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.responses import HTMLResponse, Response
 
 from famulus.core.entries import Intent
 from famulus.core.errors import NotFound, Refused
-from famulus.features.undo.rollback import roll_back
+from famulus.features.undo import operations
 from famulus.journal.audit import Audit, Effect
-from famulus.safety.checkpoints import Checkpoint, checkpoints_of, diffs, report
+from famulus.safety.checkpoints import Checkpoint, diffs, report
 from famulus.safety.checkpoints.store import Store, stores
 from famulus.support.text import one_line
 from famulus.ui.dashboard.rendering import diff
@@ -70,26 +71,21 @@ async def show_diff(call: Call) -> Response:
 
 @owners.action("checkpoints/{store}/{number}/rollback")
 async def rollback(call: Call) -> Done:
-    engine, _ = call.engine, call.language
+    caller, _ = call.caller, call.language
     store, place, checkpoint = await asyncio.to_thread(_find, call)
-    session, options = None, ("", place)
-    with suppress(NotFound):
-        session = await engine.session(checkpoint.action.session)
-        options = (session.info.options.backend, session.info.options.workspace)
-    checkpoints = checkpoints_of(await engine.host(*options, person=call.principal.id), call.config)
-    if checkpoints.place != place:
+    workspace = place
+    with suppress(NotFound):  # while the conversation is there, it knows the back end
+        caller, workspace = replace(caller, session=await call.engine.session(checkpoint.action.session)), ""
+    if (await operations.checkpoints_for(caller, workspace)).place != place:
         raise Refused(f"That change was made in {place}, which today's terminal settings do not lead to.")
-    for id in await engine.journal.inbox.sessions_with_work():
-        if (await engine.journal.sessions.get(id)).options.workspace == options[1]:
-            raise Refused(_("The agent is still working in that folder, and could redo what you undo. Stop it first."))
     number = checkpoint.number
-    result = await roll_back(engine, checkpoints, number, force=bool(call.text("force")), by=session)
-    message = engine.redactor.redact(report.outcome(result, number, force=_("Overwrite my edits")))
-    if not (result.edited or result.occupied or result.uncopied or result.lost or result.failed):
-        names = report.some(change.name for change in (result.record.changes if result.record else ()))
+    result = await operations.rollback(caller, str(number), force=bool(call.text("force")), workspace=workspace)
+    message = result.quoted.replace(operations.OVERWRITE, _("Overwrite my edits"))
+    if result.data["complete"]:
+        names = report.some(result.data["changed"])
         message = _("Rolled back: {names}", names=names) if names else _("Nothing needed changing.")
     before = f"&before={call.number('before')}" if call.text("before") else ""
-    return Done(message, go=f"/activity?kept={store.folder.name}/{number}{before}" if result.edited else "")
+    return Done(message, go=f"/activity?kept={store.folder.name}/{number}{before}" if result.data["kept_edits"] else "")
 
 
 def _gist(effect: Effect) -> str:

@@ -1,6 +1,7 @@
 """What is remembered, and how it came to be."""
 
 from famulus.core.errors import BadInput, NotFound
+from famulus.features.memory import operations
 from famulus.features.memory.files import limits, size
 from famulus.features.memory.store import TARGETS, Memory
 from famulus.features.skills import report
@@ -43,10 +44,7 @@ async def rewrite(call: Call) -> Done:
 
 @routes.action("memory/changes/{number}/revert")
 async def revert(call: Call) -> Done:
-    store, number = _store(call), call.number("number")
-    if not any(change.id == number for change in await store.changes(person=call.principal.id)):
-        raise NotFound(f"There is no memory change {number}.")
-    await store.revert(number)
+    await operations.revert(call.caller, str(call.number("number")))
     return Done(call.language("Reverted."))
 
 

@@ -1,9 +1,9 @@
 """Letting people in who wrote to the bot."""
 
-from famulus.chat import targets
 from famulus.chat.access import Access, is_first_person
 from famulus.chat.pairing import Pairing
 from famulus.core.platforms import Manifest
+from famulus.features.pairing import operations
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 
 routes = Routes()
@@ -31,12 +31,12 @@ async def pairing(call: Call) -> Data:
 
 @routes.action("pairing/approve")
 async def approve(call: Call) -> Done:
-    platform = targets.platform(call.engine, call.text("platform")).id
-    person = await Pairing(call.engine.journal).approve(platform, call.text("code"), owner=bool(call.text("owner")))
+    platform, code = call.text("platform"), call.text("code")
+    person = (await operations.approve(call.caller, platform, code, owner=bool(call.text("owner")))).data
     return Done(call.language("{name} is in.", name=person.user_name or person.user_id))
 
 
 @routes.action("pairing/revoke")
 async def revoke(call: Call) -> Done:
-    await Pairing(call.engine.journal).revoke(call.text("platform"), call.text("user"))
+    await operations.revoke(call.caller, call.text("platform"), call.text("user"))
     return Done(call.language("Removed."))

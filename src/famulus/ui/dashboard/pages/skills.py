@@ -5,7 +5,7 @@ import asyncio
 from starlette.responses import HTMLResponse, Response
 
 from famulus.core.errors import NotFound, Refused
-from famulus.features.skills import edits, report
+from famulus.features.skills import edits, operations, report
 from famulus.features.skills.catalog import MAIN
 from famulus.features.skills.files import digest, text_of
 from famulus.features.skills.library import Library
@@ -55,38 +55,40 @@ async def revision(call: Call) -> Response:
 
 @routes.action("skills/{name}/{verb}")
 async def change(call: Call) -> Done:
-    return await asyncio.to_thread(_change, call, Library(call.config), call.text("name"))
+    caller, name, _ = call.caller, call.text("name"), call.language
+    match call.text("verb"):
+        case "save":
+            await asyncio.to_thread(_save, call, Library(call.config), name)
+            return Done(_("Saved."))
+        case "revert":
+            await operations.revert(caller, name, call.number("number"))
+            return Done(_("Reverted."))
+        case "pin":
+            await operations.pin(caller, name)
+        case "unpin":
+            await operations.unpin(caller, name)
+        case "archive":
+            await operations.archive(caller, name)
+            return Done(_("Archived."), go="/skills")
+        case "restore":
+            await operations.restore(caller, name)
+        case _:
+            raise NotFound("That cannot be done to a skill.")
+    return Done()
 
 
 @routes.action("review/{id}")
 async def decide(call: Call) -> Done:
-    return Done(
-        await report.decide(call.engine, call.text("id"), call.principal.id, approve=bool(call.number("approve")))
-    )
+    verdict = operations.approve if call.number("approve") else operations.reject
+    return Done(await verdict(call.caller, (call.text("id"),)))
 
 
-def _change(call: Call, library: Library, name: str) -> Done:
+def _save(call: Call, library: Library, name: str) -> None:
     _ = call.language
-    match call.text("verb"):
-        case "save":
-            with library.lock():
-                files = library.observe(skill := library.get(name))[0]
-                if digest(files) != call.text("digest"):
-                    raise Refused(_("Not saved: the skill has changed since you opened it. Copy your text and reload."))
-                edited = edits.apply(edits.Edit("edit", skill.name, call.text("text")), skill.name, files)
-                if edited != files:
-                    library.save(skill.name, edited, by="user", note="edited in the dashboard")
-            return Done(_("Saved."))
-        case "revert":
-            library.revert(name, call.number("number"))
-            return Done(_("Reverted."))
-        case "pin" | "unpin" as verb:
-            library.mark(library.get(name).name, pinned=verb == "pin")
-            return Done()
-        case "archive":
-            library.archive(name)
-            return Done(_("Archived."), go="/skills")
-        case "restore":
-            library.restore(name)
-            return Done()
-    raise NotFound("That cannot be done to a skill.")
+    with library.lock():
+        files = library.observe(skill := library.get(name))[0]
+        if digest(files) != call.text("digest"):
+            raise Refused(_("Not saved: the skill has changed since you opened it. Copy your text and reload."))
+        edited = edits.apply(edits.Edit("edit", skill.name, call.text("text")), skill.name, files)
+        if edited != files:
+            library.save(skill.name, edited, by="user", note="edited in the dashboard")

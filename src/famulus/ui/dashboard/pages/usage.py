@@ -3,10 +3,9 @@
 from datetime import date
 
 from famulus.core.errors import BadInput
-from famulus.engine.budget import personal_limits
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.usage import spending
-from famulus.journal.ledger import Payer, Scope, Total
+from famulus.journal.ledger import Scope, Total
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Routes
 
 _MOST_DAYS = 366
@@ -31,15 +30,8 @@ async def usage(call: Call) -> Data:
 
 
 async def daily(call: Call, days: int) -> tuple[Scope, dict[date, Total]]:
-    return await spending.daily(call.engine, days, person="" if call.may("owner") else call.principal.id)
+    return await spending.daily(call.engine, days, person=spending.only_person(call.principal))
 
 
 async def limits(call: Call) -> list[spending.LimitUse]:
-    journal, prefix = call.engine.journal, f"{call.principal.id} "
-    own = [
-        spending.LimitUse(
-            each.setting, each.of.removeprefix(prefix), each.dollars, (await journal.ledger.total(each.scope)).charge
-        )
-        for each in await personal_limits(call.engine.config, journal, call.principal)
-    ]
-    return await spending.limit_uses(call.engine, Payer(unattended=True)) if call.may("owner") else own
+    return await spending.limits_seen_by(call.engine, call.principal)

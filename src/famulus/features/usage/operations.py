@@ -1,0 +1,36 @@
+"""What was spent: `famulus insights` and `/insights`."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from famulus.core.people import OWNER
+from famulus.engine.operation import Caller, Group, Option, Result, operation
+from famulus.features.skills.operations import days_as_option
+from famulus.features.usage import spending
+from famulus.journal.ledger import Payer
+
+_EACH = 8
+
+INSIGHTS = Group("insights", "Show what was spent, learned and used in the last 30 days.", expand=days_as_option)
+
+
+@operation("insights", effect="read")
+async def insights(
+    caller: Caller, *, days: Annotated[int, Meta(ge=1, le=spending.MOST_DAYS), Option(metavar="N")] = 30
+) -> Result:
+    """Show what was spent, by day, model, job and platform, and what was learned."""
+    from famulus.features.skills import report as learning
+
+    engine, report = caller.engine, await spending.report(caller.engine, days)
+    lines = [f"**Last {days} days**", f"- In all: {spending.in_words(report.total)}"]
+    for heading, totals in (("model", report.by_model), ("platform", report.by_platform), ("job", report.by_job)):
+        if totals:
+            lines.append(f"\n**By {heading}**")
+            lines += [f"- `{name}`: {spending.in_words(total)}" for name, total in list(totals.items())[:_EACH]]
+    learned = None
+    if caller.session.info.private_to_owner if caller.session else caller.principal.id == OWNER.id:
+        learned = await learning.report(engine, days)
+        lines += learning.describe(learned, most=5)
+    limits = await spending.limit_uses(engine, Payer(unattended=True))
+    return Result("\n".join(lines), {"spending": report, "limits": limits, "learning": learned})
