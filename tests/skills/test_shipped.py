@@ -13,7 +13,7 @@ from famulus.features.skills import scanner
 from famulus.features.skills.catalog import BUNDLED, OPTIONAL, read_document, scan
 from famulus.features.skills.files import read_files
 from famulus.features.skills.matching import overlapping
-from famulus.ui.cli.frame import Frame
+from famulus.ui.cli.finding import Frame
 from tests.helpers import use
 
 SHIPPED = sorted([*BUNDLED.iterdir(), *OPTIONAL.iterdir()])

@@ -1,19 +1,14 @@
 """What a slash command is. Every front end runs the same ones, through `engine.dispatch`."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from famulus.core.entries import Input
 from famulus.core.people import Principal
-
-if TYPE_CHECKING:
-    from famulus.engine.engine import Engine
-    from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 
 Surface = Literal["terminal", "chat"]
 

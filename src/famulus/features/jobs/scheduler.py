@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 
-from famulus.chat.gateway_status import is_paused, pause_record
+from famulus.chat.gateway_status import is_held, is_paused, pause_record
 from famulus.core.errors import NotFound, StorageError
 from famulus.core.jobs import Run
 from famulus.engine.engine import Engine
@@ -64,7 +64,8 @@ class Scheduler:
             if fire and not paused and outlook.next_due is not None and outlook.next_due <= self.clock():
                 await self._fire()
                 outlook = await self._store.outlook()
-            await self._start([id for id, begun in outlook.free.items() if begun or not paused])
+            held = paused and await is_held(self._engine.journal)  # a restored home repeats no run that had begun
+            await self._start([id for id, begun in outlook.free.items() if not paused or (begun and not held)])
         waits = [_HOLDER_CHECK_SECONDS] if outlook.elsewhere else []
         if not paused and outlook.next_due is not None:
             waits += [_LONGEST_SLEEP, max(0, outlook.next_due - self.clock())]

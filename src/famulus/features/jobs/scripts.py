@@ -13,7 +13,7 @@ from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.host import Command, Host
 from famulus.hosts.run import run
-from famulus.support.text import decode, did_you_mean, read_text, unix_lines
+from famulus.support.text import did_you_mean, read_text, unix_lines
 
 OUTPUT_LIMIT = 2**20
 _ERROR_TAIL = 1000
@@ -65,5 +65,4 @@ def _interpreter(config: Config, host: Host, name: str) -> list[str]:
 
 
 def _text(data: bytes) -> str:
-    decoded = decode(data)
-    return unix_lines(decoded.text if decoded else data.decode(errors="replace")).strip()
+    return unix_lines(data.decode(errors="replace")).strip()

@@ -169,7 +169,7 @@ async def learned(caller: Caller, *, days: Annotated[int, Meta(ge=1, le=9999), O
 async def status(caller: Caller) -> Result:
     """Show the last run, and which skills it looks after."""
     curator = _curator(caller)
-    return await asyncio.to_thread(lambda: Result(_bullets(curator.describe()), curator.status()))
+    return await asyncio.to_thread(lambda: Result(_lines(caller, curator.describe()), curator.status()))
 
 
 @operation("curator run", effect="change")
@@ -260,9 +260,11 @@ async def rollback(
     from famulus.features.skills import backups
 
     if not listing:
-        return Result(_bullets(await asyncio.to_thread(backups.roll_back, _library(caller), id)) or "Nothing to undo.")
+        return Result(
+            _lines(caller, await asyncio.to_thread(backups.roll_back, _library(caller), id)) or "Nothing to undo."
+        )
     found = await asyncio.to_thread(backups.backups, _library(caller))
-    text = _bullets([f"`{each.id}` {each.at:%Y-%m-%d %H:%M} {each.reason}" for each in found])
+    text = _lines(caller, [f"`{each.id}` {each.at:%Y-%m-%d %H:%M} {each.reason}" for each in found])
     return Result(text or "No backups.", found, ("id", "at", "reason"))
 
 
@@ -291,8 +293,8 @@ async def _decide(caller: Caller, ids: tuple[str, ...], *, approve: bool) -> str
 
 async def _carry_out(caller: Caller, steps: list["Step"], dry_run: bool) -> str:
     lines = [f"would {step}" for step in steps] if dry_run else await _curator(caller).run(caller.engine, steps)
-    return _bullets(lines) or "Nothing to tidy."
+    return _lines(caller, lines) or "Nothing to tidy."
 
 
-def _bullets(lines: list[str]) -> str:
-    return "\n".join(f"- {line}" for line in lines)
+def _lines(caller: Caller, lines: list[str]) -> str:
+    return "\n".join(line if caller.way == "shell" else f"- {line}" for line in lines)

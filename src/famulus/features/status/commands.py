@@ -7,6 +7,7 @@ from famulus.core.errors import FamulusError, Refused
 from famulus.core.host import Host
 from famulus.engine.commands import Invocation, command
 from famulus.engine.registry import Registry
+from famulus.features.snapshots import damage
 
 
 async def sandbox_in_words(backend: str, open_host: Callable[[], Awaitable[Host]]) -> str:
@@ -38,6 +39,8 @@ async def status(call: Invocation) -> str:
     ]
     if await is_paused(journal):
         lines.append("- New work is paused until `famulus resume`")
+    if call.principal.role == "owner" and (found := damage.reported(call.engine.config.home)):
+        lines.append(f"- {found}")
     return "\n".join(lines)
 
 

@@ -12,7 +12,7 @@ from famulus.features.undo.rollback import pass_on_news
 
 def register(registry: Registry) -> None:
     registry.around_tool(_checkpointed)
-    registry.on(BeforeTool, _name_losses)
+    registry.on(BeforeTool, _name_losses, order="last")
     registry.on(InputTaken, pass_on_news)
 
 

@@ -1,30 +1,13 @@
-"""The group that finds subcommands, in files and among operations, and turns failures into messages and exit codes."""
+"""What all commands have in common: a default verb, the shared options, and failures put into words."""
 
-import importlib
-import re
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import click
 
 from famulus.core.errors import FamulusError
 
-_COMMANDS = Path(__file__).with_name("commands")
-_FEATURES = Path(__file__).parents[2] / "features"
-_OPERATION = re.compile(r'^@operation\(\s*"([\w-]+)', re.MULTILINE)
 PROFILE, DEBUG, REGISTRY = "famulus.profile", "famulus.debug", "famulus.registry"
-# Commands of Hermes Agent's that have no namesake here.
-_INSTEAD = {
-    "bundles": "To load several skills at once, use: famulus -s A,B",
-    "kanban": "For work in the background, see `famulus cron`, and /goal and /background in a conversation.",
-    "moa": "`famulus fallback` sets the models that take over, and `delegation.model` that of subagents.",
-    "project": "A project is a folder: start Famulus in it, with -w for a git worktree.",
-    "proxy": "The gateway serves an OpenAI-compatible API when API_SERVER_ENABLED is set.",
-    "secrets": "Keys are kept by `famulus auth` and `famulus config set NAME`.",
-    "security": "See `famulus doctor`, `famulus audit` and `famulus skills audit`.",
-    "serve": "Use `famulus gateway run`, or `famulus dashboard --no-open`.",
-    "version": "Use `famulus --version`.",
-}
 
 
 class Verbs(click.Group):
@@ -33,10 +16,12 @@ class Verbs(click.Group):
     def __init__(self, name: str, default: str = "", **settings: Any) -> None:
         super().__init__(name, invoke_without_command=True, **settings)
         self.default = default
+        self.with_plugins: Callable[[click.Context], click.Command | None] | None = None
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.commands and (more := _from_plugins(ctx, ctx.info_name or "")):
-            return more.commands.get(cmd_name) if isinstance(more, click.Group) else None
+        if cmd_name not in self.commands and self.with_plugins:
+            whole = self.with_plugins(ctx)
+            return whole.commands.get(cmd_name) if isinstance(whole, click.Group) else None
         return super().get_command(ctx, cmd_name)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -50,54 +35,6 @@ class Verbs(click.Group):
         command = self.commands[self.default]
         with command.make_context(self.default, [], ctx) as inner:
             return command.invoke(inner)
-
-
-class Frame(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(_summaries())
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        command: click.Command | None = None
-        if file := _files().get(cmd_name):
-            command = importlib.import_module(f"famulus.ui.cli.commands.{file.stem}").command
-        if features := [feature for feature, source in _sources().items() if cmd_name in _OPERATION.findall(source)]:
-            from famulus.features.operations import declared_in
-            from famulus.ui.cli.operations import command_for
-
-            command = command_for(cmd_name, (part for each in features for part in declared_in(each)), command)
-        if not command:
-            return _from_plugins(ctx, cmd_name)
-        add_shared_options(command, hidden=True)
-        return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if command := self.get_command(ctx, args[0]):
-            return args[0], command, args[1:]
-        if not args[0].startswith("-") and not ctx.resilient_parsing:
-            from famulus.support.text import did_you_mean
-
-            hint = did_you_mean(args[0], _summaries()) or ' To ask something, use: famulus -z "..."'
-            hint = f" {_INSTEAD[args[0]]}" if args[0] in _INSTEAD else hint
-            ctx.fail(f"No such command {args[0]!r}.{hint}")
-        return super().resolve_command(ctx, args)
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(sorted(_summaries().items()))
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError, EOFError):
-            raise
-        except Exception as error:
-            if ctx.meta.get(DEBUG):
-                raise
-            from famulus.ui.cli.output import printable
-
-            raise click.ClickException(printable(explain(error))) from error
 
 
 def explain(error: BaseException) -> str:
@@ -132,46 +69,3 @@ def add_shared_options(command: click.Command, *, hidden: bool) -> None:
     add(DEBUG, "--debug", is_flag=True, help="Show tracebacks, and log in detail.")
     for subcommand in getattr(command, "commands", {}).values():
         add_shared_options(subcommand, hidden=True)
-
-
-def _from_plugins(ctx: click.Context, name: str) -> click.Command | None:
-    """Plugins are only loaded for a name that Famulus does not know."""
-    if ctx.resilient_parsing or name.startswith("-"):
-        return None
-    from famulus.app.compose import build_registry
-    from famulus.config import load_config
-    from famulus.engine.operation import Group, Operation
-    from famulus.ui.cli.operations import command_for
-
-    try:
-        registry = ctx.meta[REGISTRY] = build_registry(load_config(profile=ctx.meta.get(PROFILE, "")))
-    except FamulusError:
-        return None  # most likely a typo, and the broken config is for a real command to report
-    if command := command_for(name, [*registry.all(Operation).values(), *registry.all(Group).values()], None):
-        add_shared_options(command, hidden=True)
-    return command
-
-
-def _sources() -> dict[str, str]:
-    """Each feature's `operations.py` as text, so that only the one that is asked for is imported."""
-    return {file.parent.name: file.read_text(encoding="utf-8") for file in _FEATURES.glob("*/operations.py")}
-
-
-def _summaries() -> dict[str, str]:
-    """That of a command of operations is its group's first sentence, or else its first operation's."""
-    summaries = {name: _summary(file) for name, file in _files().items()}
-    for source in _sources().values():
-        for name in set(_OPERATION.findall(source)) - summaries.keys():
-            about = re.search(rf'Group\(\s*"{name}",\s*"(.*?)[."]', source)
-            about = about or re.search(rf'@operation\(\s*"{name}[ "](?s:.*?)"""(.*?)[."\n]', source)
-            summaries[name] = f"{about[1]}." if about else ""
-    return summaries
-
-
-def _files() -> dict[str, Path]:
-    return {file.stem.rstrip("_").replace("_", "-"): file for file in _COMMANDS.glob("[a-z]*.py")}
-
-
-def _summary(file: Path) -> str:
-    match = re.match(r'"""(?:`famulus [^`]*`[^:\n]*: )?(.*?)(?:"""|\n)', file.read_text(encoding="utf-8"))
-    return match[1][:1].upper() + match[1][1:] if match else ""

@@ -6,7 +6,8 @@ import click
 
 from famulus.core.version import __version__
 from famulus.ui.cli.conversing import conversation_options, converse, given
-from famulus.ui.cli.frame import Frame, add_shared_options
+from famulus.ui.cli.finding import Frame
+from famulus.ui.cli.frame import add_shared_options
 
 
 @click.group(

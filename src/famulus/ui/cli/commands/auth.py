@@ -9,16 +9,14 @@ from msgspec.structs import replace
 from famulus.core.errors import BadInput, NotFound
 from famulus.models.vault import Credential, Vault
 from famulus.ui.cli.context import current_config
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import interactive, json_option, print_listing, say, warn
 from famulus.ui.models.lookup import router_for
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """Manage providers' keys. With several, the next is used when one is refused, limited or out of credit."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command()

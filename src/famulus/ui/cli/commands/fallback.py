@@ -12,16 +12,14 @@ from famulus.core.settings.model import ModelChoice
 from famulus.models.routes import Router
 from famulus.support.yaml import load_yaml
 from famulus.ui.cli.context import current_config
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_listing, say, warn
 from famulus.ui.models.lookup import router_for
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """Manage the models that are tried, in order, when the main one fails."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command()

@@ -5,15 +5,13 @@ import click
 from famulus.engine.engine import Engine
 from famulus.features.hooks.user_hooks import UserHooks
 from famulus.ui.cli.context import with_engine
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_listing, warn
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """List your shell and Python hooks."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command("list")

@@ -25,15 +25,13 @@ from famulus.safety.secrets import known_secrets
 from famulus.support.extras import needs_extra
 from famulus.support.text import did_you_mean, one_line
 from famulus.ui.cli.context import current_config, with_engine
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_listing, printable, say
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """Add and test MCP servers, or serve Famulus as one."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command("list")

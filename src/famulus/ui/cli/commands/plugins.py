@@ -15,17 +15,15 @@ from famulus.core.errors import BadInput, FamulusError, NotFound
 from famulus.engine.plugins import Plugin, find_plugins, parts_of
 from famulus.support.text import did_you_mean, one_line
 from famulus.ui.cli.context import current_config
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import confirm, json_option, print_listing, say, yes_option
 
 _RESTART = "It takes effect when Famulus, or the gateway, next starts."
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """Install, switch and remove plugins."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command("list")

@@ -14,18 +14,17 @@ from famulus.core.platforms import Manifest
 from famulus.core.settings.gateway import ProfileRoute
 from famulus.ui.cli.commands.backup import output_option, save, secrets_option
 from famulus.ui.cli.context import current_home
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import confirm, json_option, print_listing, say, yes_option
 from famulus.upkeep.homes import profiles_in
 from famulus.upkeep.profiles import Profiles
 
 
-@click.group(invoke_without_command=True)
+@click.group(cls=Verbs, default="list")
 @click.pass_context
 def command(ctx: click.Context) -> None:
     """Keep separate homes, each with its own settings, memory, skills and jobs. `-p NAME` uses one."""
     ctx.obj = Profiles(os.environ)
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command("list")

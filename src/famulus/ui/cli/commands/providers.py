@@ -3,16 +3,14 @@
 import click
 
 from famulus.ui.cli.context import current_config
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_listing
 from famulus.ui.models.lookup import router_for
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """List the providers of models."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command("list")

@@ -8,17 +8,15 @@ from famulus.engine.engine import Engine
 from famulus.features.settings.toolsets import Toolset, list_toolsets
 from famulus.support.text import did_you_mean, one_line
 from famulus.ui.cli.context import current_config, with_engine
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_json, print_table, say
 
 _platform_option = click.option("--platform", default="", help="Only there: cli, cron, telegram...")
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """List toolsets, and switch them on or off."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command("list")

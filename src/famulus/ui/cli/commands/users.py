@@ -16,6 +16,7 @@ from famulus.features.people import accounts, data, sharing
 from famulus.features.people.export import export as export_data
 from famulus.safety.people import People, Person, shown
 from famulus.ui.cli.context import current_config, with_engine
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import confirm, json_option, print_listing, say, warn
 
 _ROLE = click.Choice(get_args(Role), case_sensitive=False)
@@ -52,15 +53,12 @@ def _given(details: dict[str, str | None]) -> dict[str, Any]:
     return {field: _dollars(text) if field in ("day", "month") else text for field, text in given.items()}
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """Say who the people are, what they share, and export or erase their data.
 
     An ACCOUNT is PLATFORM:USER, such as telegram:123, or oidc:EMAIL, or oidc:sub:ID.
     """
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command("list")

@@ -13,15 +13,13 @@ from famulus.features.jobs.subscriptions import Subscription, Subscriptions
 from famulus.gateway.http import signatures
 from famulus.gateway.http.endpoints import webhook_address, webhook_endpoint
 from famulus.ui.cli.context import with_engine
+from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_json, print_listing, say, warn
 
 
-@click.group(invoke_without_command=True)
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group(cls=Verbs, default="list")
+def command() -> None:
     """Let other services start a turn or a job, by signed HTTP requests."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command()

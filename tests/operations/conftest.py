@@ -1,0 +1,3 @@
+from tests.dashboard.conftest import origin, owner, visitor
+
+__all__ = ["origin", "owner", "visitor"]
