@@ -50,6 +50,16 @@ def test_a_database_that_takes_inserts_is_copied_soundly(setup, cli, tmp_path, m
     assert query(copy, "SELECT COUNT(*) >= 500 FROM migrations") == [(1,)]
 
 
+def test_a_database_at_rest_is_left_as_it_is(setup, cli, tmp_path):
+    (folder := setup.home / "workspace").mkdir()
+    query(database := folder / "app.db", "PRAGMA journal_mode = WAL")
+    query(database, "CREATE TABLE t AS SELECT 7")
+    before = database.read_bytes()
+    with zipfile.ZipFile(cli("backup", "--json")["path"]) as zipped:
+        assert query(zipped.extract("home/workspace/app.db", tmp_path), "SELECT * FROM t") == [(7,)]
+    assert list(folder.iterdir()) == [database] and database.read_bytes() == before
+
+
 def test_a_database_that_cannot_be_copied_is_named(setup, cli, monkeypatch):
     monkeypatch.setattr("famulus.journal.snapshots.BUSY_SECONDS", 0.05)
     (folder := setup.home / "workspace").mkdir()

@@ -141,6 +141,16 @@ async def test_a_branch_keeps_the_outputs_that_it_inherited(setup, engine, model
     assert not saved.exists()
 
 
+async def test_the_owner_hears_once_a_day_of_a_disk_that_fills_up(setup, engine, monkeypatch):
+    monkeypatch.setattr("famulus.features.retention.disk.LOW_BYTES", 2**70)
+    (setup.home / "backups").mkdir()
+    (setup.home / "backups/old.zip").write_bytes(bytes(3_000_000))
+    for _ in range(2):
+        await sweep(engine, 1e9)
+    (notice,) = await engine.journal.outbox.undelivered(0)
+    assert "backups (3.0 MB) can be moved to another disk" in notice.message.text
+
+
 def test_a_link_in_files_leads_nowhere(tmp_path):
     (root := tmp_path / "files").mkdir()
     (outside := tmp_path / "keep.txt").write_text("mine")

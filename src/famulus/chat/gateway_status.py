@@ -59,14 +59,8 @@ async def set_paused(journal: Journal, paused: bool) -> None:
 
 async def until_released(journal: Journal) -> None:
     """For whatever takes up unfinished work at a start."""
-    if await is_held(journal):
-        await until_resumed(journal)
-
-
-async def until_resumed(journal: Journal) -> None:
-    """Returns at once unless work is paused."""
     with journal.watch(pause_record(journal).topic) as changes:
-        while await is_paused(journal):
+        while await is_held(journal):
             await changes.wait()
 
 

@@ -70,10 +70,11 @@ def _essence(body: Body, tainted: bool) -> Body | None:
 
 def trim_outbox(tx: Tx, most_bytes: int, before: float) -> None:
     """Forgets the oldest of the settled messages, as far as they are over the size and from before that time."""
-    sizes = "SELECT id, at, SUM(LENGTH(body)) OVER (ORDER BY id DESC) AS total FROM outbox WHERE state = 'sent'"
+    settled = "FROM outbox WHERE state IN ('sent', 'failed')"
+    sizes = f"SELECT id, at, SUM(LENGTH(body)) OVER (ORDER BY id DESC) AS total {settled}"
     if last := tx.value(f"SELECT MAX(id) FROM ({sizes}) sizes WHERE total > ? AND at < ?", most_bytes, before):
-        tx.run("DELETE FROM posts WHERE outbox IN (SELECT id FROM outbox WHERE state = 'sent' AND id <= ?)", last)
-        tx.run("DELETE FROM outbox WHERE state = 'sent' AND id <= ?", last)
+        tx.run(f"DELETE FROM posts WHERE outbox IN (SELECT id {settled} AND id <= ?)", last)
+        tx.run(f"DELETE {settled} AND id <= ?", last)
 
 
 def family(tx: Tx, session: str) -> list[str]:

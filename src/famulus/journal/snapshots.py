@@ -30,18 +30,31 @@ def is_database(path: Path) -> bool:
 
 
 def copy_database(source: Path, target: Path) -> None:
-    """One moment of any SQLite database, also of one that is in use. In WAL mode, its writers do not wait."""
-    target.touch(0o600)
+    """One moment of another program's SQLite database, which may be in use.
+
+    It is only ever opened for reading: SQLite obeys a rollback journal that it finds, and anyone may have written that.
+    """
+    with source.open("rb") as file:
+        is_wal = file.read(19)[18:] == b"\2"
+    if is_wal and not Path(f"{source}-wal").exists():  # nobody has it open, and a reader would leave files beside it
+        with suppress(StorageError):
+            return _copy_at_rest(source, target)
+    return _copy(source, target, "ro")
+
+
+def _copy(source: Path, target: Path, mode: str) -> None:
     try:
-        _copy_live(source, target)
+        _copy_live(source, target, mode)
     except StorageError:
         if not (space.is_read_only(source.parent) or space.is_read_only(source) or space.is_tight(source)):
             raise
         _copy_at_rest(source, target)
 
 
-def _copy_live(source: Path, target: Path) -> None:
-    with _opened(source) as live, closing(sqlite3.connect(target)) as copy:
+def _copy_live(source: Path, target: Path, mode: str) -> None:
+    """In WAL mode, its writers do not wait."""
+    target.touch(0o600)
+    with _opened(source, mode=mode) as live, closing(sqlite3.connect(target)) as copy:
         live.execute("BEGIN")
         live.execute("SELECT 1 FROM sqlite_master LIMIT 1").fetchall()  # gives up on a lock, as `backup` never would
         live.backup(copy)
@@ -59,13 +72,13 @@ def _copy_at_rest(source: Path, target: Path) -> None:
             shutil.copyfile(f"{source}{ending}", f"{folder}/copy{ending}", follow_symlinks=not ending)
         if stamps() != before:
             raise StorageError(f"{source} changed while it was copied. Stop the program that uses it.")
-        _copy_live(Path(folder, "copy"), target)
+        _copy_live(Path(folder, "copy"), target, "ro")
 
 
 def take(source: Path, target: Path, *, secrets: bool) -> None:
     """One moment of the journal, whichever version wrote it. Raises `Damaged` rather than copy damage."""
     marked = marks.read(source)
-    copy_database(source, target)
+    _copy(source, target, "rw")
     with _opened(target, str(source)) as copy:
         if loss := marks.loss(copy, marked):
             raise Damaged(str(source), loss)
@@ -148,9 +161,9 @@ def _has_tables(journal: sqlite3.Connection) -> bool:
 
 
 @contextmanager
-def _opened(path: Path, name: str = "") -> Iterator[sqlite3.Connection]:
+def _opened(path: Path, name: str = "", *, mode: str = "rw") -> Iterator[sqlite3.Connection]:
     try:
-        address = f"{path.absolute().as_uri()}?mode=rw"
+        address = f"{path.absolute().as_uri()}?mode={mode}"
         with closing(sqlite3.connect(address, timeout=BUSY_SECONDS, uri=True)) as journal, journal:
             journal.text_factory = lenient_text
             yield journal

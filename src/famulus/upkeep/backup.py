@@ -17,7 +17,7 @@ from typing import IO
 from famulus.config import load_config
 from famulus.core.errors import BadInput, StorageError
 from famulus.core.home import Home
-from famulus.features.retention.deleting import what_to_free
+from famulus.features.retention.disk import what_to_free
 from famulus.journal import Journal, copying, marks, snapshots, space
 from famulus.journal.database import Damaged, NoRoom
 from famulus.support.files import write_atomically

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from famulus.core.errors import NotFound
-from famulus.core.home import Home
 from famulus.core.sessions import SessionInfo
 from famulus.engine.engine import Engine
 from famulus.features.retention import files
@@ -42,21 +41,6 @@ async def delete_sessions(engine: Engine, infos: Sequence[SessionInfo]) -> int:
     await SearchIndex(db).purge()
     await taking.renew(engine)
     return await db.shrink()
-
-
-def what_to_free(home: Home) -> str:
-    """Advice for a full disk."""
-    places = {
-        home.cache: "can be deleted",
-        home.logs: "can be deleted",
-        home.backups: "can be moved to another disk",
-        home.checkpoints: "shrinks with `famulus checkpoints prune`",
-        home.files: "holds saved outputs and attachments",
-        home.workspace: "holds the agent's work",
-    }
-    sizes = sorted(((files.size_of(folder), folder) for folder in places), reverse=True)
-    found = [f"{folder} ({size / 1e6:,.1f} MB) {places[folder]}" for size, folder in sizes[:3] if size >= 100_000]
-    return f"To free space: {'; '.join(found)}." if found else f"Delete files outside {home.root} on the same disk."
 
 
 def _delete(session: str, root: Path, tx: Tx) -> tuple[list[str], set[Path]]:

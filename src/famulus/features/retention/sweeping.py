@@ -10,7 +10,7 @@ from famulus.core.errors import NotFound, Refused
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.features.jobs.progress import is_silent
-from famulus.features.retention import files
+from famulus.features.retention import disk, files
 from famulus.journal import pruning
 from famulus.journal.arrivals import Arrivals
 from famulus.journal.database import Tx
@@ -30,6 +30,7 @@ async def sweep(engine: Engine, now: float) -> None:
     platforms = [id for id, manifest in engine.registry.all(Manifest).items() if not manifest.replayable]
     await Arrivals(engine.journal.db).forget(platforms, ancient)
     await asyncio.to_thread(forget_sent, engine.config.home, stale - DAY)
+    await disk.warn_if_low(engine, now)
 
 
 async def free_room(engine: Engine, now: float) -> None:

@@ -18,7 +18,9 @@ from famulus.journal.presence import present
 
 logger = logging.getLogger(__name__)
 
-_GLANCE_SECONDS = 15
+_FIRST_SECONDS, _GLANCE_SECONDS = 5, 15
+_SUSPICION_SECONDS = 600
+"""A false alarm that keeps coming has the journal read through no more often than this."""
 _RETRY_SECONDS = 3600
 _DAY = 86400
 
@@ -29,33 +31,41 @@ class Watcher:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._home = engine, engine.config.home
         self._is_file = not engine.config.settings.journal.url
-        self._examined_at = self._tried_at = 0.0
+        self._examined_at = self._tried_at = self._suspected_at = 0.0
         self._damage: Damage | None = None
 
     async def serve(self) -> None:
+        if not self._examined_at:
+            await asyncio.sleep(_FIRST_SECONDS)  # the platforms connect first
         while True:
             await self.look(time.time())
             await asyncio.sleep(_GLANCE_SECONDS)
 
     async def look(self, now: float) -> None:
         """Checks the journal and takes a snapshot, if it is time. It raises while there is damage, for the status."""
-        settings, db = self._engine.config.settings.snapshots, self._engine.journal.db
+        settings = self._engine.config.settings.snapshots
         interval = settings.every_hours * 3600
-        latest = taking.listed(self._home)[:1]
-        is_due = self._is_file and settings.keep and not any(abs(now - one.at) < interval for one in latest)
-        is_due = is_due and abs(now - self._tried_at) >= min(interval, _RETRY_SECONDS)
-        if self._damage:
-            has_changed = not damage.stands(self._home)
-        else:
-            has_changed = db.suspect or damage.stands(self._home) or bool(self._harm_to_files())
-        if is_due or has_changed or abs(now - self._examined_at) >= interval:
-            await self._examine(now)
-        if is_due:
+        if is_due := bool(self._is_file and settings.keep) and self._is_due(now, interval):
             self._tried_at = now
+        if is_due or abs(now - self._examined_at) >= interval or self._has_changed(now):
+            await self._examine(now)
         if self._damage:
             raise StorageError(str(self._damage))
         if is_due:
             await asyncio.to_thread(taking.take, self._home, now, keep=settings.keep)
+
+    def _is_due(self, now: float, interval: float) -> bool:
+        """Times count in both directions, since the clock may have been set back."""
+        is_fresh = any(abs(now - latest.at) < interval for latest in taking.listed(self._home)[:1])
+        return not is_fresh and abs(now - self._tried_at) >= min(interval, _RETRY_SECONDS)
+
+    def _has_changed(self, now: float) -> bool:
+        if self._damage:
+            return not damage.stands(self._home)  # it has been repaired from elsewhere
+        if self._engine.journal.db.suspect and abs(now - self._suspected_at) >= _SUSPICION_SECONDS:
+            self._suspected_at = now
+            return True
+        return damage.stands(self._home) or bool(self._harm_to_files())
 
     def _harm_to_files(self) -> str:
         """An open connection goes on with files that have been deleted or emptied, and would not notice."""

@@ -25,7 +25,7 @@ from famulus.features.instructions.personality import personalities
 from famulus.features.jobs import checks
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory.recall.questions import recall
-from famulus.features.retention.deleting import what_to_free
+from famulus.features.retention.disk import LOW_BYTES, what_to_free
 from famulus.features.skills.library import Library
 from famulus.features.snapshots import damage
 from famulus.gateway.system_service import manager_for
@@ -38,8 +38,6 @@ from famulus.support.text import read_text
 from famulus.upkeep.doctor.findings import Finding
 from famulus.upkeep.homes import SECRETS
 from famulus.upkeep.update import plan_file
-
-LOW_DISK_BYTES = 200 * 2**20
 
 
 def permissions(home: Home) -> Iterator[Finding]:
@@ -61,7 +59,7 @@ def disk(home: Home) -> Iterator[Finding]:
     if space.is_read_only(home.root):
         fix = "Make it writable. If the disk may be failing, first save to another: `famulus backup -o FOLDER`."
         yield Finding("disk", f"{home.root} is read-only, so nothing can be saved.", fix)
-    elif (free := space.free_bytes(home.root)) < LOW_DISK_BYTES:
+    elif (free := space.free_bytes(home.root)) < LOW_BYTES:
         fix = f"`famulus sessions prune` deletes old conversations. {what_to_free(home)}"
         level: Literal["error", "warning"] = "warning" if free >= 2**20 else "error"
         yield Finding("disk", f"Only {free // 2**20} MiB are free for {home.root}.", fix, level)

@@ -21,7 +21,7 @@ from famulus.engine.engine import Engine
 from famulus.features.memory.recall.lines import read_messages
 from famulus.features.memory.recall.questions import recall
 from famulus.features.memory.recall.results import speaker
-from famulus.features.retention import deleting, sweeping
+from famulus.features.retention import deleting, disk, sweeping
 from famulus.features.snapshots import damage
 from famulus.journal import space, survey, transfer
 from famulus.journal.database import Damaged, NoRoom
@@ -285,7 +285,7 @@ def _making_room(work: Callable[[Engine], Awaitable[None]]) -> None:
     except NoRoom as error:
         if not space.is_tight(home.root) or space.is_read_only(home.root):
             raise
-        advice = deleting.what_to_free(home)
+        advice = disk.what_to_free(home)
         raise NoRoom(f"The disk is full, and deleting from the journal needs a few MB. {advice}") from error
 
 
