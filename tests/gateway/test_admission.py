@@ -11,8 +11,8 @@ from famulus.chat.access import Access
 from famulus.core.channel import Incoming
 from famulus.core.errors import StorageError
 from famulus.core.people import Address
+from famulus.features.retention.sweeping import sweep
 from famulus.gateway.admission import Admission
-from famulus.gateway.recovery import tidy_once
 from famulus.journal.arrivals import Arrivals
 
 ANN = "ann@example.org"
@@ -53,7 +53,7 @@ async def test_a_signed_message_cannot_be_replayed_months_later(engine):
     for platform in ("email", "telegram"):
         await arrivals.add(platform, [message])
         await arrivals.finish(await arrivals.waiting(Address(platform, "1")))
-    await tidy_once(engine, time.time() + 100 * 86400)
+    await sweep(engine, time.time() + 100 * 86400)
     assert await arrivals.has("email", message) and not await arrivals.has("telegram", message)
 
 

@@ -23,7 +23,7 @@ async def block(engine):
     await asyncio.sleep(0.1)
     time.sleep(100)
 
-recovery.tidy = block
+recovery.resume_sessions = block
 main()
 """
 

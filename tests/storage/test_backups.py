@@ -45,7 +45,7 @@ def test_a_database_that_takes_inserts_is_copied_soundly(setup, cli, tmp_path, m
             "home/workspace/app.db",
             "home/workspace/my-journal",
         ]
-        copy = zipped.extract("home/workspace/app.db", tmp_path)
+        copy = zipped.extract("home/workspace/app.db", tmp_path / "out")
     assert query(copy, "PRAGMA integrity_check") == [("ok",)]
     assert query(copy, "SELECT COUNT(*) >= 500 FROM migrations") == [(1,)]
 
@@ -56,7 +56,7 @@ def test_a_database_at_rest_is_left_as_it_is(setup, cli, tmp_path):
     query(database, "CREATE TABLE t AS SELECT 7")
     before = database.read_bytes()
     with zipfile.ZipFile(cli("backup", "--json")["path"]) as zipped:
-        assert query(zipped.extract("home/workspace/app.db", tmp_path), "SELECT * FROM t") == [(7,)]
+        assert query(zipped.extract("home/workspace/app.db", tmp_path / "out"), "SELECT * FROM t") == [(7,)]
     assert list(folder.iterdir()) == [database] and database.read_bytes() == before
 
 

@@ -9,7 +9,7 @@ from famulus.core.people import OWNER_HOME
 from famulus.features.snapshots import damage, repair, taking
 from famulus.features.snapshots.watching import Watcher
 from famulus.journal.entries import LOST
-from tests.gateway.running import gateway_here
+from tests.gateway.running import gateway_here, gateway_process
 from tests.helpers import eventually, said, use
 from tests.storage.helpers import exported, import_history
 
@@ -142,3 +142,14 @@ async def test_a_start_repairs_an_emptied_journal_and_tells_the_owner(setup, cli
         (told,) = await eventually(lambda: telegram.texts(1))
         assert "emptied" in told and "famulus resume" in told
         assert len(await gateway.engine.journal.entries.history("s0")) == 10
+
+
+@pytest.mark.slow
+async def test_a_running_gateway_gets_over_an_emptied_journal(setup, cli, telegram):
+    await asyncio.to_thread(import_history, cli, sessions=1, size=10)
+    home = setup.config().home
+    async with gateway_process(setup):
+        await eventually(lambda: taking.listed(home))
+        home.database.write_bytes(b"")
+        (told,) = await eventually(lambda: telegram.texts(1))
+    assert "was damaged" in told and len(await asyncio.to_thread(exported, cli)) == 10

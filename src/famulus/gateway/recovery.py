@@ -1,20 +1,15 @@
 """Keeping sessions going that nobody else will: after a crash, a journal fault, or an input from another process."""
 
 import asyncio
-import time
 from contextlib import suppress
 
-from famulus.channels.files import forget_sent
 from famulus.chat.gateway_status import goes_on_unwatched, until_released
 from famulus.core.errors import FamulusError, NotFound
-from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
-from famulus.journal import inbox
-from famulus.journal.arrivals import Arrivals
+from famulus.journal import inbox, outbox
 
 RETRY_SECONDS = 3.0
-_DAY = 86400
-GIVE_UP_DAYS, FORGET_DAYS = 3, 30
+GIVE_UP_DAYS = outbox.GIVE_UP_DAYS
 
 
 async def resume_sessions(engine: Engine) -> None:
@@ -39,18 +34,3 @@ async def expect_workers(engine: Engine) -> None:
     while (await engine.journal.db.read(queue.load)).workers:
         await asyncio.sleep(10)
     raise FamulusError("No worker is running, so messages are saved but not answered. Start one: famulus worker")
-
-
-async def tidy(engine: Engine) -> None:
-    """It waits first, so that what piled up while the gateway was off has its chance to be delivered."""
-    while True:
-        await asyncio.sleep(3600)
-        await tidy_once(engine, time.time())
-
-
-async def tidy_once(engine: Engine, now: float) -> None:
-    stale, ancient = (now - days * _DAY for days in (GIVE_UP_DAYS, FORGET_DAYS))
-    await engine.journal.outbox.tidy(give_up_before=stale, forget_before=ancient)
-    platforms = [id for id, manifest in engine.registry.all(Manifest).items() if not manifest.replayable]
-    await Arrivals(engine.journal.db).forget(platforms, ancient)
-    await asyncio.to_thread(forget_sent, engine.config.home, stale - _DAY)

@@ -14,6 +14,8 @@ TOPIC = "outbox"
 """A message was queued."""
 PROGRESS = "outbox:progress"
 """One was delivered, or an attempt failed."""
+GIVE_UP_DAYS = 3
+"""How long a message waits for its platform."""
 NOTICES_KEPT = 20
 """How many messages wait for the owner while there is no gateway or no home channel."""
 _COLUMNS = "id, at, state, body, posted, in_flight, attempts, error"

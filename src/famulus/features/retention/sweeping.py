@@ -14,9 +14,10 @@ from famulus.features.retention import disk, files
 from famulus.journal import pruning
 from famulus.journal.arrivals import Arrivals
 from famulus.journal.database import Tx
+from famulus.journal.outbox import GIVE_UP_DAYS
 
 DAY = 86400
-GIVE_UP_DAYS, FORGET_DAYS = 3, 30
+FORGET_DAYS = 30
 OUTBOX_BYTES = 32 * 2**20
 _RUNS_AT_ONCE = 25
 """Few enough that a turn's commit hardly waits behind them."""
