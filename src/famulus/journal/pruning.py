@@ -45,11 +45,12 @@ def thin_run(tx: Tx, session: str, chain: Sequence[Entry]) -> None:
     kept = {entry.seq: body for entry in chain if (body := _essence(entry.body, tainted))}
     for (child,) in tx.rows("SELECT id FROM sessions WHERE parent = ? AND parent <> ''", session):
         drop_run(tx, child)
-    tx.run_many("DELETE FROM entries WHERE seq = ?", [(entry.seq,) for entry in chain if entry.seq not in kept])
     parent = None
     for seq, body in kept.items():
         tx.run("UPDATE entries SET parent = ?, body = ? WHERE seq = ?", parent, to_json(body), seq)
         parent = seq
+    # Last, since SQLite merges half-empty pages when it deletes a row, but not when it shortens one.
+    tx.run_many("DELETE FROM entries WHERE seq = ?", [(entry.seq,) for entry in chain if entry.seq not in kept])
     tx.run("UPDATE sessions SET head = ? WHERE id = ?", parent, session)
     tx.run("DELETE FROM records WHERE space = ?", sessions.state_space(session))
     tx.run("DELETE FROM inputs WHERE session = ?", session)

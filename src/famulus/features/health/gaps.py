@@ -73,7 +73,7 @@ class Gaps:
 
     async def _tell(self, text: str, key: str) -> None:
         logger.warning("%s", text)
-        await self._engine.journal.outbox.send(Outgoing(OWNER_HOME, text), key)
+        await self._engine.journal.outbox.send(Outgoing(OWNER_HOME, text, verbatim=True), key)
 
 
 def _missed(platforms: list[Manifest], seconds: float) -> str:

@@ -18,7 +18,7 @@ async def warn_if_low(engine: Engine, now: float) -> None:
     if (free := space.free_bytes(home.root)) < LOW_BYTES:
         advice = await asyncio.to_thread(what_to_free, home)
         text = f"Only {free // 2**20} MiB are free on my disk, and on a full one I cannot answer. {advice}"
-        await engine.journal.outbox.send(Outgoing(OWNER_HOME, text), f"low-disk:{now // 86400:.0f}")
+        await engine.journal.outbox.send(Outgoing(OWNER_HOME, text, verbatim=True), f"low-disk:{now // 86400:.0f}")
 
 
 def what_to_free(home: Home) -> str:

@@ -57,7 +57,7 @@ async def before_start(config: Config) -> None:
     logger.error("%s", repaired)
     damage.report(config.home, repaired)
     async with aclosing(await Journal.open(config)) as journal:
-        await journal.outbox.send(Outgoing(OWNER_HOME, str(repaired)))
+        await journal.outbox.send(Outgoing(OWNER_HOME, str(repaired), verbatim=True))
 
 
 def _replace_file(config: Config) -> str:

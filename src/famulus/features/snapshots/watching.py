@@ -93,7 +93,9 @@ class Watcher:
             order_file(self._home, "restart").touch()  # a start repairs it, and tells the owner
             return
         with suppress(StorageError):
-            await self._engine.journal.outbox.send(Outgoing(OWNER_HOME, str(self._damage)), f"damage:{now // _DAY}")
+            await self._engine.journal.outbox.send(
+                Outgoing(OWNER_HOME, str(self._damage), verbatim=True), f"damage:{now // _DAY}"
+            )
 
     def _can_restart(self) -> bool:
         health = read_health(self._home)

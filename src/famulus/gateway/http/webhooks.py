@@ -1,7 +1,6 @@
 """Receiving webhooks. A 202 means that the run has been committed."""
 
 import time
-from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qsl
@@ -37,7 +36,7 @@ _EVENT_FIELDS = ("event_type", "type", "event")
 class Receiver:
     def __init__(self, engine: Engine, endpoint: Endpoint) -> None:
         self._engine, self._subscriptions = engine, Subscriptions(engine)
-        self._signed: dict[str, RateLimit] = defaultdict(lambda: RateLimit(endpoint.per_minute))
+        self._signed = RateLimit(endpoint.per_minute)
         self._unsigned = RateLimit(endpoint.per_minute)
 
     async def receive(self, request: Request) -> Response:
@@ -50,7 +49,7 @@ class Receiver:
         event = _event(request, payload)
         if (subscription.events and event not in subscription.events) or (event == "ping" and not subscription.events):
             return json_response({"status": "ignored", "event": event})
-        self._signed[subscription.name].spend()
+        self._signed.spend(subscription.name)
         try:
             run = await self._subscriptions.set_off(subscription, event, text, payload, keys)
         except Refused as error:
