@@ -14,6 +14,7 @@ import pytest
 
 from famulus.app.compose import open_engine
 from famulus.chat import targets
+from famulus.core.entries import Outgoing
 from famulus.core.errors import FamulusError
 from famulus.core.platforms import Manifest
 from famulus.gateway.link import open_channel
@@ -97,6 +98,17 @@ class ChannelContract:
         await shows(world, "Second answer")
         assert "héllo 你好 🙂" in said(model.requests[1])
         assert len(await world.seen(user=world.user)) == 2
+
+    async def test_verbatim_text_is_not_read_as_markdown(self, gateway, world):
+        await world.say("hello", user=world.user)
+        await shows(world, "ok")
+        (chat,) = (await targets.owner_chats(gateway.engine.journal).all()).values() or [None]
+        if not chat:
+            pytest.skip("this platform has no DMs")
+        await gateway.engine.journal.outbox.send(Outgoing(chat, "- 5 **degrees** [in](https://x.test)", verbatim=True))
+        await shows(world, "x.test")
+        seen = (await world.seen(user=world.user))[-1]
+        assert "- 5 **degrees** [in](https://x.test)" in seen.replace("\\", "")  # some fakes show the escapes
 
     async def test_a_stranger_never_reaches_the_model(self, gateway, world, model):
         await world.say("let me in", user=world.stranger)

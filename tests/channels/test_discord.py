@@ -165,3 +165,13 @@ async def test_discord_py_agrees_with_the_fake_and_the_constants(fake, monkeypat
         *("read_messages", "read_message_history", "attach_files"),
         *("send_messages", "send_messages_in_threads", "send_voice_messages"),
     }
+
+
+async def test_an_edit_counts_and_a_links_preview_does_not(setup, fake):
+    async with listening(setup, MANIFEST) as inbox:
+        first = fake.say("at 8")
+        await inbox.take(1)
+        fake.dispatch("MESSAGE_UPDATE", first)
+        fake.dispatch("MESSAGE_UPDATE", first | {"content": "at 9", "edited_timestamp": "2026-01-01T00:00:00Z"})
+        edit = (await inbox.take(2))[-1]
+    assert edit.text.endswith("It now reads:]\nat 9") and edit.id != first["id"]

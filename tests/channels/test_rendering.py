@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from famulus.channels.dialects import HTML, MARKDOWN, PLAIN
-from famulus.channels.rendering import measure, pieces
-from famulus.core.platforms import Span
+from famulus.channels.dialects import HTML, MARKDOWN, PLAIN, literal
+from famulus.channels.rendering import pieces
+from famulus.channels.whatsapp.markup import WHATSAPP
+from famulus.core.platforms import Span, measure
 from tests.fakes.telegram import visible
 
 
@@ -85,6 +86,61 @@ def test_one_line_at_a_time():
         "ccc ",
         "ddd",
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2*3*4", "2 * 3 * 4", "a*b + c*d", "(1+2)*3*(4+5)", "2**10 and 3**4", "x**2 + y**2", "(a+b)**2 - (a-b)**2"),
+        *("单价*数量*折扣", "5%*3*2", "x²*y*z", "~5 to ~10 min", "COUNT(*), SUM(*)", "*args, **kwargs", "0 */2 * * *"),
+        *("src/*.py, tests/*.py", "*.py and a*", "src/**/*.py or lib/**/*.js", "/tmp/_build_/x", "'*' or '*'", ".*a.*"),
+        *(r"C:\Users\ida\.ssh", r"\\nas\share\_old", r"C:\Program Files\_x\$Recycle.Bin", r"C:\a\*.txt D:\b\*.log"),
+        *(r"..\_build\#1", r"%APPDATA%\.config", r"\d+\.\d+", "C:\\temp\\\nnext", "handlers[0](event)", r"\(x\)"),
+    ],
+)
+def test_sums_paths_and_patterns_survive(text):
+    assert written(text, HTML) == text
+
+
+@pytest.mark.parametrize(
+    ("markdown", "html"),
+    [
+        ("**天气：**明天有雨", "<b>天气：</b>明天有雨"),
+        ("这是**“重点”**的，还有**（注）**。", "这是<b>“重点”</b>的，还有<b>（注）</b>。"),
+        ("**結果。**次は~~「古い」~~です", "<b>結果。</b>次は<s>「古い」</s>です"),
+        ("**날씨(내일)**는 *비*가", "<b>날씨(내일)</b>는 <i>비</i>가"),
+        ("อากาศ**พรุ่งนี้:**ฝน", "อากาศ<b>พรุ่งนี้:</b>ฝน"),
+        ("**Note:**text, (*so*) and _so_. ***All***", "<b>Note:</b>text, (<i>so</i>) and <i>so</i>. <i><b>All</b></i>"),
+        ("**2*3*4** and *2*3 is 6*, **2**10**", "<b>2*3*4</b> and <i>2*3 is 6</i>, <b>2**10</b>"),
+        (r"**C:\temp\** and **.env** in **/etc/**", r"<b>C:\temp\</b> and <b>.env</b> in <b>/etc/</b>"),
+        (r"my\_file\_name costs \$5 \*net\*", "my_file_name costs $5 *net*"),
+        ("[报告](/home/me/报告.pdf)", "报告 (/home/me/报告.pdf)"),
+    ],
+)
+def test_emphasis_holds_in_any_script(markdown, html):
+    assert written(markdown, HTML) == html
+
+
+@pytest.mark.parametrize(
+    ("text", "dialect", "sent"),
+    [
+        ("- 5 degrees\n# 3\n> 2\n7. a &amp; b", MARKDOWN, "\\- 5 degrees\n\\# 3\n\\> 2\n7\\. a \\&amp; b"),
+        ("[sign in](https://x.test)", MARKDOWN, r"\[sign in\](https://x.test)"),
+        ("a\n    b", MARKDOWN, "```\na\n    b\n```"),
+        ("- 5 degrees", WHATSAPP, "```\n- 5 degrees\n```"),
+        ("2*3*4 is my_file_name", WHATSAPP, "2*3*4 is my_file_name"),
+        ("\x1b[31m<b>**red**</b>\x1b[0m", HTML, "&lt;b&gt;**red**&lt;/b&gt;"),
+    ],
+)
+def test_verbatim_text_is_kept_from_the_platforms_own_markup(text, dialect, sent):
+    assert [piece.text for piece in pieces(text, dialect, 4000, "characters", verbatim=True)] == [sent]
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.text("ab1 .)\n-+=#>*_`~[]()<&;\\|!:界", max_size=25))
+def test_literal_text_comes_out_as_it_went_in(middle):
+    text = re.sub("\n{3,}", "\n\n", f"a{middle}z")
+    assert written(literal(text), PLAIN) == text
 
 
 BITS = [

@@ -92,7 +92,6 @@ async def test_who_wrote_it_and_whether_it_counts(setup, fake):
     async with listening(setup, MANIFEST) as inbox:
         fake.say("to a friend", sender=PHONE, chat=ADA, IsFromMe=True)
         fake.say("a status", sender=ADA, chat="status@broadcast")
-        fake.say("an edit", sender=ADA, edit=True)
         fake.say({"reactionMessage": {"text": "👍"}}, sender=ADA)
         fake.say("to myself", sender=f"{HIDDEN}@lid", IsFromMe=True)
         fake.say("with a number", sender="701@lid", SenderAlt=jid(ADA))

@@ -17,8 +17,26 @@ def escape_html(text: str) -> str:
 
 def _escape_markdown(text: str) -> str:
     """An underscore inside a word is no markup, and a URL must stay as it is."""
-    pattern = r"(https?://[\w./?=&%#:~+-]+)|[\\*`~\[\]<|]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(pattern, lambda match: match[1] or f"\\{match[0]}", text)
+    pattern = r"(https?://[\w./?=&%#:~+-]+)|[\\*`~\[\]<|]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)"
+    text = re.sub(pattern, lambda match: match[1] or f"\\{match[0]}", text)
+    return re.sub(r"(\A|\n *)(?=>|(?:[+-]|-?#+|-+|=+)(?:\s|\Z))", r"\1\\", text)  # a quote, a list or a heading
+
+
+def _verbatim_markdown(text: str) -> str:
+    """A numbered list would be numbered afresh. Indentation has no escape, so only a code block keeps it."""
+    if re.search(r"^[ \t]+\S", text, re.MULTILINE):
+        return short_fence(text)
+    return re.sub(r"^(\d+)(?=[.)]\s)", r"\1\\", _escape_markdown(text), flags=re.MULTILINE)
+
+
+def literal(text: str) -> str:
+    """Markdown that the gateway shows as exactly this text, for a name or a question among styled words."""
+    return re.sub(
+        r"[\\`*_\[\]<>~|&]|^[ \t#+=-]|^\d(?=\d*[.)])|[ \t]$",
+        lambda sign: f"&#{ord(sign[0])};",
+        text,
+        flags=re.MULTILINE,
+    )
 
 
 def _backticks(text: str, least: int) -> str:
@@ -47,6 +65,7 @@ MARKDOWN = Dialect(
         "quote": quote_lines,
     },
     escape=_escape_markdown,
+    escape_verbatim=_verbatim_markdown,
 )
 
 HTML = Dialect(
@@ -66,7 +85,7 @@ HTML = Dialect(
 )
 """Line breaks stay line breaks."""
 
-HTML_PAGE = replace(HTML, escape=lambda text: escape_html(text).replace("\n", "<br>"))
+HTML_PAGE = replace(HTML, escape=lambda text: escape_html(text).replace("\n", "<br>"), has_plain_mode=True)
 
 
 # Code blocks where a fence is always three backticks, so that three in the code would end it.

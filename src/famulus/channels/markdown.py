@@ -4,15 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
+from famulus.channels import literal_signs
 from famulus.core.platforms import Style
 
 Marks = tuple[tuple[Style, str], ...]
 _INLINE: dict[str, Style] = {"strong": "bold", "em": "italic", "s": "strike"}
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _LINKABLE = re.compile(r"(https?://|mailto:)\S{1,300}", re.IGNORECASE)
 
 
@@ -33,7 +36,8 @@ def parse(markdown: str) -> list[Run]:
 def _parser() -> MarkdownIt:
     """HTML and link definitions stay text, so that nothing the model wrote goes missing."""
     options = {"html": False, "maxNesting": 100}
-    return MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable(["reference", "lheading"])
+    parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"]).disable(["reference", "lheading"])
+    return parser.use(literal_signs.plugin)
 
 
 def _blocks(nodes: Sequence[SyntaxTreeNode], marks: Marks, indent: str, gap: str) -> Iterator[Run]:
@@ -103,7 +107,9 @@ def _linked(marks: Marks, url: str) -> Marks:
 
 
 def _spelt(url: str, label: str, marks: Marks) -> Run:
-    return Run(f" ({url})" if url not in ("", label) else "", marks, spells_link=bool(_LINKABLE.fullmatch(url)))
+    is_link = bool(_LINKABLE.fullmatch(url))
+    shown = url if is_link else CONTROLS.sub("", unquote(url))  # the parser has spelt a file's path as a URL
+    return Run(f" ({shown})" if shown not in ("", label) else "", marks, spells_link=is_link)
 
 
 def _table(table: SyntaxTreeNode) -> str:

@@ -1,17 +1,18 @@
-"""Writing Markdown in a platform's dialect, in pieces that fit its messages."""
+"""Writing Markdown, or text that must stay as it is, in a platform's dialect, in pieces that fit its messages."""
 
 import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, groupby
 from typing import NamedTuple
 
-from famulus.channels.markdown import Run, parse
-from famulus.core.platforms import Dialect, Span, Style
+from famulus.channels.markdown import CONTROLS, Run, parse
+from famulus.core.platforms import Dialect, Span, Style, measure
+from famulus.support.ansi import strip_ansi
 
 _ZERO_WIDTH_SPACE, _JOINER = "\u200b", "\u200d"
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 
 
 class Piece(NamedTuple):
@@ -20,15 +21,14 @@ class Piece(NamedTuple):
     spans: tuple[Span, ...] = ()
 
 
-def measure(text: str, unit: str) -> int:
-    if unit == "utf16":
-        return len(text.encode("utf-16-le")) // 2
-    return len(text.encode()) if unit == "bytes" else len(text)
-
-
-def pieces(markdown: str, dialect: Dialect, limit: int, unit: str, *, one_line: bool = False) -> list[Piece]:
+def pieces(
+    source: str, dialect: Dialect, limit: int, unit: str, *, one_line: bool = False, verbatim: bool = False
+) -> list[Piece]:
     """A style that spans a cut, such as a code block, is closed before it and opened again after it."""
-    document = _Document(_defused(parse(_CONTROLS.sub("", markdown)), dialect.mass_mentions))
+    source = CONTROLS.sub("", strip_ansi(source))
+    if verbatim:
+        dialect = replace(dialect, escape=dialect.escape_verbatim or dialect.escape)
+    document = _Document(_defused([Run(source)] if verbatim and source else parse(source), dialect.mass_mentions))
 
     def fits(start: int, end: int) -> bool:
         plain = document.text[start:end]

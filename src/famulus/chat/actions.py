@@ -20,9 +20,10 @@ def buttons(delivery: Delivery) -> tuple[Button, ...]:
     return tuple(Button(action.label, f"a{delivery.id}.{n}") for n, action in enumerate(delivery.message.actions))
 
 
-def in_words(actions: Iterable[Action], sign: str) -> str:
-    """Markdown, for where there are no buttons."""
-    return "\n".join(f"- {action.label}: `{sign}{action.command.removeprefix('/')}`" for action in actions)
+def in_words(actions: Iterable[Action], sign: str, *, verbatim: bool = False) -> str:
+    """For where there are no buttons. It is Markdown, unless it joins a `verbatim` text."""
+    line = "• {}: {}" if verbatim else "- {}: `{}`"
+    return "\n".join(line.format(action.label, sign + action.command.removeprefix("/")) for action in actions)
 
 
 def is_press(message: Incoming) -> bool:

@@ -1,11 +1,10 @@
 """Approvals and questions in a chat: how they read, and which one an answer is for."""
 
-import re
 import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from famulus.channels.dialects import fenced
+from famulus.channels.dialects import fenced, literal
 from famulus.core.channel import Button
 from famulus.core.entries import Answer, Question
 from famulus.core.errors import NotFound
@@ -28,7 +27,7 @@ class Asked(NamedTuple):
 
 def wording(question: Question, *, with_buttons: bool, sign: str = "/") -> str:
     """Markdown. What is to be approved is shown letter for letter."""
-    parts = [question.text if question.kind == "clarify" else re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", question.text)]
+    parts = [question.text if question.kind == "clarify" else literal(question.text)]
     if question.risk and question.risk.subject:
         visible = (c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in question.risk.subject)
         parts.insert(0, fenced("".join(visible)))

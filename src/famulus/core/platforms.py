@@ -170,5 +170,9 @@ class Dialect:
     """Makes text literal."""
     escape_code: Callable[[str], str] = str
     """The same inside `code` and `pre`, and for details."""
+    escape_verbatim: Callable[[str], str] | None = None
+    """The same for a whole post that must stay as it is, where `escape` is not enough for that."""
+    has_plain_mode: bool = False
+    """The platform shows a post that is not `formatted` letter for letter, so verbatim text is sent that way."""
     mass_mentions: str = r"@(?=everyone|here(?![^\W_]))|(?<![^\W_])@(?=(?:all|channel|room)(?![^\W_]))"
     """A zero-width space is put after each match, so that it pings nobody. Empty where there are none."""

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import mimetypes
 import re
+import unicodedata
 from pathlib import Path
 
 from famulus.channels.files import media_type_of
@@ -29,7 +30,7 @@ async def save(link: Link, media: Media, folder: Path, key: str) -> Attachment:
         await asyncio.to_thread(write_atomically, path, data, mode=0o600)
     except OSError as error:
         raise BadInput(f"It could not be saved: {error.strerror}.") from error
-    return Attachment(str(path), media.media_type or media_type_of(name), name)
+    return Attachment(str(path), media.media_type or media_type_of(name), name_as_sent(media))
 
 
 async def _download(link: Link, media: Media) -> bytes:
@@ -64,8 +65,16 @@ def _check_size(link: Link, size: int) -> None:
         raise BadInput(f"It is over the limit of {limit / 2**20:.0f} MB for files from {link.manifest.title}.")
 
 
-def safe_name(media: Media) -> str:
-    name = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", media.name)[-1]).lstrip(".-") or "file"
+def name_as_sent(media: Media) -> str:
+    """On one line and without folders, with an ending if it has none."""
+    name = re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff]", " ", re.split(r"[/\\]", media.name)[-1])
+    name = name.strip()[-255:] or "file"
     if "." not in name:
         name += ".ogg" if media.media_type == "audio/ogg" else mimetypes.guess_extension(media.media_type) or ""
-    return name[-60:]
+    return name
+
+
+def safe_name(media: Media) -> str:
+    """For the disk, and for a command line without quotes. The marks that many scripts write vowels with stay."""
+    kept = (c if c in ".-" or unicodedata.category(c)[0] in "LMN" else "_" for c in name_as_sent(media))
+    return re.sub("_+", "_", "".join(kept))[-60:].lstrip(".-") or "file"

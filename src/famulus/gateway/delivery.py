@@ -8,6 +8,7 @@ from datetime import date
 
 from msgspec.structs import replace
 
+from famulus.channels.dialects import literal
 from famulus.chat import targets
 from famulus.core.channel import ChannelError, Post
 from famulus.core.entries import Outgoing
@@ -173,7 +174,8 @@ class Deliverer:
             logger.error("A message to %s was not delivered: %s", to, reason)
             if delivery.message.attachments and error.fault == "rejected":  # the chat may well take words
                 unsent = "" if delivery.posted else delivery.message.text  # it was the file's caption
-                text = f"{unsent}\n\nI could not send a file. {reason}".strip()
+                reason_shown = reason if delivery.message.verbatim else literal(reason)
+                text = f"{unsent}\n\nI could not send a file. {reason_shown}".strip()
                 note = replace(delivery.message, text=text, attachments=())
                 await self._outbox.send(note, f"no-file:{delivery.id}")
             await self._outbox.fail(delivery.id, reason)

@@ -1,6 +1,7 @@
 """Handing saved chat messages to their sessions and commands, each exactly once."""
 
 import asyncio
+import json
 import logging
 import os
 import time
@@ -9,6 +10,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from famulus.channels.dialects import literal
 from famulus.chat import actions, questions
 from famulus.chat.access import Access
 from famulus.chat.hooks import ChatMessage
@@ -54,7 +56,7 @@ async def press(engine: Engine, link: Link, chat: Address, message: Incoming, pr
         if (value := questions.pressed(asked, message.button)) is not None:
             await asked.session.answer(asked.question.id, value, principal)
             note = f"{principal.name or 'Answer'}: {questions.label(asked.question, value)}"
-            return "" if await _show_answer(link, asked, message.reply_to, note) else note
+            return "" if await _show_answer(link, asked, message.reply_to, note) else literal(note)
     raise NotFound("That question is no longer open.")
 
 
@@ -77,7 +79,10 @@ async def typed(
 async def _show_answer(link: Link, asked: Asked, message_id: str, note: str) -> bool:
     if message_id and link.can("edits"):
         with suppress(ChannelError):
-            text, to = f"{questions.wording(asked.question, with_buttons=True)}\n\n{note}", asked.delivery.message.to
+            text, to = (
+                f"{questions.wording(asked.question, with_buttons=True)}\n\n{literal(note)}",
+                asked.delivery.message.to,
+            )
             post = text_posts(text, to, link.manifest, link.up().dialect)[-1]
             async with link.throttle.slot(to.chat):
                 await link.post(replace(post, key=os.urandom(16).hex()), replacing=message_id)
@@ -114,7 +119,7 @@ async def to_input(
         try:
             return await attachments.save(link, media, session.config.own.files, f"{key} {number}")
         except FamulusError as error:
-            return f"The file {one_line(media.name)!r} did not arrive. {error} Tell the user."
+            return f"The file '{attachments.name_as_sent(media)}' did not arrive. {error} Tell the user."
 
     saved = await asyncio.gather(*(save(number, media) for number, media in enumerate(message.media)))
     quote, foreign = await _quote(session, chat, message)
@@ -123,7 +128,10 @@ async def to_input(
     reports = [f"A job of yours sent this to the chat before this message:\n{sent.text}" for sent in earlier]
     notes = [*reports, quote, *(note for note in saved if isinstance(note, str))]
     if session.info.shared or (principal.role != "owner" and not session.head):
-        notes.insert(0, f"From: {principal.name or message.user!r} ({principal.role}, id {message.user})")
+        name = json.dumps(
+            principal.name or message.user, ensure_ascii=False
+        )  # quoted, so that it cannot pose as a role
+        notes.insert(0, f"From: {name} ({principal.role}, id {message.user})")
     input = Input(
         message.text,
         tuple(file for file in saved if isinstance(file, Attachment)),
@@ -231,16 +239,16 @@ class Dispatcher:
         first = album[0]
         chat = Address(link.manifest.id, first.message.chat, first.message.thread)
         try:
-            text = await self._handle(link, chat, album)
+            text, failed = await self._handle(link, chat, album), False
         except StorageError:
             raise
         except FamulusError as error:
-            text = str(error)
+            text, failed = str(error), True
         except Exception as error:
             logger.exception("A message in %s could not be handled", chat)
-            text = f"Famulus hit a bug: {error!r}. The details are in logs/errors.log."
+            text, failed = f"Famulus hit a bug: {error!r}. The details are in logs/errors.log.", True
         reply_to = first.message.reply_to if first.message.button else first.message.id
-        reply = Outgoing(chat, self._engine.redactor.redact(text), reply_to=reply_to) if text else None
+        reply = Outgoing(chat, self._engine.redactor.redact(text), reply_to=reply_to, verbatim=failed) if text else None
         await self._arrivals.finish(album, reply)
 
     async def _handle(self, link: Link, chat: Address, album: list[Arrival]) -> str:

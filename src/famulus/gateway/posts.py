@@ -1,6 +1,7 @@
 """Turning a message in the outbox into the posts that a platform accepts."""
 
 import hashlib
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,32 +17,38 @@ from famulus.journal.outbox import Delivery
 REPEAT = "(possible repeat) "
 
 
-def text_posts(markdown: str, to: Address, manifest: Manifest, dialect: Dialect, limit: int = 0) -> list[Post]:
-    """Each has room for the mark of a repeat."""
+def text_posts(
+    text: str, to: Address, manifest: Manifest, dialect: Dialect, limit: int = 0, *, verbatim: bool = False
+) -> list[Post]:
+    """`text` is Markdown unless it is `verbatim`. Each post has room for the mark of a repeat."""
     from famulus.channels.rendering import pieces  # the Markdown parser is not needed until there is a reply
 
     limits = manifest.limits
     room = (limit or limits.text) - len(dialect.escape(REPEAT)) - 1
-    return [Post(to, *piece) for piece in pieces(markdown, dialect, room, limits.unit, one_line=limits.one_line)]
+    found = pieces(text, dialect, room, limits.unit, one_line=limits.one_line, verbatim=verbatim)
+    if verbatim and dialect.has_plain_mode:
+        return [Post(to, piece.plain, piece.plain, formatted=False) for piece in found]
+    return [Post(to, *piece) for piece in found]
 
 
 def posts_for(delivery: Delivery, to: Address, manifest: Manifest, dialect: Dialect) -> list[Post]:
     """The same every time, so that a delivery can go on where it was cut off."""
     message, limits = delivery.message, manifest.limits
+    split = partial(text_posts, to=to, manifest=manifest, dialect=dialect, verbatim=message.verbatim)
     buttons = questions.buttons(delivery.id, message.question) if message.question else actions.buttons(delivery)
     if "buttons" not in manifest.abilities or len(buttons) > limits.buttons:
         buttons = ()
     text = _wording(message, manifest, with_buttons=bool(buttons) and not manifest.buttons_may_fail)
     room = limits.text_with_buttons
-    if buttons and room and len(text_posts(text, to, manifest, dialect, room)) > 1:
+    if buttons and room and len(split(text, limit=room)) > 1:
         text, buttons = _wording(message, manifest, with_buttons=False), ()
 
     files = [_file_post(file, to, manifest, dialect) for file in message.attachments]
     captioned = limits.caption and files and files[0].file and not buttons
-    if captioned and len(caption := text_posts(text, to, manifest, dialect, limits.caption)) == 1:
+    if captioned and len(caption := split(text, limit=limits.caption)) == 1:
         posts = [replace(caption[0], file=files[0].file), *files[1:]]
     else:
-        posts = text_posts(text, to, manifest, dialect)
+        posts = split(text)
         if posts and buttons:  # not every platform shows them on a file
             posts[-1] = replace(posts[-1], buttons=buttons)
         posts += files
@@ -56,14 +63,17 @@ def _wording(message: Outgoing, manifest: Manifest, *, with_buttons: bool) -> st
     if message.question:
         return questions.wording(message.question, with_buttons=with_buttons, sign=manifest.command_sign)
     if message.actions and not (with_buttons and message.text.strip()):
-        return f"{message.text}\n\n{actions.in_words(message.actions, manifest.command_sign)}"
+        return (
+            f"{message.text}\n\n{actions.in_words(message.actions, manifest.command_sign, verbatim=message.verbatim)}"
+        )
     return message.text
 
 
 def as_repeat(post: Post, dialect: Dialect, *, one_line: bool) -> Post:
     mark = REPEAT if one_line else f"{REPEAT.strip()}\n"
     spans = tuple(span._replace(start=span.start + len(mark)) for span in post.spans)
-    return replace(post, text=dialect.escape(mark) + post.text, plain=mark + post.plain, spans=spans)
+    written = dialect.escape(mark) if post.formatted else mark
+    return replace(post, text=written + post.text, plain=mark + post.plain, spans=spans)
 
 
 def obstacle(file: Attachment, manifest: Manifest) -> str:
@@ -79,6 +89,6 @@ def obstacle(file: Attachment, manifest: Manifest) -> str:
 
 def _file_post(file: Attachment, to: Address, manifest: Manifest, dialect: Dialect) -> Post:
     if why := obstacle(file, manifest):
-        name = (file.name or Path(file.path).name).replace("`", "'")
-        return text_posts(f"I could not send `{name}`: {why}.", to, manifest, dialect)[0]
+        note = f"I could not send {file.name or Path(file.path).name}: {why}."
+        return text_posts(note, to, manifest, dialect, verbatim=True)[0]
     return Post(to, "", "", file=file)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec import Struct
 
-from famulus.channels import payloads
+from famulus.channels import notes, payloads
 from famulus.channels.files import upload_of
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Incoming, Media, Post
 from famulus.core.platforms import Dialect
@@ -19,7 +19,7 @@ POLL_SECONDS = 2.0
 PAGE = 200
 _DIRECT_STYLE = 45
 _LATENESS_MILLISECONDS = 2 * 86_400_000
-_NAME = r"@?\bfamulus\b[:,]?\s*"
+_NAME = r"@?(?a:\bfamulus\b)[:,：，]?\s*"
 _FAULTS = Faults(
     reason=(),
     by_words={"already queued": Rule("unsure", "It is still being sent.")},
@@ -53,6 +53,9 @@ class _Message(_Camel, frozen=True):
     guid: str
     is_from_me: bool
     text: str | None = None
+    subject: str | None = None
+    balloon_bundle_id: str | None = None
+    """The iMessage app that made it, as for a poll or a payment."""
     handle: _Handle | None = None
     chats: tuple[_Chat, ...] = ()
     attachments: tuple[_Attachment, ...] = ()
@@ -107,7 +110,7 @@ class BlueBubbles(Channel):
         if not post.file:
             return str((await self._call("POST", "message/text", json=fields | {"message": post.plain}))["guid"])
         file = await upload_of(post.file)
-        name = re.sub(r"[^\w. -]", "_", file.name)  # it ends up in an AppleScript
+        name = re.sub(r"[^\w. \u00a0-\u2027\u2030-\U0010ffff-]", "_", file.name)  # it ends up in an AppleScript
         files = {"attachment": file._replace(name=name)}
         return str((await self._call("POST", "message/attachment", data=fields | {"name": name}, files=files))["guid"])
 
@@ -133,6 +136,9 @@ class BlueBubbles(Channel):
 def _read(message: _Message) -> Incoming | None:
     """Not reactions, and not SMS, whose sender anyone can forge."""
     sender, text = message.handle, (message.text or "").replace("\ufffc", "").strip()
+    if message.balloon_bundle_id and not text:
+        text = notes.unreadable(message.balloon_bundle_id.rpartition(".")[2])
+    text = notes.lines(message.subject, text)
     if message.is_from_me or message.is_auto_reply or message.associated_message_guid:
         return None
     if not (sender and sender.service == "iMessage" and message.chats and (text or message.attachments)):

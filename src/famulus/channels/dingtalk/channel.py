@@ -11,7 +11,7 @@ from typing import Any
 import httpx2
 from msgspec import Struct
 
-from famulus.channels import payloads, sockets
+from famulus.channels import notes, payloads, sockets
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
 from famulus.channels.tokens import TokenApi, signing_in
@@ -84,7 +84,7 @@ class Message(Struct, frozen=True, rename="camel"):
             self.msg_id,
             staff if direct else self.conversation_id,
             staff or self.sender_id,
-            text if text or media else f"[A message of the type {self.msgtype}, which cannot be read]",
+            text if text or media else notes.unreadable(self.msgtype),
             self.sender_nick,
             direct=direct,
             mentioned=self.is_in_at_list,
@@ -132,7 +132,8 @@ def _escape(text: str) -> str:
 
 
 class DingTalk(Channel):
-    dialect = replace(MARKDOWN, escape=_escape, mass_mentions="")  # only a field that is never sent can ping
+    # Only a field that is never sent can ping.
+    dialect = replace(MARKDOWN, escape=_escape, has_plain_mode=True, mass_mentions="")
 
     def __init__(self, spec: ChannelSpec) -> None:
         super().__init__(spec)

@@ -15,7 +15,7 @@ import msgspec
 from cachetools import LRUCache
 from httpx2.websockets import AsyncWebSocketSession
 
-from famulus.channels import payloads, sockets
+from famulus.channels import notes, payloads, sockets
 from famulus.channels.backlog import Watermark, retry_rate_limited
 from famulus.channels.commands import MENU
 from famulus.channels.dialects import MARKDOWN, short_fence
@@ -127,7 +127,7 @@ class Stream:
             if frame["t"] == "READY":
                 self._session, self._url = frame["d"]["session_id"], frame["d"]["resume_gateway_url"]
             self._established |= frame["t"] in ("READY", "RESUMED")
-            if frame["t"] in ("READY", "MESSAGE_CREATE", "INTERACTION_CREATE"):
+            if frame["t"] in ("READY", "MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE"):
                 self.events.put_nowait((frame["t"], data))
         elif op == _HEARTBEAT:
             await socket.send_json({"op": _HEARTBEAT, "d": self._sequence})
@@ -180,6 +180,9 @@ class Receiver:
                 await self._catch_up(snowflake_at(since))
             elif kind == "INTERACTION_CREATE":
                 await self._interact(data)
+            elif kind == "MESSAGE_UPDATE":  # without the time of an edit, it is only a link's preview or a pin
+                if data.get("edited_timestamp") and (message := payloads.read(data, Message)):
+                    await self._take(message, edited=True)
             elif message := payloads.read(data, Message):
                 await self._take(message)
                 await self._watermark.passed(time_of(message.id))
@@ -198,11 +201,14 @@ class Receiver:
                 if len(page) < _PAGE:
                     break
 
-    async def _take(self, message: Message) -> None:
+    async def _take(self, message: Message, *, edited: bool = False) -> None:
         if message.author.id == self._bot or not (room := await self._room(message.channel_id)):
             return
         role = await self._own_role(room.guild_id) if room.guild_id and message.mention_roles else ""
-        if incoming := message.incoming(room, self._bot, role):
+        incoming = message.incoming(room, self._bot, role)
+        if incoming and edited:
+            incoming = notes.edit_of(incoming, message.edited_timestamp)
+        if incoming:
             if room.direct:
                 await remember_dm(self._state, room.id)
             await self._inbox.receive(incoming)

@@ -10,6 +10,7 @@ from email.message import EmailMessage
 import msgspec
 from msgspec import Struct
 
+from famulus.channels import notes
 from famulus.channels.dialects import HTML_PAGE
 from famulus.channels.email import ADDRESS, letters, trust
 from famulus.channels.email.servers import Mailbox, mailbox, submission
@@ -88,7 +89,7 @@ class Email(Channel):
             return await asyncio.to_thread(lambda: letters.read(letters.parse(data), sender, too_big)) if data else None
         except Exception:  # it would come again for ever, and hold up the rest
             logger.exception("Mail %d from %s could not be read", uid, sender)
-            return None
+            return Incoming(f"unreadable-{box.validity}-{uid}", sender, sender, notes.unreadable("damaged mail"))
 
     async def send(self, post: Post) -> str:
         if not re.fullmatch(ADDRESS, post.to.chat):

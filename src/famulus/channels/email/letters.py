@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from email import message_from_bytes, policy
 from email.message import EmailMessage, MIMEPart
 from email.utils import formatdate
@@ -13,7 +12,7 @@ from markdownify import markdownify
 
 from famulus.channels.email.trust import raw, recipients
 from famulus.core.channel import Incoming, Media, Post
-from famulus.support.text import decode, one_line, unix_lines
+from famulus.support.text import decode_labelled, one_line, unix_lines
 
 MESSAGE_ID = re.compile(r"<[!#-;=?-\[\]-~]{1,250}>")
 _OURS = "<famulus."
@@ -109,11 +108,7 @@ def _content(part: MIMEPart) -> bytes:
 
 
 def _text(part: MIMEPart) -> str:
-    data, text = _content(part), None
-    with suppress(LookupError, ValueError):
-        text = data.decode(part.get_content_charset() or "utf-8")
-    if text is None:  # mislabelled
-        text = guess.text if (guess := decode(data)) else data.decode(errors="replace")
+    text = decode_labelled(_content(part), part.get_content_charset())
     if part.get_content_subtype() == "html":
         text = markdownify(text, escape_underscores=False, escape_asterisks=False, strip=["img"])
     return unix_lines(text).strip()

@@ -31,7 +31,7 @@ def _escape(text: str) -> str:
     return re.sub(pattern, lambda match: match[1] or f"&#{ord(match[0])};", text)
 
 
-DIALECT = replace(MARKDOWN, escape=_escape, mass_mentions=r"<(?=at[\s>])")
+DIALECT = replace(MARKDOWN, escape=_escape, escape_verbatim=None, has_plain_mode=True, mass_mentions=r"<(?=at[\s>])")
 
 
 def card(post: Post) -> dict[str, Any]:

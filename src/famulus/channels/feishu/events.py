@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from msgspec import Struct, field
 
-from famulus.channels import payloads
+from famulus.channels import notes, payloads
 from famulus.core.channel import Incoming, Media
 
 
@@ -36,12 +36,15 @@ class Content(Struct, frozen=True):
     file_key: str = ""
     file_name: str = ""
     name: str = ""
+    emoji_type: str = ""
     latitude: str | float = ""
     longitude: str | float = ""
 
     def words(self) -> str:
         if self.latitude:
-            return f"[Location: {self.name} {self.latitude}, {self.longitude}]"
+            return notes.location(self.latitude, self.longitude, self.name)
+        if self.emoji_type:
+            return f"[{self.emoji_type}]"
         own = self.user_id if self.tag == "at" else f"{self.text} ({self.href})" if self.href else self.text
         lines = ("".join(element.words() for element in line) for line in self.content)
         return "\n".join([*filter(None, (self.title, own)), *lines])
@@ -78,7 +81,7 @@ class Message(Struct, frozen=True):
     def said(self, bot: str) -> tuple[str, tuple[Media, ...]]:
         readable = self.message_type in ("text", "post", "image", "file", "audio", "media", "location")
         if not readable or not (content := payloads.read(self.content, Content)):
-            return f"[A message of the type {self.message_type}, which cannot be read]", ()
+            return notes.unreadable(self.message_type), ()
         names = {mention.key: "" if mention.names(bot) else f"@{mention.name}" for mention in self.mentions or ()}
         text = re.sub(r"@_user_\d+", lambda key: names.get(key[0], key[0]), content.words())
         return text.strip(), content.media(self.message_id, self.message_type)

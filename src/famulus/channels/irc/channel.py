@@ -14,7 +14,7 @@ from famulus.channels.commands import from_bang
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Incoming, Post
 from famulus.core.platforms import Dialect
 from famulus.support.http import tls_context
-from famulus.support.text import decode
+from famulus.support.text import likeliest_encoding
 
 _PATIENCE = 60
 _CAPABILITIES = ("account-tag", "message-tags")
@@ -38,8 +38,7 @@ class IrcLine(NamedTuple):
 
 
 def parse(data: bytes) -> IrcLine:
-    decoded = decode(data)
-    text, tags, source = (decoded.text if decoded else data.decode(errors="replace")).rstrip("\r\n"), "", ""
+    text, tags, source = data.decode(likeliest_encoding(data), "replace").rstrip("\r\n"), "", ""
     if text.startswith("@"):
         tags, _, text = text[1:].partition(" ")
     if text.startswith(":"):
@@ -245,13 +244,15 @@ class Irc(Channel):
 def read(line: IrcLine, own_nickname: str) -> Incoming | None:
     """Notices never get here, and so are never answered: that is how IRC's bots avoid loops."""
     nickname, text = line.source.partition("!")[0], _STYLES.sub("", line.last).strip()
+    if action := re.fullmatch("\x01ACTION (.*?)\x01?", text):  # what /me sends
+        text = f"* {nickname} {action[1]}"
     if len(line.params) != 2 or "!" not in line.source or nickname == own_nickname or text[:1] in ("", "\x01"):
         return None
     user, target = (line.tags.get("account") or line.source).lower(), line.params[0].lower()
-    direct, name = target == own_nickname.lower(), rf"@?{re.escape(own_nickname)}(?![\w|^`-])"
+    direct, name = target == own_nickname.lower(), rf"@?{re.escape(own_nickname)}(?a:(?![\w|^`-]))"
     if not direct and not target.startswith(_CHANNEL_SIGNS):
         return None
-    mentioned = bool(re.search(rf"(?<![\w/.#-]){name}", text, re.IGNORECASE))
+    mentioned = bool(re.search(rf"(?a:(?<![\w/.#-])){name}", text, re.IGNORECASE))
     text = re.sub(rf"^{name}[:,]?\s*", "", text, flags=re.IGNORECASE) or text
     return Incoming(
         os.urandom(12).hex(),

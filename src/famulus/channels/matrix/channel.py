@@ -263,10 +263,22 @@ class Receiver:
             self._locked.append(_Locked(patience, room_id, event.source))
             return
         if admitted and message.reply_to:
-            with suppress(ChannelError):
-                parent = (await call(self._client.room_get_event(room_id, message.reply_to))).event
-                message = replace(message, quoted=str(getattr(parent, "body", "")))
+            parent = await self._event(room_id, message.reply_to)
+            message = replace(message, quoted=str(getattr(parent, "body", "")))
+            if parent and (original := events.read(parent, room)):
+                author = "" if original.user == message.user else f"{original.user_name or original.user}: "
+                files = tuple(replace(file, voice=False) for file in original.media)
+                message = replace(message, quoted=author + original.text, media=message.media or files)
+        if admitted and (edited := events.edited_by(event)):  # an edit does not name its thread
+            parent = await self._event(room_id, edited)
+            if parent and (original := events.read(parent, room)):
+                message = replace(message, thread=original.thread)
         await self._inbox.receive(message)
+
+    async def _event(self, room_id: str, event_id: str) -> nio.Event | None:
+        with suppress(ChannelError):
+            return (await call(self._client.room_get_event(room_id, event_id))).event
+        return None
 
     async def _accept_invitations(self) -> None:
         """Anyone may start a direct chat, where they get a pairing code. Only those who are let in can add a group."""

@@ -8,13 +8,14 @@ import msgspec
 import nio
 from msgspec import Struct, field
 
-from famulus.channels import payloads
+from famulus.channels import notes, payloads
 from famulus.channels.commands import from_bang
 from famulus.core.channel import Incoming, Media
 
 BOT_MARK = "famulus.bot"
 """Ours are not sent as notices, which is how bots know each other, because phones do not announce notices."""
 VOICE = "org.matrix.msc3245.voice"
+_POLLS = ("m.poll.start", "org.matrix.msc3381.poll.start")
 _UNREADABLE = "[An encrypted message whose key never came. Ask the user to send it again.]"
 
 
@@ -61,21 +62,27 @@ class Content(Struct, frozen=True):
     from_bot: bool = field(default=False, name=BOT_MARK)
     relation: _Relation | None = field(default=None, name="m.relates_to")
     mentions: _Mentions | None = field(default=None, name="m.mentions")
+    new_content: "Content | None" = field(default=None, name="m.new_content")
 
 
 def read(event: nio.Event, room: nio.MatrixRoom) -> Incoming | None:
     """An event that is still encrypted becomes a note that says so."""
     me, locked = room.own_user_id, isinstance(event, nio.MegolmEvent)
-    if not (locked or isinstance(event, nio.RoomMessage)) or event.sender == me:
+    kind = event.source.get("type")
+    is_message = locked or isinstance(event, nio.RoomMessage) or kind in ("m.room.message", "m.sticker", *_POLLS)
+    if not is_message or getattr(event, "sender", me) == me or not event.source.get("content"):
         return None
-    if not (content := payloads.read(event.source["content"], Content)):
+    content = payloads.read(event.source["content"], Content) or Content()
+    relation = content.relation or _Relation()
+    if relation.rel_type == "m.annotation":  # a reaction, still encrypted
         return None
-    if (relation := content.relation or _Relation()).rel_type == "m.replace":
-        return None
-    text, media = _UNREADABLE if locked else f"{content.body} {content.geo_uri}".strip(), []
+    is_edit = relation.rel_type == "m.replace"
+    if is_edit and content.new_content:
+        content = content.new_content
+    text, media = _UNREADABLE if locked else _words(event, content), []
     if relation.parent.event_id:
         text = re.sub(r"\A> (\* )?<@.*\n(>.*\n)*\n", "", text)  # older apps put the original above a reply
-    if file := content.file or (content.url and File(content.url)):
+    if kind != "m.sticker" and (file := content.file or (content.url and File(content.url))):
         info, name = content.info or _Info(), content.filename or content.body
         media = [Media(msgspec.json.encode(file).decode(), name, info.mimetype, info.size, content.voice is not None)]
         text = "" if text == name else text
@@ -85,8 +92,8 @@ def read(event: nio.Event, room: nio.MatrixRoom) -> Incoming | None:
         mentioned = me in content.mentions.user_ids or me in text
     if mentioned:
         names = "|".join(map(re.escape, filter(None, (me, room.user_name(me)))))
-        text = re.sub(rf"^@?({names})(?!\w)[:,]?\s*", "", text) or text
-    return Incoming(
+        text = re.sub(rf"^@?({names})(?a:(?!\w))[:,：，]?\s*", "", text) or text
+    message = Incoming(
         event.event_id,
         room.room_id,
         event.sender,
@@ -99,6 +106,36 @@ def read(event: nio.Event, room: nio.MatrixRoom) -> Incoming | None:
         reply_to="" if relation.is_falling_back else relation.parent.event_id,
         media=tuple(media),
     )
+    return notes.edit_of(message) if is_edit else message
+
+
+def edited_by(event: nio.Event) -> str:
+    """The id of the message that this event edits, if it does."""
+    match event.source.get("content"):
+        case {"m.relates_to": {"rel_type": "m.replace", "event_id": str(id)}}:
+            return id
+    return ""
+
+
+def _words(event: nio.Event, content: Content) -> str:
+    if event.source.get("type") == "m.sticker":
+        return notes.describe("Sticker", content.body)
+    if event.source.get("type") in _POLLS:
+        match event.source["content"]:
+            case {"m.poll": {"question": question, "answers": list(answers)}} | {
+                "org.matrix.msc3381.poll.start": {"question": question, "answers": list(answers)}
+            }:
+                return notes.poll(_poll_text(question), map(_poll_text, answers))
+    if content.geo_uri:
+        return notes.describe("Location", content.body, content.geo_uri)
+    return content.body.strip() or ("" if content.url or content.file else notes.unreadable(content.msgtype))
+
+
+def _poll_text(part: object) -> str:
+    match part:
+        case {"org.matrix.msc1767.text": str(text)} | {"m.text": [{"body": str(text)}, *_]}:
+            return text
+    return ""
 
 
 def _is_private(room: nio.MatrixRoom, sender: str) -> bool:

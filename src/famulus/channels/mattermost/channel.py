@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from httpx2.websockets import AsyncWebSocketSession
 from msgspec import Struct
 
-from famulus.channels import payloads, sockets
+from famulus.channels import notes, payloads, sockets
 from famulus.channels.backlog import Watermark, retry_rate_limited
 from famulus.channels.commands import from_bang
 from famulus.channels.dialects import MARKDOWN
@@ -29,7 +29,7 @@ from famulus.core.channel import (
     Post,
 )
 from famulus.core.people import Address
-from famulus.support.api import Faults, JsonApi, Rule
+from famulus.support.api import Faults, Json, JsonApi, Rule
 
 # Mattermost's buttons. Its callbacks are unsigned, so each button carries our signature, unseen by people.
 
@@ -116,6 +116,7 @@ class File(Struct, frozen=True):
 
 class Metadata(Struct, frozen=True):
     files: tuple[File, ...] | None = None
+    embeds: tuple[Json, ...] | None = None
 
 
 class Message(Struct, frozen=True):
@@ -123,6 +124,7 @@ class Message(Struct, frozen=True):
     channel_id: str
     user_id: str
     create_at: int
+    edit_at: int = 0
     message: str = ""
     root_id: str = ""
     type: str = ""
@@ -135,6 +137,22 @@ class Message(Struct, frozen=True):
         return any(f"from_{source}" in (self.props or ()) for source in ("bot", "webhook", "plugin", "oauth_app"))
 
     @property
+    def cards(self) -> str:
+        """The words of the attachments that integrations post."""
+        cards = (self.props or {}).get("attachments")
+        cards = [card for card in cards if isinstance(card, dict)] if isinstance(cards, list) else []
+        return notes.lines(*(str(card.get(part) or "") for card in cards for part in ("pretext", "title", "text")))
+
+    @property
+    def shared(self) -> "Message | None":
+        """A forward is a link to a post, which the server attaches."""
+        for embed in (self.metadata.embeds if self.metadata else None) or ():
+            match embed:
+                case {"type": "permalink", "data": {"post": post}}:
+                    return payloads.read(post, Message)
+        return None
+
+    @property
     def media(self) -> tuple[Media, ...]:
         files = (self.metadata.files if self.metadata else None) or ()
         return tuple(Media(f.id, f.name, f.mime_type, f.size, f.mime_type.startswith("audio/")) for f in files)
@@ -143,23 +161,31 @@ class Message(Struct, frozen=True):
 class Receiver:
     def __init__(self, api: Api, inbox: Inbox, watermark: Watermark, bot_id: str, bot_name: str) -> None:
         self._api, self._inbox, self._watermark, self._bot = api, inbox, watermark, bot_id
-        self._handle = rf"(?i:(?<![\w@])@{re.escape(bot_name)}(?![.-]*\w))"
+        self._handle = rf"(?ai:(?<![\w@])@{re.escape(bot_name)}(?![.-]*\w))"
         self._people: LRUCache[str, dict[str, Any]] = LRUCache(1000)
+        self._direct: set[str] = set()
 
     async def listen(self, socket: AsyncWebSocketSession) -> NoReturn:
         while True:
             match await socket.receive_json():
                 case {"event": "posted", "data": {"post": post, "channel_type": kind}}:
                     if message := payloads.read(post, Message):
-                        await self._take(message, direct=kind == _DIRECT)
+                        if kind == _DIRECT:
+                            self._direct.add(message.channel_id)
+                        await self._take(message)
                         await self._watermark.passed(message.create_at / 1000)
+                case {"event": "post_edited", "data": {"post": post}}:  # which is also sent for a pin
+                    if (message := payloads.read(post, Message)) and message.edit_at:
+                        await self._take(message, edited=True)
 
     async def catch_up(self, since: float) -> None:
         start = int(since * 1000)
         for channel in await self._api.read("/users/me/channels") or ():
+            if channel["type"] == _DIRECT:
+                self._direct.add(channel["id"])
             if channel["last_post_at"] >= start:
                 for message in await self._missed(channel["id"], start):
-                    await self._take(message, direct=channel["type"] == _DIRECT)
+                    await self._take(message)
 
     async def _missed(self, channel: str, start: int) -> list[Message]:
         """By pages, newest first, because asking with `since` gives at most 1,000."""
@@ -172,32 +198,45 @@ class Receiver:
                 break
         return missed[::-1]
 
-    async def _take(self, message: Message, *, direct: bool) -> None:
-        if message.user_id == self._bot or message.type.startswith("system_") or not (message.message or message.media):
+    async def _take(self, message: Message, *, edited: bool = False) -> None:
+        if message.user_id == self._bot or message.type.startswith("system_"):
             return
+        direct, shared = message.channel_id in self._direct, message.shared
         mentioned, thread = bool(re.search(self._handle, message.message)), message.root_id
         text = re.sub(rf"^\s*{self._handle}[\s,:]*", "", message.message) or message.message
         if mentioned or thread or direct:
             text = from_bang(text)
         if mentioned and not (thread or direct or text.startswith("/")):
             thread = message.id  # the answer starts a thread
-        if message.user_id not in self._people:
-            self._people[message.user_id] = await self._api.read(f"/users/{message.user_id}") or {}
-        person = self._people[message.user_id]
-        await self._inbox.receive(
-            Incoming(
-                message.id,
-                message.channel_id,
-                message.user_id,
-                text,
-                person.get("username", ""),
-                thread,
-                direct=direct,
-                mentioned=mentioned,
-                from_bot=message.automatic or person.get("is_bot", False),
-                media=message.media,
-            )
+        text, media = notes.lines(text, message.cards), message.media
+        if shared:
+            author = _name(await self._person(shared.user_id))
+            text, media = notes.lines(text, notes.forwarded(shared.message, author)), media + shared.media
+        person = await self._person(message.user_id)
+        incoming = Incoming(
+            message.id,
+            message.channel_id,
+            message.user_id,
+            text if text or media else notes.unreadable(message.type),
+            _name(person),
+            thread,
+            direct=direct,
+            mentioned=mentioned,
+            from_bot=message.automatic or person.get("is_bot", False),
+            media=media,
+            untrusted=bool(shared),
         )
+        if news := notes.edit_of(incoming, message.edit_at) if edited else incoming:
+            await self._inbox.receive(news)
+
+    async def _person(self, id: str) -> Json:
+        if id not in self._people:
+            self._people[id] = await self._api.read(f"/users/{id}") or {}
+        return self._people[id]
+
+
+def _name(person: Json) -> str:
+    return f"{person.get('first_name', '')} {person.get('last_name', '')}".strip() or str(person.get("username", ""))
 
 
 _HELLO_SECONDS = 30

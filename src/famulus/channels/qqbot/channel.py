@@ -12,7 +12,7 @@ from typing import Any
 from httpx2.websockets import AsyncWebSocketSession
 from msgspec import Struct
 
-from famulus.channels import payloads, sockets
+from famulus.channels import notes, payloads, sockets
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
 from famulus.channels.tokens import TokenApi, signing_in
@@ -92,11 +92,13 @@ class Message(Content, frozen=True, kw_only=True):
     def incoming(self) -> Incoming:
         group, author = self.group_openid, self.author
         quote = self.msg_elements[0] if self.msg_elements and self.message_type == _QUOTING else Content()
+        text = re.sub(r"^(@\S+|<@!?\w+>)\s+", "", self.words()) if group else self.words()
+        empty = notes.describe("A mention without words") if group and not self.message_type else notes.unreadable()
         return Incoming(
             self.id,
             GROUP + group if group else author.user_openid,
             author.member_openid if group else author.user_openid,
-            re.sub(r"^(@\S+|<@!?\w+>)\s+", "", self.words()) if group else self.words(),
+            text if text or self.media() or quote.words() or quote.media() else empty,
             author.username,
             direct=not group,
             mentioned=bool(group),
@@ -206,7 +208,7 @@ _HEAD_BYTES = 10_002_432
 
 
 class QQ(Channel):
-    dialect = replace(MARKDOWN, mass_mentions=rf"<(?=qqbot-|@)|{MARKDOWN.mass_mentions}")
+    dialect = replace(MARKDOWN, has_plain_mode=True, mass_mentions=rf"<(?=qqbot-|@)|{MARKDOWN.mass_mentions}")
 
     def __init__(self, spec: ChannelSpec) -> None:
         super().__init__(spec)

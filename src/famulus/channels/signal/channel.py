@@ -8,14 +8,14 @@ from typing import Any
 import httpx2
 from msgspec import Struct
 
-from famulus.channels import payloads
+from famulus.channels import notes, payloads
 from famulus.channels.backlog import hand_over
 from famulus.channels.files import upload_of
 from famulus.channels.signal import spelled
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbox, Incoming, Media, Post
 from famulus.core.people import Address
 from famulus.core.platforms import Dialect, Span
-from famulus.support.api import ApiError, Faults, JsonApi, Rule
+from famulus.support.api import ApiError, Faults, Json, JsonApi, Rule
 
 GROUP = "group:"
 _MENTION = "\ufffc"
@@ -34,6 +34,7 @@ class _Attachment(_Camel, frozen=True):
 
 class _Mention(_Camel, frozen=True):
     start: int
+    name: str | None = None
     number: str | None = None
     uuid: str | None = None
 
@@ -49,14 +50,57 @@ class _Group(_Camel, frozen=True):
     group_id: str
 
 
+class _Name(_Camel, frozen=True):
+    given: str | None = None
+    family: str | None = None
+    nickname: str | None = None
+
+
+class _Detail(_Camel, frozen=True):
+    value: str | None = None
+
+
+class _Contact(_Camel, frozen=True):
+    name: _Name = _Name()
+    phone: tuple[_Detail, ...] | None = None
+    email: tuple[_Detail, ...] | None = None
+
+    def words(self) -> str:
+        name = " ".join(filter(None, (self.name.given, self.name.family))) or self.name.nickname
+        return notes.describe("Contact", name, *(detail.value for detail in (*(self.phone or ()), *(self.email or ()))))
+
+
+class _Poll(_Camel, frozen=True):
+    question: str = ""
+    options: tuple[str, ...] = ()
+
+
 class _Data(_Camel, frozen=True):
-    timestamp: int
+    timestamp: int = 0
     message: str | None = None
     attachments: tuple[_Attachment, ...] = ()
     mentions: tuple[_Mention, ...] = ()
     quote: _Quote | None = None
     group_info: _Group | None = None
     destination_number: str | None = None
+    contacts: tuple[_Contact, ...] = ()
+    poll_create: _Poll | None = None
+    sticker: Json | None = None
+    payment: Json | None = None
+    edit_message: "_Edit | None" = None
+    """Only in what a linked phone sent."""
+
+    def extras(self) -> str:
+        return notes.lines(
+            *(contact.words() for contact in self.contacts),
+            notes.poll(self.poll_create.question, self.poll_create.options) if self.poll_create else "",
+            notes.describe("Sticker") if self.sticker else "",
+            notes.unreadable("payment") if self.payment else "",
+        )
+
+
+class _Edit(_Camel, frozen=True):
+    data_message: _Data
 
 
 class _Sync(_Camel, frozen=True):
@@ -68,6 +112,7 @@ class _Envelope(_Camel, frozen=True):
     source_uuid: str | None = None
     source_name: str | None = None
     data_message: _Data | None = None
+    edit_message: _Edit | None = None
     sync_message: _Sync | None = None
 
 
@@ -81,16 +126,21 @@ def read(received: Received, account: str) -> Incoming | None:
     data, user = envelope.data_message, envelope.source_number or envelope.source_uuid
     if envelope.sync_message and (sent := envelope.sync_message.sent_message) and sent.destination_number == account:
         data = sent
-    if not (data and user and (data.message or data.attachments)):
+    if edit := envelope.edit_message or (data and data.edit_message):
+        data = edit.data_message
+    if not (data and user and (data.message or data.attachments or data.extras())):
         return None
     mentions = sorted(data.mentions, key=lambda mention: mention.start)
-    names = ("" if mention.number == account else f"@{mention.number or mention.uuid}" for mention in mentions)
+    names = (
+        "" if mention.number == account else f"@{mention.name or mention.number or mention.uuid}"
+        for mention in mentions
+    )
     text, quote = re.sub(_MENTION, lambda _: next(names, ""), data.message or "").strip(), data.quote
-    return Incoming(
+    message = Incoming(
         f"{data.timestamp} {user}",
         GROUP + data.group_info.group_id if data.group_info else user,
         user,
-        text,
+        notes.lines(text, data.extras()) or ("" if data.attachments else f"@{account}"),
         user_name=envelope.source_name or "",
         direct=not data.group_info,
         mentioned=any(mention.number == account for mention in mentions),
@@ -98,6 +148,7 @@ def read(received: Received, account: str) -> Incoming | None:
         quoted=(quote and quote.text) or "",
         media=tuple(map(_media, data.attachments)),
     )
+    return notes.edit_of(message) if edit else message
 
 
 def _media(file: _Attachment) -> Media:
@@ -157,7 +208,7 @@ class Signal(Channel):
             params |= {"quoteTimestamp": int(time), "quoteAuthor": author}
         if post.file:  # not as a path, since the daemon may be on another machine
             file = await upload_of(post.file)
-            name, data = re.sub(r"[^\w.-]", "_", file.name), base64.b64encode(file.data).decode()
+            name, data = re.sub(r"[;,:=%+/\\]", "_", file.name), base64.b64encode(file.data).decode()
             params["attachments"] = [f"data:{file.media_type};filename={name};base64,{data}"]
         return f"{(await self._call('send', **params))['timestamp']} {self._account}"
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from famulus.channels import payloads, sockets
+from famulus.channels import notes, payloads, sockets
 from famulus.channels.backlog import Watermark, retry_rate_limited
 from famulus.channels.commands import from_bang
 from famulus.channels.dialects import bare_fence, escape_html, quote_lines
@@ -115,6 +115,7 @@ MRKDWN = Dialect(
     },
     escape=escape_html,
     escape_code=escape_html,
+    has_plain_mode=True,
 )
 
 
@@ -135,7 +136,8 @@ def _unwrapped(target: str, label: str | None) -> str:
 # Passing on what comes over Slack's socket, after what was missed since the last one.
 
 
-_WRITTEN = ("", "file_share", "thread_broadcast", "me_message", "bot_message")  # unlike edits, joins and the like
+_WRITTEN = ("", "file_share", "thread_broadcast", "me_message", "bot_message")  # unlike joins and the like
+_NAMES_PER_MESSAGE = 20
 _NOT_HERE = {"text": "I cannot write in this conversation. Invite me, or use our direct messages."}
 
 
@@ -149,7 +151,35 @@ class File(Struct, frozen=True):
 
 class Attached(Struct, frozen=True):
     text: str = ""
+    title: str = ""
+    author_name: str | None = None
     is_share: bool = False
+    from_url: str = ""
+    """Set for a shared message, and for the preview of a link that the text already holds."""
+    files: tuple[File, ...] = ()
+    blocks: list[Json] = []
+
+    def words(self) -> str:
+        text = notes.lines(self.title, readable(self.text) or _words_in(self.blocks))
+        if self.is_share:
+            return notes.forwarded(text, self.author_name or "")
+        return "" if self.from_url else text
+
+
+def _words_in(block: Any) -> str:
+    """What Block Kit shows, such as a pasted table or an app's message."""
+    match block:
+        case {"type": "table", "rows": rows}:
+            return "\n".join(" | ".join(map(_words_in, row)) for row in rows)
+        case {"type": "rich_text_section", "elements": parts}:
+            return "".join(map(_words_in, parts))
+        case {"text": str(text)} | {"url": str(text)}:
+            return text
+        case dict():
+            return _words_in([block.get(part) for part in ("text", "fields", "elements")])
+        case list():
+            return notes.lines(*map(_words_in, block))
+    return ""
 
 
 class Message(Struct, frozen=True):
@@ -161,6 +191,7 @@ class Message(Struct, frozen=True):
     thread_ts: str = ""
     files: tuple[File, ...] = ()
     attachments: tuple[Attached, ...] = ()
+    blocks: list[Json] = []
 
 
 class Receiver:
@@ -223,31 +254,63 @@ class Receiver:
         return None
 
     async def _take(self, chat: str, data: Json) -> None:
-        if (
-            not (message := payloads.read(data, Message))
-            or message.subtype not in _WRITTEN
-            or message.user == self._bot
-        ):
-            return
+        match data:
+            case {"subtype": "message_changed", "message": {"edited": {"ts": at}} as new}:
+                # A message also changes when it gets a preview or a reply.
+                is_reworded = new.get("text") != data.get("previous_message", {}).get("text")
+                incoming = await self._read(chat, new) if is_reworded else None
+                incoming = incoming and notes.edit_of(incoming, at)
+            case _:
+                incoming = await self._read(chat, data)
+        if incoming:
+            await self._inbox.receive(incoming)
+
+    async def _read(self, chat: str, data: Json) -> Incoming | None:
+        message = payloads.read(data, Message)
+        if not message or message.subtype not in _WRITTEN or message.user == self._bot:
+            return None
         if not (origin := await self._origin(chat, message.user or message.bot_id or "")):
-            return
+            return None
         handle = rf"<@{self._bot}(\|[^>]*)?>"
         mentioned = bool(re.search(handle, message.text))
-        text = readable(re.sub(rf"^\s*{handle}[\s,:]*", "", message.text) or message.text).strip()
+        text = re.sub(rf"^\s*{handle}[\s,:]*", "", message.text) or message.text or _words_in(message.blocks)
+        text = readable(await self._with_names(text)).strip()
         thread = "" if message.thread_ts == message.ts else message.thread_ts
         if mentioned or thread or origin["direct"]:
             text = from_bang(text)
         if mentioned and not (thread or origin["direct"] or text.startswith("/")):
             thread = message.ts  # the answer starts a thread
-        shared = [f"Forwarded message:\n{readable(part.text)}" for part in message.attachments if part.is_share]
+        files = (*message.files, *(file for part in message.attachments for file in part.files))
         media = tuple(
             Media(f.url_private_download, f.name or "", f.mimetype, f.size, voice=f.subtype == "slack_audio")
-            for f in message.files
+            for f in files
             if f.url_private_download
         )
-        if (text := "\n".join(filter(None, (text, *shared)))) or media:
-            traits = {"mentioned": mentioned, "from_bot": bool(message.bot_id), "untrusted": bool(shared)}
-            await self._inbox.receive(Incoming(message.ts, text=text, thread=thread, media=media, **traits, **origin))  # type: ignore[arg-type]
+        withheld = (notes.describe("A file that cannot be read", f.name) for f in files if not f.url_private_download)
+        text = notes.lines(text, *(part.words() for part in message.attachments), *withheld)
+        return Incoming(
+            message.ts,
+            text=text if text or media else notes.unreadable(),
+            thread=thread,
+            media=media,
+            mentioned=mentioned,
+            from_bot=bool(message.bot_id),
+            untrusted=any(part.is_share for part in message.attachments),
+            **origin,
+        )
+
+    async def _with_names(self, text: str) -> str:
+        """A mention holds only an id, where people see a name."""
+        for user in re.findall(r"<@(\w+)>", text)[:_NAMES_PER_MESSAGE]:
+            if name := await self._name(user):
+                text = text.replace(f"<@{user}>", f"@{escape_html(name)}")
+        return text
+
+    async def _name(self, user: str) -> str:
+        if user not in self._names:
+            person = (await self._api.get("users.info", user=user) or {}).get("user", {})
+            self._names[user] = person.get("real_name") or person.get("name", "")
+        return self._names[user]
 
     async def _origin(self, chat: str, user: str) -> dict[str, Any] | None:
         """None where the bot is not present, such as two people's DM, in which one may still use its command."""
@@ -256,10 +319,7 @@ class Receiver:
             if not (found.get("is_im") or found.get("is_member")):
                 return None
             direct = self._direct[chat] = found.get("is_im", False)
-        if user not in self._names:
-            person = (await self._api.get("users.info", user=user) or {}).get("user", {})
-            self._names[user] = person.get("real_name") or person.get("name", "")
-        return {"chat": chat, "direct": direct, "user": user, "user_name": self._names[user]}
+        return {"chat": chat, "direct": direct, "user": user, "user_name": await self._name(user)}
 
 
 _HELLO_SECONDS = 30
@@ -317,7 +377,12 @@ class Slack(Channel):
         # A preview makes Slack fetch a URL that the model wrote, which could carry private text away unseen.
         with errors():
             sent = await web.chat_postMessage(
-                channel=chat, thread_ts=thread, unfurl_links=False, unfurl_media=False, **_appearance(post)
+                channel=chat,
+                thread_ts=thread,
+                unfurl_links=False,
+                unfurl_media=False,
+                mrkdwn=post.formatted,
+                **_appearance(post),
             )
         return str(sent["ts"])
 

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from famulus.channels import ciphers, payloads, sockets
+from famulus.channels import ciphers, notes, payloads, sockets
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
 from famulus.channels.tokens import signing_in
@@ -88,6 +88,7 @@ class Sender(Struct, frozen=True):
 class Message(Content, frozen=True, kw_only=True):
     msgid: str
     sender: Sender = field(name="from")
+    msgtype: str = "event"
     chattype: str = ""
     chatid: str = ""
     quote: Content = Content()
@@ -99,7 +100,9 @@ class Message(Content, frozen=True, kw_only=True):
         text = self.words() if direct else re.sub(r"^@\S+\s+(?=\S)", "", self.words())
         button, media = (self.event.template_card_event or self.event).event_key, self.media() or self.quote.media()
         if not (text or media or button):
-            return None
+            if self.msgtype == "event":
+                return None
+            text = notes.unreadable(self.msgtype)
         user = self.sender.userid
         return Incoming(
             self.msgid,

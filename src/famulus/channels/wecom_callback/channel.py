@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from xml.etree import ElementTree
 from xml.etree.ElementTree import ParseError
 
-from famulus.channels import ciphers
+from famulus.channels import ciphers, notes
 from famulus.channels.files import upload_of
 from famulus.channels.tokens import TokenApi, signing_in
 from famulus.core.channel import (
@@ -62,13 +62,15 @@ def read(xml: bytes) -> Incoming | None:
         return None
     text = fields.get("Content") or fields.get("Recognition", "")
     if kind == "location":
-        text = f"[Location: {fields.get('Label')} {fields.get('Location_X')}, {fields.get('Location_Y')}]"
+        text = notes.location(fields.get("Location_X"), fields.get("Location_Y"), fields.get("Label"))
     elif kind == "link":
         text = "\n".join(fields.get(name, "") for name in ("Title", "Description", "Url"))
     file = Media(
         fields.get("MediaId", ""), fields.get("FileName", kind), _MEDIA_TYPES.get(kind, ""), 0, kind == "voice"
     )
     media = (file,) if file.ref and not text else ()
+    if not (text or media):
+        text = notes.unreadable(kind)
     return Incoming(fields["MsgId"], user, user, text, media=media, untrusted=kind == "link")
 
 

@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 from cachetools import LRUCache
 from msgspec import Struct
 
-from famulus.channels import ciphers, payloads
+from famulus.channels import ciphers, notes, payloads
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
 from famulus.channels.weixin.api import Api, NotNow
@@ -92,14 +92,16 @@ class Message(Struct, frozen=True):
             return None
         quote = next((item.ref_msg for item in self.item_list if item.ref_msg), Quote())
         quoted = quote.message_item or Item()
+        text = notes.lines(*(item.words() for item in self.item_list))
+        media = tuple(media for item in self.item_list for media in item.media(cdn)) or quoted.media(cdn)
         return Incoming(
             str(self.message_id or self.client_id),
             self.from_user_id,
             self.from_user_id,
-            "\n".join(filter(None, (item.words() for item in self.item_list))),
+            text if text or media else notes.unreadable(),
             reply_to=str(quote.svr_id or ""),
             quoted=quoted.words() or quote.title,
-            media=tuple(media for item in self.item_list for media in item.media(cdn)) or quoted.media(cdn),
+            media=media,
         )
 
 

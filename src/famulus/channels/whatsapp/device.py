@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,33 +17,40 @@ from neonize.proto.waE2E import WAWebProtobufsE2E_pb2 as e2e
 from neonize.utils.enum import ChatPresence, ChatPresenceMedia, MediaType
 from neonize.utils.jid import build_jid
 
+from famulus.channels import notes
 from famulus.channels.files import opus_seconds
 from famulus.channels.whatsapp.wire import Answer, Code, Connected, Ended, Event, Received, Request
 from famulus.core.channel import Fault, Incoming, Media
 from famulus.core.messages import Attachment
 
 PHONES, HIDDEN, GROUPS = "s.whatsapp.net", "lid", "g.us"
-_FILES = ("imageMessage", "audioMessage", "videoMessage", "documentMessage", "stickerMessage")
+_FILES = ("imageMessage", "audioMessage", "videoMessage", "documentMessage", "stickerMessage", "ptvMessage")
+# The parts of a message in which nobody says anything: keys, reactions, votes, pins, and the heading of an album.
+_HOUSEKEEPING = re.compile(
+    r"(?i)protocolMessage|messageContextInfo|albumMessage|.*(KeyDistribution|KeyShare|SecretDistribute|InChat).*"
+    r"|.*(reaction|pollUpdate|EventResponse|Sync|History|callLog|Setting|limitSharing|Notification).*"
+)
 
 
 def incoming(event: Any, phone: str, hidden_id: str, phone_behind: Callable[[Any], str]) -> Incoming | None:
     """`phone` and `hidden_id` are the account's. What it writes itself counts only in its chat with itself."""
     source, own = event.Info.MessageSource, {f"{phone}@{PHONES}", f"{hidden_id}@{HIDDEN}"}
     chat, direct = f"{source.Chat.User}@{source.Chat.Server}", source.Chat.Server != GROUPS
-    if source.Chat.Server not in (PHONES, HIDDEN, GROUPS) or event.IsEdit or (source.IsFromMe and chat not in own):
+    if source.Chat.Server not in (PHONES, HIDDEN, GROUPS) or (source.IsFromMe and chat not in own):
         return None
-    text, media, context = _content(event.Message)
+    is_edit = event.Message.protocolMessage.HasField("editedMessage")
+    text, media, context = _content(event.Message.protocolMessage.editedMessage if is_edit else event.Message)
     if not text and not media:
         return None
-    text = re.sub(rf"^\s*@({phone}|{hidden_id or phone})\b[\s,:]*", "", text) or text
+    text = re.sub(rf"^\s*@({phone}|{hidden_id or phone})(?!\d)[\s,:]*", "", text) or text
     forwarded = bool(context and context.isForwarded)
     quoted, quoted_media, _ = _content(context.quotedMessage) if context else ("", (), None)
     user = phone if source.IsFromMe else _sender(source, phone_behind)
-    return Incoming(
+    message = Incoming(
         event.Info.ID,
         user if direct else chat,
         user,
-        f"Forwarded message:\n{text}" if forwarded else text,
+        notes.forwarded(text) if forwarded else text,
         event.Info.Pushname,
         direct=direct,
         mentioned=bool(context and own & set(context.mentionedJID)),
@@ -51,6 +59,7 @@ def incoming(event: Any, phone: str, hidden_id: str, phone_behind: Callable[[Any
         media=media or quoted_media,
         untrusted=forwarded,
     )
+    return notes.edit_of(message) if is_edit or event.IsEdit else message
 
 
 def _sender(source: Any, phone_behind: Callable[[Any], str]) -> str:
@@ -65,16 +74,39 @@ def _content(message: Any) -> tuple[str, tuple[Media, ...], Any]:
     """Its words, its file, and the context that holds its mentions and its quote, if it has one."""
     if message.HasField("extendedTextMessage"):
         return message.extendedTextMessage.text, (), message.extendedTextMessage.contextInfo
-    if message.HasField("locationMessage"):
-        place = message.locationMessage
-        return f"[Location: {place.degreesLatitude}, {place.degreesLongitude}]", (), place.contextInfo
     for name in filter(message.HasField, _FILES):
-        part, keys = getattr(message, name), type(message)(**{name: getattr(message, name)})
-        getattr(keys, name).ClearField("contextInfo")
+        part, stored_as = getattr(message, name), name.replace("ptv", "video")  # a round video is fetched as any other
+        keys = type(message)(**{stored_as: part})
+        getattr(keys, stored_as).ClearField("contextInfo")
         ref, kind = base64.b64encode(keys.SerializeToString()).decode(), part.mimetype.partition(";")[0]
         media = Media(ref, getattr(part, "fileName", ""), kind, part.fileLength, getattr(part, "PTT", False))
         return getattr(part, "caption", ""), (media,), part.contextInfo
-    return message.conversation, (), None
+    if message.conversation:
+        return message.conversation, (), None
+    for field, part in message.ListFields():
+        if field.message_type and not _HOUSEKEEPING.fullmatch(field.name):
+            if field.message_type.name == "FutureProofMessage":  # a wrapper, as around a spoiler
+                return _content(part.message)
+            return _description(field.name, part), (), getattr(part, "contextInfo", None)
+    return "", (), None
+
+
+def _description(kind: str, part: Any) -> str:
+    match kind:
+        case "locationMessage":
+            return notes.location(part.degreesLatitude, part.degreesLongitude, part.name, part.address, part.comment)
+        case "liveLocationMessage":
+            return notes.location(part.degreesLatitude, part.degreesLongitude, part.caption)
+        case "contactMessage":
+            return notes.describe("Contact", part.displayName, part.vcard)
+        case "contactsArrayMessage":
+            return notes.lines(*(_description("contactMessage", contact) for contact in part.contacts))
+        case "eventMessage":
+            start = datetime.fromtimestamp(part.startTime, UTC).isoformat()
+            return notes.describe("Event", part.name, start, part.location.name, part.description)
+        case _ if part.DESCRIPTOR.name == "PollCreationMessage":
+            return notes.poll(part.name, (option.optionName for option in part.options))
+    return notes.unreadable(kind.removesuffix("Message"))
 
 
 logger = logging.getLogger(__name__)

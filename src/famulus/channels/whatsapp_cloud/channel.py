@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from famulus.channels import payloads
+from famulus.channels import notes, payloads
 from famulus.channels.files import opus_seconds, upload_of
 from famulus.channels.whatsapp.markup import WHATSAPP
 from famulus.core.channel import (
@@ -79,6 +79,25 @@ class File(Struct, frozen=True):
     voice: bool = False
 
 
+class Name(Struct, frozen=True):
+    formatted_name: str = ""
+
+
+class Detail(Struct, frozen=True):
+    phone: str = ""
+    email: str = ""
+
+
+class Card(Struct, frozen=True):
+    name: Name = Name()
+    phones: tuple[Detail, ...] = ()
+    emails: tuple[Detail, ...] = ()
+
+    def words(self) -> str:
+        details = (detail.phone or detail.email for detail in (*self.phones, *self.emails))
+        return notes.describe("Contact", self.name.formatted_name, *details)
+
+
 class Context(Struct, frozen=True):
     id: str = ""
     forwarded: bool = False
@@ -133,8 +152,10 @@ class News(Struct, frozen=True):
             if content and (user := message.sender or contact.user_id):
                 content |= {"reply_to": context.id, "untrusted": context.forwarded or context.frequently_forwarded}
                 if content["untrusted"]:  # so that it cannot be a command or an approval
-                    content["text"] = f"Forwarded message:\n{content.get('text', '')}"
-                yield message.timestamp, Incoming(message.id, user, user, user_name=contact.profile.name, **content)
+                    content["text"] = notes.forwarded(content.get("text", ""))
+                incoming = Incoming(message.id, user, user, user_name=contact.profile.name, **content)
+                if news := notes.edit_of(incoming) if message.type == "edit" else incoming:
+                    yield message.timestamp, news
 
 
 class Change(Struct, frozen=True):
@@ -153,19 +174,27 @@ class Notification(Struct, frozen=True):
         return [news for news in every if news.metadata.phone_number_id == phone_id]
 
 
-def _content(kind: str, body: object) -> dict[str, Any]:
-    """Empty for reactions, edits and the like."""
+def _content(kind: str, body: Any) -> dict[str, Any]:
+    """Empty for what is no message."""
     match kind, body:
         case "text", {"body": str(text)}:
             return {"text": text}
         case "interactive", {"button_reply": {"id": str(id)}} | {"list_reply": {"id": str(id)}}:
             return {"button": id}
-        case "location", {"latitude": latitude, "longitude": longitude}:
-            return {"text": f"[Location: {latitude}, {longitude}]"}
+        case "button", {"text": str(text)}:
+            return {"text": text}
+        case "location", {"latitude": latitude, "longitude": longitude, **more}:
+            return {"text": notes.location(latitude, longitude, more.get("name"), more.get("address"))}
+        case "contacts", _ if cards := payloads.read(body, list[Card]):
+            return {"text": notes.lines(*(card.words() for card in cards))}
+        case "edit", {"message": {"type": str(new_kind)} as new}:
+            return _content(new_kind, new.get(new_kind))
+        case "reaction" | "revoke" | "system" | "request_welcome", _:
+            return {}
         case "image" | "audio" | "video" | "document" | "sticker", _ if file := payloads.read(body, File):
             media = Media(file.id, file.filename, file.mime_type.partition(";")[0], voice=file.voice)
             return {"text": file.caption, "media": (media,)}
-    return {}
+    return {"text": notes.unreadable(kind)}
 
 
 logger = logging.getLogger(__name__)

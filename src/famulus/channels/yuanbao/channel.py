@@ -13,7 +13,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 
 from msgspec import Struct
 
-from famulus.channels import payloads, protobuf, sockets
+from famulus.channels import notes, payloads, protobuf, sockets
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import Upload, upload_of
 from famulus.channels.tokens import TokenApi, signing_in
@@ -177,11 +177,12 @@ class Message(Struct, frozen=True):
         words, mentioned, passed_on = [], False, False
         for element in self.msg_body:
             if not (custom := element.custom()):
-                words.append(element.msg_content.text)
+                is_known = element.msg_type == "TIMTextElem" or element.msg_content.media()
+                words.append(element.msg_content.text if is_known else notes.unreadable(element.msg_type))
             elif custom.elem_type == _MENTION and custom.user_id == bot:
                 mentioned = True
             else:
-                words.append(custom.text or "[A card, which cannot be read]")
+                words.append(custom.text or notes.unreadable("card"))
                 passed_on |= custom.elem_type != _MENTION
         direct = self.callback_command.startswith("C2C.")
         return Incoming(

@@ -149,7 +149,7 @@ async def handoff(call: Invocation) -> str:
     chat = await _owner_chat(call)
     await Routes(engine).point(seat_for(engine.config, chat, OWNER, direct=True), session)
     greeting = f"Going on here with: {session.info.title or 'your conversation'}. /resume goes back to an earlier one."
-    await engine.journal.outbox.send(Outgoing(chat, greeting))
+    await engine.journal.outbox.send(Outgoing(chat, greeting, verbatim=True))
     return f"Go on in your DM on {chat.platform}. {'' if gateway_running(engine.config.home) else NO_GATEWAY}".strip()
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from famulus.channels.dialects import literal
 from famulus.core.entries import Outgoing
 from famulus.core.jobs import Job, Run
 from famulus.core.people import OWNER_HOME, Address
@@ -60,7 +61,7 @@ def settle(
     messages = deliveries(run, run.targets, settings) if run.status == "ok" else {}
     paused = bool(job and after and after.state != job.state and after.state == "paused")
     if text := _notice(run, denied, settings.max_failures if paused else 0):
-        messages |= {f"{run.id}:notice:{to}": Outgoing(to, text) for to in _to_be_told(run.job)}
+        messages |= {f"{run.id}:notice:{to}": Outgoing(to, text, verbatim=True) for to in _to_be_told(run.job)}
     return after, messages
 
 
@@ -68,13 +69,15 @@ def deliveries(run: Run, targets: Sequence[Address], settings: CronSettings) -> 
     text = run.output
     if len(text) > MESSAGE_LIMIT:
         text = f"{text[:MESSAGE_LIMIT]}\n\n(Cut short. `famulus cron output {run.id}` has all of it.)"
-    heading = [f"**{_literal(run.job.name)}**"] if settings.wrap_response and run.job.name != run.output else []
+    verbatim = run.job.no_agent  # only a model writes Markdown
+    name = run.job.name if verbatim else f"**{literal(run.job.name)}**"
+    heading = [name] if settings.wrap_response and run.job.name != run.output else []
     if run.cause == "schedule" and run.started_at - run.due > LATE_SECONDS:
         heading.append(f"(late: it was due {times.spoken(run.due, run.job.schedule)})")
     text = f"{' '.join(heading)}\n\n{text}" if heading else text
     session = "" if run.job.no_agent else run.id
     report = partial(Outgoing, text=text, attachments=run.files, session=session, joins_chat=run.job.attach_to_session)
-    return {run.delivery_key(to, run.resent): report(to) for to in targets}
+    return {run.delivery_key(to, run.resent): report(to, verbatim=verbatim) for to in targets}
 
 
 def _after(job: Job, run: Run, settings: CronSettings) -> Job:
@@ -98,13 +101,13 @@ def _notice(run: Run, denied: Sequence[str], paused_after: int) -> str:
     if run.status == "failed":
         parts.append(f"The run failed: {run.error}")
     if denied:
-        listed = "\n".join(f"- {_literal(action)}" for action in denied)
+        listed = "\n".join(f"• {action}" for action in denied)
         parts.append(f"This was not allowed to run unattended:\n{listed}")
     if run.status == "ok" and run.delivery_error:
         parts.append(f"Its result was saved but not delivered: {run.delivery_error}")
     if paused_after:
         parts.append(f"It is paused after {paused_after} failures in a row. To go on: /cron resume {job.id}")
-    return "\n\n".join([f"**{_literal(job.name)}** (`{job.id}`)", *parts]) if parts else ""
+    return "\n\n".join([f"{job.name} ({job.id})", *parts]) if parts else ""
 
 
 def _to_be_told(job: Job) -> list[Address]:
@@ -112,7 +115,3 @@ def _to_be_told(job: Job) -> list[Address]:
     if job.principal.role == "owner":
         return [job.origin if job.origin and job.origin_is_private else OWNER_HOME]
     return [*filter(None, [job.origin]), OWNER_HOME]
-
-
-def _literal(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>~|&])", r"\\\1", text)

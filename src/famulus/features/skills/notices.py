@@ -17,4 +17,4 @@ async def tell_owner(engine: Engine, text: str, session: Session | None = None) 
     if session and session.info.source in ("cli", "library"):
         session.publish(Notice(text))
     else:
-        await engine.journal.outbox.send(Outgoing(OWNER_HOME, text))
+        await engine.journal.outbox.send(Outgoing(OWNER_HOME, text, verbatim=True))

@@ -27,6 +27,7 @@ _file = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 @click.option("-f", "--file", type=_file, help="Read the message from this file.")
 @click.option("-s", "--subject", default="", help="A first line.")
 @click.option("-a", "--attach", type=_file, multiple=True, help="Send this file with it.")
+@click.option("--verbatim", is_flag=True, help="Show the message letter for letter, not as Markdown.")
 @click.option("--timeout", type=click.FloatRange(0), default=30, help="Seconds to wait for delivery.")
 @click.option("-l", "--list", "listing", is_flag=True, help="Show the home channels instead.")
 @click.option("-q", "--quiet", is_flag=True, help="Print nothing on success.")
@@ -37,6 +38,7 @@ def command(
     file: Path | None,
     subject: str,
     attach: tuple[Path, ...],
+    verbatim: bool,
     timeout: float,
     listing: bool,
     quiet: bool,
@@ -51,7 +53,7 @@ def command(
         raise click.UsageError("There is nothing to send. Give a MESSAGE, pipe one in, or use --attach.")
     if len(text) > TEXT_LIMIT:
         raise BadInput(f"The message is over {TEXT_LIMIT:,} characters. Send it as a file, with --attach.")
-    deliveries = with_engine(lambda engine: _send(engine, to, text, attach, timeout))
+    deliveries = with_engine(lambda engine: _send(engine, to, text, attach, timeout, verbatim=verbatim))
     if as_json:
         print_json([{"to": str(d.message.to), "state": d.state, "error": d.error} for d in deliveries])
     elif not quiet and (sent := [str(d.message.to) for d in deliveries if d.state == "sent"]):
@@ -73,7 +75,9 @@ def _text(words: tuple[str, ...], file: Path | None, *, optional: bool) -> str:
     raise BadInput("What was piped in is not text. Send a file with --attach.")
 
 
-async def _send(engine: Engine, to: str, text: str, paths: tuple[Path, ...], seconds: float) -> list[Delivery]:
+async def _send(
+    engine: Engine, to: str, text: str, paths: tuple[Path, ...], seconds: float, *, verbatim: bool
+) -> list[Delivery]:
     if not (addresses := await targets.resolve(engine, to)):
         raise BadInput("There is no home channel to send to. Send /sethome in a chat, or use --to PLATFORM:CHAT.")
     for path in paths:
@@ -82,7 +86,9 @@ async def _send(engine: Engine, to: str, text: str, paths: tuple[Path, ...], sec
                 raise BadInput(f"{path} cannot be sent: {why}.")
     copies = tuple(keep_for_sending(engine.config.home, path.name, path.read_bytes()) for path in paths)
     text = engine.redactor.redact(text)
-    return await sending.send(engine, [Outgoing(address, text, copies) for address in addresses], seconds)
+    return await sending.send(
+        engine, [Outgoing(address, text, copies, verbatim=verbatim) for address in addresses], seconds
+    )
 
 
 def _trouble(delivery: Delivery) -> str:
