@@ -148,7 +148,8 @@ def platform_row(manifest: Manifest) -> list[str]:
 def platforms_page() -> Iterator[str]:
     yield "# Chat platforms"
     yield "`famulus gateway setup ID` connects one. [The gateway](../gateway.md) covers what they have in common."
-    yield "**None has been tried on its live service.** The last column says what stood in for it."
+    yield "[What the model reads, and what you see](messages.md) covers edits, forwards, polls and formatting."
+    yield "**None has been tried on its live service.** The last column says [what stood in for it](../tested.md)."
     yield (
         "Some ticks have conditions, which the platform's page gives. Buttons on Mattermost and files sent by SMS "
         "need `gateway.callback_url`, QQ grants buttons to some bots only, and catching up has a limit everywhere."

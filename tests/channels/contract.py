@@ -99,7 +99,8 @@ class ChannelContract:
         assert "héllo 你好 🙂" in said(model.requests[1])
         assert len(await world.seen(user=world.user)) == 2
 
-    async def test_verbatim_text_is_not_read_as_markdown(self, gateway, world):
+    async def test_verbatim_text_is_not_read_as_markdown(self, gateway, world, model):
+        model.script("ok")
         await world.say("hello", user=world.user)
         await shows(world, "ok")
         (chat,) = (await targets.owner_chats(gateway.engine.journal).all()).values() or [None]

@@ -93,6 +93,10 @@ def test_what_is_not_text_is_put_into_words(fields, text):
     assert text in heard(**fields).text
 
 
+def test_a_kind_in_an_unknown_shape_gets_a_note():
+    assert "of the type poll, which cannot be read" in read({"message": BASE | {"poll": {"title": "x"}}}, BOT).text
+
+
 def entity(kind, length, **more):
     return {"entities": [{"type": kind, "offset": 0, "length": length, **more}]}
 

@@ -142,7 +142,7 @@ async def test_a_denied_call_and_a_spending_limit_are_reported(engine, setup, jo
     await setup.apply(engine, spend_limit={"job": 0.000001})
     await clock.pass_(minutes=60)
     denied, *_, limit = [text for _, text in await sent()]
-    assert "not allowed to run unattended:\n- touch note" in denied and "spend_limit.job" in limit
+    assert "not allowed to run unattended:\n• touch note" in denied and "spend_limit.job" in limit
 
 
 async def test_a_failed_delivery_is_shown_and_resent_without_a_rerun(engine, jobs, clock, model):

@@ -28,6 +28,7 @@ async def test_output_that_no_model_wrote_is_no_markdown(gateway, telegram):
 
 
 async def test_a_forward_keeps_its_author_and_its_files_name(gateway, telegram, model):
+    model.script("ok")
     origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Marit Ødegård"}
     telegram.say("see", forward_origin=origin, document=telegram.file(b"x", file_name="किराया (मई) 2026.txt"))
     await eventually(telegram.texts)
@@ -36,12 +37,14 @@ async def test_a_forward_keeps_its_author_and_its_files_name(gateway, telegram, 
 
 
 async def test_a_name_keeps_its_joiners(gateway, telegram, model):
+    model.script("ok")
     telegram.say("hello", user=2, name="علی\u200cرضا")
     await eventually(lambda: telegram.texts(2))
     assert "علی\u200cرضا" in said(model.requests[0])
 
 
 async def test_an_edit_is_answered_once_and_runs_no_command(gateway, telegram, model):
+    model.script("ok", "ok")
     edit = telegram.say("at 8")["message"] | {"text": "/new", "edit_date": 5}
     await eventually(telegram.texts)
     for _ in range(2):

@@ -16,7 +16,7 @@ _Rule = Callable[[StateInline, bool], bool]
 _NEARBY = 260  # as long as a Windows path
 _ESCAPED = re.compile(r"\\[*_`~\[\]<>|#!&$+-]|(?<=\d)\\[.)](?!\S)")
 # What stands before a backslash that belongs to a path or a pattern: a drive, or another backslash in the same word.
-_IN_PATH = re.compile(r"(?<![A-Za-z])[A-Za-z]:(\\.*\S)?\Z|(\\[^\W_]\S*|(?<!\w)(\.\.?|~|%\w+%))\Z")
+_IN_PATH = re.compile(r"(?<![A-Za-z])[A-Za-z]:(\\.*\S)?\Z|\\[^\W_]\S*\Z|(?<![\w.])(\.\.?|~|%\w+%)(\\\S*)?\Z")
 _INDEXED_CALL = re.compile(r"(?<=[A-Za-z0-9_\]])\[[^\[\]]{1,40}\]\((?!https?:|mailto:)")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer
 

@@ -19,7 +19,7 @@ def describe(kind: str, *details: object) -> str:
     return f"[{kind}: {given}]" if given else f"[{kind}]"
 
 
-def location(latitude: object, longitude: object, *names: str | None) -> str:
+def location(latitude: object, longitude: object, *names: object) -> str:
     return describe("Location", *names, f"{latitude}, {longitude}")
 
 

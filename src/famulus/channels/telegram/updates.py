@@ -105,7 +105,7 @@ def _sender(message: Json) -> Json:
     """All who write in the name of a chat share one stand-in as `from`, so the chat is the sender."""
     if "from" in message and "sender_chat" not in message:
         return _person(message["from"])
-    return _person(message.get("sender_chat", message["chat"])) | {"from_bot": True}
+    return _person(message.get("sender_chat") or message["chat"]) | {"from_bot": True}
 
 
 def _person(user: Json) -> Json:
@@ -165,7 +165,7 @@ def _quoted(message: Json, answered: Json, bot: Bot) -> str:
     text = message.get("quote", {}).get("text") or _content(answered)
     tasks, options = answered.get("checklist", {}).get("tasks", ()), answered.get("poll", {}).get("options", ())
     items = [task for task in tasks if task["id"] == message.get("reply_to_checklist_task_id")]
-    items += [option for option in options if option["persistent_id"] == message.get("reply_to_poll_option_id")]
+    items += [option for option in options if option.get("persistent_id", "") == message.get("reply_to_poll_option_id")]
     if items:
         text = f"{items[0]['text']}, in {text}"
     if origin := answered.get("forward_origin") or answered.get("origin"):
@@ -186,7 +186,12 @@ def _words(message: Json) -> str:
 
 
 def _content(message: Json) -> str:
-    described = (_description(kind, value) for kind, value in message.items())
+    described = []
+    for kind, thing in message.items():
+        try:
+            described.append(_description(kind, thing))
+        except (KeyError, TypeError, AttributeError):  # a newer Bot API may give a kind another shape
+            described.append(notes.unreadable(kind))
     return notes.lines(*described, _text(message))
 
 

@@ -5,7 +5,9 @@ import re
 from famulus.channels.dialects import bare_fence, quote_lines
 from famulus.core.platforms import Dialect
 
-_MARKUP = re.compile(r"(?<![^\W_])([*_~])(?=\S).+(?<=\S)\1(?![^\W_])|`.*`|```|^\s*([*>-]|\d+\.) ", re.MULTILINE)
+_MARKUP = re.compile(
+    r"(?<![^\W_])([*_~])(?=\S)(?:(?!\1).)+(?<=\S)\1(?![^\W_])|`.*`|```|^\s*([*>-]|\d+\.) ", re.MULTILINE
+)
 
 
 def _verbatim(text: str) -> str:
