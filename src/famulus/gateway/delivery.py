@@ -20,10 +20,9 @@ from famulus.gateway.limits import backoff
 from famulus.gateway.link import Link
 from famulus.gateway.posts import as_repeat, posts_for
 from famulus.gateway.previews import Previews
-from famulus.gateway.recovery import GIVE_UP_DAYS
 from famulus.journal import outbox
 from famulus.journal.journal import Journal
-from famulus.journal.outbox import Delivery
+from famulus.journal.outbox import GIVE_UP_DAYS, Delivery
 from famulus.support.posix.locks import FileLock
 
 KEPT = 3
