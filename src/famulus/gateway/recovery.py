@@ -6,10 +6,9 @@ from contextlib import suppress
 from famulus.chat.gateway_status import goes_on_unwatched, until_released
 from famulus.core.errors import FamulusError, NotFound
 from famulus.engine.engine import Engine
-from famulus.journal import inbox, outbox
+from famulus.journal import inbox
 
 RETRY_SECONDS = 3.0
-GIVE_UP_DAYS = outbox.GIVE_UP_DAYS
 
 
 async def resume_sessions(engine: Engine) -> None:
