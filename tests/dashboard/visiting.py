@@ -4,7 +4,8 @@ import re
 
 import httpx2
 
-PAGES = "/ /chat /history /activity /memory /skills /jobs /usage /pairing /settings /logs".split()  # noqa: SIM905
+_NAMES = "chat history activity memory skills jobs usage pairing settings logs commands"
+PAGES = ["/", *(f"/{name}" for name in _NAMES.split())]
 
 
 class Visitor(httpx2.AsyncClient):

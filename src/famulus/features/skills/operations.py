@@ -9,7 +9,8 @@ from msgspec.structs import asdict
 
 from famulus.core.errors import BadInput, Refused
 from famulus.core.people import OWNER
-from famulus.engine.operation import Caller, Group, Option, Result, WrongUsage, operation
+from famulus.engine.operation import PROSE, Caller, Group, Option, Result, WrongUsage, operation
+from famulus.features.skills.files import digest
 from famulus.features.skills.library import Library
 from famulus.features.skills.listing import revision_rows, skill_rows
 from famulus.support.clock import user_zone
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from famulus.features.skills.curator import Curator, Step
 
 _LISTED = 40
-_VERBS = ("list", "log", "diff", "revert", "review", "pending", "approve", "reject", "learn", "help")
+_VERBS = ("list", "log", "diff", "revert", "save", "review", "pending", "approve", "reject", "learn", "help")
 _SHELL_VERBS = ("install", "inspect", "browse", "update", "uninstall", "audit", "tap", "publish")
 
 
@@ -102,6 +103,30 @@ async def diff(caller: Caller, name: str, old: int | None = None, new: int | Non
 async def revert(caller: Caller, name: str, revision: int | None = None) -> str:
     """Go back to a revision, by default the previous one. Nothing is lost."""
     return await asyncio.to_thread(_library(caller).revert, name, revision)
+
+
+@operation("skills save", effect="widen", needs="skills")
+async def save(
+    caller: Caller,
+    name: str,
+    text: Annotated[str, PROSE],
+    *,
+    replacing: Annotated[str | None, "Only if the skill still has this digest.", Option(metavar="DIGEST")] = None,
+) -> str:
+    """Replace a skill's SKILL.md with your own text. The old one stays as a revision."""
+    from famulus.features.skills import edits
+
+    def work() -> None:
+        with (library := _library(caller)).lock():
+            files = library.observe(skill := library.get(name))[0]
+            if replacing not in (None, digest(files)):
+                raise Refused("Not saved: the skill has changed since you opened it. Copy your text and reload.")
+            edited = edits.apply(edits.Edit("edit", skill.name, text), skill.name, files)
+            if edited != files:
+                library.save(skill.name, edited, by="user", note="edited by hand")
+
+    await asyncio.to_thread(work)
+    return "Saved."
 
 
 @operation("skills review", effect="widen", needs="skills", private=True, aliases=("pending",))

@@ -1,5 +1,6 @@
 """What a command works with: the home that `-p` chose, its config, and the engine."""
 
+import functools
 import os
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
@@ -60,3 +61,13 @@ def with_engine(work: Callable[["Engine"], Awaitable[T]]) -> T:
     registry = click.get_current_context().meta.get(REGISTRY)  # if the plugins had to be loaded to find the command
     start_logging(config := current_config(), debug=debugging())
     return asyncio.run(run())
+
+
+def pass_engine(function: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """For an async command, which gets the open engine before its parameters."""
+
+    @functools.wraps(function)
+    def run(**parameters: object) -> None:
+        with_engine(lambda engine: function(engine, **parameters))
+
+    return run

@@ -11,12 +11,12 @@ from typing import Any
 import click
 
 from famulus.core.errors import Refused
+from famulus.support.ansi import strip_ansi
 from famulus.support.text import one_line
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 
-_SEQUENCES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:+-]+")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -32,7 +32,7 @@ def age(_: click.Context, __: click.Parameter, value: str | None, units: str = "
 
 def printable(text: str) -> str:
     """Text that cannot move the cursor, retitle the window, set the clipboard or reorder a line."""
-    return _CONTROLS.sub("", _SEQUENCES.sub("", text))
+    return _CONTROLS.sub("", strip_ansi(text))
 
 
 def verbatim(text: str) -> str:

@@ -122,7 +122,7 @@ class Done(Struct, frozen=True, omit_defaults=True):
     message: str = ""
     go: str = ""
     html: str = ""
-    """To add to the conversation."""
+    """To add to the conversation, or for the form's `output`."""
     data: Any = None
     """An operation's, for scripts."""
 

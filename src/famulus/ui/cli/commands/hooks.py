@@ -4,7 +4,7 @@ import click
 
 from famulus.engine.engine import Engine
 from famulus.features.hooks.user_hooks import UserHooks
-from famulus.ui.cli.context import with_engine
+from famulus.ui.cli.context import pass_engine
 from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_listing, warn
 
@@ -16,13 +16,10 @@ def command() -> None:
 
 @command.command("list")
 @json_option
-def list_(as_json: bool) -> None:
+@pass_engine
+async def list_(engine: Engine, as_json: bool) -> None:
     """List the hooks, and any that cannot work."""
-
-    async def load(engine: Engine) -> UserHooks:
-        return engine.shared(UserHooks)
-
-    found = with_engine(load)
+    found = engine.shared(UserHooks)
     rows = [{"name": hook.name, "events": hook.events, "matcher": hook.matcher} for hook in found.hooks]
     print_listing(rows, ("name", "events", "matcher"), as_json=as_json, empty="No hooks.")
     for problem in found.problems:

@@ -24,7 +24,7 @@ from famulus.features.mcp.server_tools import offered, risk_of
 from famulus.safety.secrets import known_secrets
 from famulus.support.extras import needs_extra
 from famulus.support.text import did_you_mean, one_line
-from famulus.ui.cli.context import current_config, with_engine
+from famulus.ui.cli.context import current_config, pass_engine, with_engine
 from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_listing, printable, say
 
@@ -36,14 +36,12 @@ def command() -> None:
 
 @command.command("list")
 @json_option
-def list_(as_json: bool) -> None:
+@pass_engine
+async def list_(engine: Engine, as_json: bool) -> None:
     """List the servers, without starting any."""
-
-    async def rows(engine: Engine) -> list[dict[str, Any]]:
-        return [_row(Server(engine, name, settings)) for name, settings in engine.config.settings.mcp_servers.items()]
-
+    rows = [_row(Server(engine, name, settings)) for name, settings in engine.config.settings.mcp_servers.items()]
     empty = "No MCP servers. `famulus mcp add` adds one, and `famulus mcp catalog` has suggestions."
-    print_listing(with_engine(rows), ("name", "enabled", "tools", "target"), as_json=as_json, empty=empty)
+    print_listing(rows, ("name", "enabled", "tools", "target"), as_json=as_json, empty=empty)
 
 
 class _Add(click.Command):
@@ -91,41 +89,36 @@ def add(
 
 @command.command()
 @click.argument("name")
-def remove(name: str) -> None:
+@pass_engine
+async def remove(engine: Engine, name: str) -> None:
     """Remove a server, and sign out of it."""
-
-    async def work(engine: Engine) -> None:
-        if (server := _find(engine, name)).settings.auth == "oauth":
-            with needs_extra("mcp"):
-                from famulus.features.mcp import oauth
-            await oauth.logout(server)
-        if not unset_setting(engine.config.home, f"mcp_servers.{name}"):
-            raise BadInput(f"'{name}' cannot be removed from here. Take it out with `famulus config edit`.")
-
-    with_engine(work)
+    if (server := _find(engine, name)).settings.auth == "oauth":
+        with needs_extra("mcp"):
+            from famulus.features.mcp import oauth
+        await oauth.logout(server)
+    if not unset_setting(engine.config.home, f"mcp_servers.{name}"):
+        raise BadInput(f"'{name}' cannot be removed from here. Take it out with `famulus config edit`.")
     say(f"Removed {name}.")
 
 
 @command.command()
 @click.argument("name")
 @json_option
-def test(name: str, as_json: bool) -> None:
+@pass_engine
+async def test(engine: Engine, name: str, as_json: bool) -> None:
     """Connect to a server, and list its tools."""
-
-    async def work(engine: Engine) -> list[dict[str, Any]]:
-        await (server := _find(engine, name)).connect()
-        return [
-            {
-                "name": remote.name,
-                "offered_as": public_name(name, remote.name),
-                "kind": risk_of(remote, server.settings.tools).kind,
-                "description": one_line(engine.redactor.redact(remote.description), 200),
-            }
-            for remote in offered(server.listing or Listing(), server.settings.tools)
-        ]
-
+    await (server := _find(engine, name)).connect()
+    rows = [
+        {
+            "name": remote.name,
+            "offered_as": public_name(name, remote.name),
+            "kind": risk_of(remote, server.settings.tools).kind,
+            "description": one_line(engine.redactor.redact(remote.description), 200),
+        }
+        for remote in offered(server.listing or Listing(), server.settings.tools)
+    ]
     empty = "It works, but offers no tools."
-    print_listing(with_engine(work), ("name", "kind", "description"), as_json=as_json, empty=empty)
+    print_listing(rows, ("name", "kind", "description"), as_json=as_json, empty=empty)
 
 
 @command.command()

@@ -3,21 +3,18 @@
 import click
 
 from famulus.engine.engine import Engine
-from famulus.features.usage.spending import PromptPart, prompt_parts
-from famulus.ui.cli.context import with_engine
+from famulus.features.usage.spending import prompt_parts
+from famulus.ui.cli.context import pass_engine
 from famulus.ui.cli.output import bars, json_option, print_json, say
 
 
 @click.command()
 @click.option("--platform", default="cli", show_default=True, help="Whose toolsets to count.")
 @json_option
-def command(platform: str, as_json: bool) -> None:
+@pass_engine
+async def command(engine: Engine, platform: str, as_json: bool) -> None:
     """Show what the first request of a conversation in this folder consists of. It asks no model."""
-
-    async def measure(engine: Engine) -> list[PromptPart]:
-        return await prompt_parts(engine.draft_session(platform))
-
-    parts = sorted(with_engine(measure), key=lambda part: (part.kind, -part.bytes))
+    parts = sorted(await prompt_parts(engine.draft_session(platform)), key=lambda part: (part.kind, -part.bytes))
     if as_json:
         print_json(parts)
         return

@@ -7,7 +7,6 @@ from typing import Any, get_args
 
 import click
 
-from famulus.core.config import Config
 from famulus.core.errors import Refused
 from famulus.core.people import OWNER, Role
 from famulus.engine.budget import personal_limits
@@ -15,7 +14,7 @@ from famulus.engine.engine import Engine
 from famulus.features.people import accounts, data, sharing
 from famulus.features.people.export import export as export_data
 from famulus.safety.people import People, Person, shown
-from famulus.ui.cli.context import current_config, with_engine
+from famulus.ui.cli.context import current_config, pass_engine, with_engine
 from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import confirm, json_option, print_listing, say, warn
 
@@ -63,22 +62,19 @@ def command() -> None:
 
 @command.command("list")
 @json_option
-def list_(as_json: bool) -> None:
+@pass_engine
+async def list_(engine: Engine, as_json: bool) -> None:
     """Show everyone who was added, with their accounts and limits."""
-
-    async def rows(engine: Engine) -> list[dict[str, Any]]:
-        people, found = People(engine.journal), []
-        identities = await people.identities()
-        for person in await people.all():
-            limits = await personal_limits(engine.config, engine.journal, person.principal)
-            found.append(
-                {"id": person.id, "name": person.name, "role": "removed" if person.removed else person.role}
-                | {"day": None, "month": None, **{limit.setting: limit.dollars for limit in limits}}
-                | {"accounts": [shown(identity) for identity, whose in identities.items() if whose == person.id]}
-            )
-        return found
-
-    print_listing(with_engine(rows), ("id", "name", "role", "day", "month", "accounts"), as_json=as_json)
+    people, found = People(engine.journal), []
+    identities = await people.identities()
+    for person in await people.all():
+        limits = await personal_limits(engine.config, engine.journal, person.principal)
+        found.append(
+            {"id": person.id, "name": person.name, "role": "removed" if person.removed else person.role}
+            | {"day": None, "month": None, **{limit.setting: limit.dollars for limit in limits}}
+            | {"accounts": [shown(identity) for identity, whose in identities.items() if whose == person.id]}
+        )
+    print_listing(found, ("id", "name", "role", "day", "month", "accounts"), as_json=as_json)
 
 
 @command.command()
@@ -121,13 +117,10 @@ def link(person: str, typed: tuple[str, ...], key: bool) -> None:
 @command.command()
 @click.argument("person")
 @click.argument("account")
-def unlink(person: str, account: str) -> None:
+@pass_engine
+async def unlink(engine: Engine, person: str, account: str) -> None:
     """Take an account or a key, as `list` shows it, from a person. Their data stays theirs."""
-
-    async def work(engine: Engine) -> None:
-        _warn_of(await accounts.unlink(engine, await People(engine.journal).find(person), account))
-
-    with_engine(work)
+    _warn_of(await accounts.unlink(engine, await People(engine.journal).find(person), account))
     say(f"{account} is no longer linked.")
 
 
@@ -143,26 +136,20 @@ def set_(person: str, **details: str | None) -> None:
 
 @command.command()
 @click.argument("person")
-def remove(person: str) -> None:
+@pass_engine
+async def remove(engine: Engine, person: str) -> None:
     """Shut a person out and pause their jobs. Their data stays, and `link` lets them back in."""
-
-    async def work(engine: Engine) -> None:
-        _warn_of(await accounts.shut_out(engine, id := (await People(engine.journal).find(person)).id))
-        say(f"Removed {id}. Their data is still here: see `famulus users export` and `famulus users erase`.")
-
-    with_engine(work)
+    _warn_of(await accounts.shut_out(engine, id := (await People(engine.journal).find(person)).id))
+    say(f"Removed {id}. Their data is still here: see `famulus users export` and `famulus users erase`.")
 
 
 @command.command()
 @click.argument("person")
 @click.argument("file", type=click.Path(path_type=Path))
-def export(person: str, file: Path) -> None:
+@pass_engine
+async def export(engine: Engine, person: str, file: Path) -> None:
     """Write all of a person's data to a new ZIP file. Someone who was never added goes by their account."""
-
-    async def work(engine: Engine) -> None:
-        await export_data(engine, await accounts.whose_data(engine, person), file)
-
-    with_engine(work)
+    await export_data(engine, await accounts.whose_data(engine, person), file)
     say(f"Wrote {file}.")
 
 
@@ -187,14 +174,12 @@ def erase(person: str, yes: bool) -> None:
 @click.argument("kind", type=_KIND)
 @click.argument("words", nargs=-1, required=True)
 @click.option("--from", "person", default=OWNER.id, metavar="PERSON", help="Someone else's, with their consent.")
-def share(kind: str, words: tuple[str, ...], person: str) -> None:
+@pass_engine
+async def share(engine: Engine, kind: str, words: tuple[str, ...], person: str) -> None:
     """Give all members a copy of a skill, or of the memory entry that holds these words."""
-
-    async def config_of(engine: Engine) -> Config:
-        return engine.config.for_person(await accounts.whose_data(engine, person))
-
+    config = engine.config.for_person(await accounts.whose_data(engine, person))
     copy = sharing.share_skill if kind == "skill" else sharing.share_note
-    say(f"Shared: {copy(with_engine(config_of), ' '.join(words))}")
+    say(f"Shared: {copy(config, ' '.join(words))}")
 
 
 @command.command()

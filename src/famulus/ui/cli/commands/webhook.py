@@ -12,7 +12,7 @@ from famulus.engine.engine import Engine
 from famulus.features.jobs.subscriptions import Subscription, Subscriptions
 from famulus.gateway.http import signatures
 from famulus.gateway.http.endpoints import webhook_address, webhook_endpoint
-from famulus.ui.cli.context import with_engine
+from famulus.ui.cli.context import pass_engine, with_engine
 from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_json, print_listing, say, warn
 
@@ -67,14 +67,12 @@ def subscribe(name: str, job: str, deliver_only: bool, as_json: bool, **given: s
 
 @command.command("list")
 @json_option
-def list_(as_json: bool) -> None:
+@pass_engine
+async def list_(engine: Engine, as_json: bool) -> None:
     """Show the webhooks, without their secrets."""
-
-    async def rows(engine: Engine) -> list[dict[str, object]]:
-        return [_row(engine, subscription) for subscription in await Subscriptions(engine).all()]
-
+    rows = [_row(engine, subscription) for subscription in await Subscriptions(engine).all()]
     columns = ("name", "url", "events", "job", "deliver", "description")
-    print_listing(with_engine(rows), columns, as_json=as_json, empty="There are no webhooks.")
+    print_listing(rows, columns, as_json=as_json, empty="There are no webhooks.")
 
 
 @command.command()

@@ -1,13 +1,24 @@
-"""Every operation as an action, so that one needs no page of its own."""
+"""Every operation as a form and an action, so that one needs no page of its own."""
 
+from collections import defaultdict
 from typing import Any
 
 from famulus.core.errors import BadInput, NotFound
 from famulus.engine.operation import AnyOperation, Operation
 from famulus.features.operations.slash import as_markdown
-from famulus.ui.dashboard.web import ANYONE, Call, Done, Routes
+from famulus.ui.dashboard.rendering import markdown
+from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes
 
 routes = Routes(ANYONE)  # each operation has its own permission
+
+
+@routes.page("/commands", "operations.html", "")
+async def forms(call: Call) -> Data:
+    groups: dict[str, list[AnyOperation]] = defaultdict(list)
+    for operation in call.engine.registry.all(Operation).values():
+        if not operation.refusal(call.caller, {}):
+            groups[operation.group].append(operation)
+    return {"groups": dict(sorted(groups.items()))}
 
 
 @routes.action("operations/{operation:path}")
@@ -18,7 +29,10 @@ async def run(call: Call) -> Done:
     result = await operation.run(call.caller, _typed(call, operation))
     if result.question:
         raise BadInput(f"{result.quoted}\n{result.question} To go ahead, send it again with yes.".strip())
-    return Done(call.engine.redactor.redact(as_markdown(result)), data=result.data)
+    text = call.engine.redactor.redact(as_markdown(result))
+    if "hx-request" in call.request.headers:
+        return Done(html=str(markdown(text)))
+    return Done(text, data=result.data)
 
 
 def _typed(call: Call, operation: AnyOperation) -> dict[str, Any]:

@@ -4,8 +4,8 @@ import asyncio
 
 from starlette.responses import HTMLResponse, Response
 
-from famulus.core.errors import NotFound, Refused
-from famulus.features.skills import edits, operations, report
+from famulus.core.errors import NotFound
+from famulus.features.skills import operations, report
 from famulus.features.skills.catalog import MAIN
 from famulus.features.skills.files import digest, text_of
 from famulus.features.skills.library import Library
@@ -58,7 +58,7 @@ async def change(call: Call) -> Done:
     caller, name, _ = call.caller, call.text("name"), call.language
     match call.text("verb"):
         case "save":
-            await asyncio.to_thread(_save, call, Library(call.config), name)
+            await operations.save(caller, name, call.text("text"), replacing=call.text("digest"))
             return Done(_("Saved."))
         case "revert":
             await operations.revert(caller, name, call.number("number"))
@@ -81,14 +81,3 @@ async def change(call: Call) -> Done:
 async def decide(call: Call) -> Done:
     verdict = operations.approve if call.number("approve") else operations.reject
     return Done(await verdict(call.caller, (call.text("id"),)))
-
-
-def _save(call: Call, library: Library, name: str) -> None:
-    _ = call.language
-    with library.lock():
-        files = library.observe(skill := library.get(name))[0]
-        if digest(files) != call.text("digest"):
-            raise Refused(_("Not saved: the skill has changed since you opened it. Copy your text and reload."))
-        edited = edits.apply(edits.Edit("edit", skill.name, call.text("text")), skill.name, files)
-        if edited != files:
-            library.save(skill.name, edited, by="user", note="edited in the dashboard")

@@ -107,6 +107,8 @@ addEventListener("htmx:beforeSend", ({ target, detail: { xhr, requestConfig } })
     if (done.error) return toast(done.error, true);
     if (target === composer) sent(typed);
     else for (const field of target.closest("form")?.elements ?? []) delete field.dataset.typed;
+    const output = target.closest("form")?.querySelector("output");
+    if (output) return (output.innerHTML = done.html ?? ""); // rendered and escaped by the server
     if (done.go) return carry(done, () => location.assign(done.go));
     show(done);
     target.closest("details.drawer")?.removeAttribute("open");
