@@ -36,6 +36,10 @@ async def test_a_forward_keeps_its_author_and_its_files_name(gateway, telegram, 
     assert "Attached: किराया (मई) 2026.txt " in said(model.requests[0])
 
 
+async def test_a_title_stays_as_it_was_typed(gateway, telegram):
+    assert (await ask(telegram, "/title *a* [b](https://x.test)")).source == "Title: *a* [b](https://x.test)"
+
+
 async def test_a_name_keeps_its_joiners(gateway, telegram, model):
     model.script("ok")
     telegram.say("hello", user=2, name="علی\u200cرضا")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from famulus.channels.dialects import literal
 from famulus.core.entries import Entry
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
@@ -55,12 +56,18 @@ async def branch(call: Invocation) -> Outcome:
     return Outcome(f"Branched. `/resume {call.session.id}` goes back to the original.", switch_to=copy)
 
 
+def _as_typed(call: Invocation, title: str) -> str:
+    """A title is the person's own words, which a chat must not read as Markdown."""
+    return literal(title) if call.surface == "chat" else title
+
+
 @command("title", usage="[title]")
 async def title(call: Invocation) -> str:
     """Show or set this conversation's title."""
     if call.argument:
         await call.session.update(title=one_line(call.argument, 120))
-    return f"Title: {call.session.info.title}" if call.session.info.title else "No title yet. /title TEXT sets one."
+    shown = _as_typed(call, call.session.info.title)
+    return f"Title: {shown}" if shown else "No title yet. /title TEXT sets one."
 
 
 @command("resume", aliases=("sessions",), usage="[number, id or title]")
@@ -74,7 +81,8 @@ async def resume(call: Invocation) -> Outcome | str:
     if not call.argument:
         zone = user_zone(call.engine.config)
         lines = (
-            f"{number}. {info.title or 'Untitled'} ({datetime.fromtimestamp(info.updated_at, zone):%d %b %H:%M}, "
+            f"{number}. {_as_typed(call, info.title) or 'Untitled'} "
+            f"({datetime.fromtimestamp(info.updated_at, zone):%d %b %H:%M}, "
             f"{info.source}, `{info.id}`)"
             for number, info in enumerate(recent, 1)
         )
@@ -90,7 +98,7 @@ async def resume(call: Invocation) -> Outcome | str:
         resumed, remark = await editing.branch(resumed, private=True), " (in a copy that the group does not see)"
     if chosen.id != call.session.id:
         await call.session.close()
-    return Outcome(f"Resumed: {chosen.title or chosen.id}{remark}", switch_to=resumed)
+    return Outcome(f"Resumed: {_as_typed(call, chosen.title) or chosen.id}{remark}", switch_to=resumed)
 
 
 @command("stop")
