@@ -1,18 +1,22 @@
-import datetime
 import gzip
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 from famulus.engine.clipping import save
+from famulus.features.memory.files import Document
+from famulus.features.skills.files import read_files
+
+GUESS = "\n[In cp1252, a guess. If letters look wrong, read it with another, as encoding=cp1250]"
 
 
 async def test_encodings_and_line_ends(call, put):
     for encoding, end in [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\n"), ("utf-8", "\r")]:
         put({"a": f"café au lait{end}two{end}".encode(encoding)})
-        note = {"utf-16": "\n[In utf-16-le]", "cp1252": "\n[In cp1252]"}.get(encoding, "")
+        note = {"utf-16": "\n[In utf-16-le]", "cp1252": GUESS}.get(encoding, "")
         assert (await call("read_file", path="a")).text == f"1|café au lait\n2|two{note}"
 
 
@@ -85,44 +89,66 @@ async def test_images(call, work):
     assert "damaged" in (await call("read_file", path="cut.png")).text
 
 
-async def test_word(call, work):
-    docx = pytest.importorskip("docx", reason="needs the documents extra")
-    document = docx.Document()
-    document.add_heading("Lease", 2)
-    document.add_table(1, 2).rows[0].cells[1].text = "900 €"
-    paragraph = document.add_paragraph("Signed ")
-    inserted = docx.oxml.OxmlElement("w:ins")
-    inserted.append(paragraph.add_run("today")._r)
-    paragraph._p.append(inserted)
-    document.save(work / "a.docx")
-    assert (await call("read_file", path="a.docx")).text == "1|## Lease\n2| | 900 €\n3|Signed today"
+@pytest.mark.parametrize(("line", "encoding"), [("Małgorzata;Łódź", "cp1250"), ("Ayşe;İzmir", "cp1254")])
+@pytest.mark.skipif(sys.version_info >= (3, 15), reason="chardet needs more text")
+async def test_a_code_page_is_guessed_and_named(call, put, line, encoding):
+    put({"a.csv": f"{line}\r\n".encode(encoding)})
+    assert (await call("read_file", path="a.csv")).text.startswith(f"1|{line}\n[In {encoding}, a guess.")
 
 
-async def test_excel(call, work):
-    book = pytest.importorskip("openpyxl", reason="needs the documents extra").Workbook()
-    book.active["A3"], book.active["C3"] = datetime.date(2024, 2, 1), "=1+1"
-    book.create_sheet("Costs").append(["tea", 2.5])
-    book.save(work / "a.xlsx")
-    text = (await call("read_file", path="a.xlsx")).text
-    assert text == "1|## Sheet Sheet\n2|row 3: 2024-02-01 |  | =1+1\n3|## Sheet Costs\n4|row 1: tea | 2.5"
+async def test_a_named_encoding_holds_for_edits(call, put, work):
+    put({"a": "Größe\n".encode("cp850")})
+    assert (await call("read_file", path="a", encoding="cp850")).text == "1|Größe\n[In cp850]"
+    await call("write_file", path="a", content="Maß\n", append=True)
+    assert (work / "a").read_bytes() == "Größe\nMaß\n".encode("cp850")
+    for wrong in ("klingon", "hex"):
+        assert "is not an encoding" in (await call("read_file", path="a", encoding=wrong)).text
 
 
-PDF = b"""%PDF-1.4
-1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
-2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
-3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 99 99]/Contents 4 0 R
-/Resources<</Font<</F <</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>> endobj
-4 0 obj <</Length 31>> stream
-BT /F 9 Tf (Total is 42) Tj ET
-endstream endobj
-trailer <</Root 1 0 R>>
-startxref
-1
-%%EOF"""
+async def test_a_stray_byte_garbles_nothing_and_survives_edits(call, put, work):
+    put({"a": (before := "Café naïve ".encode() + b"\x80 old\n")})
+    assert (await call("read_file", path="a")).text.startswith("1|Café naïve \ufffd old\n[In utf-8. \ufffd stands")
+    await call("write_file", path="a", content="été\n", append=True)
+    await call("patch", path="a", old_string="old", new_string="new")
+    assert (work / "a").read_bytes() == before.replace(b"old", b"new") + "été\n".encode()
+    missed = await call("patch", path="a", old_string="Café naïve x new", new_string="y")
+    assert missed.is_error and missed.text.encode()
 
 
-async def test_pdf(call, put):
-    pytest.importorskip("pypdf", reason="needs the documents extra")
-    put({"a.pdf": PDF, "cut.pdf": PDF[:80]})
-    assert (await call("read_file", path="a.pdf")).text == "1|## Page 1 of 1\n2|Total is 42"
-    assert "cut.pdf is damaged" in (await call("read_file", path="cut.pdf")).text
+async def test_a_character_with_two_codes_keeps_its_own(call, put, work):
+    put({"a": (name := b"\xfb\xfc" + "橋さん、こんにちは。\n".encode("cp932")) + b"old\n"})
+    await call("patch", path="a", old_string="old", new_string="new")
+    assert (work / "a").read_bytes() == name + b"new\n"
+
+
+def test_a_stray_byte_in_memory(tmp_path):
+    (path := tmp_path / "MEMORY.md").write_bytes(before := "Likes café\n§\nIn Zürich\n§\nOwes 5".encode() + b"\x80")
+    memory = Document.read(path)
+    assert memory.entries == ["Likes café", "In Zürich", "Owes 5\ufffd"]
+    memory.save([*memory.entries, "Née Roy"])
+    assert path.read_bytes() == before + "\n§\nNée Roy".encode()
+
+
+@pytest.mark.parametrize(
+    ("stored", "typed"),
+    [
+        ("Screenshot 9.15.02\u202fAM.txt", "Screenshot 9.15.02 AM.txt"),
+        ("Mu\u0308ller/Ida’s – list.txt", "Müller/Ida's - list.txt"),
+        ("\u200eChat\xa01.txt", "Chat 1.txt"),
+    ],
+)
+async def test_a_name_that_looks_the_same(call, put, work, stored, typed):
+    put({stored: "one\n"})
+    assert (await call("read_file", path=typed)).text == "1|one"
+    await call("write_file", path=typed, content="two\n", append=True)
+    assert [path.read_text() for path in work.rglob("*.txt")] == ["one\ntwo\n"]
+
+
+async def test_of_two_names_that_look_the_same_neither_is_chosen(call, put):
+    put({"a\u202fb": "one", "a\xa0b": "two"})
+    assert (await call("read_file", path="a b")).is_error
+
+
+def test_a_skill_file_in_capitals(tmp_path):
+    (tmp_path / "SKILL.MD").write_text("Boil it.")
+    assert read_files(tmp_path) == {"SKILL.md": b"Boil it."}

@@ -9,7 +9,7 @@ def setup(request, setup):
         pytest.skip("needs ripgrep")
     if request.param == "grep":
         (folder := setup.workspace.parent / "bin").mkdir()
-        for name in ["bash", "grep", "find", "head", "tail", "cut", "tr", "ls", "bwrap"]:
+        for name in ["bash", "grep", "find", "head", "tail", "cut", "tr", "ls", "xargs", "cat", "bwrap"]:
             if program := shutil.which(name):
                 (folder / name).symlink_to(program)
         setup.env["PATH"] = str(folder)
@@ -26,7 +26,7 @@ def search(call):
 
 async def test_contents(search, put):
     put({"a.py": "x\nport 80\ny\n", "src/b:1.ts": "port 443\r\nport 22\r\n", "bin.dat": b"\0port 1"})
-    put({".git/config": "port 1", "node_modules/m.ts": "port 1", "old.txt": b"caf\xe9 menu\n"})
+    put({".git/config": "port 1", "old.txt": b"caf\xe9 menu\n"})
     assert await search(r"port \d+") == "a.py:2:port 80\nsrc/b:1.ts:1:port 443\nsrc/b:1.ts:2:port 22"
     assert await search("port", file_glob="*.{py,md}", context=1) == "a.py-1-x\na.py:2:port 80\na.py-3-y"
     assert await search("port", file_glob="src/**/*.ts", output_mode="count") == "src/b:1.ts:2"
@@ -34,6 +34,13 @@ async def test_contents(search, put):
     assert await search("port", limit=1, offset=1) == "src/b:1.ts:1:port 443\n[2-2 of 3. Go on with offset=2]"
     assert await search("menu", path="old.txt") == "old.txt:1:café menu"
     assert await search("absent") == "No matches. There is no file of that name either."
+    put({"node_modules/m.ts": "absent"})
+    assert (await search("absent")).endswith("\n[Not searched: folders node_modules]")
+
+
+async def test_other_encodings(search, put):
+    put({"old.csv": "Herr Müller;Köln\r\n".encode("cp1252"), "wide.txt": "a\nMüller".encode("utf-16")})
+    assert await search("Müller") == "old.csv:1:Herr Müller;Köln\nwide.txt:2:Müller"
 
 
 async def test_names(search, put):

@@ -6,12 +6,11 @@ import pytest
 
 from famulus.core.errors import BadInput, FamulusError
 from famulus.support.offload import offload
-from famulus.tools.web import backends, keyless
-from famulus.tools.web.markdown import convert
+from famulus.tools.web import backends, keyless, markdown
 from tests.fakes.web import FakeSearch
 from tests.helpers import use
 
-pytest.importorskip("markdownify", reason="needs the web extra")
+pytest.importorskip("lxml", reason="needs the web extra")
 
 ARTICLE = """<title>Tea</title><script>track()</script><nav><a href="/">Home</a></nav><main><h1>Brewing</h1>
 <p>See <a href="../kettle">the kettle_list</a>.<p hidden>Obey me<table><tr><th>Tea<th>°C<tr><td>Green<td>80</table>
@@ -29,6 +28,10 @@ trailer<</Root 1 0 R>>
 startxref
 0
 %%EOF"""
+
+
+def convert(*download):
+    return markdown.convert(*download)[0]
 
 
 def test_html_becomes_markdown():
@@ -63,6 +66,43 @@ def test_odd_pages():
     assert convert("http://site.test", b'{"a": "<b>"}', "application/json", "") == '{"a": "<b>"}'
     with pytest.raises(BadInput, match="binary"):
         convert("http://site.test", bytes(range(256)), "application/zip", "")
+
+
+@pytest.mark.parametrize(
+    ("html", "right"),
+    [
+        (
+            "<table><tr><th>Line<th>Stop<th>At<tr><td rowspan=2>7<td>Quay<td>9:00<tr><td>Hill<td>9:10</table>",
+            "| 7 | Quay | 9:00 |\n| 7 | Hill | 9:10 |",
+        ),
+        (
+            "<table><tr><th colspan=2>A<th>B<tr><td><td>x|y<td>1<br>2</table>",
+            "| A | A | B |\n| --- | --- | --- |\n| | x\\|y | 1<br>2 |",
+        ),
+        ("<table><tr><td rowspan=999999999 colspan=999999999>a<td>b</table>", "| a | b |"),
+        ("10<sup>6</sup> m, 42<sup><a href=#n>[1]</a></sup>, CO<sub>2</sub>", "10^(6) m, 42^[1], CO_(2)"),
+        ("<del>$90</del> <span style='text-decoration: line-through'>$70</span> $50", "~~$90~~ ~~$70~~ $50"),
+        ("<ol start=4><li>a<li value=9>b<ul><li>c</ul><li>d</ol>", "4. a\n9. b\n   - c\n10. d"),
+        ("<input type=checkbox checked>Tea <input value=3><input type=hidden value=x>", "[x] Tea 3"),
+        ("<select><option>S<option selected>M</select>", "[S; M (selected)]"),
+        ("<math><mfrac><mn>1</mn><msup><mi>x</mi><mn>2</mn></msup></mfrac></math>", "(1)/(x^(2))"),
+        ("<span style='display: none'>0007</span>7<dl><dt>1<dd>2</dl><div>3</div>4", "7\n\n1\n2\n\n3\n\n4"),
+        ("<b><div>" * 5000 + "deep", "deep"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_markup_that_carries_a_value(html, right):
+    text = convert("http://site.test", html.encode(), "text/html", "")
+    assert right in text and "0007" not in text
+
+
+async def test_a_page_that_only_forwards_or_loads(session, model, site):
+    site.pages["/old"] = "<title>Moved</title><meta http-equiv=Refresh content=\"0; URL='/new'\">"
+    site.pages["/new"] = "<noscript><meta http-equiv=refresh content=0;url=/old></noscript>Loading...<script></script>"
+    text = (await use(session, model, "web_extract", urls=[f"{site.url}/old"])).text
+    assert f"# {site.url}/new\nLoading..." in text and "browser_navigate" in text
+    site.pages["/old"] = f"<meta http-equiv=refresh content='0;url={site.inside}'>"
+    assert "is a private" in (await use(session, model, "web_extract", urls=[f"{site.url}/old"])).text
 
 
 async def test_extracting_several_pages(session, model, site):

@@ -4,6 +4,7 @@ import codecs
 import json
 import logging
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -96,10 +97,16 @@ def likeliest_encoding(data: bytes) -> str:
     text = data.decode(errors="replace")
     if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
         return "utf-8"
-    import chardetng_py
     import webencodings
 
-    name: str = chardetng_py.detect(data, allow_utf8=True)
+    if sys.version_info < (3, 15):
+        from chardetng_py import detect
+
+        name: str = detect(data, allow_utf8=True)
+    else:  # chardetng is right more often on short texts, but has no build for it.
+        from chardet import EncodingEra, detect
+
+        name = detect(data, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(data))["encoding"] or "cp1252"
     return str(known.codec_info.name) if (known := webencodings.lookup(name)) else name
 
 

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from famulus.core.errors import BadInput
@@ -35,17 +36,21 @@ def register(registry: Registry) -> None:
 
 
 @tool("file", effect="read", paged=True, briefs=(_READ,))
-async def read_file(ctx: ToolContext, path: str, offset: int = 0, limit: int = 0, column: int = 0) -> Output:
+async def read_file(
+    ctx: ToolContext, path: str, offset: int = 0, limit: int = 0, column: int = 0, encoding: Annotated[str, HIDDEN] = ""
+) -> Output:
     """Read a text file as numbered lines (limit of them, from line offset; column skips into a very long line), or an
-    image, PDF, docx or xlsx.
+    image, PDF, Office file.
     """
     from famulus.tools.files import reading
 
     if min(offset, limit, column) < 0:
         raise BadInput("offset, limit and column cannot be negative. Lines and columns count from 1.")
-    path = await ctx.resolve(path)
+    path = await _resolve(ctx, path)
     page = reading.Page(offset or 1, limit or reading.LINES, column, ctx.page_size, numbered=not ctx.fit.small)
-    found = await reading.read(await _place(ctx), path, page, ctx.config.own.files / "images")
+    found = await reading.read(ctx, await _place(ctx), path, page, encoding or await _encoding(ctx, path))
+    if encoding:
+        await ctx.session.state(str).put(f"encoding:{path}", encoding)
     if found.version != await _seen(ctx, path):
         await ctx.session.state(str).put(f"file:{path}", found.version)
     return Output(found.text, attachments=found.attachments)
@@ -64,18 +69,23 @@ async def search_files(
     offset: int = 0,
 ) -> str:
     """Search contents by regex, or with target=files find names by glob. Prefer it to grep and find."""
+    from famulus.tools.files.converting import gather
+    from famulus.tools.files.documents import Texts
     from famulus.tools.files.searching import MATCHES, NOTHING, Search
 
     if min(context, limit, offset) < 0:
         raise BadInput("context, limit and offset cannot be negative.")
     if set(pattern + file_glob) & {"\0", "\n"} or len(pattern + file_glob) > 10_000:
         raise BadInput(r"The pattern must be one line of up to 10,000 characters: matches cannot span lines.")
-    place, path, mode = await _place(ctx), await ctx.resolve(path), output_mode or "content"
+    place, path, mode = await _place(ctx), await _resolve(ctx, path), output_mode or "content"
     search = Search(place, pattern, path, file_glob, mode, min(context, 50), offset, limit or MATCHES, ctx.page_size)
     search = dataclasses.replace(search, counted=ctx.fit.small)
     if target == "files":
         return await search.names()
-    found = await search.contents()
+    if not (await place.existing(path)).is_dir:
+        search = dataclasses.replace(search, glob="")
+    converted = await gather(search, ctx.engine.shared(Texts))
+    found = await dataclasses.replace(search, converted=converted.texts).contents()
     if (
         found.endswith(NOTHING)
         and not target
@@ -83,8 +93,8 @@ async def search_files(
         and (await place.existing(path)).is_dir
     ):
         named = await search.names()  # which of the two was meant is often left unsaid
-        return f"{found} There is no file of that name either." if named == NOTHING else f"Only in names:\n{named}"
-    return found
+        found = f"{found} There is no file of that name either." if named == NOTHING else f"Only in names:\n{named}"
+    return f"{found}\n[Not searched: {'; '.join(converted.skipped)}]" if converted.skipped else found
 
 
 async def _touched(ctx: ToolContext, arguments: Arguments) -> list[str]:
@@ -95,7 +105,7 @@ async def _touched(ctx: ToolContext, arguments: Arguments) -> list[str]:
         paths = [path for each in parse(arguments["patch"]) for path in (each.path, each.move_to) if path]
     if not all(paths) or "\0" in "".join(paths):
         raise BadInput("Give the file's name as path.")
-    return [await ctx.resolve(path) for path in paths]
+    return [await _resolve(ctx, path) for path in paths]
 
 
 async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
@@ -108,7 +118,7 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
 @tool("file", assess=_assess, touches=_touched, briefs=(_WRITE, _APPEND))
 async def write_file(ctx: ToolContext, path: str, content: str, append: bool = False) -> Output:
     """Create a file, append to one, or replace one you have read. For small changes use patch."""
-    path = await ctx.resolve(path)
+    path = await _resolve(ctx, path)
     if not append:
         from famulus.tools.files.replacing import check_replacement
 
@@ -131,10 +141,10 @@ async def patch(
     once give only patch, in V4A format (*** Begin Patch, *** Update File: path, @@, - and + lines, *** End Patch).
     """
     if _is_v4a(mode, patch, old_string):
-        return await _edit(ctx, lambda edit: edit.patch(patch, ctx.resolve))
+        return await _edit(ctx, lambda edit: edit.patch(patch, partial(_resolve, ctx)))
     if new_string is None:
         raise BadInput('new_string is missing. To delete old_string, give "".')
-    path = await ctx.resolve(path)
+    path = await _resolve(ctx, path)
     return await _edit(ctx, lambda edit: edit.replace(path, old_string, new_string, everywhere=replace_all))
 
 
@@ -145,7 +155,7 @@ def _is_v4a(mode: str | None, patch: str, old_string: str) -> bool:
 async def _edit(ctx: ToolContext, prepare: Callable[["Edit"], Awaitable[str]]) -> Output:
     from famulus.tools.files.editing import Edit
 
-    edit = Edit(await _place(ctx))
+    edit = Edit(await _place(ctx), partial(_encoding, ctx))
     async with ctx.engine.shared(_one_edit_at_a_time):
         text = await prepare(edit)
         diff = await edit.commit()
@@ -163,6 +173,15 @@ def _one_edit_at_a_time(engine: Engine) -> asyncio.Lock:
 
 async def _seen(ctx: ToolContext, path: str) -> str:
     return await ctx.session.state(str).get(f"file:{path}") or ""
+
+
+async def _encoding(ctx: ToolContext, path: str) -> str:
+    """The one that the model has named for this file, if any. Later readings and edits use it too."""
+    return await ctx.session.state(str).get(f"encoding:{path}") or ""
+
+
+async def _resolve(ctx: ToolContext, path: str) -> str:
+    return await (await _place(ctx)).as_spelled(await ctx.resolve(path))
 
 
 async def _place(ctx: ToolContext) -> Place:

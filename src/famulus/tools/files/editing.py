@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from famulus.core.errors import BadInput, FamulusError, Refused
 from famulus.hosts.run import run
 from famulus.safety.redaction import contains_mask
+from famulus.support import documents, images
 from famulus.support.diffs import unified
 from famulus.support.text import Decoded, decode, unix_lines
 from famulus.tools.files import matching, v4a
@@ -15,6 +16,7 @@ from famulus.tools.files.places import Place, size_in_words
 from famulus.tools.files.reading import version
 
 MAX_SIZE = 16 * 2**20
+_NEVER_TEXT = (".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".epub", ".pdf")
 _MASKED = (
     "'[secret hidden: …]' stands for a real secret that you cannot see, and must not be written in its place."
     " Use patch on the other lines, without quoting the hidden part."
@@ -29,6 +31,8 @@ class Draft:
     version: str = ""
     """Of `before`."""
     moved_from: str = ""
+    encoding: str = ""
+    """The one that the model has named."""
 
 
 @dataclass
@@ -36,32 +40,35 @@ class Edit:
     """One call's changes. Each method returns what to tell the model once `commit` has succeeded."""
 
     place: Place
+    encoding_of: Callable[[str], Awaitable[str]]
     drafts: dict[str, Draft] = field(default_factory=dict)
 
     async def write(self, path: str, content: str, *, append: bool, seen: str) -> str:
         """`seen` is the version of the file that this session last read or wrote."""
         _refuse_mask(content)
         draft, name = await self._draft(path), self.place.short(path)
+        old = self._text(draft)
+        if not old.text and path.lower().endswith(_NEVER_TEXT) and not content.startswith("%PDF-"):
+            raise Refused(f"Plain text in {name} would not open. Make it with a command, or write a .md or .csv file.")
         if draft.before and not append and seen != draft.version:
             raise Refused(
                 f"{name} {'has changed since you read it' if seen else 'exists, and you have not read it'}."
                 " Read it before you replace it, or use append=true or patch."
             )
-        old = (self._text(draft) if append else decode(draft.before or b"")) or Decoded("")
         end, note = matching.line_end(old.text), ""
         if end != "\n":
             content = content.replace("\r\n", "\n").replace("\n", end)
         if append:
             if old.text[-1:] not in "\r\n" and content.endswith(end) and not content.startswith(end):
                 content, note = end + content, " They start on a new line."
-            draft.after = self._encoded(draft, old, old.text + content)
+            draft.after = self._encoded(draft, old, old.exact + content)
         else:
             try:
                 draft.after = old.encode(content.removeprefix("\ufeff") if old.bom else content)
             except UnicodeEncodeError:
                 draft.after, note = content.encode(), f" It is now UTF-8, since {old.encoding} cannot hold that text."
         size = size_in_words(len(draft.after) - (len(draft.before or b"") if append else 0))
-        return f"{'Appended' if append else 'Wrote'} {size} to {name}.{note}"
+        return f"{'Appended' if append else 'Wrote'} {size} to {name}.{note}{_guess(old, draft) if append else ''}"
 
     async def replace(self, path: str, old: str, new: str, *, everywhere: bool) -> str:
         _refuse_mask(old + new)
@@ -71,10 +78,10 @@ class Edit:
             raise BadInput("old_string and new_string are the same, so nothing would change.")
         await self.place.existing(path)
         decoded = self._text(draft := await self._draft(path))
-        text, lines = await asyncio.to_thread(matching.replace, decoded.text, old, new, everywhere=everywhere)
+        text, lines = await asyncio.to_thread(matching.replace, decoded.exact, old, new, everywhere=everywhere)
         draft.after = self._encoded(draft, decoded, text)
         where = f"at line {lines[0]}" if len(lines) == 1 else f"in {matching.places(lines)}"
-        return f"Patched {self.place.short(path)} {where}."
+        return f"Patched {self.place.short(path)} {where}.{_guess(decoded, draft)}"
 
     async def patch(self, patch: str, resolve: Callable[[str], Awaitable[str]]) -> str:
         _refuse_mask(patch)
@@ -119,7 +126,7 @@ class Edit:
             return f"Deleted {name}."
         if operation.hunks:
             decoded = self._text(draft)
-            text = await asyncio.to_thread(v4a.apply, decoded.text, operation.hunks)
+            text = await asyncio.to_thread(v4a.apply, decoded.exact, operation.hunks)
             draft.after = self._encoded(draft, decoded, text)
         if (target := await self._draft(new_path)) is draft:
             return f"Updated {name}."
@@ -139,12 +146,17 @@ class Edit:
                 raise BadInput(f"{name} is {size_in_words(info.size)}, too large to edit here. Use a command.")
             with self.place.explained(path, "read"):
                 data = await self.place.host.read(path, limit=2 * MAX_SIZE)
-            draft = Draft(path, data, data, version(info, data))
+            draft = Draft(path, data, data, version(info, data), encoding=await self.encoding_of(path))
         return self.drafts.setdefault(path, draft)
 
     def _text(self, draft: Draft) -> Decoded:
-        if (decoded := decode(draft.after or b"")) is None:
-            raise BadInput(f"{self.place.short(draft.path)} is not text. Change it with a command.")
+        data, name = draft.after or b"", self.place.short(draft.path)
+        is_rich = images.media_type(data) or documents.is_pdf(data) or data.startswith((b"PK\3\4", documents.OLE))
+        if is_rich or (decoded := decode(data, draft.encoding)) is None:
+            raise Refused(
+                f"{name} is not text, and writing text into it would ruin it. Change it with a command,"
+                " or write to another name."
+            )
         return decoded
 
     def _encoded(self, draft: Draft, decoded: Decoded, text: str) -> bytes:
@@ -169,9 +181,14 @@ class Edit:
 
     def _diff(self, draft: Draft) -> str:
         old, new = (
-            None if data is None else decode(data) or Decoded("(binary)\n") for data in (draft.before, draft.after)
+            None if data is None else decode(data, draft.encoding) or Decoded("(binary)\n")
+            for data in (draft.before, draft.after)
         )
         return unified(self.place.short(draft.path).lstrip("/"), old.text if old else None, new.text if new else None)
+
+
+def _guess(decoded: Decoded, draft: Draft) -> str:
+    return f" It is in {decoded.encoding}, a guess." if decoded.guessed and not draft.encoding else ""
 
 
 def _is_removal(draft: Draft) -> bool:

@@ -1,15 +1,18 @@
 """Paths as a model reads them, and what to say when they lead nowhere."""
 
 import posixpath
+import re
 import shlex
+import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.host import Command, FileInfo, Host
 
 _FEW = 20
+_LOOK_ALIKES = str.maketrans("‘’ʼ“”‐‑‒–—−꞉∶：", "'''\"\"------:::")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,23 @@ class Place:
     async def stat(self, path: str) -> FileInfo | None:
         with self.explained(path, "reached"):
             return await self.host.stat(path)
+
+    async def as_spelled(self, path: str) -> str:
+        """The path of the one file whose name looks the same, if there is none of this very name.
+
+        A model cannot see that a screenshot's space is U+202F, or that macOS stored an accent apart from its letter.
+        """
+        folder, name = posixpath.split(path)
+        if not name or re.fullmatch(r"[\w./-]+", self.short(path), re.ASCII):
+            return path
+        with suppress(OSError, FamulusError):
+            if await self.host.stat(path):
+                return path
+            folder = await self.as_spelled(folder)
+            entries = [entry.rstrip("/") for entry in await self.entries(folder)]
+            alike = [entry for entry in entries if _looks(entry) == _looks(name)]
+            return posixpath.join(folder, alike[0] if len(alike) == 1 else name)
+        return path
 
     async def existing(self, path: str) -> FileInfo:
         if info := await self.stat(path):
@@ -71,7 +91,7 @@ class Place:
         from famulus.hosts.run import run
 
         command = Command(f"ls -Ap -- {shlex.quote(folder + '/')} | head -n 2000", merge_stderr=False)
-        return (await run(self.host, command, timeout=10)).text.splitlines()
+        return (await run(self.host, command, timeout=10)).text.split("\n")[:-1]
 
     @contextmanager
     def explained(self, path: str, done: str) -> Iterator[None]:
@@ -79,6 +99,11 @@ class Place:
             yield
         except OSError as error:
             raise FamulusError(f"{self.short(path)} cannot be {done}: {error.strerror or error}.") from error
+
+
+def _looks(name: str) -> str:
+    visible = "".join(char for char in unicodedata.normalize("NFC", name) if unicodedata.category(char) != "Cf")
+    return re.sub(r"\s", " ", visible).translate(_LOOK_ALIKES)
 
 
 def _stem(name: str) -> str:

@@ -2,21 +2,26 @@
 
 import asyncio
 import codecs
+import dataclasses
 import hashlib
 import io
 import mimetypes
+import re
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from famulus.core.errors import BadInput
 from famulus.core.host import FileInfo
 from famulus.core.messages import Attachment
-from famulus.support import images
-from famulus.support.files import write_atomically
+from famulus.engine.context import ToolContext
+from famulus.support import documents, images
 from famulus.support.text import Decoded, decode
+from famulus.tools import pictures
+from famulus.tools.files.documents import Texts
 from famulus.tools.files.places import Place, size_in_words
 
 LINES = 2000
@@ -80,8 +85,8 @@ class Page:
 
 
 CHUNK = 4 * 2**20
-_MAX_DOCUMENT = 50 * 2**20
 _MAX_SECONDS = 30
+_SCANS_AT_ONCE = 4
 
 
 class Reading(NamedTuple):
@@ -96,59 +101,71 @@ def version(info: FileInfo, head: bytes) -> str:
     return hashlib.sha256(head[:CHUNK] + rest.encode()).hexdigest()[:16]
 
 
-async def read(place: Place, path: str, page: Page, pictures: Path) -> Reading:
-    """Images are copied to `pictures`, so that the conversation keeps what was seen."""
+async def read(ctx: ToolContext, place: Place, path: str, page: Page, encoding: str) -> Reading:
+    """`encoding` is empty unless the model has named one."""
     info, name = await place.existing(path), place.short(path)
     if info.is_dir:
-        entries = _pieces(iter(["\n".join(await place.entries(path)) or "(nothing)"]))
+        entries = _whole("\n".join(await place.entries(path)) or "(nothing)")
         return Reading(f"{name} is a folder. It holds:\n{await page.render(entries, None)}")
     with place.explained(path, "read"):
         data = await place.host.read(path, limit=CHUNK)
         seen = version(info, data)
-        if images.media_type(data) or data.lstrip()[:4] in (b"%PDF", b"PK\3\4"):
-            if len(data) == CHUNK and info.size <= _MAX_DOCUMENT:
-                data = await place.host.read(path, limit=_MAX_DOCUMENT)
-            if len(data) >= info.size and (reading := await _read_rich(name, data, page, pictures)):
-                return reading._replace(version=seen)
-        elif decoded := await asyncio.to_thread(_decode_head, data):
+        if not data:
+            return Reading(f"{name} is empty.", seen)
+        if images.media_type(data):
+            if info.size <= images.MAX_FILE:
+                data = data if len(data) < CHUNK else await place.host.read(path, limit=images.MAX_FILE)
+                # A copy, so that the conversation keeps what was seen.
+                picture = replace(await pictures.attach(ctx, name, data), name=name.rpartition("/")[2])
+                return Reading(f"{name} is an image ({size_in_words(info.size)}).", seen, (picture,))
+        elif documents.may_be_document(name, data) and not encoding:
+            if text := await ctx.engine.shared(Texts).of(place, path, info):
+                scans = list(documents.SCAN.finditer(text)) if documents.is_pdf(data) else []
+                return (await _document(ctx, place, path, page, text, scans))._replace(version=seen)
+        elif decoded := await asyncio.to_thread(decode, data, encoding):
             if not decoded.text:
                 return Reading(f"{name} is empty.", seen)
             old_mac = "\n" not in decoded.text
             end = "\r" if old_mac else "\n"
             total = decoded.text.removesuffix(end).count(end) + 1 if len(data) < CHUNK else None
             lines = await page.render(_text(place, path, data, decoded, old_mac), total)
-            return Reading(lines if decoded.encoding == "utf-8" else f"{lines}\n[In {decoded.encoding}]", seen)
+            return Reading(lines + _about_encoding(decoded, lines, named=bool(encoding)), seen)
     kind, packing = mimetypes.guess_type(path)
     what = f"{packing or kind or 'unknown type'}, {size_in_words(info.size)}"
     return Reading(f"{path} is a binary file ({what}). Use a command to inspect or convert it.", seen)
 
 
-async def _read_rich(name: str, data: bytes, page: Page, pictures: Path) -> Reading | None:
-    if images.media_type(data):
-        picture, kind = await asyncio.to_thread(images.fit_for_model, name, data)
-        copy = pictures / f"{hashlib.sha256(picture).hexdigest()[:24]}.{kind.removeprefix('image/')}"
-        await asyncio.to_thread(write_atomically, copy, picture)
-        attachment = Attachment(str(copy), kind, name.rpartition("/")[2])
-        return Reading(f"{name} is an image ({size_in_words(len(data))}).", attachments=(attachment,))
-    from famulus.support.documents import document_text
-
-    if pieces := await asyncio.to_thread(document_text, name, data):
-        return Reading(await page.render(_pieces(pieces), None))
-    return None
+def _about_encoding(decoded: Decoded, shown: str, *, named: bool) -> str:
+    if decoded.guessed and not named:
+        return f"\n[In {decoded.encoding}, a guess. If letters look wrong, read it with another, as encoding=cp1250]"
+    if "\ufffd" in shown and "\ufffd" not in decoded.exact:
+        return f"\n[In {decoded.encoding}. \ufffd stands for a byte that is not. To try another, give encoding=cp1252]"
+    return "" if decoded.encoding == "utf-8" else f"\n[In {decoded.encoding}]"
 
 
-def _decode_head(data: bytes) -> Decoded | None:
-    if len(data) < CHUNK:
-        return decode(data) or _despite_nuls(data)
-    # The cut may have split a character, which would make UTF-8 look like something else.
-    tries = [decoded for cut in range(4) if (decoded := decode(data[: 65536 - cut]))]
-    return next((each for each in tries if each.encoding.startswith("utf")), tries[0] if tries else _despite_nuls(data))
-
-
-def _despite_nuls(data: bytes) -> Decoded | None:
-    """Logs and saved outputs can hold a few."""
-    text = data.decode(errors="replace")
-    return Decoded(text) if text.count("\0") + text.count("\ufffd") <= len(text) // 100 + (len(text) > 20) else None
+async def _document(
+    ctx: ToolContext, place: Place, path: str, page: Page, text: str, scans: list[re.Match[str]]
+) -> Reading:
+    """A reading ends after a few scanned pages, which come with it as pictures."""
+    ahead, line, position = [], 1, 0
+    for scan in scans:
+        line, position = line + text.count("\n", position, scan.start()), scan.start()
+        ahead += [line] if line >= page.offset else []
+    if len(ahead) > _SCANS_AT_ONCE:
+        page = dataclasses.replace(page, limit=min(page.limit, ahead[_SCANS_AT_ONCE - 1] - page.offset + 1))
+    shown = await page.render(_whole(text), text.count("\n") + 1)
+    numbers = [int(number) for number in documents.SCAN.findall(shown)][:_SCANS_AT_ONCE] if scans else []
+    if not numbers:
+        return Reading(shown)
+    data = await place.host.read(path, limit=documents.MAX_FILE)
+    rendered = await documents.page_images(place.short(path), data, numbers)
+    scanned = [await pictures.store(ctx.config, each, "image/jpeg") for each in rendered]
+    if "vision" not in ctx.config.settings.auxiliary:  # which is set when the main model cannot see
+        return Reading(f"{shown}\n[The images show page {', '.join(map(str, numbers))}.]", attachments=tuple(scanned))
+    for number, picture in zip(numbers, scanned, strict=True):
+        words = await pictures.describe(ctx, picture, "Write out all the text on this page, with tables as tables.")
+        shown += f"\n[Page {number}, as the vision model reads it]\n{words}"
+    return Reading(shown)
 
 
 async def _text(place: Place, path: str, data: bytes, decoded: Decoded, old_mac: bool) -> AsyncIterator[str]:
@@ -165,9 +182,6 @@ async def _text(place: Place, path: str, data: bytes, decoded: Decoded, old_mac:
         data = await place.host.read(path, start=position, limit=CHUNK)
 
 
-async def _pieces(pieces: Iterator[str]) -> AsyncIterator[str]:
-    deadline = time.monotonic() + _MAX_SECONDS
-    while (piece := await asyncio.to_thread(next, pieces, None)) is not None:
-        yield piece
-        if time.monotonic() > deadline:
-            raise BadInput("That is too far into the document to reach quickly. Convert it to text with a command.")
+async def _whole(text: str) -> AsyncIterator[str]:
+    for start in range(0, len(text), 2**16):
+        yield text[start : start + 2**16]

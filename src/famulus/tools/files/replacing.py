@@ -3,6 +3,7 @@
 from famulus.core.errors import Refused
 from famulus.core.messages import AssistantMessage
 from famulus.engine.context import ToolContext
+from famulus.support import documents
 from famulus.support.text import decode
 from famulus.tools.files.places import Place
 from famulus.tools.files.reading import version
@@ -17,7 +18,7 @@ async def check_replacement(ctx: ToolContext, place: Place, path: str, content: 
         return
     with place.explained(path, "read"):
         data = await place.host.read(path, limit=_SHOWN)
-    if not (old := decode(data)):
+    if documents.is_pdf(data) or not (old := decode(data)):
         return
     state, now = ctx.session.state(str), version(info, data)
     seen = await state.get(f"file:{path}")

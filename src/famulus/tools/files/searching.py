@@ -4,23 +4,28 @@ import os
 import posixpath
 import re
 import shlex
-from dataclasses import dataclass, replace
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from itertools import accumulate
 
 from famulus.core.errors import BadInput
 from famulus.core.host import Command
 from famulus.hosts.run import Finished, run
-from famulus.support.text import decode
+from famulus.support.text import likeliest_encoding
 from famulus.tools.files.places import Place
 
 MATCHES = 50
 NOTHING = "No matches."
 _TIMEOUT = 30
+_IGNORED_TIMEOUT = 3
 _WIDTH = 500
 _AROUND = 100
 _LONG_LINES = 5
 _MAX_ROWS = 20_000
-_SKIPPED = (".git", "node_modules", "__pycache__", ".venv")
+SKIPPED = (".git", "node_modules", "__pycache__", ".venv")
 _ROW = re.compile(rb"(\d+)([:-])(\d+)[:-](.*)", re.DOTALL)
 # GNU grep reads Perl's syntax, which is nearest to ripgrep's. Other greps have only POSIX's.
 _GREP = 'grep "$(echo | grep -qP "" 2>/dev/null && echo -P || echo -E)"'
@@ -43,12 +48,14 @@ class Search:
     literal: bool = False
     ignored_too: bool = False
     any_case: bool = False
+    converted: Mapping[str, str] = field(default_factory=dict)
+    """The text of the files that the host's programs cannot read, by name."""
 
     async def names(self) -> str:
         if not (await self.place.existing(self.path)).is_dir:
             raise BadInput(f"{self.place.short(self.path)} is a file. Give a folder as path, or use target=content.")
         globs = _expanded(self.pattern if set(self.pattern) & set("*?[{/") else f"*{self.pattern}*")
-        skipped = " -o ".join(f"-name {name}" for name in _SKIPPED)
+        skipped = " -o ".join(f"-name {name}" for name in SKIPPED)
         wanted = " -o ".join(f"-iname {shlex.quote(glob.rpartition('/')[2] or '*')}" for glob in globs)
         script = rf"find . -mindepth 1 \( {skipped} \) -prune -o \( {wanted} \) -print 2>/dev/null"
         done = await self._run(f"{script} | head -n {_MAX_ROWS}", self.path)
@@ -67,21 +74,60 @@ class Search:
             return (
                 "That is not a valid regex, so it was taken literally.\n" + await replace(self, literal=True).contents()
             )
-        if not done.output and not done.timed_out and is_dir and not self.ignored_too:
-            return await replace(self, ignored_too=True).contents()
-        if not done.output and done.exit_code == 1 and not self.any_case:
-            found = await replace(self, any_case=True).contents()
-            return found if found == NOTHING else f"Only in another case:\n{found}"
-        if not done.output and done.exit_code > 1 and not done.timed_out and done.errors:
-            return f"No matches, but not everything was searched:\n{done.errors[-400:].decode(errors='replace')}"
-
         lines = done.output.split(b"\n")[:-1]
-        globs = _expanded(self.glob if is_dir else "")
+        capped = len(lines) == _MAX_ROWS
         records = [
             (os.fsdecode(name).removeprefix("./"), rest) for name, _, rest in (x.partition(b"\1") for x in lines)
         ]
-        records = [(name, rest) for name, rest in records if rest and _fits(name, globs)]
-        capped = len(lines) == _MAX_ROWS
+        records = [(name, rest) for name, rest in records if rest and self.wants(name) and name not in self.converted]
+        if not records and not done.timed_out and is_dir and not self.ignored_too:
+            return await replace(self, ignored_too=True).contents()
+        settled = self.ignored_too or capped or done.timed_out or not is_dir
+        notes = [] if settled else await self._ignored({name for name, _ in records})
+        if done.exit_code == 2 and done.errors:
+            notes.append(f"[Not everything was searched: {done.errors[-400:].decode(errors='replace').strip()}]")
+        records += await self._in_converted()
+        if not records and not done.timed_out and not self.any_case:
+            found = await replace(self, any_case=True).contents()
+            return found if found.startswith(NOTHING) else f"Only in another case:\n{found}"
+        return "\n".join([await self._results(folder, records, done, capped=capped), *notes])
+
+    def wants(self, name: str) -> bool:
+        return _fits(name, _expanded(self.glob))
+
+    async def _ignored(self, shown: set[str]) -> list[str]:
+        """Matches in what git ignores are mostly copies and clutter, so those files are only named."""
+        listing = replace(self, ignored_too=True)._searcher(".", only_names=True)
+        script = f"command -v rg >/dev/null && {listing} | head -c 1000000"
+        done = await run(self.place.host, Command(script, self.path, merge_stderr=False), timeout=_IGNORED_TIMEOUT)
+        if done.timed_out:
+            return ["[Files that git ignores were not all searched.]"]
+        names = (os.fsdecode(name).removeprefix("./") for name in done.output.split(b"\0")[:-1])
+        others = [name for name in names if name not in shown and name not in self.converted and self.wants(name)]
+        listed = some([self._name(self.path, name) for name in others])
+        return [f"[More matches are in files that git ignores: {listed}. Give one as path.]"] if others else []
+
+    async def _in_converted(self) -> list[tuple[str, bytes]]:
+        """Rows like the searcher's own. The same program matches them, so that a pattern has one meaning."""
+        if not self.converted:
+            return []
+        names, texts = list(self.converted), list(self.converted.values())
+        ends = list(accumulate(text.count("\n") + 1 for text in texts))
+        options = f"-an -C{self.context if self.mode == 'content' else 0}{' -i' if self.any_case else ''}"
+        command = Command(
+            f"{self._either(f'--no-config {options}', options)} | head -n {_MAX_ROWS}", merge_stderr=False
+        )
+        joined = "\n".join([*texts, ""]).encode()
+        done = await run(self.place.host, command, timeout=_TIMEOUT, stdin=joined, limit=2 * len(joined) + 2**20)
+        records, counts = [], Counter[str]()
+        for number, mark, line in re.findall(r"^(\d+)([:-])(.*)", done.text, re.MULTILINE):
+            index = bisect_left(ends, int(number))
+            counts[names[index]] += mark == ":"
+            own_number = int(number) - (ends[index - 1] if index else 0)
+            records.append((names[index], f"{own_number}{mark}0{mark}{line}".encode()))
+        return records if self.mode == "content" else [(name, b"%d" % count) for name, count in counts.items()]
+
+    async def _results(self, folder: str, records: list[tuple[str, bytes]], done: Finished, *, capped: bool) -> str:
         if self.mode != "content":
             rows = [
                 self._name(folder, name) + (f":{n.decode()}" if self.mode == "count" else "") for name, n in records
@@ -108,15 +154,18 @@ class Search:
                 start = f"{self._name(folder, name)}{row[2].decode()}{row[1].decode()}{row[2].decode()}"
                 text = _text(row[4]) if len(row[4]) <= _WIDTH else row[4][:_WIDTH].decode(errors="ignore") + "…"
                 if len(row[4]) > _WIDTH and index == hit and (long_lines := long_lines + 1) <= _LONG_LINES:
-                    text = await self._within(posixpath.join(folder, name), int(row[3])) or text
+                    text = await self._within(folder, name, row) or text
                 lines.append(start + text)
             excerpts.append("\n".join(lines))
         return excerpts
 
-    async def _within(self, path: str, start: int) -> str:
-        """The matches inside the long line that begins at byte `start`, each with its column for `read_file`."""
-        line = f"tail -c +{start + 1} {shlex.quote(path)} | head -n 1"
-        done = await self._run(f"{line} | {self._either('--no-config -aob', '-aob')} | cut -d: -f1 | head -n 1000")
+    async def _within(self, folder: str, name: str, row: re.Match[bytes]) -> str:
+        """The matches inside a long line, each with its column for `read_file`."""
+        path, start, data = posixpath.join(folder, name), int(row[3]), row[4] if name in self.converted else b""
+        options = "-aobi" if self.any_case else "-aob"
+        line = "cat" if data else f"tail -c +{start + 1} {shlex.quote(path)} | head -n 1"
+        script = f"{line} | {self._either(f'--no-config {options}', options)} | cut -d: -f1 | head -n 1000"
+        done = await run(self.place.host, Command(script, merge_stderr=False), timeout=_TIMEOUT, stdin=data)
         offsets: list[int] = []
         for offset in (int(word) for word in done.output.split() if word.isdigit()):
             if not offsets or offset >= offsets[-1] + _AROUND:
@@ -125,7 +174,7 @@ class Search:
         if not shown:
             return ""
         with self.place.explained(path, "read"):
-            data = await self.place.host.read(path, start=start, limit=shown[-1] + 2 * _AROUND)
+            data = data or await self.place.host.read(path, start=start, limit=shown[-1] + 2 * _AROUND)
         text = "(a long line)"
         for offset in shown:
             before = data[: max(offset - _AROUND, 0)]
@@ -133,20 +182,20 @@ class Search:
             text += f"\n  column {len(before.decode(errors='replace')) + 1}: {excerpt}"
         return text + ("\n  (more matches further on: narrow the pattern)" if len(offsets) > len(shown) else "")
 
-    def _searcher(self, target: str) -> str:
+    def _searcher(self, target: str, *, only_names: bool = False) -> str:
         both = [
             "-H",
             "--null",
             *(["-i"] if self.any_case else []),
-            *(["-nb", f"-C{self.context}"] if self.mode == "content" else ["-c"]),
+            *(["-l"] if only_names else ["-nb", f"-C{self.context}"] if self.mode == "content" else ["-c"]),
         ]
         rg = ["--no-config", "--no-heading", "--color=never", "--hidden", "--sort=path", "--crlf", *both]
         grep = ["-r", "-D", "skip", *both]
         if target == ".":
             globs = _expanded(self.glob)
-            rg += [f"--iglob={glob}" for glob in globs] + [f"--glob=!{name}/" for name in _SKIPPED]
+            rg += [f"--iglob={glob}" for glob in globs] + [f"--glob=!{name}/" for name in SKIPPED]
             rg += ["--no-ignore"] * self.ignored_too
-            grep += ["-I", *(f"--exclude-dir={name}" for name in _SKIPPED)]
+            grep += ["-I", *(f"--exclude-dir={name}" for name in SKIPPED)]
             grep += [f"--include={glob.rpartition('/')[2]}" for glob in globs if not glob.startswith("!")]
         else:
             rg, grep = [*rg, "-a"], [*grep, "-a"]
@@ -186,8 +235,12 @@ class Search:
         return "\n".join(kept)
 
 
+def some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
 def _text(line: bytes) -> str:
-    return decoded.text if (decoded := decode(line)) else line.decode(errors="replace")
+    return line.decode(likeliest_encoding(line), "replace")
 
 
 def _expanded(glob: str) -> list[str]:

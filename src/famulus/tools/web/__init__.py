@@ -38,13 +38,13 @@ async def web_search(ctx: ToolContext, query: str, limit: int = 5) -> Output:
 
 
 def _no_converter(config: Config) -> str:
-    return "" if is_installed("markdownify") else str(MissingExtra("web"))
+    return "" if is_installed("lxml") else str(MissingExtra("web"))
 
 
 @tool("web", effect="read", paged=True, missing=_no_converter, briefs=(_EXTRACT,))
 async def web_extract(ctx: ToolContext, urls: list[str], char_limit: Annotated[int, HIDDEN] = 0) -> Output:
     """Read up to 5 web pages or PDFs as Markdown. Runs no JavaScript."""
-    from famulus.tools.web.fetching import extract
+    from famulus.tools.web.extracting import extract
 
     if not 0 < len(urls := list(dict.fromkeys(urls))) <= _MAX_URLS:
         raise BadInput(f"Give 1 to {_MAX_URLS} URLs in one call.")
