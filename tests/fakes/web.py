@@ -5,7 +5,7 @@ import socket
 from ipaddress import ip_address
 from urllib.parse import parse_qsl, urlsplit
 
-from famulus.tools.web import guard
+from famulus.safety.network import addresses
 from tests.fakes.chat import Loopback
 
 INSIDE = "::ffff:127.0.0.1"
@@ -36,7 +36,7 @@ class Site(Loopback):
 
 def stub_network(patch):
     """site.test passes for a public host, inside.test is private, and no other name exists. Returns what was asked."""
-    asked, is_public = [], guard.is_public
+    asked, is_public = [], addresses.is_public
 
     async def resolve(host):
         asked.append(host)
@@ -46,8 +46,8 @@ def stub_network(patch):
             found = [INSIDE]
         return found
 
-    patch(guard, "resolve", resolve)
-    patch(guard, "is_public", lambda address: address == ip_address("127.0.0.1") or is_public(address))
+    patch(addresses, "resolve", resolve)
+    patch(addresses, "is_public", lambda address: address == ip_address("127.0.0.1") or is_public(address))
     return asked
 
 

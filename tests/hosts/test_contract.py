@@ -30,8 +30,8 @@ async def eventually_on(host, sleeper, running):
 
 
 async def test_commands(site):
-    host = await site.open(env={"MY_TOKEN": "hidden", "NAMED_TOKEN": AWKWARD}, env_passthrough=("NAMED_TOKEN",))
-    done = await sh(host, Command(f'printf %s {quote(AWKWARD)} "$A$MY_TOKEN" "$NAMED_TOKEN"', env={"A": AWKWARD}))
+    host = await site.open(env={"MY_TOKEN": "hidden", "NAMED": AWKWARD}, env_passthrough=("NAMED",))
+    done = await sh(host, Command(f'printf %s {quote(AWKWARD)} "$A$MY_TOKEN" "$NAMED"', env={"A": AWKWARD}))
     assert (done.text, done.exit_code) == (AWKWARD * 3, 0)
     done = await sh(host, Command("pwd; echo bad >&2; exit 255", merge_stderr=False))
     assert (done.text, done.errors, done.exit_code) == (f"{host.workspace}\n", b"bad\n", 255)

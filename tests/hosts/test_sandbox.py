@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -20,11 +21,11 @@ from famulus.core.host import Command
 from famulus.hosts import local
 from famulus.hosts.local import LocalHost
 from famulus.hosts.sandbox import seatbelt
-from famulus.hosts.sandbox.boundary import Boundary
 from famulus.hosts.sandbox.detect import Mechanism
 from famulus.hosts.sandbox.rules import Rules, risky_settings
 from famulus.support.posix.launcher import Launcher
-from tests.hosts.helpers import free_port, is_running, make_config, nap, program, sh, until, without_bubblewrap
+from tests.helpers import eventually
+from tests.hosts.helpers import free_port, is_running, make_config, nap, sh, until, without_bubblewrap
 
 SECRETS = [
     ".ssh/id_ed25519",
@@ -36,8 +37,14 @@ SECRETS = [
     ".famulus/state.db",
     ".famulus/memories/USER.md",
     ".famulus/checkpoints/pack",
+    ".bashrc",
+    ".bash_history",
+    ".config/fish/config.fish",
+    ".local/share/signal-cli/data/accounts.json",
+    ".m2/settings.xml",
+    ".cargo/credentials.toml",
 ]
-READ_ONLY = [".bashrc", ".config/fish/config.fish", ".famulus/skills/a/SKILL.md", ".famulus/scripts/a.sh"]
+READ_ONLY = [".config/git/ignore", ".local/bin/tool", ".famulus/skills/a/SKILL.md", ".famulus/scripts/a.sh"]
 COMMIT = "git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m one"
 
 
@@ -54,7 +61,9 @@ async def confined(request, tmp_path, user):
     hosts = []
 
     def open_host(workspace="project", env=None, **options):
-        env = (env or {}) | (without_bubblewrap(tmp_path) if request.param == "landlock" else {})
+        env = {"PATH": os.environ["PATH"], **(env or {})}
+        if request.param == "landlock":
+            env["PATH"] = without_bubblewrap(tmp_path)["PATH"].partition(":")[0] + ":" + env["PATH"]
         hosts.append(host := LocalHost(make_config(tmp_path, env=env, **options), user / workspace))
         if host.protection.name != request.param:
             pytest.skip(f"{request.param} does not work here")
@@ -67,9 +76,11 @@ async def confined(request, tmp_path, user):
 
 async def test_only_the_workspace_temp_caches_and_named_folders_are_writable(confined, user):
     (user / "extra").mkdir()
-    (user / ".cache/pip").mkdir(parents=True)
+    (user / ".npm/_npx").mkdir(parents=True)
     host = confined(writable=("~/extra",))
-    assert (await sh(host, "touch a ~/extra/b ~/.cache/pip/c $TMPDIR/d && cat ~/documents/letter")).text == "original"
+    assert (await sh(host, "touch a ~/extra/b $TMPDIR/d && cat ~/documents/letter")).text == "original"
+    assert (await sh(host, "mkdir -p $npm_config_cache/_npx $CARGO_HOME/registry")).exit_code == 0
+    assert (await sh(host, "touch ~/.npm/_npx/planted")).exit_code != 0
     for attempt in ("echo x > letter", "rm letter", "touch new", "mv letter ~/project", "ln letter ~/project/hard"):
         assert (await sh(host, f"cd ~/documents && {attempt}")).exit_code != 0, attempt
     with pytest.raises(Refused, match="outside the workspace"):
@@ -199,9 +210,9 @@ def test_unfamiliar_git_settings_count_as_risky(addition):
 
 
 async def test_children_get_no_secrets_and_no_way_to_famulus_environment(confined):
-    env = {"FROM_DOTENV": "s3", "MY_API_KEY": "s3", "DB": "postgres://a:s3@db/x", "GH_TOKEN": "named", "EDITOR": "vi"}
-    host = confined(env=env, private=["FROM_DOTENV"], env_passthrough=("GH_TOKEN",))
-    assert (await sh(host, "echo $FROM_DOTENV$MY_API_KEY$DB$GH_TOKEN $EDITOR")).text == "named vi\n"
+    env = {"FROM_DOTENV": "s3", "MY_API_KEY": "s3", "DB": "postgres://a:s3@db/x", "GH_TOKEN": "s3", "PLACE": "named"}
+    host = confined(env=env, private=["FROM_DOTENV", "PLACE"], env_passthrough=("GH_TOKEN", "PLACE"))
+    assert (await sh(host, "echo $FROM_DOTENV$MY_API_KEY$DB$GH_TOKEN$PLACE")).text == "named\n"
     assert (await sh(host, f"cat /proc/{os.getpid()}/environ")).exit_code != 0
     assert (await sh(host, "grep -E '^CapEff:.0{15}[0-9ab]$' /proc/self/status")).exit_code == 0
     with pytest.raises(Refused):
@@ -221,11 +232,11 @@ async def test_an_agent_socket_is_out_of_reach(confined, user, monkeypatch):
         assert (await sh(host, Command(connect, unconfined=True))).exit_code == 0
 
 
-@pytest.mark.parametrize("network", [True, False])
+@pytest.mark.parametrize("network", [True, "ask", False])
 async def test_the_network_follows_the_setting(confined, network):
     with socket.create_server(("127.0.0.1", 0)) as server:
         done = await sh(confined(network=network), f"exec 3<>/dev/tcp/127.0.0.1/{server.getsockname()[1]}")
-    assert (done.exit_code == 0) == network
+    assert (done.exit_code == 0) == (network is True)
 
 
 async def test_swapping_in_a_link_does_not_let_file_methods_out(confined, user):
@@ -287,6 +298,70 @@ async def test_a_dev_server_outlives_its_command_and_answers_the_next(confined):
     async with asyncio.timeout(60):
         while "original" not in (await sh(host, fetch)).text:
             await asyncio.sleep(0.05)
+
+
+async def test_a_dev_server_answers_the_user_and_commands_under_newer_rules(confined, user):
+    host, port = confined(), free_port()
+    await sh(host, f"{sys.executable} -m http.server -b 127.0.0.1 {port} &")
+
+    def browse():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)) as browser:
+            browser.sendall(b"GET /readme HTTP/1.0\r\n\r\n")
+            return b"original" in browser.makefile("rb").read()
+
+    await eventually(lambda: asyncio.to_thread(browse))
+    (user / ".kube").mkdir()
+    fetch = f"exec 3<>/dev/tcp/127.0.0.1/{port} && printf 'GET /readme HTTP/1.0\\r\\n\\r\\n' >&3 && cat <&3"
+    assert "original" in (await sh(host, fetch)).text
+
+
+async def test_other_projects_dotenv_files_are_hidden_but_the_workspaces_is_not(confined, user):
+    for name in ("documents/app/.env", "documents/.env.local", "documents/.env.example", "project/.env"):
+        (user / name).parent.mkdir(exist_ok=True)
+        (user / name).write_text(f"<{name}>")
+    host = confined()
+    shown = (await sh(host, "cat .env; cd ~/documents; cat .e* */.e*")).text
+    assert re.findall("<(.*?)>", shown) == ["project/.env", "documents/.env.example"]
+    (user / "documents/later").mkdir()
+    (user / "documents/later/.env").write_text("SECRET")
+    with pytest.raises(Refused, match="request_access"):
+        await host.read(str(user / "documents/later/.env"))
+    assert "SECRET" not in (await sh(host, "cat ~/documents/later/.env")).text
+
+
+async def test_programs_on_the_path_and_linked_settings_stay_readable(confined, user, tmp_path):
+    (tool := user / ".kit/bin/greet").parent.mkdir(parents=True)
+    tool.write_text("#!/bin/sh\necho hello")
+    tool.chmod(0o755)
+    (user / ".kit/token").write_text("SECRET")
+    (user / ".config/pip").symlink_to("../documents")
+    path = f"{tool.parent}:{os.environ['PATH']}"
+    host = confined(env={"PATH": path})
+    done = await sh(host, f"{tool}; cat ~/.config/pip/letter ~/.kit/token 2>/dev/null")
+    assert done.text == "hello\noriginal"
+
+
+@pytest.mark.parametrize("old_kernel", [False, True])
+async def test_landlock_reaches_only_the_sockets_that_commands_could_have_made(tmp_path, user, monkeypatch, old_kernel):
+    if old_kernel:
+        monkeypatch.setattr("famulus.support.posix.linux.SOCKET_ABI", 1000)
+    host = LocalHost(make_config(tmp_path, env=without_bubblewrap(tmp_path)), user / "project")
+    if host.protection.name != "landlock":
+        pytest.skip("landlock does not work here")
+    script = """
+import socket, sys
+own = socket.socket(socket.AF_UNIX); own.bind("own"); own.listen()
+for path in ("own", "../documents/daemon", "link"):
+    print(socket.socket(socket.AF_UNIX).connect_ex(path) == 0)
+"""
+    monkeypatch.chdir(user / "documents")
+    with socket.socket(socket.AF_UNIX) as daemon:
+        daemon.bind("daemon")
+        daemon.listen()
+        (user / "project/link").symlink_to("../documents/daemon")
+        done = await sh(host, f"{sys.executable} -", stdin=script.encode())
+    await host.aclose()
+    assert done.text.split() == ["True", "False", "False"]
 
 
 async def test_an_approved_command_runs_outside_however_quick_it_is(confined, user, monkeypatch):
@@ -383,10 +458,11 @@ async def test_without_a_sandbox_it_says_so_and_required_refuses(tmp_path, user,
 
 def test_the_seatbelt_profile_lets_deeper_rules_win():
     rules = Rules({'/u/a"b/.ssh': "hidden", '/u/a"b': "write"}, git=('/u/a"b/.git/hooks',), network=False)
-    profile = seatbelt.profile(rules)
+    profile = seatbelt.profile(rules, [8123])
     assert profile.index('file-write* (subpath "/u/a\\"b"))') < profile.index('(subpath "/u/a\\"b/.ssh")')
     assert '(deny file-write-unlink (literal "/u/a\\"b/.git"))' in profile
-    assert '(deny network-outbound (remote ip "*:*"))' in profile
+    assert profile.index('(deny network-outbound (remote ip "*:*"))') < profile.index('(remote ip "localhost:8123")')
+    assert "localhost:*" not in profile
 
 
 @pytest.mark.parametrize(
@@ -411,12 +487,3 @@ def test_macos_mktemp_is_given_a_template_in_the_temp_folder(tmp_path, arguments
     (tmp_path / "elsewhere").mkdir()
     made = subprocess.check_output(f"mktemp {arguments}", shell=True, cwd=tmp_path, env=env, text=True)
     assert (tmp_path / made.strip()).exists()
-
-
-def test_on_macos_the_caches_are_in_the_library(tmp_path, user, monkeypatch):
-    config = make_config(tmp_path, env={"PATH": program(tmp_path, "go", "#!/bin/sh")})
-    monkeypatch.setattr(sys, "platform", "darwin")
-    boundary = Boundary(config, str(user / "project"), str(user), private_tmp=False)
-    assert boundary.rules().access(f"{user}/Library/Caches/go-build/a") == "write"
-    assert boundary.rules().access(f"{user}/Library/Caches/other") == "read"
-    boundary.temp.close()

@@ -119,7 +119,7 @@ def test_text_is_told_from_binary():
 
 async def test_endless_output_is_bounded(terminal):
     text = (await terminal("yes | head -c 30000000; echo the end")).text
-    assert text.endswith("the end")
+    assert "the end\n[It printed 30,000,008 bytes" in text
     assert Path(re.search(r"They are in (\S+):", text)[1]).stat().st_size < 5_000_000
 
 

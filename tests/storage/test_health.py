@@ -5,13 +5,16 @@ import pytest
 from msgspec.structs import replace
 
 from famulus.app.compose import open_engine
+from famulus.core.entries import Input
 from famulus.core.errors import FamulusError
-from famulus.core.people import OWNER_HOME
+from famulus.core.people import OWNER_HOME, Address
 from famulus.core.platforms import Manifest
 from famulus.features.health import pinging
 from famulus.features.health.gaps import Gaps
 from famulus.features.snapshots import damage
-from tests.helpers import eventually
+from tests.fakes.chat import Call
+from tests.gateway.running import gateway_here
+from tests.helpers import eventually, said, use
 
 NOON = 1_798_718_400  # 2026-12-31, in UTC
 
@@ -56,3 +59,22 @@ async def test_the_monitor_is_pinged_only_while_all_is_well(setup, engine, monke
         with pytest.raises(FamulusError, match="status 404") as failure:
             await serving
     assert set(requests) == {b"/secret-id"} and "secret-id" not in str(failure.value)
+
+
+async def test_a_restart_tells_the_chat_and_the_model_of_background_commands(setup, telegram, model):
+    async with open_engine(setup.config(), workspace=setup.workspace) as engine:
+        session = await engine.new_session(source="telegram")
+        model.script(Call("terminal", {"command": "sleep 600", "background": True}), "Started.")
+        await session.run(Input("Wait.", reply_to=Address("telegram", "1")))
+    async with gateway_here(setup) as gateway:
+        await eventually(lambda: any("cut off" in text and "sleep 600" in text for text in telegram.texts(1)))
+        session = await gateway.engine.session(session.id)
+        model.script("It was cut off.", "Yes.")
+        await session.run("Is it done?")
+        await session.run("Really?")
+    assert said(model.requests[-1]).count("cut off this background command") == 1
+
+
+async def test_output_that_was_not_kept_is_owned_up_to(session, model):
+    result = await use(session, model, "terminal", command="yes 0123456789 | head -c 9000000")
+    assert "9,000,000 bytes" in result.text and "All of it" not in result.text

@@ -11,10 +11,11 @@ from ipaddress import ip_address
 import pytest
 
 from famulus.core.errors import BadInput, FamulusError, Refused
-from famulus.features.browser.tunnel import Tunnel
+from famulus.features.browser.tunnel import Screen, Tunnel
+from famulus.safety.network import addresses
+from famulus.safety.network.addresses import is_public, resolve
 from famulus.tools.web import guard
 from famulus.tools.web.fetching import fetch
-from famulus.tools.web.guard import is_public, resolve
 from tests.fakes.web import INSIDE, Site
 
 PRIVATE = """127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.169.254 100.100.100.200 168.63.129.16
@@ -29,9 +30,9 @@ def test_which_addresses_are_public():
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "127.1", "me:pw@127.0.0.1"])
 async def test_loopback_is_refused_however_it_is_spelt(setup, site, monkeypatch, host):
-    monkeypatch.setattr(guard, "resolve", resolve)
-    monkeypatch.setattr(guard, "is_public", is_public)
-    with pytest.raises(Refused, match="allow_private_urls"):
+    monkeypatch.setattr(addresses, "resolve", resolve)
+    monkeypatch.setattr(addresses, "is_public", is_public)
+    with pytest.raises(Refused, match="private or local"):
         await fetch(setup.config(), f"http://{host}:{site.server_port}/")
     assert not site.logins
 
@@ -52,7 +53,7 @@ async def test_every_redirect_is_checked(setup, site, host):
 
 
 async def test_the_user_can_allow_private_addresses(setup, site, monkeypatch):
-    monkeypatch.setattr(guard, "is_public", is_public)
+    monkeypatch.setattr(addresses, "is_public", is_public)
     setup.configure(security={"allow_private_urls": True})
     site.pages["/"] = "Mine"
     assert (await fetch(setup.config(), site.url)).data == b"Mine"
@@ -121,7 +122,7 @@ async def test_the_browsers_tunnel_goes_through_the_users_proxy(setup):
 
     async with await asyncio.start_server(proxy, "127.0.0.1") as server:
         setup.env["HTTPS_PROXY"] = f"http://me:pw@127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        async with aclosing(Tunnel(setup.config)) as tunnel:
+        async with aclosing(Tunnel(Screen(setup.config))) as tunnel:
             reader, writer = await asyncio.open_connection("127.0.0.1", (await tunnel.open()).rpartition(":")[2])
             writer.write(b"\5\1\0" + b"\5\1\0\3\x09site.test\1\xbb")
             relayed = await reader.read()

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
@@ -52,6 +52,8 @@ class Protection(Struct, frozen=True):
     """No file that a command can reach is the user's own."""
     gaps: tuple[str, ...] = ()
     """Each way in which it protects less than a full sandbox, in words for the user."""
+    network: Literal["open", "ask", "off"] = "open"
+    """With `ask`, the proxy is the only way out."""
 
 
 class FileInfo(Struct, frozen=True):

@@ -22,5 +22,9 @@ class Risk(Struct, frozen=True, omit_defaults=True):
     """It asks to run outside the sandbox."""
     fetches: bool = False
     """It may bring in a stranger's text, so its result is untrusted."""
+    contents: str = ""
+    """A digest of the files that it names. A grant lapses when they change."""
+    whole_tool: bool = False
+    """A grant covers every call of the tool, whatever its subject."""
     parts: tuple[str, ...] = ()
     """The simple commands inside a shell command, wrappers removed. Deny globs are tried on each."""

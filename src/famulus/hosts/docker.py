@@ -36,7 +36,7 @@ class DockerHost(RemoteHost):
         self._options = self._run_options()
         self._container = f"{self.place}-{digest(self._options)}"
         disposable = all("ro" in "".join(parts[2:]).split(",") for parts in self._volumes)
-        self.protection = Protection(self.name, confined=True, disposable=disposable)
+        self.protection = Protection(self.name, confined=True, disposable=disposable, network=self._network)
 
     def _run_options(self) -> list[str]:
         settings = self._settings

@@ -21,11 +21,20 @@ def passed_through(config: Config) -> dict[str, str]:
     return {name: config.env[name] for name in config.settings.terminal.env_passthrough if name in config.env}
 
 
+def withheld_secrets(config: Config) -> dict[str, str]:
+    """Those of them that only the proxy may send, unless the user has opened or closed the network."""
+    if config.settings.terminal.network != "ask":
+        return {}
+    return {name: value for name, value in passed_through(config).items() if _looks_secret(name, value)}
+
+
 def child_environment(config: Config) -> dict[str, str]:
     """The user's environment without `.env`, and without anything else that looks like a secret."""
     public = {
-        name: value
-        for name, value in config.env.items()
-        if not (name in config.private or _SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+        name: value for name, value in config.env.items() if not (name in config.private or _looks_secret(name, value))
     }
     return {"PATH": f"/usr/local/bin:{os.defpath}"} | public | passed_through(config)
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))

@@ -9,12 +9,14 @@ import zlib
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
+from famulus.core import reach
 from famulus.core.config import Config
 from famulus.core.errors import OutcomeUnknown, Refused
 from famulus.core.host import Command, FileInfo, Host, HostSpec, Process, Protection
-from famulus.hosts.environment import UNATTENDED, child_environment
-from famulus.hosts.sandbox.confinement import Confinement
+from famulus.hosts.environment import UNATTENDED, child_environment, withheld_secrets
+from famulus.hosts.sandbox.confinement import Confinement, Outside
 from famulus.hosts.sandbox.detect import detect
 from famulus.hosts.sandbox.rules import Access
 from famulus.support.files import write_atomically
@@ -50,9 +52,16 @@ class LocalHost:
             self.protection = Protection("none", gaps=(f"Commands run with all of your rights. {why}",))
         else:
             self._sandbox = Confinement(mechanism, config, self.workspace, self.user_home, self._owner)
-            self.protection = Protection(mechanism.name, confined=True, gaps=self._sandbox.gaps())
+            self.protection = Protection(
+                mechanism.name, confined=True, gaps=self._sandbox.gaps(), network=self._network()
+            )
         if self._sandbox and not config.is_owners:
             self.user_home = self.workspace
+
+    def _network(self) -> Literal["open", "ask", "off"]:
+        if not (setting := self._config.settings.terminal.network):
+            return "off"
+        return "open" if setting is True and self._config.is_owners else "ask"
 
     async def spawn(self, command: Command) -> Process:
         self._insist_on_sandbox()
@@ -60,7 +69,7 @@ class LocalHost:
         if self._sandbox is None:
             return await self._start_unconfined(argv, command)
         if not command.unconfined:
-            return await self._sandbox.start(argv, self._env_inside, command)
+            return await self._sandbox.start(argv, self._env_inside, command, reach.current.get())
         with ExitStack() as leeway:
             # Before the start, or what a quick command changes would be undone.
             leeway.enter_context(self._sandbox.standing_back())
@@ -75,19 +84,19 @@ class LocalHost:
         if self._workspace_lacks(path):
             return None
         try:
-            found = nofollow.status(self._locate(path, "read"))
+            found = nofollow.status(await self._locate(path, "read"))
         except (FileNotFoundError, NotADirectoryError):
             return None
         return FileInfo(found.st_size, found.st_mtime_ns, stat.S_ISDIR(found.st_mode))
 
     async def read(self, path: str, *, start: int = 0, limit: int | None = None) -> bytes:
-        return await asyncio.to_thread(nofollow.read, self._locate(path, "read"), start, limit)
+        return await asyncio.to_thread(nofollow.read, await self._locate(path, "read"), start, limit)
 
     async def write(self, path: str, data: bytes) -> None:
-        await asyncio.to_thread(nofollow.write, self._locate(path, "write"), data)
+        await asyncio.to_thread(nofollow.write, await self._locate(path, "write"), data)
 
     async def remove(self, path: str) -> None:
-        nofollow.remove(self._locate(path, "write", follow=False))
+        nofollow.remove(await self._locate(path, "write", follow=False))
 
     async def keep(self, name: str, data: bytes) -> str:
         path = self._config.own.files / name
@@ -122,7 +131,8 @@ class LocalHost:
     def _env_inside(self) -> dict[str, str]:
         if self._sandbox and not self._config.is_owners:
             return self._sandbox.environment_apart(self._env) | UNATTENDED
-        return self._env
+        withheld = withheld_secrets(self._config)
+        return {name: value for name, value in self._env.items() if name not in withheld}
 
     async def _start_unconfined(self, argv: list[str], command: Command) -> Process:
         return await self._unconfined.start(
@@ -133,14 +143,35 @@ class LocalHost:
             merge_stderr=command.merge_stderr,
         )
 
-    def _locate(self, path: str, need: Access, *, follow: bool = True) -> str:
+    async def _locate(self, path: str, need: Access, *, follow: bool = True) -> str:
         self._insist_on_sandbox()
         if "\0" in path:
             raise OSError(errno.EINVAL, "A path cannot hold a NUL character", path)
         place = Path(self.workspace, path)
         if self._sandbox:
-            return self._sandbox.locate(str(place), need, follow=follow)
+            return await self._locate_inside(self._sandbox, str(place), need, follow)
         return os.path.realpath(place) if follow else str(Path(os.path.realpath(place.parent), place.name))
+
+    async def _locate_inside(self, sandbox: Confinement, path: str, need: Access, follow: bool) -> str:
+        if not (asker := reach.current.get()):
+            return sandbox.locate(path, need, reach.Given(), follow=follow)
+        try:
+            return sandbox.locate(path, need, await asker.given(), follow=follow)
+        except Outside as outside:
+            await asker.ask_for_folder(self._folder_for(outside.path))
+        return sandbox.locate(path, need, await asker.given(), follow=follow)
+
+    def _folder_for(self, path: str) -> str:
+        """The one to ask for, so that this file can be changed."""
+        if (folder := str(Path(path).parent)) in ("/", os.path.realpath(self._real_home)):
+            raise Refused(
+                f"The sandbox does not allow changes to {path}: it is outside the workspace ({self.workspace}). "
+                "Use the workspace or a subfolder, or ask for the whole folder with request_access."
+            )
+        return folder
+
+    def can_grant(self, path: str) -> bool:
+        return self._sandbox is None or self._sandbox.can_grant(path)
 
     def _workspace_lacks(self, path: str) -> bool:
         """No link is followed, so the answer needs none of the sandbox's rules, which are costly to work out."""

@@ -22,10 +22,10 @@ async def open_host(spec: HostSpec) -> Host:
 class SingularityHost(RemoteHost):
     name = "singularity"
     user_home = "/home/famulus"
-    protection = Protection("singularity", confined=True, disposable=True)
 
     def __init__(self, spec: HostSpec) -> None:
         super().__init__(spec, f"famulus-{digest(str(spec.config.home.root), spec.workspace)}", "/workspace")
+        self.protection = Protection(self.name, confined=True, disposable=True, network=self._network)
         self._client = Client(spec.config, "apptainer", "singularity", install="Install Apptainer.")
         self._kept = spec.config.home.root.absolute() / "containers" / self.place
         self._prefix = f"famulus-{self._tenancy.owner}-"

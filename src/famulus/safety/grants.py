@@ -1,9 +1,16 @@
-"""Approvals that last. A grant covers one exact action, by one person, in one folder."""
+"""What a person or a job has been allowed: an exact action, a tool, a folder, a host, or a secret for a host."""
+
+import time
+from hashlib import sha256
+from typing import Literal
 
 from msgspec import Struct
 
 from famulus.core.errors import BadInput, NotFound
 from famulus.journal import Journal
+
+GrantKind = Literal["action", "tool", "folder", "reading", "host", "secret"]
+"""`folder` may be changed, and `reading` is a hidden path that may be read."""
 
 
 class Grant(Struct, frozen=True):
@@ -18,6 +25,17 @@ class Grant(Struct, frozen=True):
     session: str
     """Empty for always."""
     granted_at: float
+    kind: GrantKind = "action"
+    host: str = ""
+    """Where a secret may be sent."""
+    job: str = ""
+    """The only job that it holds for, if any."""
+
+
+def grant_of(kind: GrantKind, subject: str, person: str, *, host: str = "", session: str = "", job: str = "") -> Grant:
+    """Any but an `action`, which the policy makes."""
+    id = sha256(ascii((kind, subject, host, person, session, job)).encode()).hexdigest()[:16]
+    return Grant(id, "", subject, "", person, False, session, time.time(), kind, host, job)
 
 
 class Grants:
@@ -34,8 +52,12 @@ class Grants:
         grants = (grant for grant in (await self._records.all()).values() if person in (None, grant.person))
         return sorted(grants, key=lambda grant: grant.granted_at)
 
+    async def held(self, person: str, *, session: str = "", job: str = "") -> list[Grant]:
+        """Those that count in this conversation or job."""
+        return [grant for grant in await self.all(person) if grant.session in ("", session) and grant.job in ("", job)]
+
     async def revoke(self, which: str, person: str | None = None) -> list[Grant]:
-        """`which` is an id or its start, the exact command, or `all`. With `person`, only their own grants."""
+        """`which` is an id or its start, an exact subject, or `all`. With `person`, only their own grants."""
         grants = await self.all(person)
         by_id = [grant for grant in grants if which and grant.id.startswith(which)]
         chosen = grants if which == "all" else [grant for grant in grants if grant.subject == which]

@@ -19,7 +19,7 @@ from famulus.core.host import Protection
 from famulus.core.people import Principal
 from famulus.core.risk import Risk
 from famulus.journal import Journal
-from famulus.safety.grants import Grant, Grants
+from famulus.safety.grants import Grant, Grants, grant_of
 from famulus.safety.redaction import Redactor
 from famulus.support.text import one_line
 
@@ -119,6 +119,9 @@ class Policy:
 
     async def grant(self, risk: Risk, situation: Situation, *, always: bool) -> None:
         session = "" if always else situation.session
+        if risk.whole_tool:
+            await self._grants.add(grant_of("tool", situation.tool, situation.principal.id, session=session))
+            return
         grant = Grant(
             id=_grant_id(risk, situation, session),
             tool=situation.tool,
@@ -176,7 +179,8 @@ def _plain(text: str) -> str:
 
 
 def _grant_id(risk: Risk, situation: Situation, session: str) -> str:
-    place = (situation.cwd, situation.protection.name, risk.unconfined)
-    return sha256(ascii((situation.tool, risk.subject, place, situation.principal.id, session)).encode()).hexdigest()[
-        :16
-    ]
+    if risk.whole_tool:
+        return grant_of("tool", situation.tool, situation.principal.id, session=session).id
+    place = (situation.cwd, situation.protection.name, risk.unconfined, *filter(None, [risk.contents]))
+    limits = (situation.tool, risk.subject, place, situation.principal.id, session)
+    return sha256(ascii(limits).encode()).hexdigest()[:16]

@@ -23,9 +23,9 @@ class SecuritySettings(Struct, frozen=True):
     redact_secrets: bool = True
     """Mask keys and passwords in what tools return, before the model or a log sees it."""
     allow_private_urls: bool = False
-    """Let the web tools reach private and link-local addresses."""
+    """Treat private and loopback addresses like public ones, for the owner."""
     website_blocklist: tuple[str, ...] | dict[str, object] = ()
-    """Domains that the web tools refuse."""
+    """Domains that the web tools and the proxy refuse."""
 
 
 class CheckpointSettings(Struct, frozen=True):
@@ -96,13 +96,14 @@ class TerminalSettings(Struct, frozen=True):
     timeout: Seconds = 180
     """Seconds that a command may take, unless the call says otherwise."""
     env_passthrough: tuple[str, ...] = ()
-    """Secret variables that commands may see. On other back ends than `local`, the only variables sent along."""
+    """Variables that commands may use. Behind the proxy, they see a stand-in for a secret one. On other back ends than
+    `local`, these are the only variables sent along."""
     sandbox: Literal["auto", "required", "off"] = "auto"
     """`required` runs nothing on a machine where no sandbox works."""
     writable: tuple[str, ...] = ()
     """More folders that commands may write to."""
-    network: bool = True
-    """Whether commands may use the network."""
+    network: bool | Literal["ask"] = "ask"
+    """With `ask`, commands reach what was granted, through a proxy. `true` opens the network and `false` closes it."""
 
     ssh_host: str = ""
     """A host name, or an alias from your SSH config."""

@@ -3,8 +3,6 @@
 from famulus.core.errors import BadInput
 from famulus.engine.commands import Invocation, command
 from famulus.engine.registry import Registry
-from famulus.safety.grants import Grant, Grants
-from famulus.support.text import one_line
 
 
 @command("yolo", usage="[on|off]", owner_only=True)
@@ -27,30 +25,5 @@ async def yolo(call: Invocation) -> str:
     )
 
 
-@command("approvals", usage="[revoke ID|all]")
-async def approvals(call: Invocation) -> str:
-    """List or revoke lasting approvals."""
-    grants, info = Grants(call.engine.journal), call.session.info
-    person = None if call.principal.role == "owner" else call.principal.id
-    verb, _, which = call.argument.partition(" ")
-    if verb == "revoke" and which.strip():
-        return f"Grants revoked: {len(await grants.revoke(which.strip(), person))}."
-    if call.argument not in ("", "list"):
-        raise BadInput("Use /approvals, /approvals revoke ID or /approvals revoke all.")
-    # Commands that were approved elsewhere are not for a group to read.
-    sessions = (info.id,) if info.shared else (info.id, "")
-    lines = [_line(grant) for grant in await grants.all(person) if grant.session in sessions]
-    mode = "off (/yolo)" if info.options.yolo else call.engine.config.settings.approvals.mode
-    listing = "\n".join(lines) + "\n\n`/approvals revoke ID` takes one back." if lines else "No lasting approvals here."
-    return f"Mode: {mode}.\n\n{listing}"
-
-
-def _line(grant: Grant) -> str:
-    scope = "this session" if grant.session else "always"
-    outside = ", outside the sandbox" if grant.unconfined else ""
-    subject, folder = (one_line(text, 120).replace("`", "'") or "-" for text in (grant.subject, grant.cwd))
-    return f"- `{grant.id}` `{subject}` in `{folder}` ({scope}{outside})"
-
-
 def register(registry: Registry) -> None:
-    registry.add(yolo, approvals)
+    registry.add(yolo)

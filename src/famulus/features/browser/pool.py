@@ -53,7 +53,7 @@ class Browsers:
                 if not ((tab := session_key.tabs.pop(ctx.session.id, None)) and tab.is_open):
                     if not opening:
                         raise NotFound("No page is open: the browser closes when idle. Start with browser_navigate.")
-                    tab = await self._new_tab(session_key, profile)
+                    tab = await self._new_tab(session_key, profile, ctx.session.info.person)
                 session_key.tabs[ctx.session.id] = tab  # the one used last goes last
             async with tab.in_use, asyncio.timeout(2 * seconds + 10):
                 tab.begin(ctx, seconds)
@@ -75,7 +75,7 @@ class Browsers:
             async with session_key.changing:
                 await session_key.close()
 
-    async def _new_tab(self, session_key: _Seat, profile: str) -> Tab:
+    async def _new_tab(self, session_key: _Seat, profile: str, person: str) -> Tab:
         for id in list(session_key.tabs)[: 1 - _MAX_TABS]:  # frequent jobs may never leave the browser idle
             if not session_key.tabs[id].in_use.locked():
                 await session_key.tabs.pop(id).close()
@@ -84,7 +84,7 @@ class Browsers:
                 return await Tab.open(self._engine, session_key.window)
             await session_key.close()
         session_key.window = await session_key.resources.enter_async_context(
-            open_window(lambda: self._engine.config, profile)
+            open_window(lambda: self._engine.config.for_person(person), profile)
         )
         return await Tab.open(self._engine, session_key.window)
 

@@ -32,6 +32,7 @@ class Tab:
         """What the gate was told about the next click or key."""
         self.declined = ""
         """The page's last question, if it was answered with no."""
+        self.screen = window.screen
         self._engine, self._window = engine, window
         self._pages: list[Page] = []
         self._news: deque[str] = deque(filter(None, [window.remark]), maxlen=20)
@@ -138,7 +139,7 @@ class Tab:
             config, request = self._engine.config, {"requestId": event["requestId"]}
             with suppress(Error):
                 try:
-                    await guard.route(config, guard.web_url(config, event["request"]["url"]))
+                    await self.screen.addresses(guard.web_url(config, event["request"]["url"]))
                 except FamulusError as error:
                     self._refusals.append(str(error))
                     await session.send("Fetch.failRequest", {**request, "errorReason": "AccessDenied"})

@@ -54,9 +54,10 @@ async def browser_navigate(ctx: ToolContext, url: str) -> Output:
 
     from famulus.tools.web import guard
 
-    await guard.route(ctx.config, target := guard.web_url(ctx.config, url))
+    checked = await guard.route(ctx.config, target := guard.web_url(ctx.config, url))
     async with _tab(ctx, opening=True) as tab:
         tab.declined = ""
+        tab.screen.admit(target, checked)
         try:
             await tab.page.goto(str(target), wait_until="domcontentloaded")
         except Error as error:
@@ -71,6 +72,16 @@ async def browser_snapshot(ctx: ToolContext, full: bool = False) -> Output:
     """The browser's page as it is now, with refs such as e5 to click or type in. With full, all of its text too."""
     async with _tab(ctx) as tab:
         return await tab.report(full=full)
+
+
+async def _allow_sending(ctx: ToolContext) -> None:
+    """What is put into a page is the site's at once. The question is asked outside the step, which has a time limit."""
+    from famulus.tools.web import guard
+
+    async with _tab(ctx) as tab:
+        address = tab.page.url
+    if address.startswith(("http:", "https:")):
+        await guard.route(ctx.config, guard.web_url(ctx.config, "/".join(address.split("/")[:3])), sending=True)
 
 
 async def _stakes(tab: "Tab", arguments: Arguments) -> Risk:
@@ -113,6 +124,8 @@ async def browser_press(ctx: ToolContext, key: str) -> Output:
     spelt = re.sub(r"[A-Za-z]{2,}", lambda word: _KEYS.get(word[0].lower(), word[0]), key)
     if ctx.principal.role != "owner" and pastes(spelt):  # a browser on the desktop has the desktop's clipboard
         raise Refused("The clipboard is the owner's. Use browser_type.")
+    if len(spelt.rpartition("+")[2]) == 1 or re.search(r"Key[A-Z]|Digit|Numpad\d", spelt):  # it types
+        await _allow_sending(ctx)
     return await _act(ctx, {"key": key}, lambda tab: tab.page.keyboard.press(spelt))
 
 
@@ -121,6 +134,7 @@ async def browser_type(ctx: ToolContext, ref: str, text: str) -> Output:
     """Replace the text of a form field in the browser, or choose the option with this text in a list."""
     from playwright.async_api import Error
 
+    await _allow_sending(ctx)
     async with _tab(ctx) as tab:
         field = await tab.element(ref)
         if await field.evaluate("field => field.tagName") == "SELECT":
@@ -194,6 +208,8 @@ async def browser_console(ctx: ToolContext, clear: bool = False, expression: str
     from famulus.tools.web.guard import refuse_secrets
 
     refuse_secrets(ctx.config, expression)
+    if expression:
+        await _allow_sending(ctx)
     async with _tab(ctx) as tab:
         if expression:
             text = json.dumps(await tab.readable().evaluate(expression), ensure_ascii=False, default=str)

@@ -14,7 +14,7 @@ from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.people import OWNER
 from famulus.features.browser import finding
-from famulus.features.browser.tunnel import Tunnel
+from famulus.features.browser.tunnel import Screen, Tunnel
 from famulus.hosts.environment import child_environment
 from famulus.support.files import write_atomically
 from famulus.support.posix.locks import FileLock
@@ -38,6 +38,7 @@ _FLAGS = (
 @dataclass(frozen=True)
 class Window:
     context: BrowserContext
+    screen: Screen
     tunnel: Tunnel | None = None
     """None for a browser that Famulus did not start."""
     remark: str = ""
@@ -48,9 +49,11 @@ async def open_window(config: Callable[[], Config], profile: str) -> AsyncIterat
     """`profile` is a person; without one, nothing is kept. Chromium is on a pipe, so it ends when Famulus does."""
     async with AsyncExitStack() as stack:
         chromium = (await stack.enter_async_context(async_playwright())).chromium
-        url = finding.cdp_url(config())
+        url, screen = finding.cdp_url(config()), Screen(config)
         try:
-            window = await (_join(stack, chromium, url, profile) if url else _start(stack, chromium, config, profile))
+            window = await (
+                _join(stack, chromium, screen, url, profile) if url else _start(stack, chromium, screen, profile)
+            )
         except Error as error:
             advice = (
                 "Check browser.cdp_url." if url else "In a container, the user may have to set browser.sandbox off."
@@ -59,17 +62,17 @@ async def open_window(config: Callable[[], Config], profile: str) -> AsyncIterat
         yield window
 
 
-async def _join(stack: AsyncExitStack, chromium: BrowserType, url: str, profile: str) -> Window:
+async def _join(stack: AsyncExitStack, chromium: BrowserType, screen: Screen, url: str, profile: str) -> Window:
     browser = await chromium.connect_over_cdp(url)
     if profile == OWNER.id and browser.contexts:
-        return Window(browser.contexts[0])
+        return Window(browser.contexts[0], screen)
     context = await browser.new_context()
     stack.push_async_callback(_close, context)
-    return Window(context)
+    return Window(context, screen)
 
 
-async def _start(stack: AsyncExitStack, chromium: BrowserType, current: Callable[[], Config], profile: str) -> Window:
-    config, tunnel = current(), Tunnel(current)
+async def _start(stack: AsyncExitStack, chromium: BrowserType, screen: Screen, profile: str) -> Window:
+    config, tunnel = screen.config(), Tunnel(screen)
     settings = config.settings.browser
     folder = config.home.of(profile or OWNER.id).root / "browser"  # which the sandbox hides
     options: dict[str, Any] = {
@@ -88,7 +91,7 @@ async def _start(stack: AsyncExitStack, chromium: BrowserType, current: Callable
     if not (profile and lock.acquire()):
         context = await (await chromium.launch(**options)).new_context()
         remark = "Another Famulus process has the browser profile open, so its logins are not available here."
-        return Window(context, tunnel, remark if profile else "")
+        return Window(context, screen, tunnel, remark if profile else "")
     stack.callback(lock.release)
     context = await chromium.launch_persistent_context(folder / "profile", **options)
     stack.push_async_callback(_close, context)
@@ -99,7 +102,7 @@ async def _start(stack: AsyncExitStack, chromium: BrowserType, current: Callable
         jar.unlink()
         await context.add_cookies(cookies)
     stack.push_async_callback(_keep_session_cookies, context, jar)
-    return Window(context, tunnel)
+    return Window(context, screen, tunnel)
 
 
 async def _keep_session_cookies(context: BrowserContext, jar: Path) -> None:

@@ -12,6 +12,7 @@ from famulus.features.media import providers, vendors
 from famulus.support import images
 from famulus.support.clock import user_zone
 from famulus.support.services import ServiceClient
+from famulus.tools.web import guard
 from famulus.tools.web.fetching import fetch
 
 _OPENAI_SIZES = {"landscape": "1536x1024", "square": "1024x1024", "portrait": "1024x1536"}
@@ -60,7 +61,10 @@ async def _fal(service: ServiceClient, model: str, prompt: str, shape: str, orig
 
 
 async def _download(config: Config, url: str) -> bytes:
-    return base64.b64decode(url.partition(",")[2]) if url.startswith("data:") else (await fetch(config, url)).data
+    if url.startswith("data:"):
+        return base64.b64decode(url.partition(",")[2])
+    guard.led_to(url)
+    return (await fetch(config, url)).data
 
 
 async def _count(engine: Engine) -> None:

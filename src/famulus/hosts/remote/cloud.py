@@ -52,7 +52,7 @@ class CloudHost(RemoteHost):
 
     def __init__(self, spec: HostSpec) -> None:
         super().__init__(spec, f"famulus-{digest(str(spec.config.home.root), spec.workspace)}", "/workspace")
-        self.protection = Protection(self.name, confined=True, disposable=True)
+        self.protection = Protection(self.name, confined=True, disposable=True, network=self._network)
         self._used = 0.0
         self._asked: LRUCache[str, FileInfo | None] = LRUCache(_REMEMBERED_PATHS)
         self._read: LRUCache[object, bytes] = LRUCache(_REMEMBERED_PATHS)

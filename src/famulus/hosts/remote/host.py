@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
+from typing import Literal
 
 from famulus.core.errors import BadInput, FamulusError, NotFound, OutcomeUnknown
 from famulus.core.host import Command, FileInfo, HostSpec, Process, Protection
@@ -83,6 +84,11 @@ class RemoteHost(ABC):
         self._exposed: dict[str, object] = {}
         self._news: list[str] = []
         self._to_stat: set[str] = set()
+
+    @property
+    def _network(self) -> Literal["open", "off"]:
+        """For a container, which has no way to the proxy."""
+        return "open" if self._settings.network else "off"
 
     @abstractmethod
     async def _connect(self) -> None:

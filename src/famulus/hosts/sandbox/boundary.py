@@ -3,6 +3,7 @@
 import math
 import os
 import posixpath
+import re
 import shutil
 import sys
 import time
@@ -10,12 +11,19 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from famulus.core.config import Config
+from famulus.core.reach import Given
+from famulus.hosts.sandbox import caches
 from famulus.hosts.sandbox import rules as known
 from famulus.hosts.sandbox.rules import Access, Rules, entries, inode, is_real, is_within, lineage, parent, stamp
 from famulus.hosts.sandbox.temp import TempFolder
 
 real = os.path.realpath
+
+_NAMED_DOTENV = re.compile(r"[\w~$./-]*/\.env[\w.-]*")
+_SEARCH_SECONDS = 30
 
 
 class Boundary:
@@ -26,12 +34,18 @@ class Boundary:
         self._opened = time.time()
         self._granted = [workspace, *(real(self._absolute(path)) for path in config.settings.terminal.writable)]
         common = config.home.scripts if config.is_owners else config.home.shared.skills
-        self._shown = {real(path) for path in (config.own.files, config.own.skills, common)}
+        self._shown = {
+            real(path) for path in (config.own.files, config.own.skills, common, config.home.cache / "trusted")
+        }
         self._repositories: dict[str, bool] = {}
         """Each `.git` that is known, and whether it is older than this host."""
         self._stamps: tuple[int, ...] = ()
         self._rules = Rules({})
-        self._checked = -math.inf
+        self._checked = self._searched = -math.inf
+        self._dotenvs: set[str] = set()
+        self._protected: list[str] = []
+        """What no grant opens."""
+        self.is_open = config.is_owners and config.settings.terminal.network is True
         shares_tmp = any(is_within("/tmp", folder) for folder in self._granted)
         self.temp = TempFolder(config, workspace, replaces_tmp=private_tmp and not shares_tmp)
 
@@ -51,6 +65,48 @@ class Boundary:
             if git not in self._repositories and is_within(git, self._workspace) and os.path.lexists(git):
                 self._repositories[git] = _age(git) < self._opened
 
+    def look_for_dotenvs(self, script: str, folder: str) -> None:
+        """Before a command: those that it names, and now and then all that are near."""
+        if not self._config.is_owners:
+            return
+        named = [re.sub(r"^(~|\$HOME)(?=/)", lambda _: self._user_home, word) for word in _NAMED_DOTENV.findall(script)]
+        found = [posixpath.join(folder, path) for path in (*named, ".env")]
+        if time.monotonic() - self._searched > _SEARCH_SECONDS:
+            self._searched, beside = time.monotonic(), parent(self._workspace)
+            is_elsewhere = beside not in ("/", "/tmp") and not is_within(beside, self._user_home)
+            found += known.find_dotenvs([self._user_home, *([beside] if is_elsewhere else [])], self._workspace)
+        found = [real(path) for path in found if known.DOTENV.search(path) and os.path.isfile(path)]  # noqa: PTH113
+        self._dotenvs |= {path for path in found if not any(is_within(path, own) for own in self._granted)}
+
+    def widened(self, rules: Rules, given: Given) -> Rules:
+        """With what one conversation or job was granted."""
+        wanted: dict[str, Access] = dict.fromkeys(given.readable, "read")
+        wanted |= dict.fromkeys(given.writable, "write")
+        # A link that has since taken a folder's place must not lead the grant elsewhere.
+        wanted = {path: access for path, access in wanted.items() if is_real(path) and self.can_grant(path)}
+        if not wanted:
+            return rules
+        paths = {
+            path: access
+            for path, access in rules.paths.items()
+            if path not in self._dotenvs or not any(is_within(path, folder) for folder in wanted)
+        }
+        for path, access in wanted.items():
+            if rules.access(path) != "write":
+                paths[path] = access
+                self.temp.lend(path)
+            if access == "write" and is_real(f"{path}/.git"):
+                self._repositories.setdefault(f"{path}/.git", True)
+            elif access == "write" and is_real(f"{path}/HEAD") and is_real(f"{path}/objects"):  # a bare one
+                self._repositories.setdefault(path, True)
+        git = [path for path in self._locked_git() if is_real(path) and Rules(paths).access(path) == "write"]
+        return replace(rules, paths=paths, git=tuple(git))
+
+    def can_grant(self, path: str) -> bool:
+        self.recent_rules()
+        is_protected = any(is_within(path, each) for each in self._protected) or known.RUNS_CODE.search(path)
+        return self._config.is_owners and not is_protected
+
     def unnoted_repositories(self) -> list[str]:
         """Those that have appeared or moved since, and so are neither locked nor watched."""
         found = (git for git in known.find(self._workspace) if git not in self._repositories)
@@ -62,7 +118,8 @@ class Boundary:
         locked = self._locked_git()
         stamps = (
             *map(stamp, (*self._secrets, *self._guarded, *locked, *(() if self._config.is_owners else "/"))),
-            *map(inode, (str(self._config.home.root), self.temp.path, *self._granted, *self._caches, *self._shown)),
+            *map(inode, (str(self._config.home.root), self.temp.path, *self._granted, self.caches, *self._shown)),
+            *map(inode, (*self._dot_entries(), *self._toolchains, *sorted(self._dotenvs))),
             *map(inode, self._sockets()),
         )
         self._checked = time.monotonic()
@@ -100,17 +157,38 @@ class Boundary:
             if Rules(hidden).access(path) != "hidden" or path in self._installation:
                 paths[path] = "read"
         protected = list(paths)
-        paths |= dict.fromkeys(self._shown, "read")
-        for folder in (*self._granted, *self._caches):
+        self._protected = protected
+        paths = self._hide_personal(paths) | dict.fromkeys(self._shown, "read")
+        for folder in self._granted:
             if is_within(folder, real(home.workspace)) or not any(is_within(folder, path) for path in protected):
                 paths[folder] = "write"
-        paths[self.temp.path] = "write"
+        paths[self.temp.path] = paths[self.caches] = "write"
         for path in (*paths, *self._config.env.get("PATH", "").split(":")):
             if paths.get(path) != "hidden":
                 self.temp.lend(path)
         rules = Rules(paths)
         git = [path for path in git if is_real(path) and rules.access(path) == "write"]
-        return Rules(paths, tuple(git), self._config.settings.terminal.network)
+        return Rules(paths, tuple(git), self.is_open)
+
+    def _hide_personal(self, protected: dict[str, Access]) -> dict[str, Access]:
+        """Add the home's dot-entries, bar toolchains, and other projects' `.env` files. A grant can open these."""
+        personal: dict[str, Access] = dict.fromkeys((*self._dot_entries(), *self._dotenvs), "hidden")
+        hiding = Rules(dict(personal))
+        secrets = Rules({path: access for path, access in protected.items() if access == "hidden"})
+        for path in self._toolchains:
+            if hiding.access(path) == "hidden" and secrets.access(path) != "hidden":
+                personal[path] = "read"
+        for path, access in protected.items():
+            # Start-up files often export tokens.
+            is_unseen = access == "read" and Rules(personal).access(path) == "hidden" and path not in self._installation
+            personal[path] = "hidden" if is_unseen else access
+        return personal
+
+    def _dot_entries(self) -> list[str]:
+        if not self._config.is_owners:
+            return []
+        found = (path for path in entries(self._user_home) if path.rpartition("/")[2].startswith("."))
+        return [path for path in found if path != f"{self._workspace}/.git"]
 
     def _build_apart(self, secrets: dict[str, Access]) -> Rules:
         """Someone other than the owner sees the system, Famulus's program and what is theirs. All else is hidden."""
@@ -125,14 +203,14 @@ class Boundary:
         own, *common = self._granted
         protected = [*secrets, *program, *_with_targets(self._guarded)]
         common = [folder for folder in common if not any(is_within(folder, path) for path in protected)]
-        paths |= dict.fromkeys((own, *common, self.temp.path), "write")
+        paths |= dict.fromkeys((own, *common, self.temp.path, self.caches), "write")
         paths |= {path: "read" for path in self._guarded if Rules(paths).access(path) == "write"}
         for path in paths:
             if paths[path] != "hidden":
                 self.temp.lend(path)
         rules = Rules(paths)
         git = [path for path in self._locked_git() if is_real(path) and rules.access(path) == "write"]
-        return Rules(paths, tuple(git), self._config.settings.terminal.network, apart=True)
+        return Rules(paths, tuple(git), network=False, apart=True)
 
     def _locked_git(self) -> list[str]:
         """A repository that commands made is theirs to set up and delete, so it is only watched."""
@@ -152,6 +230,7 @@ class Boundary:
         named.append(env.get("TMUX", "").partition(",")[0])
         if not self.temp.replaces_tmp:
             named += [path for path in entries("/tmp") if path[5:].startswith(known.TEMP_SOCKETS)]
+        named += () if self.is_open else known.RESOLVERS
         return [*known.SOCKETS, *(path for path in named if path.startswith("/"))]
 
     @cached_property
@@ -191,18 +270,22 @@ class Boundary:
         return frozenset([*map(self._absolute, (*known.START_UP, ".ssh")), str(self._config.home.root.absolute())])
 
     @cached_property
-    def _caches(self) -> list[str]:
-        """A missing one is made for each installed program, which could not do so from inside."""
-        if is_within(self._user_home, self._workspace) or not self._config.is_owners:
-            return []
-        caches = []
-        for program, folders in (known.MACOS_CACHES if sys.platform == "darwin" else known.CACHES).items():
-            for folder in map(self._absolute, folders):
-                with suppress(OSError):
-                    if not Path(folder).exists() and shutil.which(program, path=self._config.env.get("PATH", "")):
-                        Path(folder).mkdir(parents=True)
-                caches += [folder] if is_real(folder) else []
-        return caches
+    def _toolchains(self) -> list[str]:
+        """A folder on the PATH brings those beside it that its programs need."""
+        env = self._config.env
+        folders = [folder.rstrip("/") for folder in env.get("PATH", "").split(":") if folder.startswith("/")]
+        beside = [f"{parent(folder)}/{name}" for folder in folders for name in ("lib", "libexec", "pyvenv.cfg")]
+        named = [env.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "SSL_CERT_FILE")]
+        paths = _with_targets([*map(self._absolute, known.TOOLCHAINS), *folders, *beside, *filter(None, named)])
+        return [path for path in dict.fromkeys(paths) if path.startswith(f"{self._user_home}/.")]
+
+    @cached_property
+    def caches(self) -> str:
+        folder = real(self._config.own.cache / "packages")
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        if self._config.is_owners:
+            caches.link_settings(folder, self._config.env.get("CARGO_HOME") or self._absolute(".cargo"))
+        return folder
 
     def _absolute(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self._user_home, "" if path == "~" else path.removeprefix("~/")))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from famulus.hosts.sandbox.rules import Rules, is_within
+from famulus.hosts.sandbox.rules import Rules, is_real, is_within, parent
 from famulus.hosts.sandbox.temp import TempFolder
 from famulus.support.posix.launcher import Enclosure
 
@@ -11,6 +11,7 @@ TRIAL = (*ISOLATION, "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", 
 
 
 def enclose(program: str, rules: Rules, temp: TempFolder) -> Enclosure:
+    links = [path for path, access in rules.paths.items() if access == "read" and _is_lost_link(path, rules)]
     rules = rules.existing()
     mounts = {entry: "hidden" if rules.access(entry) == "hidden" else "read" for entry in temp.lent}
     mounts |= dict.fromkeys(rules.pinned(), "write")
@@ -33,7 +34,14 @@ def enclose(program: str, rules: Rules, temp: TempFolder) -> Enclosure:
             sealed += ["--remount-ro", path]
         else:
             arguments += ["--ro-bind", "/dev/null", path]
+    for link in links:
+        arguments += ["--symlink", str(Path(link).resolve()), link] if temp.outside(link) == link else []
     return Enclosure((*arguments, *sealed), {"grants": None, "network": True})
+
+
+def _is_lost_link(path: str, rules: Rules) -> bool:
+    """A readable link in a hidden folder, as managers of dotfiles make. No mount would bring it along."""
+    return Path(path).is_symlink() and is_real(parent(path)) and rules.access(parent(path)) == "hidden"
 
 
 def _clear_mount_point(point: Path, source: Path) -> None:

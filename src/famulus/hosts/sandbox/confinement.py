@@ -2,132 +2,55 @@
 
 import asyncio
 import errno
-import logging
 import os
 import re
-import stat
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.config import Config
 from famulus.core.errors import Refused
 from famulus.core.host import Command, Process
-from famulus.hosts.sandbox import bubblewrap
+from famulus.core.reach import Given, Reach
+from famulus.hosts.sandbox import bubblewrap, caches
 from famulus.hosts.sandbox.boundary import Boundary
 from famulus.hosts.sandbox.detect import Mechanism
-from famulus.hosts.sandbox.rules import RUNS_CODE, Access, Rules, entries, inode, lineage, parent, risky_settings, stamp
-from famulus.support.posix import nofollow
+from famulus.hosts.sandbox.network import Namespaced, Network, Supervised
+from famulus.hosts.sandbox.rules import (
+    DOTENV,
+    RUNS_CODE,
+    Access,
+    Rules,
+    inode,
+    is_within,
+    parent,
+    stamp,
+)
+from famulus.hosts.sandbox.tripwire import Tripwire
 from famulus.support.posix.launcher import Enclosure, Launcher
-
-# Undoes changes to the protected paths that the OS cannot lock. Nothing is deleted: it is set aside.
-
-
-log = logging.getLogger(__name__)
-
-_ASIDE = ".blocked-"
-_CLOCK_TICK = 0.01
-"""Seconds by which a file's time may lag behind the clock."""
-
-
-class _Sight(Struct, frozen=True):
-    path: str
-    """The watched path, or the first link on the way to it."""
-    link: str = ""
-    data: bytes | None = None
-    mode: int = 0
-
-
-class Tripwire:
-    def __init__(self) -> None:
-        self._before: dict[str, _Sight | None] = {}
-
-    def arm(self, paths: list[str]) -> None:
-        """A path that is already watched keeps the state that it had then."""
-        for path in paths:
-            if path not in self._before:
-                self._before |= {each: _look(each) for each in (path, *_hooks(path))}
-
-    def suspect(self, git: str, since: float) -> None:
-        """For a repository that was not being watched: the next check removes the hooks made since then."""
-        folder = f"{git}/hooks"
-        for hook in [folder] if Path(folder).is_symlink() else _hooks(folder):
-            with suppress(OSError):
-                if os.lstat(hook).st_ctime >= since - _CLOCK_TICK:
-                    self._before[hook] = None
-
-    def disarm(self) -> None:
-        self._before.clear()
-
-    def check(self) -> str:
-        """Put things back, and return a line about each."""
-        for hook in [hook for path in self._before for hook in _hooks(path)]:
-            self._before.setdefault(hook, None)
-        remarks = ""
-        for path, before in self._before.items():
-            if (now := _look(path)) == before:
-                continue
-            if now and before and _is_harmless(before, now):
-                self._before[path] = now
-                continue
-            try:
-                if not _undo(before, now):
-                    continue
-                remark = f"The sandbox protects {path}, so the change to it was undone."
-            except OSError as error:
-                remark = f"The protected path {path} was changed and could not be put back: {error.strerror}."
-            log.warning(remark)
-            remarks += f"\n[{remark}]\n"
-            self._before[path] = _look(path)
-        return remarks
-
-
-def _hooks(path: str) -> list[str]:
-    if not path.endswith("/hooks") or Path(path).is_symlink():
-        return []
-    return [hook for hook in entries(path) if not hook.endswith(".sample") and _ASIDE not in hook]
-
-
-def _look(path: str) -> _Sight | None:
-    if not os.path.lexists(path):
-        return None
-    with suppress(OSError):
-        for place in reversed([*lineage(path)]):
-            if stat.S_ISLNK(mode := os.lstat(place).st_mode):
-                return _Sight(place, link=str(Path(place).readlink()))
-        if stat.S_ISREG(mode):
-            return _Sight(path, data=nofollow.read(path, 0, 2**24), mode=stat.S_IMODE(mode))
-    return _Sight(path)
-
-
-def _is_harmless(before: _Sight, now: _Sight) -> bool:
-    if not now.path.endswith("/config") or now.data is None or before.data is None:
-        return False
-    return risky_settings(now.data) <= risky_settings(before.data)
-
-
-def _undo(before: _Sight | None, now: _Sight | None) -> bool:
-    """False when there was nothing to do, as when a whole repository was deleted."""
-    if now:
-        nofollow.rename(now.path, f"{Path(now.path).name}{_ASIDE}{os.urandom(3).hex()}")
-    if before and Path(before.path).parent.is_dir():
-        if before.link:
-            nofollow.symlink(before.path, before.link)
-        elif before.data is not None:
-            nofollow.write(before.path, before.data, mode=before.mode)
-        return True
-    return now is not None
-
 
 _KERNEL = re.compile(r"/dev(/|$)|/proc/(\d|k(core|mem|msg))")
 """Famulus's own view of these is not the sandbox's: it includes Famulus's environment and memory."""
-_IMPERSONAL = re.compile(r"LANG|LC_\w+|TZ|TERM|SSL_CERT_\w+|(?i:(https?|all|no)_proxy)")
+_IMPERSONAL = re.compile(r"LANG|LC_\w+|TZ|TERM|SSL_CERT_\w+")
+_PROXY = re.compile(r"(https?|all|no|ftp)_proxy|npm_config_(https?_)?proxy", re.IGNORECASE)
+_NOTHING = Given()
 _AGENTS = ("SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "TMUX")
+
+
+class Outside(Refused):
+    """A change that a grant would allow."""
+
+    def __init__(self, path: str, workspace: str, found: str) -> None:
+        super().__init__(
+            f"The sandbox does not allow changes to {path}: it is outside the workspace ({workspace}). "
+            "Work there instead, or ask for the folder with request_access."
+        )
+        self.path = found
 
 
 class Confinement:
@@ -138,9 +61,10 @@ class Confinement:
         self._launcher = Launcher(owner, self._after_exit)
         self._patrol: asyncio.TimerHandle | None = None
         self._approved = 0
-        self._running = 0
+        self._starting = self._running = 0
         self._last_start = 0.0
         self._enclosed: Enclosure | None = None
+        self._enclosed_for = self._latest = _NOTHING
         self._listed: list[str] = []
 
     @property
@@ -154,6 +78,16 @@ class Confinement:
     @property
     def busy(self) -> bool:
         return self._launcher.busy
+
+    @cached_property
+    def _network(self) -> Network:
+        if self.boundary.is_open or self._mechanism.name == "seatbelt":
+            return Network()
+        if self._mechanism.name == "bubblewrap":
+            return Namespaced()
+        from famulus.support.posix import linux
+
+        return Supervised(self._is_writable, landlock_guards_sockets=linux.landlock_abi() >= linux.SOCKET_ABI)
 
     def gaps(self) -> tuple[str, ...]:
         if self._mechanism.name == "landlock":
@@ -174,30 +108,51 @@ class Confinement:
         kept = {name: value for name, value in env.items() if _IMPERSONAL.fullmatch(name)}
         return kept | {"PATH": ":".join(dict.fromkeys(path)), "HOME": self._workspace}
 
-    async def start(self, argv: Sequence[str], env: Mapping[str, str], command: Command) -> Process:
+    async def start(
+        self, argv: Sequence[str], env: Mapping[str, str], command: Command, reach: Reach | None
+    ) -> Process:
         if command.pty and self._mechanism.name == "landlock" and self.boundary.recent_rules().apart:
             raise Refused("This sandbox cannot keep people's terminals apart, so there is none. Leave out pty.")
         temp, cwd = self.boundary.temp, command.cwd or self._workspace
         temp.offer(cwd)
         temp.lend_named("\n".join([command.script, *command.env.values()]))
         self.boundary.enter(cwd)
-        enclosure = self._enclosure(self.boundary.rules())
+        self.boundary.look_for_dotenvs("\n".join([command.script, *command.env.values()]), cwd)
+        given = await reach.given() if reach else _NOTHING
+        if not self._config.settings.terminal.network or (self.boundary.is_open and not given.secrets):
+            reach, given = None, replace(given, ports=frozenset())
+        env = self._environment(env) | (await reach.variables() if reach else {})
+        if not (self._launcher.busy or self._starting):
+            self._network.visitors.clear()
+        line = self._launcher.line(self._enclosure(given))
+        self._starting += 1
+        try:
+            with line.reserved():
+                env |= await self._network.prepare(line, reach, given)
+                self._watch()
+                return await line.start(list(argv), cwd, env | dict(command.env), command.pty, command.merge_stderr)
+        finally:
+            self._starting -= 1
+
+    def _watch(self) -> None:
         if not self._launcher.busy:
             self._tripwire.disarm()
         self._arm()
         self._running, self._last_start = self._running + 1, time.time()
         if self._patrol is None:
             self._patrol = asyncio.get_running_loop().call_later(1, self._go_round)
+
+    def _environment(self, outside: Mapping[str, str]) -> dict[str, str]:
+        temp = self.boundary.temp
         folder = "/tmp" if temp.replaces_tmp else temp.path
-        env = {name: value for name, value in env.items() if name not in _AGENTS}
+        env = {name: value for name, value in outside.items() if name not in _AGENTS}
+        if not self.boundary.is_open:
+            env = {name: value for name, value in env.items() if not _PROXY.fullmatch(name)}
         if self._mechanism.name == "seatbelt":
             from famulus.hosts.sandbox import seatbelt
 
             env |= seatbelt.variables(env["PATH"], folder)
-        env |= {"TMPDIR": folder, "UV_CACHE_DIR": f"{folder}/.uv-cache", **command.env}
-        return await self._launcher.start(
-            argv, env, cwd=cwd, pty=command.pty, merge_stderr=command.merge_stderr, enclosure=enclosure
-        )
+        return env | caches.variables(self.boundary.caches, env) | {"TMPDIR": folder}
 
     @contextmanager
     def standing_back(self) -> Iterator[None]:
@@ -213,23 +168,31 @@ class Confinement:
             if self._launcher.busy:
                 self._arm()
 
-    def locate(self, path: str, need: Access, *, follow: bool = True) -> str:
+    def locate(self, path: str, need: Access, given: Given, *, follow: bool = True) -> str:
         """The real, link-free path of what commands would find there, if they may do that to it."""
-        rules = self.boundary.recent_rules()
+        rules = self.boundary.widened(self.boundary.recent_rules(), given)
         seen = self._resolve(path, follow)
         found = self.boundary.temp.outside(seen)
         if sys.platform == "darwin":  # where names match whatever their case
             access = Rules({key.casefold(): value for key, value in rules.paths.items()}).access(found.casefold())
         else:
             access = rules.access(found)
-        if access == "hidden" or _KERNEL.match(seen):
-            raise Refused(f"The sandbox hides {path}: it may hold credentials or Famulus's own data.")
+        is_shown = access == "write" or any(is_within(found, each) for each in given.readable)
+        is_dotenv = DOTENV.search(found) and not is_shown and not Path(found).is_dir()
+        if access == "hidden" or is_dotenv or _KERNEL.match(seen):
+            advice = " If the task needs it, ask with request_access." if self.can_grant(found) else ""
+            raise Refused(f"The sandbox hides {path}: it may hold credentials or Famulus's own data.{advice}")
+        if need == "write" and access != "write" and self.can_grant(found):
+            raise Outside(path, self._workspace, found)
         if need == "write" and (access != "write" or RUNS_CODE.search(seen)):
             raise Refused(
                 f"The sandbox does not allow changes to {path}: it is protected, or outside the workspace "
                 f"({self._workspace}). Work there instead, or ask the user through terminal's outside_sandbox."
             )
         return found
+
+    def can_grant(self, path: str) -> bool:
+        return self.boundary.can_grant(path) and not _KERNEL.match(path)
 
     async def aclose(self) -> None:
         was_busy = self._launcher.busy
@@ -239,6 +202,7 @@ class Confinement:
         if was_busy:
             self._check()
         if self._boundary:
+            await self._network.aclose()
             self._boundary.temp.close()
 
     def _resolve(self, path: str, follow: bool) -> str:
@@ -259,9 +223,10 @@ class Confinement:
             waiting += target.split("/")[::-1]
         return done
 
-    def _enclosure(self, rules: Rules) -> Enclosure:
+    def _enclosure(self, given: Given) -> Enclosure:
         """The one in use for as long as it is true, so that commands see each other's processes."""
-        if self._enclosed is None or self._enclosed.stamps != self._stamps():
+        rules, self._latest = self.boundary.widened(self.boundary.rules(), given), given
+        if self._enclosed is None or (self._enclosed.stamps, self._enclosed_for) != (self._stamps(), given):
             if self._mechanism.name == "landlock":
                 from famulus.hosts.sandbox import landlock
 
@@ -269,14 +234,22 @@ class Confinement:
             elif self._mechanism.name == "seatbelt":
                 from famulus.hosts.sandbox import seatbelt
 
-                enclosure = seatbelt.enclose(rules)
+                enclosure = seatbelt.enclose(rules, self._seatbelt_ports(given))
             else:
                 enclosure = bubblewrap.enclose(self._mechanism.program, rules, self.boundary.temp)
-            self._enclosed = replace(enclosure, stamps=self._stamps())
+            self._enclosed, self._enclosed_for = replace(enclosure, stamps=self._stamps()), given
         return self._enclosed
 
     def _stamps(self) -> tuple[int, ...]:
-        return (*self.boundary.stamps, *map(inode, self.boundary.temp.lent), *map(stamp, self._listed))
+        held = (*self.boundary.temp.lent, *self._latest.writable, *self._latest.readable)
+        return (*self.boundary.stamps, *map(inode, held), *map(stamp, self._listed))
+
+    def _seatbelt_ports(self, given: Given) -> list[int | str]:
+        """With no proxy to lead to the commands' own servers, the whole loopback stays open."""
+        return [self._network.port, *sorted(given.ports)] if self._config.settings.terminal.network else ["*"]
+
+    def _is_writable(self, path: str) -> bool:
+        return self.boundary.widened(self.boundary.recent_rules(), self._latest).access(path) == "write"
 
     def _arm(self) -> None:
         self._tripwire.arm(self.boundary.unlockable(git_is_locked=self._mechanism.name != "landlock"))

@@ -39,7 +39,8 @@ def detect(config: Config, workspace: str) -> Mechanism:
         return Mechanism("bubblewrap", program)
     from famulus.support.posix import linux
 
-    can_cut_network = config.settings.terminal.network or os.uname().machine in linux.SECCOMP_MACHINES
+    is_open = config.is_owners and config.settings.terminal.network is True
+    can_cut_network = is_open or os.uname().machine in linux.SECCOMP_MACHINES
     return Mechanism("landlock" if linux.landlock_abi() >= 2 and can_cut_network else "none")
 
 

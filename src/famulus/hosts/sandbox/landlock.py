@@ -35,7 +35,7 @@ def gaps(rules: Rules, workspace: str) -> tuple[str, ...]:
         ),
         "Commands can empty files outside the workspace.": abi < linux.TRUNCATE_ABI,
         "Commands can signal your other programs.": abi < linux.SCOPE_ABI,
-        "Commands can reach container, agent and desktop sockets.": abi < linux.SOCKET_ABI,
+        "Commands can reach container, agent and desktop sockets.": abi < linux.SOCKET_ABI and rules.network,
     }
     return tuple(gap for gap, applies in found.items() if applies)
 

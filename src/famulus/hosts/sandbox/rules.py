@@ -19,6 +19,7 @@ class Rules(Struct, frozen=True):
     git: tuple[str, ...] = ()
     """Existing hooks and settings of repositories, to be read-only as well where the mechanism can do that."""
     network: bool = True
+    """Whether it is open. Otherwise the proxy is the only way out."""
     apart: bool = False
     """They are for someone other than the owner, who must not even learn the names of hidden files."""
 
@@ -134,34 +135,21 @@ START_UP = """
 """.split()  # noqa: SIM905
 """These run, unconfined, when the user logs in, opens a shell or calls git."""
 
-CACHES = {
-    "pip": (".cache/pip",),
-    "poetry": (".cache/pypoetry",),
-    "npm": (".npm", ".cache/node-gyp"),
-    "yarn": (".cache/yarn", ".yarn/berry"),
-    "pnpm": (".cache/pnpm", ".local/share/pnpm/store"),
-    "bun": (".bun/install/cache",),
-    "deno": (".cache/deno",),
-    "cargo": (".cargo/registry", ".cargo/git"),
-    "go": (".cache/go-build", "go/pkg"),
-    "mvn": (".m2/repository",),
-    "gradle": (".gradle/caches", ".gradle/wrapper", ".gradle/daemon", ".gradle/native"),
-    "composer": (".cache/composer",),
-    "ccache": (".cache/ccache",),
-}
-"""By the program that uses them. uv's is absent: its files are hard-linked into installations, maybe Famulus's."""
+RESOLVERS = ("/run/systemd/resolve/io.systemd.Resolve", "/run/nscd", "/run/avahi-daemon")
+"""These would look up any name for a command that has no network, and a name can carry data."""
 
-MACOS_CACHES = CACHES | {
-    "pip": ("Library/Caches/pip",),
-    "poetry": ("Library/Caches/pypoetry",),
-    "npm": (".npm", "Library/Caches/node-gyp"),
-    "yarn": ("Library/Caches/Yarn", ".yarn/berry"),
-    "pnpm": ("Library/Caches/pnpm", "Library/pnpm/store"),
-    "deno": ("Library/Caches/deno",),
-    "go": ("Library/Caches/go-build", "go/pkg"),
-    "composer": ("Library/Caches/composer",),
-    "ccache": ("Library/Caches/ccache",),
-}
+TOOLCHAINS = """
+    .gitconfig .gitignore .gitignore_global .gitattributes .config/git .editorconfig .tool-versions .python-version
+    .local/bin .local/lib .local/include .local/pipx .local/share/pipx .local/share/uv .local/share/virtualenvs
+    .local/share/mise .local/share/fnm .local/share/pnpm .local/share/gem .local/share/fonts .fonts .config/mise
+    .pyenv .virtualenvs .venv .venvs .conda .pixi .rye .pip .config/pip .config/uv .cache/ms-playwright
+    .nvm .fnm .volta .npm-global .npmrc .nvmrc .bun .deno .cargo .rustup .config/go .goenv .gvm .rbenv .rvm .gem
+    .sdkman .jdks .jenv .asdf .ghcup .cabal .stack .opam .elan .juliaup .julia .dotnet .swiftly .nix-profile
+    .local/state/nix .linuxbrew .TinyTeX
+""".split()  # noqa: SIM905
+"""The dot-entries of the home that stay readable, with what is on the PATH."""
+
+DOTENV = re.compile(r"/\.env(rc|\.(?!(example|sample|template|dist)$)[\w.-]+)?$", re.I)
 
 
 def hidden_paths(user_home: str) -> list[str]:
@@ -171,6 +159,8 @@ def hidden_paths(user_home: str) -> list[str]:
 RUNS_CODE = re.compile(r"/\.git(/(modules|worktrees)/.+)?/(hooks(/.*)?|config(\.worktree)?|commondir)$|/\.git$", re.I)
 
 _FOLDERS, _DEPTH, _REPOSITORIES = 500, 3, 40
+_DOTENV_FOLDERS, _DOTENV_DEPTH, _DOTENVS = 3000, 5, 300
+_UNSEARCHED = ("node_modules", "site-packages", "__pycache__", "Library", "Pictures", "Music", "Movies")
 _SECTION = re.compile(rb'\[(\w+)( "[^"\\]*")?\]')
 _HARMLESS_SECTIONS = (
     b"core user branch remote submodule init pull push fetch commit tag color gc extensions lfs".split()
@@ -202,6 +192,23 @@ def find(workspace: str) -> list[str]:
                     if entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "node_modules"))
                 ]
     return found[:_REPOSITORIES]
+
+
+def find_dotenvs(roots: list[str], skipped: str) -> list[str]:
+    """A mount cannot match names, so they are looked for, nearest first and within bounds."""
+    found: list[str] = []
+    waiting = deque((root, 0) for root in roots)
+    for _ in range(_DOTENV_FOLDERS):
+        if not waiting or len(found) >= _DOTENVS:
+            break
+        folder, depth = waiting.popleft()
+        with suppress(OSError), os.scandir(folder) as listing:
+            for entry in islice(listing, _FOLDERS):
+                if entry.name.startswith("."):
+                    found += [entry.path] if DOTENV.search(entry.path) and entry.is_file() else []
+                elif depth < _DOTENV_DEPTH and entry.name not in _UNSEARCHED and entry.is_dir(follow_symlinks=False):
+                    waiting += [] if entry.path == skipped else [(entry.path, depth + 1)]
+    return found
 
 
 def risky_settings(config: bytes) -> set[tuple[bytes, bytes]]:

@@ -1,5 +1,6 @@
 """macOS: the rules become a Seatbelt profile, in which the last rule that matches wins."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from famulus.hosts.sandbox.rules import Rules
@@ -18,7 +19,7 @@ _BASE = """(version 1)
 (allow file-write* (regex #"^/dev/(null|zero|tty|ptmx|ttys[0-9]+|fd/[0-9]+|dtracehelper)$"))"""
 _OFFLINE = """(deny network-outbound (remote ip "*:*"))
 (deny network-outbound (remote unix-socket (path-literal "/private/var/run/mDNSResponder")))
-(allow network-outbound (remote ip "localhost:*"))"""
+(deny mach-lookup (global-name "com.apple.dnssd.service"))"""
 _BY_ACCESS = {
     "write": "(allow file-read-data file-write* {0})",
     "read": "(allow file-read-data {0})\n(deny file-write* {0})",
@@ -26,16 +27,19 @@ _BY_ACCESS = {
 }
 
 
-def profile(rules: Rules) -> str:
+def profile(rules: Rules, ports: Iterable[int | str] = ()) -> str:
+    """`ports` are those of the loopback that a closed network leaves open."""
     lines = [_BASE]
     for path, access in sorted({**rules.paths, **dict.fromkeys(rules.git, "read")}.items()):
         lines.append(_BY_ACCESS[access].format(f"(subpath {_quoted(path)})"))
     lines += [f"(deny file-write-unlink (literal {_quoted(folder)}))" for folder in sorted(rules.pinned())]
-    return "\n".join(lines if rules.network else [*lines, _OFFLINE])
+    if not rules.network:
+        lines += [_OFFLINE, *(f'(allow network-outbound (remote ip "localhost:{port}"))' for port in ports)]
+    return "\n".join(lines)
 
 
-def enclose(rules: Rules) -> Enclosure:
-    return Enclosure((PROGRAM, "-p", profile(rules)))
+def enclose(rules: Rules, ports: Iterable[int | str]) -> Enclosure:
+    return Enclosure((PROGRAM, "-p", profile(rules, ports)))
 
 
 def variables(path: str, temp: str) -> dict[str, str]:

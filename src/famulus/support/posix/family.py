@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections.abc import Collection
 from contextlib import suppress
 
 MARK = "FAMULUS_COMMAND"
@@ -18,8 +19,7 @@ def signal_family(which: int, mark: str, sessions: set[int], *, parent: int = -1
             for pid, (above, session, own) in table.items()
             if session in sessions or above == parent or own.startswith(mark)
         }
-        while born := {pid for pid, (above, _, _) in table.items() if above in family} - family:
-            family |= born
+        family = _with_descendants(family, table)
         for target in family - signalled if table else {-session for session in sessions}:
             with suppress(OSError):
                 os.kill(target, which)
@@ -34,6 +34,16 @@ def kill_orphans(owner: str) -> None:
     for pid in {mark.split(":")[1] for _, _, mark in table.values() if mark.startswith(f"{owner}:")}:
         if pid.isdecimal() and int(pid) not in table:
             signal_family(signal.SIGKILL, f"{owner}:{pid}:", set())
+
+
+def descendants(parents: Collection[int]) -> set[int]:
+    return _with_descendants(set(parents), _processes()) - set(parents)
+
+
+def _with_descendants(family: set[int], table: dict[int, tuple[int, int, str]]) -> set[int]:
+    while born := {pid for pid, (above, _, _) in table.items() if above in family} - family:
+        family = family | born
+    return family
 
 
 def _processes() -> dict[int, tuple[int, int, str]]:

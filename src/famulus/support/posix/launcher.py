@@ -7,8 +7,9 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -174,7 +175,7 @@ _IDLE = 120
 """Seconds for which a warden with nothing to watch is kept."""
 _MOST_IDLE = 8
 """Each person and workspace has a warden of its own, so a rush of them would otherwise leave hundreds."""
-_idle: "WeakKeyDictionary[asyncio.AbstractEventLoop, dict[_Line, None]]" = WeakKeyDictionary()
+_idle: "WeakKeyDictionary[asyncio.AbstractEventLoop, dict[Line, None]]" = WeakKeyDictionary()
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from famulus.support.posix.warden import main; main()"
 
 
@@ -198,7 +199,7 @@ class Launcher:
     def __init__(self, owner: str, remark: Callable[[], str] = str) -> None:
         self._owner = owner
         self._remark = remark
-        self._wardens: list[_Line] = []
+        self._wardens: list[Line] = []
 
     @property
     def busy(self) -> bool:
@@ -216,27 +217,34 @@ class Launcher:
         enclosure: Enclosure = OPEN,
     ) -> Child:
         """`argv[0]` is a full path."""
+        return await self.line(enclosure).start(list(argv), cwd, dict(env), pty, merge_stderr)
+
+    def line(self, enclosure: Enclosure) -> "Line":
+        """To the warden in this enclosure, which is started if need be."""
         self._wardens = [line for line in self._wardens if not line.gone]
         line = next((line for line in self._wardens if line.open and line.enclosure == enclosure), None)
         if line is None:
             for outdated in self._wardens:
                 outdated.close_if_idle()
-            line = _Line(f"{self._owner}:{os.getpid()}:{os.urandom(4).hex()}", enclosure, self._remark)
+            line = Line(f"{self._owner}:{os.getpid()}:{os.urandom(4).hex()}", enclosure, self._remark)
             self._wardens.append(line)
-        return await line.start(list(argv), cwd, dict(env), pty, merge_stderr)
+        return line
 
     async def aclose(self) -> None:
         await asyncio.gather(*(line.aclose() for line in self._wardens))
 
 
-class _Line:
+class Line:
     def __init__(self, name: str, enclosure: Enclosure, remark: Callable[[], str]) -> None:
-        self.enclosure = enclosure
+        self.name, self.enclosure = name, enclosure
+        self.when_gone: list[Callable[[], None]] = []
         self.open = True
         self.busy = False
         self._remark = remark
         self._count = 0
         self._starting: dict[int, tuple[asyncio.Future[Child], str, str]] = {}
+        self._loans: deque[asyncio.Future[int]] = deque()
+        self._preparing = 0
         self._children: dict[int, Child] = {}
         self._retirement: asyncio.TimerHandle | None = None
         self._loop = asyncio.get_running_loop()
@@ -261,6 +269,29 @@ class _Line:
     def gone(self) -> bool:
         return self._gone.is_set()
 
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """It is not closed as idle meanwhile."""
+        self._preparing += 1
+        self._idle.pop(self, None)
+        try:
+            yield
+        finally:
+            self._preparing -= 1
+
+    async def borrow(self, what: int | str) -> int:
+        """A descriptor from inside the enclosure, as `lend` describes. Raises `OSError`."""
+        if not self.open:
+            raise ConnectionResetError("The sandbox has closed.")
+        loan: asyncio.Future[int] = self._loop.create_future()
+        self._loans.append(loan)
+        self._send("lend", what)
+        return await loan
+
     async def start(self, argv: list[str], cwd: str, env: dict[str, str], pty: bool, merge_stderr: bool) -> Child:
         self._count += 1
         number, self.busy = self._count, True
@@ -275,7 +306,7 @@ class _Line:
             raise
 
     def close_if_idle(self) -> None:
-        if not self.busy:
+        if not (self.busy or self._preparing):
             self._hang_up()
 
     async def aclose(self) -> None:
@@ -310,6 +341,8 @@ class _Line:
         event, number, value = warden.REPORT.unpack(report)
         if event == warden.EXITED:
             self._children.pop(number).end(value, self._remark())
+        elif event == warden.LENT:
+            self._receive_loan(value, descriptors)
         elif event != warden.QUIET:
             self._answer(event, number, value, descriptors)
         elif number == self._count:
@@ -321,7 +354,18 @@ class _Line:
             self._retirement = self._loop.call_later(_IDLE, self.close_if_idle)
             self._idle[self] = None
             if len(self._idle) > _MOST_IDLE:
-                next(iter(self._idle))._hang_up()
+                next(iter(self._idle)).close_if_idle()
+
+    def _receive_loan(self, error: int, descriptors: list[int]) -> None:
+        loan = self._loans.popleft()
+        if loan.cancelled():
+            for descriptor in descriptors:
+                os.close(descriptor)
+        elif descriptors:
+            os.set_inheritable(descriptors[0], False)
+            loan.set_result(descriptors[0])
+        else:
+            loan.set_exception(OSError(error, os.strerror(error)))
 
     def _answer(self, event: int, number: int, error: int, descriptors: list[int]) -> None:
         started, program, cwd = self._starting.pop(number)
@@ -348,8 +392,11 @@ class _Line:
             complaint = self._process.communicate(timeout=0.5)[1]
         for child in self._children.values():
             child.end(137 if closed_by_us else None)
-        for started, _, _ in self._starting.values():
-            if not started.done():
-                reason = complaint.decode(errors="replace").strip()[-500:] or "its supervising process ended"
-                started.set_exception(FamulusError(f"The command could not be started: {reason}"))
+        reason = complaint.decode(errors="replace").strip()[-500:] or "its supervising process ended"
+        unanswered: list[asyncio.Future[Any]] = [started for started, _, _ in self._starting.values()]
+        for waiting in (*unanswered, *self._loans):
+            if not waiting.done():
+                waiting.set_exception(FamulusError(f"The command could not be started: {reason}"))
+        for tidy_up in self.when_gone:
+            tidy_up()
         self._gone.set()

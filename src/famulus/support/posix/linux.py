@@ -9,23 +9,27 @@ import struct
 _libc = ctypes.CDLL(None, use_errno=True)
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_SET_DUMPABLE, _SET_SECCOMP, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 4, 22, 36, 38
+_SET_DUMPABLE, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 4, 36, 38
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 1 << 1, 1 << 2, 1 << 3
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _TRUNCATE, _IOCTL_DEV, _RESOLVE_UNIX = 1 << 14, 1 << 15, 1 << 16
 _FOR_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV | _RESOLVE_UNIX
-_RIGHTS = {"list": _READ_DIR, "read": _EXECUTE | _READ_FILE | _READ_DIR | _RESOLVE_UNIX, "write": ~_MAKE_DEVICES}
+_RIGHTS = {"list": _READ_DIR, "read": _EXECUTE | _READ_FILE | _READ_DIR, "write": ~_MAKE_DEVICES}
 _ABSTRACT_SOCKETS, _SIGNALS = 1, 2
+_CONNECT_TCP = 2
 
-TRUNCATE_ABI, SCOPE_ABI, SOCKET_ABI = 3, 6, 9
-"""The Landlock versions that began to control truncation, signals, and connections to socket files."""
+TRUNCATE_ABI, PORT_ABI, SCOPE_ABI, SOCKET_ABI = 3, 4, 6, 9
+"""The Landlock versions that began to control truncation, TCP, signals, and connections to socket files."""
 
 _OWNER_CAPABILITIES = 0b1011
 """CHOWN, DAC_OVERRIDE and FOWNER: root still needs them in a workspace that another user owns."""
 
-SECCOMP_MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
-"""The audit number of each architecture, and its number for socket(2)."""
+SECCOMP_MACHINES = {
+    "x86_64": dict(audit=0xC000003E, seccomp=317, socket=41, connect=42, sendto=44, sendmsg=46, sendmmsg=307),  # noqa: C408
+    "aarch64": dict(audit=0xC00000B7, seccomp=277, socket=198, connect=203, sendto=206, sendmsg=211, sendmmsg=269),  # noqa: C408
+}
+"""The audit number of each architecture, and its numbers for system calls."""
 
 
 def landlock_abi() -> int:
@@ -39,25 +43,29 @@ def adopt_orphans() -> None:
     _prctl(_SET_DUMPABLE, 0)
 
 
-def restrict(grants: list[tuple[str, str]] | None, network: bool) -> None:
-    """Allow only the grants, each a path and `list`, `read` or `write`. None leaves files to an outer sandbox."""
+def restrict(grants: list[tuple[str, str]] | None, network: bool) -> int:
+    """Allow only the grants, each a path and `list`, `read` or `write`. None leaves files to an outer sandbox.
+
+    Without `network`, the result is a descriptor on which every connect(2) waits for an answer. Otherwise it is -1.
+    """
     _prctl(_SET_NO_NEW_PRIVS, 1)
     abi = landlock_abi()
     if grants is not None or abi >= SCOPE_ABI:
-        _landlock(abi, grants)
-    if not network:
-        _forbid_network()
+        _landlock(abi, grants, network)
+    requests = -1 if network else _filter_sockets()
     if os.geteuid() == 0:
         header, sets = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
         _check(_libc.capget(header, sets))
         kept = struct.unpack_from("I", sets, 4)[0] & _OWNER_CAPABILITIES
         _check(_libc.capset(header, struct.pack("6I", kept, kept, 0, 0, 0, 0)))
+    return requests
 
 
-def _landlock(abi: int, grants: list[tuple[str, str]] | None) -> None:
+def _landlock(abi: int, grants: list[tuple[str, str]] | None, network: bool) -> None:
     known = 13 + sum(abi >= version for version in (2, TRUNCATE_ABI, 5, SOCKET_ABI))
     handled = 0 if grants is None else (1 << known) - 1
-    attributes = struct.pack("QQQ", handled, 0, _ABSTRACT_SOCKETS | _SIGNALS if abi >= SCOPE_ABI else 0)
+    ports = _CONNECT_TCP if abi >= PORT_ABI and not network else 0
+    attributes = struct.pack("QQQ", handled, ports, _ABSTRACT_SOCKETS | _SIGNALS if abi >= SCOPE_ABI else 0)
     ruleset = _check(_libc.syscall(_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0))
     for path, access in grants or ():
         try:
@@ -73,30 +81,66 @@ def _landlock(abi: int, grants: list[tuple[str, str]] | None) -> None:
     os.close(ruleset)
 
 
-def _forbid_network() -> None:
-    """Landlock's own network rules cover few protocols, so refuse every socket but a local one."""
-    architecture, socket_call = SECCOMP_MACHINES[os.uname().machine]
-    load, equal, at_least, give = 0x20, 0x15, 0x35, 0x06
-    io_uring_setup, x32_calls, unix_family = 425, 0x40000000, 1
-    program = [  # An operation, how far to jump if it holds and if not, and its operand.
-        (load, 0, 0, 4),
-        (equal, 0, 7, architecture),
-        (load, 0, 0, 0),
-        (at_least, 5, 0, x32_calls),
-        (equal, 4, 0, io_uring_setup),
-        (equal, 0, 2, socket_call),
-        (load, 0, 0, 16),
-        (equal, 0, 1, unix_family),
-        (give, 0, 0, 0x7FFF0000),
-        (give, 0, 0, 0x00050000 | errno.ENETUNREACH),
+def _filter_sockets() -> int:
+    """Landlock's own rules know only TCP, and ports but no addresses. So allow only the sockets that can send nothing
+    before they are connected, and leave connecting to another process."""
+    calls = SECCOMP_MACHINES[os.uname().machine]
+    load, mask, equal, at_least, has, give = 0x20, 0x54, 0x15, 0x35, 0x45, 0x06
+    number, architecture, argument = 0, 4, range(16, 64, 8)
+    io_uring_setup, x32_calls, fast_open = 425, 0x40000000, 0x20000000
+    unix, inet, inet6, netlink, stream, packets, tcp = 1, 2, 10, 16, 1, 5, 6
+    program = [  # A label, an operation, its operand, and where to go if it holds and if not.
+        ("", load, architecture, "", ""),
+        ("", equal, calls["audit"], "", "refuse"),
+        ("", load, number, "", ""),
+        ("", at_least, x32_calls, "refuse", ""),
+        ("", equal, io_uring_setup, "refuse", ""),
+        ("", equal, calls["connect"], "ask", ""),
+        ("", equal, calls["socket"], "family", ""),
+        ("", equal, calls["sendto"], "fourth", ""),
+        ("", equal, calls["sendmmsg"], "fourth", ""),
+        ("", equal, calls["sendmsg"], "", "allow"),
+        ("", load, argument[2], "", ""),
+        ("", has, fast_open, "refuse", "allow"),  # which connects as it sends
+        ("fourth", load, argument[3], "", ""),
+        ("", has, fast_open, "refuse", "allow"),
+        ("family", load, argument[0], "", ""),
+        ("", equal, netlink, "protocol", ""),  # to list the machine's interfaces
+        ("", equal, unix, "type", ""),
+        ("", equal, inet, "type", ""),
+        ("", equal, inet6, "type", "refuse"),
+        ("type", load, argument[1], "", ""),
+        ("", mask, 0xF, "", ""),
+        ("", equal, stream, "protocol", ""),
+        ("", equal, packets, "", "refuse"),
+        ("", load, argument[0], "", ""),
+        ("", equal, unix, "allow", "refuse"),
+        ("protocol", load, argument[2], "", ""),
+        ("", equal, 0, "allow", ""),
+        ("", equal, tcp, "", "refuse"),
+        ("", load, argument[0], "", ""),
+        ("", equal, netlink, "refuse", "allow"),
+        ("allow", give, 0x7FFF0000, "", ""),
+        ("ask", give, 0x7FC00000, "", ""),
+        ("refuse", give, 0x00050000 | errno.ENETUNREACH, "", ""),
     ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
-    header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
-    _prctl(_SET_SECCOMP, 2, ctypes.addressof(header))
+    places = {line[0]: place for place, line in enumerate(program)}
+    code = b""
+    for place, (_, operation, operand, *labels) in enumerate(program):
+        jumps = [places[label] - place - 1 if label else 0 for label in labels]
+        code += struct.pack("HBBI", operation, *jumps, operand)
+    buffer = ctypes.create_string_buffer(code)
+    header = struct.pack("HP", len(program), ctypes.addressof(buffer))
+    set_filter, with_listener, uninterrupted = 1, 1 << 3, 1 << 5
+    if (requests := int(_libc.syscall(calls["seccomp"], set_filter, with_listener | uninterrupted, header))) >= 0:
+        return requests
+    # An outer sandbox is listening already. With nobody to ask, every connection fails.
+    _check(_libc.syscall(calls["seccomp"], set_filter, 0, header))
+    return -1
 
 
-def _prctl(option: int, first: int, second: int = 0) -> None:
-    _check(_libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
+def _prctl(option: int, first: int) -> None:
+    _check(_libc.prctl(option, *map(ctypes.c_ulong, (first, 0, 0, 0))))
 
 
 def _check(result: int) -> int:

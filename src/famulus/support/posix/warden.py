@@ -19,14 +19,15 @@ from famulus.support.posix.family import MARK, signal_family
 LENGTH = struct.Struct("I")
 REPORT = struct.Struct("Bqi")
 """What happened, to which command, and an error number or exit code."""
-STARTED, NO_FOLDER, NOT_STARTED, EXITED, QUIET = range(5)
+STARTED, NO_FOLDER, NOT_STARTED, EXITED, QUIET, LENT = range(6)
 
 _IGNORED = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class _Warden:
-    def __init__(self, line: socket.socket, name: str) -> None:
+    def __init__(self, line: socket.socket, name: str, requests: int) -> None:
         self._line = line
+        self._requests = requests
         self._name = name
         self._latest = 0
         self._running: dict[int, int] = {}
@@ -69,6 +70,19 @@ class _Warden:
         for descriptor in {*ours, *theirs}:
             os.close(descriptor)
         return os.chdir("/")
+
+    def lend(self, what: int | str) -> None:
+        """Send Famulus a new socket of this family, this file, or with "" the commands' requests to connect."""
+        try:
+            if isinstance(what, int):
+                descriptor = socket.socket(what).detach()
+            else:
+                descriptor = os.open(what, os.O_RDONLY) if what else self._requests
+            socket.send_fds(self._line, [REPORT.pack(LENT, 0, 0)], [descriptor])
+        except OSError as error:
+            self._report(LENT, 0, error.errno or errno.EINVAL)
+        else:
+            os.close(descriptor)
 
     def signal(self, number: int, which: int) -> None:
         signal_family(which, f"{self._name}:{number}:", {self._groups[number]} if number in self._groups else set())
@@ -166,10 +180,11 @@ def main() -> None:
     line = socket.socket(fileno=0)
     with suppress(ConnectionError):
         name, restrictions = marshal.loads(_receive(line))
+        requests = -1
         if sys.platform == "linux":
             from famulus.support.posix import linux
 
             linux.adopt_orphans()
             if restrictions:
-                linux.restrict(**restrictions)
-        _Warden(line, name).serve()
+                requests = linux.restrict(**restrictions)
+        _Warden(line, name, requests).serve()

@@ -1,26 +1,31 @@
 """Running shell commands on the session's host."""
 
+import re
 import shlex
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
-from posixpath import basename, dirname, splitext
+from hashlib import sha256
+from itertools import pairwise
+from posixpath import basename, dirname, join, normpath, splitext
 from typing import Annotated
 
 from msgspec.structs import replace
 
-from famulus.core.errors import BadInput, NotFound
+from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.host import Command, Host, Process
 from famulus.core.risk import Risk
 from famulus.engine.context import HOME_NAMES, ToolContext
 from famulus.engine.registry import Registry
 from famulus.engine.tool import HIDDEN, Arguments, Brief, Output, tool
-from famulus.hosts.run import finish
+from famulus.hosts.run import DEFAULT_LIMIT, finish
+from famulus.tools.cut_off import on_record
 from famulus.tools.terminal import state
 from famulus.tools.terminal.background import Job, Shells
 from famulus.tools.terminal.output import Ticker, other_name, present, sandbox_advice
 from famulus.tools.terminal.processes import process
 
 _NOT_FOUND = 127
+_LARGEST_NAMED = 2**24
 _LONGEST = 100_000
 """Bytes. Linux passes no argument or variable over 128 KB to a program."""
 
@@ -36,7 +41,26 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
     if arguments["workdir"]:
         command = f"cd {shlex.quote(await ctx.resolve(arguments['workdir']))} && {command}"
     risk = classify(command, host.workspace, cwd=ctx.session.cwd or host.workspace)
-    return replace(risk, unconfined=_leaves_sandbox(host, arguments["outside_sandbox"]))
+    if not _leaves_sandbox(host, arguments["outside_sandbox"]):
+        return risk
+    folder = await ctx.resolve(arguments["workdir"] or ".")
+    return replace(risk, unconfined=True, contents=await _contents(host, arguments["command"], folder))
+
+
+async def _contents(host: Host, command: str, folder: str) -> str:
+    """A digest of the files that a command names, so that a grant for `sh deploy.sh` is one for that script."""
+    words = re.split(r"""[\s;&|<>()=`'"]+""", command)
+    with suppress(ValueError):
+        words += shlex.split(command)
+    paths = [host.user_home + word[1:] if word.startswith("~/") else word for word in dict.fromkeys(words) if word]
+    folders = [folder, *(join(folder, path) for before, path in pairwise(command.split()) if before == "cd")]
+    digests = []
+    for path in dict.fromkeys(normpath(join(each, path)) for each in folders for path in paths):
+        with suppress(OSError, Refused):  # What the sandbox hides, a command in it cannot have changed.
+            if (found := await host.stat(path)) and not found.is_dir:
+                data = await host.read(path) if found.size <= _LARGEST_NAMED else repr(found).encode()
+                digests.append(sha256(data).hexdigest())
+    return sha256("".join(digests).encode()).hexdigest()[:32] if digests else ""
 
 
 async def _anything(ctx: ToolContext, arguments: Arguments) -> None:
@@ -93,6 +117,7 @@ async def terminal(
     if background:
         shells.make_room(session.id)
         async with AsyncExitStack() as held:
+            await held.enter_async_context(on_record(ctx, command))
             await _keep_undoable(ctx, held, command)
             process = await _spawn(ctx, state.plain(command, cwd, exports, pty=pty, unconfined=unconfined))
             shells.add(job := Job(ctx, command, cwd, process, unconfined=unconfined))
@@ -110,6 +135,11 @@ async def terminal(
         done = await finish(await _spawn(ctx, prepared), timeout=seconds, watch=ticker.add)
     after = state.read_report(done.errors, fence)
     lines = [await present(host, done.output), after.remark.strip(), *await host.news()]
+    if done.dropped:
+        lines.append(
+            f"[It printed {DEFAULT_LIMIT + done.dropped:,} bytes, and only the first and last "
+            f"{DEFAULT_LIMIT // 2**21} MB were kept. To have all of it, send the output to a file.]"
+        )
     if not unconfined:
         shells.export(session.id, after.exports)
     if after.cwd not in ("", cwd) and not workdir:
@@ -122,7 +152,7 @@ async def terminal(
     if done.exit_code == _NOT_FOUND:
         lines.append(await other_name(host, lines[0], exports.get("PATH")))
     if not unconfined and (done.exit_code or "Read-only file system" in lines[0][-500:]):
-        lines.append(sandbox_advice(host, lines[0], network=ctx.config.settings.terminal.network))
+        lines.append(sandbox_advice(host, lines[0]))
     return Output("\n".join(filter(None, lines)), is_error=done.timed_out, exit_code=done.exit_code)
 
 

@@ -27,6 +27,7 @@ class Job:
         self.session, self.command, self.process, self.unconfined = ctx.session, command, process, unconfined
         self.cwd = cwd
         self.log = bytearray()
+        self.printed = 0
         """The end of its output."""
         self.exit_code: int | None = None
         self.ended = asyncio.Event()
@@ -83,6 +84,7 @@ class Job:
     async def _record(self, data: bytes, patterns: list[str]) -> None:
         """Each pattern gives one notice, since every notice costs a model call."""
         self.log += data
+        self.printed += len(data)
         self._unread += len(data)
         del self.log[:-LOG_BYTES]
         if patterns:

@@ -8,16 +8,14 @@ from collections.abc import Callable
 
 from famulus.core.host import Host
 from famulus.hosts.run import run
-from famulus.support.text import decode
+from famulus.support import images
+from famulus.support.ansi import strip_ansi
+from famulus.support.text import Decoded, decode
 
-_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]{0,2000}(\a|\x1b\\)|[ -/]*[0-~])|[\a\x0e\x0f]")
-_NOISE = re.compile(r"[\ufffd\x01-\x06\x10-\x1a\x1c-\x1e]")
 _KINDS = {
     b"\x1f\x8b": "gzip archive",
     b"PK\x03\x04": "zip archive",
     b"\xfd7zXZ": "xz archive",
-    b"\x89PNG": "PNG image",
-    b"\xff\xd8\xff": "JPEG image",
     b"%PDF-": "PDF document",
     b"\x7fELF": "ELF program",
     b"SQLite format 3\0": "SQLite database",
@@ -25,28 +23,29 @@ _KINDS = {
 _DENIED = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES|no new privileges"
     r"|host key verification|could not read username|locate credentials|auth login|connect to (the docker|bus)"
-    r"|\.(ssh|aws|kube|gnupg|docker|famulus)\b.*no such file",
+    r"|unable to create temporary object directory|unpacker error|/\.[\w-]+/.*no such file",
     re.IGNORECASE,
 )
-_OFFLINE = re.compile(r"network is unreachable|resolve host|name resolution|EAI_AGAIN|ENETUNREACH", re.IGNORECASE)
+_OFFLINE = re.compile(
+    r"network is unreachable|resolve host|name resolution|EAI_AGAIN|ENETUNREACH|connection refused|ECONNREFUSED"
+    r"|UnknownHostException",
+    re.IGNORECASE,
+)
 
 
 def as_text(data: bytes) -> str | None:
     """Without colours and redrawn lines. None if it is not text."""
-    if data.startswith(tuple(_KINDS)):
+    if images.media_type(data) or data.startswith(tuple(_KINDS)) or not (decoded := decode(data) or _list(data)):
         return None
-    text = data.decode(errors="replace")
-    start = text[:8192]
-    # A stray byte amid UTF-8, as a cut leaves, is no reason to read all of it in another encoding.
-    is_foreign = start.count("\ufffd") > len(re.findall(r"[^\0-\x7f\ufffd]", start))
-    if is_foreign and len(data) < 2**18 and (decoded := decode(data)):
-        text = decoded.text
-    elif len(_NOISE.findall(start)) + start.count("\0\0") > max(2, len(start) / 20):
-        return None
-    text = _ESCAPES.sub("", text).replace("\0", "␀")
+    text = strip_ansi(decoded.text).replace("\0", "␀")
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return text
+
+
+def _list(data: bytes) -> Decoded | None:
+    """What `find -print0` prints."""
+    return None if b"\0\0" in data else decode(data.replace(b"\0", "␀".encode()))
 
 
 class Ticker:
@@ -78,7 +77,9 @@ async def present(host: Host, data: bytes) -> str:
     if (text := as_text(data)) is not None:
         return text.rstrip("\n")
     path = await host.keep(f"output-{zlib.crc32(data):08x}.bin", data)
-    kind = next((name for start, name in _KINDS.items() if data.startswith(start)), "unknown type")
+    kind = images.media_type(data) or next(
+        (name for start, name in _KINDS.items() if data.startswith(start)), "unknown type"
+    )
     return f"[Binary output, not shown: {kind}, {len(data):,} bytes, saved in {path}]"
 
 
@@ -92,15 +93,24 @@ async def other_name(host: Host, output: str, path: str | None) -> str:
     return f"[Here it is called {min(found, key=len)}. Run the command again with that.]" if found else ""
 
 
-def sandbox_advice(host: Host, output: str, *, network: bool) -> str:
+def sandbox_advice(host: Host, output: str) -> str:
     """For a failure that looks like the sandbox's doing."""
     end = output[-4000:]
     if host.name != "local" or not host.protection.confined:
         return ""
+    network = host.protection.network
     if _DENIED.search(end):
-        cause = f"it hides credentials, locks git's hooks and config, and allows writes in {host.workspace} and $TMPDIR"
-    elif not network and _OFFLINE.search(end):
+        cause = (
+            "it hides credentials and the home's dot-folders, locks git's hooks and config, and allows writes in "
+            f"{host.workspace} and $TMPDIR. Ask for another folder with request_access(folder, why)"
+        )
+    elif network == "off" and _OFFLINE.search(end):
         cause = "the user has turned its network off"
+    elif network == "ask" and _OFFLINE.search(end):
+        cause = (
+            "its only way out is the proxy in $HTTPS_PROXY. Ask for a port of this machine with "
+            'request_access(host="127.0.0.1:PORT", why)'
+        )
     else:
         return ""
     return (

@@ -66,7 +66,9 @@ async def process(
         return "\n".join(job.status for job in shells.jobs(ctx.session.id)) or "There are no background processes."
     job, host = shells.job(ctx.session.id, session_id), await ctx.host()
     if action == "log":
-        return f"{job.status}\n{_page(await present(host, bytes(job.log)), offset, max(1, limit))}"
+        cut = f" [It printed {job.printed:,} bytes, and only the last {len(job.log):,} were kept.]"
+        status = job.status + (cut if job.printed > len(job.log) else "")
+        return f"{status}\n{_page(await present(host, bytes(job.log)), offset, max(1, limit))}"
     job.watchers += 1
     try:
         if action == "wait":

@@ -43,6 +43,7 @@ async def fetch(config: Config, address: str) -> Download:
                 if isinstance(found, Download):
                     return found
                 url = guard.web_url(config, str(url.join(found)))
+                guard.led_to(str(url))
     except (TimeoutError, httpx2.TimeoutException):
         raise FamulusError(f"{url.host} took too long. Try later, or another source.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:

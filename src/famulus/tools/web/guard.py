@@ -1,37 +1,16 @@
 """Where a URL from a model or a page may lead."""
 
-import asyncio
-import socket
-from fnmatch import fnmatchcase
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from urllib.parse import unquote, unquote_plus
 
 import httpx2
 
+from famulus.core import reach
 from famulus.core.config import Config
-from famulus.core.errors import BadInput, NotFound, Refused
+from famulus.core.errors import BadInput, Refused
+from famulus.safety.network import addresses
 from famulus.safety.secrets import known_secrets
 from famulus.support.http import proxy_for
 from famulus.support.text import one_line
-
-_NAT64 = ip_network("64:ff9b::/96")
-_GLOBAL_UNICAST = ip_network("2000::/3")
-# Python calls these global. They hold the metadata services of Azure and of Oracle's older cloud.
-_CLOUD_INTERNAL = (ip_network("168.63.129.16/32"), ip_network("192.0.0.0/24"))
-
-
-def is_public(address: IPv4Address | IPv6Address) -> bool:
-    if isinstance(address, IPv6Address):
-        translated = IPv4Address(address.packed[-4:]) if address in _NAT64 else None
-        if not (inner := address.ipv4_mapped or address.sixtofour or translated):
-            return address in _GLOBAL_UNICAST and address.is_global
-        address = inner
-    return address.is_global and not address.is_multicast and not any(address in net for net in _CLOUD_INTERNAL)
-
-
-async def resolve(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
-    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
 def refuse_secrets(config: Config, text: str) -> None:
@@ -42,7 +21,7 @@ def refuse_secrets(config: Config, text: str) -> None:
 
 
 def web_url(config: Config, text: str) -> httpx2.URL:
-    """A bare `example.org/page` means https. Where its host leads is for `addresses` to check."""
+    """A bare `example.org/page` means https. Where its host leads is for `route` to check."""
     refuse_secrets(config, text := text.strip())
     scheme, colon, rest = text.partition(":")
     has_scheme = colon and scheme.replace("-", "").isalpha() and not rest.partition("/")[0].isdecimal()
@@ -56,44 +35,30 @@ def web_url(config: Config, text: str) -> httpx2.URL:
     return url
 
 
-async def addresses(config: Config, host: str) -> list[str]:
-    """Connect to these, never to the name, which may resolve differently the next time."""
-    name = host.lower().rstrip(".")
-    if any(fnmatchcase(name, rule) or name.endswith(f".{rule}") for rule in _blocklist(config)):
-        raise Refused(f"{host} is on the user's security.website_blocklist. Do not try another way to it.")
-    try:
-        found = await resolve(host)
-    except (OSError, UnicodeError) as error:
-        raise NotFound(f"The name {host} cannot be looked up ({error}). Check its spelling.") from error
-    if not config.settings.security.allow_private_urls and not all(is_public(ip_address(each)) for each in found):
-        raise Refused(
-            f"{host} is a private or local address, which the web tools do not visit. "
-            "The user can allow all such addresses with `famulus config set security.allow_private_urls true`."
-        )
-    return found
+def place_of(url: httpx2.URL) -> addresses.Place:
+    return addresses.Place(url.raw_host.decode().lower().rstrip("."), url.port or addresses.PORTS.get(url.scheme, 443))
 
 
-async def route(config: Config, url: httpx2.URL) -> list[httpx2.URL]:
+async def route(config: Config, url: httpx2.URL, *, sending: bool = False) -> list[httpx2.URL]:
     """The URL with each checked address as its host. A proxy of the user's gets the name, and looks it up itself."""
-    host = url.raw_host.decode()
-    if not proxy_for(str(url), config.env):
-        return [url.copy_with(host=address) for address in await addresses(config, host)]
-    try:
-        await addresses(config, host)
-    except NotFound:
-        if "." not in host.rstrip("."):  # Some networks leave DNS to the proxy, but a bare name is never public.
-            raise
-    return [url]
+    if asker := reach.current.get():
+        found = (await asker.route(reach.Request(*place_of(url), "" if sending else str(url)))).addresses
+    else:
+        found = await public_addresses(config, url)
+    return [url] if proxy_for(str(url), config.env) else [url.copy_with(host=address) for address in found]
 
 
-def _blocklist(config: Config) -> list[str]:
-    rules: object = config.settings.security.website_blocklist
-    if isinstance(rules, dict):
-        rules = rules.get("domains") if rules.get("enabled", True) else ()
-    listed = [rules] if isinstance(rules, str) else rules if isinstance(rules, list | tuple) else ()
-    names = (str(rule).strip().lower().rpartition("://")[2].partition("/")[0].strip(".") for rule in listed)
-    return [".".join(_ascii(label) for label in name.split(".")) for name in names if name]
+def led_to(url: str) -> None:
+    """The URL came from a page or a service and not from the model, so it can carry nothing of the user's."""
+    if asker := reach.current.get():
+        asker.was_sent_to(url)
 
 
-def _ascii(label: str) -> str:
-    return label if label.isascii() else f"xn--{label.encode('punycode').decode()}"
+async def public_addresses(config: Config, url: httpx2.URL) -> tuple[str, ...]:
+    """For a URL that no model chose, such as one that a page loads. Empty if only the user's proxy can look it up."""
+    host = place_of(url).host
+    addresses.refuse_blocked(config, host)
+    found = await addresses.look_up(config, place_of(url))
+    if not (addresses.are_public(found) or (config.is_owners and config.settings.security.allow_private_urls)):
+        raise Refused(f"{host} is a private or local address that was not granted. Ask for it with request_access.")
+    return found

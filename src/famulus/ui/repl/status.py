@@ -46,10 +46,12 @@ async def protection(session: Session) -> RenderableType:
         first = blocks.plain(f"Sandbox: {guard.name}. Commands reach none of your files.", "dim")
     elif guard.confined:
         places = ", ".join(("the workspace", *session.engine.config.settings.terminal.writable))
-        first = blocks.plain(f"Sandbox: {guard.name}. Commands can change only {places}.", "dim")
+        first = blocks.plain(f"Sandbox: {guard.name}. Commands can change only {places} and what you grant.", "dim")
     else:
         first = blocks.plain(f"No sandbox: commands run with your full rights ({host.name}).", "yellow")
     lines = [first, *(blocks.plain(f"  - {gap}", "yellow") for gap in guard.gaps)]
+    if (guard.confined or guard.disposable) and guard.network == "open":
+        lines.append(blocks.plain("  - The network is open to commands.", "yellow"))
     if session.info.options.yolo or session.engine.config.settings.approvals.mode == "off":
         lines.append(blocks.plain("Approvals are off: risky commands run without a question.", "red"))
     return Group(*lines)

@@ -1,0 +1,320 @@
+"""One call's or script's stay outside its workspace: what it holds, what it asks for, and the record of both."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import shlex
+import socket
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+from weakref import WeakKeyDictionary
+
+from famulus.core.config import Config
+from famulus.core.entries import Denied, InnerResult, Intent
+from famulus.core.errors import Refused
+from famulus.core.people import Principal
+from famulus.core.reach import Given, Request, Route, Sandbox
+from famulus.core.risk import Risk
+from famulus.engine.context import ToolContext
+from famulus.engine.engine import Engine
+from famulus.engine.session import Session
+from famulus.hosts.environment import withheld_secrets
+from famulus.safety.grants import Grant, GrantKind, Grants, grant_of
+from famulus.support.text import one_line
+
+if TYPE_CHECKING:
+    from famulus.safety.network.addresses import Place
+    from famulus.safety.network.authority import Authority
+    from famulus.safety.network.registries import Registries
+    from famulus.safety.network.table import Table, Words
+
+logger = logging.getLogger(__name__)
+
+_MOST_CONNECTIONS = 256
+_MOST_QUESTIONS = 5
+_MOST_NOTES = 5
+_MOST_RECORDS = 100
+_QUESTIONS: dict[GrantKind, str] = {
+    "folder": "Allow changes in this folder?",
+    "reading": "Allow reading this?",
+    "host": "Allow reading from and sending to this host?",
+    "secret": "Allow this secret to be sent to this host?",
+}
+
+
+class Visits:
+    """What an engine's visits share. Nothing of the proxy is loaded before a command needs it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.for_this_turn: defaultdict[str, list[Grant]] = defaultdict(list)
+        """By conversation: what was asked for ahead and allowed once."""
+        self.notes: WeakKeyDictionary[ToolContext, list[str]] = WeakKeyDictionary()
+        self._engine = engine
+        self._registries: Registries | None = None
+        self._trust: tuple[Config, dict[str, str]] | None = None
+        self._connections = 0
+
+    @cached_property
+    def authority(self) -> Authority:
+        from famulus.safety.network.authority import Authority
+
+        return Authority(self._engine.config.home)
+
+    @property
+    def trust(self) -> dict[str, str]:
+        config = self._engine.config
+        if not self._trust or self._trust[0] is not config or not Path(self._trust[1]["SSL_CERT_FILE"]).exists():
+            self._trust = config, self.authority.variables(config.home.cache.resolve() / "trusted", config.env)
+        return self._trust[1]
+
+    @property
+    def registries(self) -> Registries:
+        from famulus.safety.network.registries import Registries
+
+        if not self._registries or self._registries.config is not self._engine.config:
+            self._registries = Registries(self._engine.config)
+        return self._registries
+
+    def serve(self, client: socket.socket, sandbox: Sandbox) -> None:
+        from famulus.safety.network import proxy
+
+        def done(task: object) -> None:
+            self._connections -= 1
+            client.close()
+
+        if self._connections >= _MOST_CONNECTIONS:  # Famulus needs descriptors for its own work.
+            client.close()
+            return
+        self._connections += 1
+        self._engine.spawn(proxy.serve(client, sandbox, self.authority.context_for), "proxy").add_done_callback(done)
+
+
+class Visit:
+    """Implements `Reach`. Once its call has returned, what it left running keeps the grants but cannot ask."""
+
+    def __init__(self, engine: Engine, principal: Principal, *, job: str = "", typed: str = "") -> None:
+        """`typed` is the person's own text, besides that in a conversation."""
+        self.token = os.urandom(12).hex()
+        self.notes: list[str] = []
+        self.has_read = False
+        """Text from outside may have come in."""
+        self._engine, self._shared = engine, engine.shared(Visits)
+        self._principal, self._job, self._typed = principal, job, typed
+        self._ctx: ToolContext | None = None
+        self._session: Session | None = None
+        self._conversation = ""
+        self._words: Words | None = None
+        self._redirects: set[str] = set()
+        self._once: list[Grant] = []
+        self._questions: dict[str, asyncio.Task[str]] = {}
+        self._recorded: set[str] = set()
+
+    @classmethod
+    async def of_call(cls, ctx: ToolContext) -> Self:
+        root = await ctx.session.root()
+        visit = cls(ctx.engine, ctx.principal, job=root.job)
+        visit._ctx, visit._session, visit._conversation = ctx, ctx.session, root.id
+        return visit
+
+    @property
+    def config(self) -> Config:
+        return self._session.config if self._session else self._engine.config.for_person(self._principal.id)
+
+    @property
+    def is_owners(self) -> bool:
+        """Nobody else gets folders, secrets or private addresses, whatever is stored or set."""
+        return self._principal.has_owner_rights and self.config.is_owners
+
+    async def grants(self) -> list[Grant]:
+        stored = await Grants(self._engine.journal).held(self._principal.id, session=self._conversation, job=self._job)
+        ahead = self._shared.for_this_turn.get(self._conversation, ())
+        held = (grant for grant in (*stored, *ahead, *self._once) if grant.person == self._principal.id)
+        return [grant for grant in held if self.is_owners or grant.kind == "host"]
+
+    async def given(self) -> Given:
+        if not (self.is_owners and (grants := await self.grants())):
+            return Given()
+        from famulus.safety.network.addresses import Place
+
+        def subjects(kind: GrantKind) -> tuple[str, ...]:
+            return tuple(sorted({grant.subject for grant in grants if grant.kind == kind}))
+
+        ports = frozenset(
+            place.port for place in map(Place.parse, subjects("host")) if place.is_loopback and place.port
+        )
+        return Given(subjects("folder"), subjects("reading"), ports, subjects("secret"))
+
+    async def variables(self) -> dict[str, str]:
+        from famulus.safety.network.stand_ins import stand_in
+
+        return self._shared.trust | {name: stand_in(name) for name in await self.secrets()}
+
+    async def ask_for_folder(self, folder: str) -> None:
+        await self.ask("folder", folder, why="a file in it is to be changed")
+
+    async def route(self, request: Request) -> Route:
+        from famulus.safety.network.addresses import Place
+
+        place = Place(request.host, request.port)
+        why = f"to read {one_line(request.reading, 300)}" if request.reading else "something is to be sent to it"
+        route, rule = await (await self._table()).route(request, lambda host: self.ask("host", str(host), why=why))
+        self.has_read |= rule != "package registry"
+        risk = Risk("read", f"read {place}") if request.reading else Risk("write", f"connect to {place}", local=False)
+        await self._record(f"reach{len(self._recorded)}", risk, allowed_by=rule)
+        return route
+
+    def was_sent_to(self, url: str) -> None:
+        from famulus.safety.network.table import plain_url
+
+        if len(self._redirects) < 1000:
+            self._redirects.add(plain_url(url))
+
+    def serve(self, client: socket.socket, sandbox: Sandbox) -> None:
+        self._shared.serve(client, sandbox)
+
+    async def may_tunnel(self, place: Place) -> bool:
+        table = await self._table()
+        if self._bound_to(place, table.grants):
+            return False
+        # A passed-through token may yet be allowed for a granted host, which takes seeing the request.
+        if self.is_owners and withheld_secrets(self.config) and place.port == 443:
+            return await table.is_registry(*place)
+        return await table.allows_anything(*place)
+
+    async def secrets_for(self, place: Place, wanted: set[str], *, encrypted: bool) -> dict[str, str]:
+        from famulus.safety.network.addresses import Place
+
+        known = await self.secrets()
+        for name in sorted(wanted & known.keys() - self._bound_to(place, await self.grants(), encrypted=encrypted)):
+            host = Place(place.host) if encrypted and place.port == 443 and not place.looks_local else place
+            why = "a command is sending it there" + ("" if encrypted else ", unencrypted")
+            await self.ask("secret", name, host=str(host), why=why)
+        bound = self._bound_to(place, await self.grants(), encrypted=encrypted)
+        return {name: value for name, value in known.items() if name in bound}
+
+    def note(self, trouble: str) -> None:
+        if not self._ctx:
+            logger.info("A command without a call was not let out: %s", trouble)
+        if trouble not in self.notes and len(self.notes) < _MOST_NOTES:
+            self.notes.append(trouble)
+
+    async def ask(self, kind: GrantKind, subject: str, *, why: str, host: str = "", ahead: bool = False) -> str:
+        """Who allowed it, or `Refused`. Connections that need the same thing share one question."""
+        grant = grant_of(kind, subject, self._principal.id, host=host)
+        if grant.id not in self._questions:
+            if not self._ctx or len(self._questions) >= _MOST_QUESTIONS:
+                raise Refused(
+                    f"{_title(grant)} is not granted. Ask for it with request_access, or {_command(grant, self._job)}"
+                )
+            self._questions[grant.id] = asyncio.create_task(self._put(self._ctx, grant, why, ahead))
+        return await asyncio.shield(self._questions[grant.id])
+
+    async def settle(self) -> None:
+        """A command may give up while the person is thinking. Their answer still counts."""
+        if waiting := [question for question in self._questions.values() if not question.done()]:
+            for outcome in await asyncio.gather(*waiting, return_exceptions=True):
+                allowed = "The user has now allowed what this was waiting for. Run it again if it failed."
+                self.note(str(outcome) if isinstance(outcome, BaseException) else allowed)
+            self._shared.for_this_turn[self._conversation] += self._once
+
+    def leave(self) -> None:
+        self._ctx = self._words = None
+        for question in self._questions.values():
+            question.cancel()
+
+    async def _put(self, ctx: ToolContext, grant: Grant, why: str, ahead: bool) -> str:
+        title, key = _title(grant), f"access-{grant.id}"
+        risk = Risk("write", title, why, local=False)
+        answer = await ctx.approve(key, f"{_QUESTIONS[grant.kind]}\nWhy I ask: {why}", risk)
+        if not answer or answer.value in (None, "no"):
+            by = "unattended" if not answer else answer.by or "timeout"
+            await self._record(key, risk, denied_by=by)
+            if answer and answer.value:
+                raise Refused(f"{title} is not granted: the user said no. Do not try another way to the same effect.")
+            raise Refused(
+                f"{title} is not granted, and nobody answered, so request_access will not help now. "
+                f"Do the rest, and {_command(grant, self._job)}"
+            )
+        if answer.value == "once":
+            (self._shared.for_this_turn[self._conversation] if ahead else self._once).append(grant)
+        else:
+            session = "" if answer.value == "always" else self._conversation
+            kept = grant_of(grant.kind, grant.subject, grant.person, host=grant.host, session=session)
+            await Grants(self._engine.journal).add(kept)
+        await self._record(key, risk, allowed_by=answer.by)
+        if grant.kind == "folder":
+            Path(grant.subject).mkdir(parents=True, exist_ok=True)
+        return answer.by
+
+    async def _record(self, key: str, risk: Risk, *, allowed_by: str = "", denied_by: str = "") -> None:
+        """Once for each host and direction."""
+        if risk.subject in self._recorded or len(self._recorded) >= _MOST_RECORDS:
+            return
+        self._recorded.add(risk.subject)
+        who, shown = self._principal.id, self._engine.redacted(risk)
+        if not self._ctx:
+            logger.info("For %s, outside any call: %s (%s)", who, shown.subject, allowed_by)
+            return
+        id = f"{self._ctx.call_id}.{key}"
+        if denied_by:
+            await self._ctx.record(Denied(id, "access", shown, who, denied_by))
+        else:
+            await self._ctx.record(Intent(id, "access", shown, who, allowed_by), InnerResult(id))
+
+    async def _table(self) -> Table:
+        from famulus.safety.network.table import Table
+
+        grants, terminal = await self.grants(), self.config.settings.terminal
+        workspaces = [self._engine.workspace, self._session.info.options.workspace if self._session else ""]
+        folders = (*workspaces, *terminal.writable, *(grant.subject for grant in grants if grant.kind == "folder"))
+        writable = [str(Path(folder).expanduser().resolve()) for folder in folders if folder]
+        is_registry = partial(self._shared.registries.include, writable=writable)
+        return Table(self.config, grants, not self.is_owners, self._read_words, is_registry)
+
+    async def _read_words(self) -> Words:
+        from famulus.features.access.words import words_of
+        from famulus.safety.network.table import Words
+
+        words = self._words
+        if not words:
+            words = await words_of(self._session, self._principal.id) if self._session else Words()
+            words.add_typed(self._typed)
+            self._words = words if self._ctx else None  # Later, the conversation moves on.
+        words.links |= self._redirects
+        return words
+
+    async def secrets(self) -> dict[str, str]:
+        """Those that commands get a stand-in for."""
+        if not self.is_owners:
+            return {}
+        env = self._engine.config.env
+        bound = {name: env[name] for name in (await self.given()).secrets if env.get(name)}
+        return {name: value for name, value in withheld_secrets(self.config).items() if value} | bound
+
+    @staticmethod
+    def _bound_to(place: Place, grants: Sequence[Grant], *, encrypted: bool = True) -> set[str]:
+        """A secret goes unencrypted only to a port that was named for it."""
+        from famulus.safety.network.table import granted_places
+
+        return {
+            grant.subject
+            for grant, bound in granted_places(grants)
+            if grant.kind == "secret" and bound.covers(*place) and (encrypted or bound.port or bound.is_loopback)
+        }
+
+
+def _title(grant: Grant) -> str:
+    if grant.kind == "secret":
+        return f"The secret {grant.subject} for {grant.host}"
+    return f"Reading {grant.subject}" if grant.kind == "reading" else f"The {grant.kind} {grant.subject}"
+
+
+def _command(grant: Grant, job: str) -> str:
+    words = {"reading": ["folder", "--read-only"], "secret": ["secret"]}.get(grant.kind, [grant.kind])
+    words += [grant.subject, *filter(None, [grant.host]), *(["--job", job] if job else [])]
+    return f"tell the user that this allows it: famulus allow {shlex.join(words)}"

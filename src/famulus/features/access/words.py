@@ -1,0 +1,52 @@
+"""What was typed in a conversation, and which links came to it from outside."""
+
+import json
+from contextlib import suppress
+
+from famulus.core.entries import Taken
+from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
+from famulus.core.sessions import SessionInfo
+from famulus.engine.session import Session
+from famulus.journal.jobs import JobStore
+from famulus.safety.network.table import Words
+
+_BRING_LINKS = ("web_", "browser_", "mcp__", "mail", "calendar")
+"""A command or a file could show any URL that the model had put together."""
+_SCRIPTED = "browser_console"
+
+
+async def words_of(session: Session, person: str) -> Words:
+    """A subagent's task was written by a model, so only the top of the chain holds a person's words."""
+    words = Words()
+    while True:
+        transcript = await session.transcript()
+        words.tainted |= transcript.tainted
+        entries = await session.history() if transcript.summary else transcript.entries
+        _read(words, [entry.body for entry in entries], session.info, person)
+        if not session.info.parent:
+            break
+        session = await session.engine.session(session.info.parent)
+    job = await JobStore(session.engine.journal.db).get(session.info.job) if session.info.job else None
+    if job and not job.untrusted:  # A run's input counts as outside text for its payload, but the prompt does not.
+        words.add_typed(job.prompt)
+    return words
+
+
+def _read(words: Words, bodies: list[object], info: SessionInfo, person: str) -> None:
+    is_typed, written, tools = False, "", dict[str, str]()
+    for body in bodies:
+        match body:
+            case Taken(input=given):
+                is_theirs = given.principal.id == person or given.principal.has_owner_rights
+                is_typed = is_theirs and not (info.parent or given.untrusted)
+            case UserMessage(notice=False) if is_typed:
+                words.add_typed(body.text)
+            case AssistantMessage():
+                for call in body.calls:
+                    with suppress(ValueError, AttributeError):
+                        arguments = json.loads(call.arguments)
+                        written += json.dumps(arguments, ensure_ascii=False)
+                        tools[call.id] = str(arguments.get("name")) if call.name == "tool_call" else call.name
+            case ToolResult(untrusted=True, is_error=False):
+                if (tool := tools.get(body.call_id, "")).startswith(_BRING_LINKS) and tool != _SCRIPTED:
+                    words.add_links(body.text, unless_in=written)

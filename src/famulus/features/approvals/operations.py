@@ -1,0 +1,159 @@
+"""Giving, listing and taking back what the agent may reach."""
+
+import posixpath
+from pathlib import Path
+from typing import Annotated
+
+from msgspec.structs import asdict
+
+from famulus.config.editing import set_secret, unset_secret
+from famulus.core.errors import BadInput, NotFound
+from famulus.core.people import OWNER
+from famulus.engine.operation import ANYONE, PROSE, Caller, Group, Option, Result, WrongUsage, operation
+from famulus.features.access.folders import grantable
+from famulus.safety.grants import Grant, GrantKind, Grants, grant_of
+from famulus.safety.network.addresses import Place
+from famulus.support.text import one_line
+
+ALLOW = Group("allow", "Let the agent reach a folder or a host, or use a secret, from now on.")
+APPROVALS = Group("approvals", "List or revoke what the agent was granted.")
+SECRETS = Group("secrets", "Keep tokens that commands can use for their hosts, but never see.")
+
+Job = Annotated[str, "Only for the job with this id or name.", Option("--job", metavar="JOB")]
+
+
+@operation("allow folder", effect="widen")
+async def allow_folder(
+    caller: Caller,
+    path: str,
+    *,
+    read_only: Annotated[bool, "Only let a hidden file or folder be read."] = False,
+    job: Job = "",
+) -> Result:
+    """Let commands and file tools change a folder."""
+    host = await caller.engine.host("local")
+    path = host.user_home + path[1:] if path.partition("/")[0] == "~" else path
+    if not (posixpath.isabs(path) or caller.way == "shell"):
+        raise BadInput("Give the whole path, starting with / or ~/.")
+    found = grantable(host, path, read_only=read_only)
+    if not Path(found).exists():
+        raise BadInput(f"There is no folder {found}. Make it first.")
+    return await _give(caller, "reading" if read_only else "folder", found, job=job)
+
+
+@operation("allow host", effect="widen")
+async def allow_host(caller: Caller, host: Annotated[str, Option(metavar="HOST[:PORT]")], *, job: Job = "") -> Result:
+    """Let the agent read from a host and send to it."""
+    return await _give(caller, "host", str(Place.parse(host)), job=job)
+
+
+@operation("allow secret", effect="widen")
+async def allow_secret(
+    caller: Caller, name: str, host: Annotated[str, Option(metavar="HOST[:PORT]")], *, job: Job = ""
+) -> Result:
+    """Let a secret that is already in .env or the environment be sent to a host."""
+    if not caller.engine.config.env.get(name):
+        raise NotFound(f"There is no variable {one_line(name, 60)}. Store it with `famulus secrets set`.")
+    return await _give(caller, "secret", name, host=str(Place.parse(host)), job=job)
+
+
+@operation("approvals list", effect="read", needs=ANYONE, default=True)
+async def list_grants(caller: Caller) -> Result:
+    """Show what was granted for a conversation, for a job or for always."""
+    grants, mode = await Grants(caller.engine.journal).all(_only(caller)), caller.engine.config.settings.approvals.mode
+    if session := caller.session:
+        # What was approved elsewhere is not for a group to read.
+        sessions = (session.id,) if caller.shared else (session.id, "")
+        grants = [grant for grant in grants if grant.session in sessions]
+    heading = f"Mode: {'off (/yolo)' if session and session.info.options.yolo else mode}."
+    listing = "\n".join(map(_line, grants)) + "\n\n`/approvals revoke ID` takes one back."
+    rows = [{**asdict(grant), "scope": _scope(grant), "where": grant.host or grant.cwd} for grant in grants]
+    columns = ("id", "kind", "scope", "person", "unconfined", "where", "subject")
+    return Result(f"{heading}\n\n{listing if grants else 'There are no lasting approvals.'}", rows, columns)
+
+
+@operation("approvals revoke", effect="change", needs=ANYONE)
+async def revoke(
+    caller: Caller,
+    which: Annotated[str, PROSE, Option(metavar="ID")] = "",
+    *,
+    everything: Annotated[bool, "Revoke every grant.", Option("--all")] = False,
+) -> Result:
+    """Take back a grant, named by its id or by its exact command, folder, host or secret."""
+    if everything == bool(which):
+        raise WrongUsage("Give either an ID from `famulus approvals list`, or --all.")
+    revoked = await Grants(caller.engine.journal).revoke(which or "all", _only(caller))
+    lines = "" if caller.shared else "\n".join(f"Revoked {grant.id}: {one_line(grant.subject)}" for grant in revoked)
+    return Result(f"Grants revoked: {len(revoked)}.", revoked, quoted=lines)
+
+
+async def store_secret(caller: Caller, name: str, value: str, hosts: list[Place]) -> Result:
+    """Not an operation, so that a value can never be typed into a chat. The hosts of an earlier value are dropped."""
+    config, grants = caller.engine.config, Grants(caller.engine.journal)
+    if not value or not value.isprintable():
+        raise BadInput("A secret is one line of text, and this is empty or has several.")
+    earlier = await _secret_grants(caller, name)
+    set_secret(config.home, name, value)
+    for grant in earlier:
+        await grants.revoke(grant.id)
+    for host in hosts:
+        await grants.add(grant_of("secret", name, OWNER.id, host=str(host)))
+    is_shadowed = name not in config.private and config.env.get(name, value) != value
+    warnings = [f"{name} is also set in your environment, which wins. Unset it there."] if is_shadowed else []
+    return Result(f"Commands can now use ${name} for {', '.join(map(str, hosts))}.", warnings=warnings)
+
+
+@operation("secrets list", effect="read", private=True, default=True)
+async def list_secrets(caller: Caller) -> Result:
+    """Show each secret's name and hosts, and never its value."""
+    hosts: dict[str, list[str]] = {}
+    for grant in await _secret_grants(caller):
+        hosts.setdefault(grant.subject, []).append(grant.host)
+    rows = [
+        {"name": name, "hosts": each, "set": bool(caller.engine.config.env.get(name))} for name, each in hosts.items()
+    ]
+    text = "\n".join(f"- `{name}` for {', '.join(each)}" for name, each in hosts.items())
+    return Result(text or "There are no secrets. `famulus secrets set` stores one.", rows, ("name", "hosts", "set"))
+
+
+@operation("secrets remove", effect="change", aliases=("rm",))
+async def remove_secret(caller: Caller, name: str) -> str:
+    """Delete a secret from .env, and the grants of its hosts."""
+    if not (grants := await _secret_grants(caller, name)):
+        raise NotFound(f"There is no secret {one_line(name, 60)}. `famulus secrets list` shows them.")
+    for grant in grants:
+        await Grants(caller.engine.journal).revoke(grant.id)
+    unset_secret(caller.engine.config.home, name)
+    return f"Removed {name}."
+
+
+async def _give(caller: Caller, kind: GrantKind, subject: str, *, host: str = "", job: str = "") -> Result:
+    person = caller.principal.id
+    if job:
+        from famulus.features.jobs.jobs import Jobs
+
+        found = await Jobs(caller.engine, caller.principal).find(job)
+        job, person = found.id, found.principal.id
+    await Grants(caller.engine.journal).add(grant := grant_of(kind, subject, person, host=host, job=job))
+    return Result(f"Granted: {_line(grant)[2:]}", grant)
+
+
+async def _secret_grants(caller: Caller, name: str = "") -> list[Grant]:
+    grants = await Grants(caller.engine.journal).all()
+    return [grant for grant in grants if grant.kind == "secret" and name in ("", grant.subject)]
+
+
+def _only(caller: Caller) -> str | None:
+    return None if caller.principal.has_owner_rights else caller.principal.id
+
+
+def _scope(grant: Grant) -> str:
+    return f"job {grant.job}" if grant.job else "session" if grant.session else "always"
+
+
+def _line(grant: Grant) -> str:
+    subject, where = (one_line(text, 120).replace("`", "'") or "-" for text in (grant.subject, grant.host or grant.cwd))
+    what = {"action": f"`{subject}` in `{where}`", "secret": f"secret `{subject}` for `{where}`"}
+    scope = "this session" if grant.session else _scope(grant)
+    outside = ", outside the sandbox" if grant.unconfined else ""
+    return f"- `{grant.id}` {what.get(grant.kind, f'{grant.kind} `{subject}`')} ({scope}{outside})"
