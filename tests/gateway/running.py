@@ -71,7 +71,8 @@ def is_serving(setup, pid):
 async def settled(gateway):
     """Wait until every message that has been saved is answered, and every answer is delivered."""
     journal = gateway.engine.journal
-    busy = """SELECT 1 FROM arrivals WHERE body IS NOT NULL UNION ALL SELECT 1 FROM inputs WHERE outcome IS NULL
+    busy = """SELECT 1 FROM arrivals WHERE body IS NOT NULL AND state = 'waiting'
+              UNION ALL SELECT 1 FROM inputs WHERE outcome IS NULL
               UNION ALL SELECT 1 FROM outbox WHERE state = 'pending'"""
     await eventually(lambda: journal.db.read(lambda tx: not tx.rows(busy)))
 

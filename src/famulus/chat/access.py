@@ -11,26 +11,35 @@ from famulus.core.channel import Incoming
 from famulus.core.people import OWNER, Principal
 from famulus.core.platforms import Manifest, is_true
 from famulus.engine.engine import Engine
+from famulus.journal.records import NOBODYS, Space
 from famulus.safety.people import People
 from famulus.support.text import one_line
 
 _SPACED_PHONE = re.compile(r"\+(?:[ ().-]{0,2}\d){7,15}(?![ ().-]*\d)")
 
 
-@dataclass
-class AccessRules:
-    """Whose rules apply. For a profile that another's gateway serves, they are that one's."""
+_HOME_USERS = Space("home_users", str, NOBODYS)
+
+
+@dataclass(frozen=True)
+class BorrowedAccess:
+    """In the registry of a profile that another's gateway serves: that one's rules say who gets in."""
 
     keeper: Engine
+    name: str = "host"
+
+
+def keeper_of(engine: Engine) -> Engine:
+    return next((borrowed.keeper for borrowed in engine.registry.all(BorrowedAccess).values()), engine)
 
 
 class Access:
     def __init__(self, engine: Engine, manifest: Manifest) -> None:
-        engine = engine.shared(AccessRules).keeper
+        engine = keeper_of(engine)
         self._engine, self._manifest = engine, manifest
         self._people = People(engine.journal)
         # Where a DM's id is not its user's, whose it is only shows when they write in it.
-        self._home_users = engine.journal.records("home_users", str)
+        self._home_users = engine.journal.space(_HOME_USERS)
 
     async def admits(self, message: Incoming) -> bool:
         """A bot has to be named: allowing everyone does not cover it."""

@@ -11,12 +11,13 @@ from famulus.core.home import Home
 from famulus.core.platforms import Manifest
 from famulus.journal import Journal, outbox
 from famulus.journal.database import Tx
-from famulus.journal.records import Records
+from famulus.journal.records import NOBODYS, Records, Space
 from famulus.support.posix.locks import is_locked
 
 if TYPE_CHECKING:
     from famulus.engine.session import Session
 
+_PAUSE = Space("pause", float, NOBODYS)
 _ATTENDED_SOURCES = ("cli", "tui", "acp", "library", "import")
 NO_GATEWAY = (
     "No gateway is running. Start one with `famulus gateway start`, or for good with `famulus gateway install`."
@@ -33,7 +34,7 @@ def gateway_running(home: Home) -> bool:
 
 def pause_record(journal: Journal) -> Records[float]:
     """Watch its topic to hear of `famulus pause` and `famulus resume`."""
-    return journal.records("pause", float)
+    return journal.space(_PAUSE)
 
 
 async def is_paused(journal: Journal) -> bool:

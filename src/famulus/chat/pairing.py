@@ -13,6 +13,7 @@ from famulus.core.errors import NotFound, Refused
 from famulus.core.people import Address
 from famulus.journal import Journal, outbox
 from famulus.journal.database import Tx
+from famulus.journal.records import NOBODYS, Space
 
 _ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # without 0, O, 1 and I
 CODE_LENGTH = 8
@@ -47,10 +48,14 @@ class _Door(Struct, frozen=True):
         return [request for request in self.requests if time.time() < request.at + CODE_SECONDS]
 
 
+_PAIRED = Space("paired", Paired, NOBODYS)
+_DOORS = Space("pairing", _Door, NOBODYS)
+
+
 class Pairing:
     def __init__(self, journal: Journal) -> None:
         self._db = journal.db
-        self._paired, self._doors = journal.records("paired", Paired), journal.records("pairing", _Door)
+        self._paired, self._doors = journal.space(_PAIRED), journal.space(_DOORS)
 
     async def approved(self) -> list[Paired]:
         return list((await self._paired.all()).values())

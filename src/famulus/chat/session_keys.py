@@ -14,6 +14,7 @@ from famulus.core.people import Address, Principal
 from famulus.core.settings.gateway import SessionReset
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
+from famulus.journal.records import Space, Whose
 from famulus.support.clock import user_zone
 
 
@@ -31,6 +32,9 @@ class _Route(Struct, frozen=True):
     since: float
 
 
+_ROUTES = Space("routes", _Route, Whose(session="session"))
+
+
 def seat_for(config: Config, chat: Address, principal: Principal, *, direct: bool) -> SessionKey:
     if direct:
         return SessionKey(chat.platform, str(chat), principal.id, shared=False)
@@ -42,7 +46,7 @@ def seat_for(config: Config, chat: Address, principal: Principal, *, direct: boo
 class Routes:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._routes = engine.journal.records("routes", _Route)
+        self._routes = engine.journal.space(_ROUTES)
 
     async def session(self, session_key: SessionKey) -> tuple[Session, bool]:
         """The seat's session, and whether the reset policy has just replaced the one before."""

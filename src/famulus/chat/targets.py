@@ -12,8 +12,11 @@ from famulus.core.people import Address
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.journal import Journal
-from famulus.journal.records import Records
+from famulus.journal.records import NOBODYS, Records, Space
 from famulus.support.text import did_you_mean
+
+_HOMES = Space("homes", Address, NOBODYS)
+_OWNER_CHATS = Space("owner_chats", Address, NOBODYS)
 
 
 async def resolve(engine: Engine, targets: str, origin: Address | None = None) -> list[Address]:
@@ -48,12 +51,12 @@ async def homes(engine: Engine) -> dict[str, Address]:
 
 
 def chosen_homes(journal: Journal) -> Records[Address]:
-    return journal.records("homes", Address)
+    return journal.space(_HOMES)
 
 
 def owner_chats(journal: Journal) -> Records[Address]:
     """The DM in which the owner last wrote, by platform."""
-    return journal.records("owner_chats", Address)
+    return journal.space(_OWNER_CHATS)
 
 
 def configured_home(manifest: Manifest, config: Config) -> Address | None:

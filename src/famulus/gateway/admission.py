@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from famulus.chat.access import Access, AccessRules
+from famulus.chat.access import Access, keeper_of
 from famulus.chat.pairing import Pairing
 from famulus.core.channel import Channel, ChannelError, Incoming, Post
 from famulus.core.entries import Outgoing
@@ -20,12 +20,13 @@ from famulus.engine.engine import Engine
 from famulus.gateway.limits import Pace
 from famulus.gateway.pastes import Pastes
 from famulus.journal.arrivals import Arrivals
-from famulus.journal.records import Records
+from famulus.journal.records import NOBODYS, Space
 
 logger = logging.getLogger(__name__)
 
 BOT_MESSAGES_PER_HOUR = 10
 _HOUR = 3600
+_FOLLOWED_THREADS = Space("followed_threads", bool, NOBODYS)
 
 
 class Admission:
@@ -67,7 +68,7 @@ class Admission:
             await self._turn_away(message)
             return False
         if self._manifest.follows_threads and message.mentioned and message.thread and not message.direct:
-            await _followed_threads(self._engine).put(str(chat), True)
+            await self._engine.journal.space(_FOLLOWED_THREADS).put(str(chat), True)
         pace = self._pace(message)
         if pace and not await self._arrivals.has(self._manifest.id, message) and not pace.admit(str(chat)):
             await self._report_loop(message)
@@ -97,7 +98,7 @@ class Admission:
             return
         behaviour = manifest.settings(config).unauthorized_dm_behavior or config.settings.unauthorized_dm_behavior
         if behaviour == "pair":
-            await Pairing(self._engine.shared(AccessRules).keeper.journal).offer_code(manifest.id, message)
+            await Pairing(keeper_of(self._engine).journal).offer_code(manifest.id, message)
         elif behaviour == "decline" and news:
             refusal = Outgoing(self._address(message), "Sorry, this is a private assistant.", reply_to=message.id)
             await self._engine.journal.outbox.send(refusal, f"decline:{refusal.to}:{time.time() // _HOUR:.0f}")
@@ -121,11 +122,8 @@ async def is_addressed(engine: Engine, manifest: Manifest, message: Incoming) ->
         return True
     if message.reply_to and await engine.journal.outbox.by_message_id(chat, message.reply_to):
         return True
-    return bool(message.thread and manifest.follows_threads and await _followed_threads(engine).get(str(chat)))
-
-
-def _followed_threads(engine: Engine) -> Records[bool]:
-    return engine.journal.records("followed_threads", bool)
+    followed = engine.journal.space(_FOLLOWED_THREADS)
+    return bool(message.thread and manifest.follows_threads and await followed.get(str(chat)))
 
 
 def _disarmed(message: Incoming) -> Incoming:

@@ -12,6 +12,7 @@ from famulus.core.errors import BadInput
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.gateway.limits import Throttle
+from famulus.journal.records import NOBODYS, Space
 from famulus.support.extras import needs_extra
 
 POST_SECONDS = 300
@@ -23,7 +24,8 @@ async def open_channel(engine: Engine, manifest: Manifest) -> AsyncIterator[Chan
     if missing := manifest.missing(engine.config):
         raise BadInput(f"{manifest.title} needs {', '.join(missing)}. Run `famulus gateway setup {manifest.id}`.")
     module, _, name = manifest.adapter.partition(":")
-    spec = ChannelSpec(manifest, engine.config, engine.journal.records(f"channel:{manifest.id}", str))
+    state = engine.journal.space(Space(f"channel:{manifest.id}", str, NOBODYS))
+    spec = ChannelSpec(manifest, engine.config, state)
     with needs_extra(manifest.extra) if manifest.extra else nullcontext():
         # In a thread, because some SDKs take seconds to import.
         channel: Channel = getattr(await asyncio.to_thread(importlib.import_module, module), name)(spec)

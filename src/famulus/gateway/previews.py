@@ -25,6 +25,7 @@ from famulus.engine.turn import Turn
 from famulus.engine.view import Ended, Reply, View
 from famulus.gateway.link import Link
 from famulus.gateway.posts import text_posts
+from famulus.journal.records import KEY, Space, Whose
 
 logger = logging.getLogger(__name__)
 
@@ -40,11 +41,14 @@ class _Preview(Struct, frozen=True):
     message_id: str
 
 
+_PREVIEWS = Space("previews", _Preview, Whose(session=KEY))
+
+
 class Previews:
     def __init__(self, engine: Engine, links: Mapping[str, Link]) -> None:
         self._engine, self._links = engine, links
         # Durable, so that after a crash the reply completes its own beginning.
-        self._shown = engine.journal.records("previews", _Preview)
+        self._shown = engine.journal.space(_PREVIEWS)
         self._followers: dict[str, _Follower] = {}
 
     async def of(self, message: Outgoing) -> str:

@@ -14,8 +14,8 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from famulus.app.compose import open_engine
-from famulus.chat.access import Access, AccessRules
+from famulus.app.compose import build_registry, open_engine
+from famulus.chat.access import Access, BorrowedAccess
 from famulus.chat.gateway_status import gateway_running
 from famulus.chat.health import Order, Part, health_file, order_file
 from famulus.config import load_config
@@ -29,6 +29,7 @@ from famulus.core.platforms import Manifest
 from famulus.features.settings.following import ConfigFollower
 from famulus.gateway.instance_lock import only_instance
 from famulus.gateway.served import ServedProfile
+from famulus.journal.arrivals import Arrivals
 
 TICK_SECONDS = 1.0
 
@@ -40,8 +41,7 @@ class Profiles:
         self._host, self._engine = host, host.engine
         self._wanted: set[str] = set()
         self.running: dict[str, ServedProfile] = {}
-        # Messages for a profile that is not up. They are never answered by another.
-        self._parked = host.engine.journal.records("parked", tuple[str, Incoming])
+        self._arrivals = Arrivals(host.engine.journal.db)
         self._parking = asyncio.Lock()
 
     async def apply_config(self) -> None:
@@ -97,9 +97,10 @@ class Profiles:
         return max(routes, key=lambda route: (bool(route.thread_id), bool(route.chat_id))).profile
 
     async def _park(self, name: str, manifest: Manifest, message: Incoming) -> None:
+        """A message for a profile that is not up is never answered by another."""
         if not await Access(self._engine, manifest).admits(message):
             return
-        await self._parked.put(f"{time.time_ns():020}", (manifest.id, message))
+        await self._arrivals.park(manifest.id, message)
         part = self._host.supervisor.parts.get(_part(name))
         if part and part.failures and (message.direct or message.mentioned):
             chat = Address(manifest.id, message.chat, message.thread)
@@ -107,11 +108,11 @@ class Profiles:
             await self._engine.journal.outbox.send(Outgoing(chat, text), f"parked:{chat}:{time.time() // 3600:.0f}")
 
     async def _unpark(self) -> None:
-        for key, (platform, message) in (await self._parked.all()).items():
+        for id, platform, message in await self._arrivals.parked():
             link, profile = self._host.links.get(platform), self._named(await self._profile_for(platform, message))
             if link and link.channel and profile:
                 await profile.receive(link.channel, [message])
-                await self._parked.delete(key)
+                await self._arrivals.remove(id)
 
     async def _serve(self, name: str) -> None:
         host = self._engine.config
@@ -121,17 +122,20 @@ class Profiles:
         if gateway_running(config.home):
             raise Refused(f"It has a gateway of its own. Stop that one: famulus -p {name} gateway stop")
         with only_instance(config.home), _sharing_controls(config.home, host.home):
-            async with open_engine(config, resident=True, runs_turns=not config.settings.journal.url) as engine:
-                engine.shared(AccessRules).keeper = self._engine
-                async with ServedProfile(engine, self._host.links) as guest:
-                    self.running[name] = guest
-                    try:
-                        for platform in self._host.links:
-                            guest.catch_up(platform)
-                        await self._hand_over_parked()
-                        await self._watch(guest, self._host.supervisor.parts[_part(name)], lent_by=host)
-                    finally:
-                        del self.running[name]
+            registry, runs_turns = build_registry(config), not config.settings.journal.url
+            registry.add(BorrowedAccess(self._engine))
+            async with (
+                open_engine(config, registry=registry, resident=True, runs_turns=runs_turns) as engine,
+                ServedProfile(engine, self._host.links) as guest,
+            ):
+                self.running[name] = guest
+                try:
+                    for platform in self._host.links:
+                        guest.catch_up(platform)
+                    await self._hand_over_parked()
+                    await self._watch(guest, self._host.supervisor.parts[_part(name)], lent_by=host)
+                finally:
+                    del self.running[name]
 
     async def _watch(self, guest: ServedProfile, part: Part, lent_by: Config) -> None:
         """Follows the guest's config and the host's, and shows the guest's faults in `part`."""

@@ -11,6 +11,7 @@ from famulus.core.jobs import Job, Run
 from famulus.core.people import Address
 from famulus.core.sessions import SessionOptions
 from famulus.journal import entries, inbox, sessions
+from famulus.journal.arrivals import Held
 from famulus.journal.database import Tx, to_json
 
 _PAGE = 200
@@ -20,6 +21,8 @@ class Column(NamedTuple):
     name: str
     key: str
     decoder: msgspec.json.Decoder[Any]
+    other_decoder: msgspec.json.Decoder[Any] | None = None
+    """Where some rows hold another type."""
 
 
 COLUMNS = {
@@ -27,7 +30,7 @@ COLUMNS = {
     "sessions": Column("options", "id", msgspec.json.Decoder(SessionOptions)),
     "inputs": Column("body", "id", msgspec.json.Decoder(inbox.Sent)),
     "outbox": Column("body", "id", msgspec.json.Decoder(Outgoing)),
-    "arrivals": Column("body", "id", msgspec.json.Decoder(Incoming)),
+    "arrivals": Column("body", "id", msgspec.json.Decoder(Incoming), msgspec.json.Decoder(Held)),
     "jobs": Column("body", "id", msgspec.json.Decoder(Job)),
     "job_runs": Column("body", "seq", msgspec.json.Decoder(Run)),
     "imported": Column("origin", "seq", msgspec.json.Decoder()),
@@ -46,9 +49,13 @@ class BadRow(NamedTuple):
 
 
 def is_readable(table: str, stored: str | bytes | None) -> bool:
+    column = COLUMNS[table]
+    return stored is None or any(_decodes(each, stored) for each in (column.decoder, column.other_decoder) if each)
+
+
+def _decodes(decoder: msgspec.json.Decoder[Any], stored: str | bytes) -> bool:
     try:
-        if stored is not None:
-            COLUMNS[table].decoder.decode(stored.decode() if isinstance(stored, bytes) else stored)
+        decoder.decode(stored.decode() if isinstance(stored, bytes) else stored)
     except (ValueError, TypeError, msgspec.DecodeError):
         return False
     return True
@@ -91,7 +98,7 @@ def _stand_in(tx: Tx, row: BadRow) -> str:
 
 
 def _stored(tx: Tx, table: str) -> Iterator[Any]:
-    name, key, _ = COLUMNS[table]
+    name, key, *_ = COLUMNS[table]
     sql, after = f"SELECT {tx.as_stored.format(name)}, {key} FROM {table}", ""
     last: list[Any] = []
     while rows := tx.rows(f"{sql} {after} ORDER BY {key} LIMIT {_PAGE}", *last):

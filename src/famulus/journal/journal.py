@@ -14,7 +14,7 @@ from famulus.core.sessions import SessionInfo
 from famulus.journal import entries, inbox, marks, outbox, sessions
 from famulus.journal.database import Damaged, Database, Tx, Watch, to_json
 from famulus.journal.ledger import Ledger
-from famulus.journal.records import Records
+from famulus.journal.records import UNDECLARED, Records, Space
 from famulus.journal.sqlite import SqliteDatabase
 
 T = TypeVar("T")
@@ -63,8 +63,12 @@ class Journal:
             raise Damaged(str(home.database), f"it is gone. To start afresh, delete {home.snapshots} too")
         return cls(await SqliteDatabase.open(home.database, home.run, lasting=True))
 
+    def space(self, space: Space[T]) -> Records[T]:
+        return Records(self.db, space)
+
     def records(self, space: str, kind: type[T]) -> Records[T]:
-        return Records(self.db, space, kind)
+        """A space that is not declared, as a plugin's is."""
+        return self.space(Space(space, kind, UNDECLARED))
 
     def watch(self, *topics: str) -> Watch:
         """Wakes at once for this process's commits on these topics, and soon after any other process's commit."""

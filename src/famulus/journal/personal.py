@@ -1,23 +1,38 @@
 """All that the journal holds of one person, to be listed, handed over or erased.
 
-A record is someone's if it has a field `person` that names them, or a field `session` that names a session of theirs.
+Each space of records says whose they are: see `records.Whose`.
 """
 
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.entries import Entry, Outgoing
 from famulus.core.jobs import Job, Run
 from famulus.core.people import Principal
 from famulus.core.sessions import SessionInfo
-from famulus.journal import entries, jobs, sessions
+from famulus.journal import arrivals, entries, jobs, sessions
 from famulus.journal.database import Tx, to_json
+from famulus.journal.records import KEY, SPACES, UNDECLARED, Whose
 
 ERASED = "(erased)"
 """Who paid, once a person is gone. The amounts still count towards the limits for everyone."""
+
+
+class StoredRecord(Struct, frozen=True):
+    space: str
+    key: str
+    value: Any
+
+    def names(self, field: str) -> str | None:
+        """The id that it holds in a place that `Whose` gives."""
+        if field == KEY:
+            return self.key
+        found = self.value.get(field) if field and isinstance(self.value, dict) else None
+        return found if isinstance(found, str) else None
 
 
 def sessions_of(tx: Tx, person: str) -> list[SessionInfo]:
@@ -36,6 +51,19 @@ def runs_of(tx: Tx, person: str) -> list[Run]:
     return [run for run in runs if run.job.principal.id == person]
 
 
+def records_of(tx: Tx, person: str, direct_chats: Collection[str]) -> list[StoredRecord]:
+    ids = {info.id for info in sessions_of(tx, person)}
+    states = set(map(sessions.state_space, ids))
+    return [
+        record
+        for record, whose in _records(tx)
+        if record.names(whose.person) == person
+        or record.names(whose.session) in ids
+        or record.names(whose.chat) in direct_chats
+        or record.space in states
+    ]
+
+
 def hand_over(tx: Tx, old: str, new: Principal, workspace: str) -> None:
     for info in sessions_of(tx, old):
         options = to_json(replace(info.options, workspace=workspace, cwd=""))
@@ -47,23 +75,33 @@ def hand_over(tx: Tx, old: str, new: Principal, workspace: str) -> None:
     for id, body in tx.rows("SELECT id, body FROM jobs"):
         if (job := msgspec.json.decode(body, type=Job)).principal.id == old:
             tx.run("UPDATE jobs SET body = ? WHERE id = ?", to_json(replace(job, principal=new)), id)
-    for space, key, value in _records(tx):
-        if value.get("person") == old:
-            sql = "UPDATE records SET value = ? WHERE space = ? AND key = ?"
-            tx.run(sql, to_json(value | {"person": new.id}), space, key)
+    for record, whose in _records(tx):
+        if record.names(whose.person) != old:
+            continue
+        if whose.person == KEY:  # what the person has already comes first
+            tx.run(
+                "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
+                record.space,
+                new.id,
+                to_json(record.value),
+            )
+            tx.run("DELETE FROM records WHERE space = ? AND key = ?", record.space, old)
+        else:
+            value = to_json(record.value | {whose.person: new.id})
+            tx.run("UPDATE records SET value = ? WHERE space = ? AND key = ?", value, record.space, record.key)
     tx.notify(jobs.TOPIC)
 
 
-def erase(tx: Tx, person: str, direct_chats: Collection[str]) -> int:
+def erase(tx: Tx, person: str, accounts: Collection[str], direct_chats: Collection[str]) -> int:
     """Everything but their jobs, which have to be stopped. Returns how many conversations there were."""
     own = sessions_of(tx, person)
     ids = {info.id for info in own}
+    for record in records_of(tx, person, direct_chats):
+        tx.run("DELETE FROM records WHERE space = ? AND key = ?", record.space, record.key)
     for info in own:
         if info.parent not in ids:
             sessions.delete(tx, info.id)
-    for space, key, value in _records(tx):
-        if value.get("person") == person or str(value.get("session")) in ids:
-            tx.run("DELETE FROM records WHERE space = ? AND key = ?", space, key)
+    arrivals.erase(tx, person, accounts)
     for id, body in tx.rows("SELECT id, body FROM outbox"):
         if (message := msgspec.json.decode(body, type=Outgoing)).session in ids or str(message.to) in direct_chats:
             tx.run("DELETE FROM posts WHERE outbox = ?", id)
@@ -72,7 +110,8 @@ def erase(tx: Tx, person: str, direct_chats: Collection[str]) -> int:
     return sum(not info.parent for info in own)
 
 
-def _records(tx: Tx) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    for space, key, stored in tx.rows("SELECT space, key, value FROM records"):
-        if isinstance(value := msgspec.json.decode(stored), dict):
-            yield space, key, value
+def _records(tx: Tx) -> Iterator[tuple[StoredRecord, Whose]]:
+    stored = tx.rows("SELECT key, value FROM records WHERE space = ?", SPACES.name)
+    rules = {space: msgspec.json.decode(rule, type=Whose) for space, rule in stored}
+    for space, key, value in tx.rows("SELECT space, key, value FROM records WHERE space <> ?", SPACES.name):
+        yield StoredRecord(space, key, msgspec.json.decode(value)), rules.get(space, UNDECLARED)

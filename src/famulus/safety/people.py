@@ -14,6 +14,7 @@ from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.people import OWNER, Principal, Role
 from famulus.journal import Journal
 from famulus.journal.database import Tx
+from famulus.journal.records import NOBODYS, Space
 from famulus.support.text import did_you_mean, one_line
 
 KEY, OIDC = "key", "oidc"
@@ -40,6 +41,11 @@ class Person(Struct, frozen=True):
 _THE_OWNER = Person(OWNER.id, role="owner")
 
 
+_PEOPLE = Space("people", Person, NOBODYS)
+_IDENTITIES = Space("identities", str, NOBODYS)
+_SHUT_OUT = Space("shut-out", str, NOBODYS)
+
+
 class People:
     """An identity is `PLATFORM:USER`, `oidc:EMAIL`, `oidc:sub:ID`, or `key:` and the digest of an API key.
 
@@ -48,7 +54,8 @@ class People:
 
     def __init__(self, journal: Journal) -> None:
         self._db = journal.db
-        self._people, self._identities = journal.records("people", Person), journal.records("identities", str)
+        self._people, self._identities = journal.space(_PEOPLE), journal.space(_IDENTITIES)
+        self._shut_out = journal.space(_SHUT_OUT)
 
     async def by_platform(self, platform: str, user: str) -> Principal | None:
         return await self._known_as(f"{platform}:{user}")
@@ -74,6 +81,9 @@ class People:
     async def identities(self) -> dict[str, str]:
         """With the id of the person that each belongs to."""
         return await self._identities.all()
+
+    async def shut_out_accounts(self, id: str) -> list[str]:
+        return [account for account, whose in (await self._shut_out.all()).items() if whose == id]
 
     async def add(self, person: Person, *identities: str) -> Person:
         person = replace(person, id=plain_id(person.id), added_at=time.time())
@@ -140,6 +150,7 @@ class People:
                 raise Refused("The owner cannot be removed.")
             for identity in self._own(tx, person.id):
                 self._identities.put_in(tx, identity, None)
+                self._shut_out.put_in(tx, identity, person.id)
             self._people.put_in(tx, person.id, None if erased else replace(person, removed=True))
 
         await self._db.write(work)

@@ -15,7 +15,7 @@ from famulus.engine.engine import Engine
 from famulus.engine.hooks import InputTaken
 from famulus.engine.registry import Registry, Service
 from famulus.journal.database import Tx
-from famulus.journal.records import Records
+from famulus.journal.records import Records, Space, Whose
 from famulus.support.text import one_line
 
 
@@ -28,6 +28,9 @@ class _Running(Struct, frozen=True):
     @property
     def news(self) -> str:
         return f"Famulus stopped, which cut off this background command. It may be unfinished: `{self.command}`"
+
+
+_RUNNING = Space("background-commands", _Running, Whose(session="session"))
 
 
 @asynccontextmanager
@@ -50,7 +53,7 @@ async def _strike(engine: Engine, key: str) -> None:
 
 
 def _records(engine: Engine) -> Records[_Running]:
-    return engine.journal.records("background-commands", _Running)
+    return engine.journal.space(_RUNNING)
 
 
 async def _cut_off(engine: Engine) -> dict[str, _Running]:

@@ -8,10 +8,10 @@ from famulus.core.errors import BadInput
 from famulus.engine.context import ToolContext
 from famulus.engine.hooks import Compacted
 from famulus.engine.registry import Registry
+from famulus.engine.state import StateKey
 from famulus.engine.tool import tool
 
 Status = Literal["pending", "in_progress", "completed", "cancelled"]
-_KEY = "todo"
 _MARKS = {"pending": " ", "in_progress": ">", "completed": "x", "cancelled": "-"}
 
 
@@ -21,11 +21,14 @@ class Item(Struct, frozen=True):
     status: Status | None = None
 
 
+_TODO = StateKey("todo", list[Item])
+
+
 @tool("todo", effect="idempotent", harmless=True, advanced=True)
 async def todo(ctx: ToolContext, todos: list[Item] | None = None, merge: bool = False) -> str:
     """Your checklist for a task of many steps. Replaces the list; merge updates items by id; no arguments reads it."""
-    store = ctx.session.state(list[Item])
-    items = {item.id: item for item in await store.get(_KEY) or []} if merge or todos is None else {}
+    store = _TODO.of(ctx.session)
+    items = {item.id: item for item in await store.get() or []} if merge or todos is None else {}
     for item in todos or []:
         id = item.id or next(str(number) for number in range(1, len(items) + 2) if str(number) not in items)
         old = items.get(id, Item())
@@ -33,12 +36,12 @@ async def todo(ctx: ToolContext, todos: list[Item] | None = None, merge: bool = 
             raise BadInput(f"Item {id} is new, so it needs content. To update existing items, pass merge=true.")
         items[id] = Item(id, content, item.status or old.status or "pending")
     if todos is not None:
-        await store.put(_KEY, list(items.values()))
+        await store.put(list(items.values()))
     return _render(list(items.values())) or "The list is empty."
 
 
 async def carry_over(compacted: Compacted) -> None:
-    items = await compacted.session.state(list[Item]).get(_KEY) or []
+    items = await _TODO.of(compacted.session).get() or []
     if any(item.status in ("pending", "in_progress") for item in items):
         compacted.notes.append(f"Your todo list:\n{_render(items)}")
 

@@ -14,8 +14,8 @@ from famulus.engine.commands import Invocation, Outcome, command
 from famulus.engine.context import ToolContext
 from famulus.engine.hooks import Answering, Stopped
 from famulus.engine.registry import Registry
+from famulus.engine.state import StateKey
 
-_KEY = "goal"
 ATTEMPTS = 10
 _JUDGE = (
     "Decide whether an assistant has reached a goal. Trust the tool results, not its claims. Reply with the single "
@@ -33,22 +33,25 @@ class Goal(Struct, frozen=True):
     attempts_left: int = ATTEMPTS
 
 
+_GOAL = StateKey("goal", Goal)
+
+
 @command("goal", usage="GOAL [--check COMMAND] | clear")
 async def goal(call: Invocation) -> Outcome | str:
     """Keep working until a check passes or a budget ends."""
-    store = call.session.state(Goal)
+    store = _GOAL.of(call.session)
     if call.argument in ("", "status"):
-        current = await store.get(_KEY)
+        current = await store.get()
         return f"Goal: {current.text} ({current.attempts_left} attempts left)" if current else "There is no goal."
     if call.argument == "clear":
-        await store.delete(_KEY)
+        await store.delete()
         return "The goal is cleared."
     text, *checks = re.split(r"(?:^|\s)(?:--|—)check(?:[\s=]+|$)", call.argument, maxsplit=1)
     check = re.sub(r"""^(["'`])((?:(?!\1).)*)\1$""", r"\2", "".join(checks).strip(), flags=re.DOTALL)
     if not text.strip() or (checks and not check):
         raise BadInput("Use it like this: /goal Make the tests pass --check pytest -q")
     folder = call.session.cwd or (await call.session.host()).workspace
-    await store.put(_KEY, Goal(text.strip(), check, folder, call.principal.id))
+    await store.put(Goal(text.strip(), check, folder, call.principal.id))
     test = f"`{check}` exits 0. Make it pass honestly: do not weaken it" if check else "tool results show it"
     context = f"This is a goal. When you answer, it is checked, and it is reached only when {test}."
     return Outcome(submit=replace(call.input, text=text.strip(), context=context))
@@ -56,16 +59,16 @@ async def goal(call: Invocation) -> Outcome | str:
 
 async def hold_to_goal(answering: Answering) -> None:
     session = answering.context.session
-    store = session.state(Goal)
-    if not (current := await store.get(_KEY)) or current.person != answering.context.principal.id:
+    store = _GOAL.of(session)
+    if not (current := await store.get()) or current.person != answering.context.principal.id:
         return
     session.publish(Notice("Checking the goal…"))
     missing = await (_run_check if current.check else _judge)(answering.context, current, answering.text)
     if missing and current.attempts_left > 1:
-        await store.put(_KEY, replace(current, attempts_left=current.attempts_left - 1))
+        await store.put(replace(current, attempts_left=current.attempts_left - 1))
         answering.objections.append(f"The goal is not reached yet: {current.text}\n{missing}\nKeep working on it.")
         return
-    await store.delete(_KEY)
+    await store.delete()
     how = f"`{current.check}` passes" if current.check else "judged by a model, since it had no --check"
     answering.postscripts.append(
         f"The goal was not reached in {ATTEMPTS} attempts. {missing}" if missing else f"Goal reached: {how}."
@@ -91,9 +94,9 @@ async def _judge(ctx: ToolContext, current: Goal, answer: str) -> str:
 
 
 async def clear_goal(stopped: Stopped) -> None:
-    store = stopped.session.state(Goal)
-    if await store.get(_KEY):
-        await store.delete(_KEY)
+    store = _GOAL.of(stopped.session)
+    if await store.get():
+        await store.delete()
 
 
 @command("agents", aliases=("tasks",))

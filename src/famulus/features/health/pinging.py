@@ -11,10 +11,12 @@ from famulus.chat.health import read_health
 from famulus.core.errors import FamulusError, StorageError
 from famulus.engine.engine import Engine
 from famulus.features.snapshots import damage
+from famulus.journal.records import NOBODYS, Space
 from famulus.support.http import client_for
 
 logger = logging.getLogger(__name__)
 
+_HEALTH = Space("health", float, NOBODYS)
 _SERVICE = "ping"
 _FIRST_SECONDS = 2
 _TIMEOUT_SECONDS = 10
@@ -42,7 +44,7 @@ async def trouble(engine: Engine) -> str:
     if damage.stands(home):
         return "the journal is damaged"
     try:
-        await engine.journal.records("health", float).put("written", time.time())
+        await engine.journal.space(_HEALTH).put("written", time.time())
         return "the home was restored and waits for `famulus resume`" if await is_held(engine.journal) else ""
     except StorageError:
         return "the journal cannot be written"

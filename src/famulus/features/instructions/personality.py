@@ -6,6 +6,7 @@ from famulus.core.settings.agent import Personality
 from famulus.engine.commands import Invocation, command
 from famulus.engine.registry import Registry, Section
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 from famulus.support.text import did_you_mean, one_line
 
 BUILT_IN = {
@@ -15,7 +16,7 @@ BUILT_IN = {
     "creative": "Offer several unlike ideas, the surprising ones included, before you settle on one.",
     "critic": "Look for the flaws first. Say what would fail, and what would convince you otherwise.",
 }
-_KEY = "personality"
+_CHOSEN = StateKey("personality", str)
 _NONE = ("none", "default", "neutral", "off")
 
 
@@ -32,7 +33,7 @@ def _own(settings: Settings) -> dict[str, Personality]:
 
 async def _chosen(session: Session) -> str:
     default = "" if session.info.parent else session.engine.config.settings.agent.personality
-    return await session.state(str).get(_KEY) or default.lower()
+    return await _CHOSEN.of(session).get() or default.lower()
 
 
 async def section(session: Session) -> str:
@@ -49,7 +50,7 @@ async def personality(call: Invocation) -> str:
         return "\n".join(f"- **{each}**{' (in use)' * (each == chosen)}: {one_line(about[each])}" for each in known)
     if name not in known and name not in _NONE:
         raise NotFound(f"There is no personality '{name}'.{did_you_mean(name, known)} /personality lists them.")
-    await call.session.state(str).put(_KEY, name)
+    await _CHOSEN.of(call.session).put(name)
     return f"The personality is now {name}." if name in known else "No personality is in use now."
 
 

@@ -12,6 +12,7 @@ from famulus.engine.clipping import head_and_tail
 from famulus.engine.hooks import AfterTool
 from famulus.engine.registry import Registry, Section
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 from famulus.support.text import decode, unix_lines
 
 _RULES = ".cursor/rules"
@@ -31,6 +32,9 @@ class Visited(Struct):
     folders: set[str] = set()
     summary: int = 0
     """What was shown before the conversation's latest summary is gone, and must be shown again."""
+
+
+_VISITED = StateKey("visited", Visited)
 
 
 def register(registry: Registry) -> None:
@@ -65,8 +69,8 @@ async def _subfolders(hook: AfterTool) -> None:
     folders = {each for each in folders if each.startswith(inside) and "/node_modules" not in each[len(inside) - 1 :]}
     if not folders:
         return
-    state, summary = ctx.session.state(Visited), ctx.transcript.summary.keep_from if ctx.transcript.summary else 0
-    known = await state.get("visited")
+    state, summary = _VISITED.of(ctx.session), ctx.transcript.summary.keep_from if ctx.transcript.summary else 0
+    known = await state.get()
     folders -= known.folders if known and known.summary == summary else set()
     folders = {folder for folder in folders if await _exists(host, folder, as_folder=True)}
 
@@ -78,7 +82,7 @@ async def _subfolders(hook: AfterTool) -> None:
         return visited
 
     if folders:
-        await state.update("visited", claim)
+        await state.update(claim)
     found = [path for folder in sorted(folders) for path in await _find(host, [folder])]
     if found and (text := await _render(ctx.session, found, await _budget(ctx.session) // 2)):
         hook.notes.append(f"Project instructions for this part of the workspace:\n{text}")

@@ -10,6 +10,7 @@ from famulus.engine.engine import Engine
 from famulus.engine.hooks import Reconfigured
 from famulus.engine.registry import CommandSource, Registry, ToolSource
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 from famulus.engine.tool import Tool
 from famulus.features.settings.following import ConfigFollower
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from famulus.features.mcp.server import Server
     from famulus.features.mcp.servers import Servers
 
-_SHOWN = "mcp.shown"
+_SHOWN = StateKey("mcp.shown", str)
 
 
 class _Mcp:
@@ -43,9 +44,9 @@ class _Mcp:
         servers = self.servers(session.engine)
         tools, digest = await servers.offer(session) if servers else ([], "")
         # The prompt stays the same byte for byte, except when its list of tools has become wrong.
-        if session.turn and digest != (await session.state(str).get(_SHOWN) or ""):
+        if session.turn and digest != (await _SHOWN.of(session).get() or ""):
             await session.configure(prompt_revision=session.info.options.prompt_revision + 1)
-            await session.state(str).put(_SHOWN, digest)
+            await _SHOWN.of(session).put(digest)
         return tools
 
     async def prompts(self, session: Session) -> Iterable[SlashCommand]:

@@ -21,7 +21,7 @@ from mcp.client.oauth import (
 
 from famulus.core.errors import BadInput
 from famulus.features.mcp.peer import Peer
-from famulus.journal.records import Records
+from famulus.journal.records import NOBODYS, Records, Space
 from famulus.support.http import client_for
 
 
@@ -97,8 +97,11 @@ def user_auth(server: Peer, settings: ServerSettings) -> UserAuth:
     return app.auth(url, user_id="owner", account=server.name)
 
 
+_CHALLENGES = Space("mcp-challenges", str, NOBODYS)
+
+
 def challenges(server: Peer) -> Records[str]:
-    return server.engine.journal.records("mcp-challenges", str)
+    return server.engine.journal.space(_CHALLENGES)
 
 
 async def last_challenge(server: Peer) -> Challenge | None:

@@ -17,6 +17,7 @@ from famulus.core.model import CutShort
 from famulus.core.sessions import SessionInfo
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 from famulus.engine.transcript import Transcript
 from famulus.features.memory.edits import Edit
 from famulus.features.memory.files import limits
@@ -32,7 +33,6 @@ TASK = "memory_review"
 IDLE_SECONDS, STALE_SECONDS = 30 * 60, 30 * 86_400
 PER_SWEEP, MAX_EXCERPT = 3, 12_000
 _ANSWER_TOKENS, _MOST_CUTS = 8000, 3
-_KEY = "memory.review"
 _INSTRUCTIONS = """\
 You keep a short profile of one person, for their assistant. Read the profile and what they said in a recent \
 conversation, then edit the profile so that it describes them better.
@@ -54,6 +54,9 @@ class _Progress(Struct, frozen=True):
     considered: int = 0
     """The last entry when the rest was found too slight, or the answers about it kept being cut short."""
     cuts: int = 0
+
+
+_PROGRESS = StateKey("memory.review", _Progress)
 
 
 async def sweep(engine: Engine, *, ended: str = "", idle: float = IDLE_SECONDS) -> list[Change]:
@@ -81,15 +84,15 @@ def _is_personal(engine: Engine, info: SessionInfo) -> bool:
 
 async def _review(session: Session) -> list[Change] | None:
     """None if no model was asked. Progress is only noted at the end, so a review that is cut off is done again."""
-    engine, person, state = session.engine, session.info.person, session.state(_Progress)
-    progress, head = await state.get(_KEY) or _Progress(), await engine.journal.sessions.head(session.id)
+    engine, person, state = session.engine, session.info.person, _PROGRESS.of(session)
+    progress, head = await state.get() or _Progress(), await engine.journal.sessions.head(session.id)
     if head <= progress.considered or await session.is_busy():
         return None
     history = await session.history()
     forgotten = await SearchIndex(engine.journal.db).hidden()
     new = [e for e in history if e.seq > progress.reviewed and e.session == session.id and e.seq not in forgotten]
     if not (excerpt := _excerpt(new, person)):
-        await state.put(_KEY, _Progress(progress.reviewed, head))
+        await state.put(_Progress(progress.reviewed, head))
         return None
 
     memory = Memory(engine.config, engine.journal)
@@ -109,7 +112,7 @@ async def _review(session: Session) -> list[Change] | None:
     except CutShort as error:
         logger.warning("The review of session %s is put off: %s", session.id, error)
         again = _Progress(progress.reviewed, progress.considered, progress.cuts + 1)
-        await state.put(_KEY, again if again.cuts < _MOST_CUTS else _Progress(progress.reviewed, head))
+        await state.put(again if again.cuts < _MOST_CUTS else _Progress(progress.reviewed, head))
         return []
     except ModelError as error:
         if error.fault not in ("request", "overflow"):
@@ -117,7 +120,7 @@ async def _review(session: Session) -> list[Change] | None:
         logger.warning("Session %s cannot be reviewed: %s", session.id, error)  # and must not hold up the others
         edits = []
     changes = await _save(memory, session.info, edits, Transcript(history).tainted)
-    await state.put(_KEY, _Progress(head, head))
+    await state.put(_Progress(head, head))
     return changes
 
 

@@ -19,12 +19,15 @@ from famulus.features.memory.files import Document, Target, limits, path_of, siz
 from famulus.features.memory.history import IMPORT, USER, Change, Note, agent_texts, notes_after
 from famulus.journal import Journal
 from famulus.journal.database import Tx
+from famulus.journal.records import NOBODYS, Space, Whose
 from famulus.safety.injection import scan
 from famulus.safety.redaction import contains_mask
 from famulus.safety.secrets import find_tokens, known_secrets
 
 REVIEW = "review"
 TARGETS: tuple[Target, ...] = ("memory", "user")
+_CHANGES = Space("memory", Change, Whose(person="person", session="session"))
+_COUNTER = Space("memory-counter", int, NOBODYS)
 
 
 class Memory:
@@ -32,8 +35,8 @@ class Memory:
 
     def __init__(self, config: Config, journal: Journal) -> None:
         self._config, self._home, self._db = config, config.home, journal.db
-        self._log = journal.records("memory", Change)
-        self._counter = journal.records("memory-counter", int)
+        self._log = journal.space(_CHANGES)
+        self._counter = journal.space(_COUNTER)
 
     async def write(self, request: Change, *, tainted: bool = False, seen: str = "") -> Change:
         """Make all of `request.edits` or none. The result is `pending` if it must wait for the owner."""

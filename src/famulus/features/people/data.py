@@ -53,7 +53,8 @@ async def erase(engine: Engine, person: str) -> int:
     for id in {job.id for job in (*await JobStore(journal.db).all(), *of_runs) if job.principal.id == person}:
         await jobs.drop(id)
     chats = await Routes(engine).direct_chats(person)
-    count = await journal.db.write(lambda tx: personal.erase(tx, person, chats))
+    accounts = {person, *await People(journal).shut_out_accounts(person)}
+    count = await journal.db.write(lambda tx: personal.erase(tx, person, accounts, chats))
     await SearchIndex(journal.db).purge()
     await asyncio.to_thread(_delete, engine.config.home.of(person).root)
     if await (people := People(journal)).get(person, even_removed=True):

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from famulus.chat.session_keys import Routes
 from famulus.core.errors import BadInput
 from famulus.core.home import Home
 from famulus.engine.engine import Engine
@@ -50,12 +51,14 @@ async def _add_records(archive: ZipFile, engine: Engine, person: str) -> None:
         "spending": await journal.ledger.totals_by("model", Scope(person=person)),
     }
     archive.writestr("person.json", to_json(about))
+    chats = await Routes(engine).direct_chats(person)
     listings: dict[str, Iterable[object]] = {
         "sessions": sessions,
         "jobs": [job for job in await JobStore(db).all() if job.principal.id == person],
         "job-runs": await db.read(lambda tx: personal.runs_of(tx, person)),
         "memory-history": await Memory(engine.config, journal).changes(person=person),
         "approvals": await Grants(journal).all(person),
+        "records": await db.read(lambda tx: personal.records_of(tx, person, chats)),
         "audit": await _effects(engine, person, {info.id for info in sessions}),
     }
     for name, rows in listings.items():

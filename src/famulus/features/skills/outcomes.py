@@ -12,6 +12,7 @@ from famulus.core.entries import Entry, Intent, TurnEnd
 from famulus.core.errors import BadInput
 from famulus.core.messages import ToolResult
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 from famulus.features.skills import checks
 from famulus.features.skills.catalog import MAIN, Skill
 from famulus.features.skills.history import LEARNERS, History, Result, Revision, Use
@@ -22,7 +23,6 @@ from famulus.features.skills.stored import now
 FAILURES_TO_REVERT = 2
 _USES_KEPT = 1000
 _TRACKED = 20
-_LOADED, _SEEN = "skills.loaded", "skills.seen"
 
 Seen = dict[str, dict[str, str]]
 """For each skill, the hashes of the files that were read."""
@@ -41,10 +41,14 @@ class Loaded(Struct, frozen=True):
     calls: tuple[str, ...] = ()
 
 
+_LOADED = StateKey("skills.loaded", list[Loaded])
+_SEEN = StateKey("skills.seen", Seen)
+
+
 async def begin(session: Session, skill: Skill) -> str:
     """Record a use. Returns a warning for the model if the last one failed."""
-    store, library = session.state(list[Loaded]), Library(session.config)
-    loaded = await store.get(_LOADED) or []
+    store, library = _LOADED.of(session), Library(session.config)
+    loaded = await store.get() or []
     before = (await seen(session)).get(skill.name, {}).get(MAIN)
     try:
         history = await see(session, skill, MAIN)
@@ -57,7 +61,7 @@ async def begin(session: Session, skill: Skill) -> str:
         session.warn(f"The use of {skill.name} was not recorded: {error}")
         return ""
     new = Loaded(skill.name, skill.folder.name, use.id, session.head)
-    await store.update(_LOADED, lambda old: [*(old or []), new][-_TRACKED:])
+    await store.update(lambda old: [*(old or []), new][-_TRACKED:])
     last = history.uses[-1] if history.uses else use
     return f"Its last use failed: {last.evidence}." * (last.result == "failed" and last.revision == use.revision)
 
@@ -70,18 +74,18 @@ async def see(session: Session, skill: Skill, path: str) -> History:
         known = (old or {}).get(skill.name, {})
         return (old or {}) | {skill.name: known | {path: history.revisions[-1].files.get(path, "")}}
 
-    await session.state(Seen).update(_SEEN, add)
+    await _SEEN.of(session).update(add)
     return history
 
 
 async def seen(session: Session) -> Seen:
-    return await session.state(Seen).get(_SEEN) or {}
+    return await _SEEN.of(session).get() or {}
 
 
 async def conclude(session: Session, entries: Sequence[Entry], end: TurnEnd) -> list[str]:
     """Judge the uses of the turn that has ended. Returns the skills that failed."""
-    store, failed = session.state(list[Loaded]), []
-    loaded = await store.get(_LOADED) or []
+    store, failed = _LOADED.of(session), []
+    loaded = await store.get() or []
     if all(item.ended for item in loaded):
         return []
     for index, item in enumerate(loaded):
@@ -95,20 +99,20 @@ async def conclude(session: Session, entries: Sequence[Entry], end: TurnEnd) -> 
                 failed.append(item.name)
             else:
                 session.engine.spawn(_consult_check(session, item), f"check of {item.name}")
-    await store.put(_LOADED, loaded)
+    await store.put(loaded)
     return failed
 
 
 async def corrected(session: Session, turn_end: int) -> list[str]:
     """The user found fault with the turn that ended at this entry, or with the running one if that is 0."""
-    blamed = [item for item in await session.state(list[Loaded]).get(_LOADED) or [] if item.ended == turn_end]
+    blamed = [item for item in await _LOADED.of(session).get() or [] if item.ended == turn_end]
     for item in blamed:
         await _settle(session, item, "failed", "the user corrected the result")
     return [item.name for item in blamed]
 
 
 async def rolled_back(session: Session, call_ids: Sequence[str]) -> None:
-    for item in await session.state(list[Loaded]).get(_LOADED) or []:
+    for item in await _LOADED.of(session).get() or []:
         if set(item.calls) & set(call_ids):
             await _settle(session, item, "failed", "the user rolled back its changes")
 

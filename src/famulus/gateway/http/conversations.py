@@ -14,9 +14,11 @@ from famulus.core.sessions import SessionOptions
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.gateway.http.messages import Message, attachments, fingerprint
+from famulus.journal.records import NOBODYS, Space
 from famulus.journal.sessions import new_id
 
 SOURCE = "api_server"
+_HISTORIES = Space("api_histories", int, NOBODYS)
 
 
 class Conversations:
@@ -25,7 +27,7 @@ class Conversations:
     def __init__(self, engine: Engine, who: Principal) -> None:
         self.config = engine.config.for_person(who.id)
         self._engine, self._journal = engine, engine.journal
-        self._ends = engine.journal.records("api_histories", int)
+        self._ends = engine.journal.space(_HISTORIES)
 
     async def remember(self, conversation: Sequence[Message], input_id: int) -> None:
         await self._ends.put(self._own(fingerprint(conversation)), input_id)

@@ -12,7 +12,7 @@ from famulus.core.errors import Refused
 from famulus.core.people import OWNER, Principal
 from famulus.engine.engine import Engine
 from famulus.journal.database import Tx
-from famulus.journal.records import Records
+from famulus.journal.records import Records, Space, Whose
 from famulus.safety.people import People
 
 LINK_SECONDS = 3600
@@ -40,11 +40,15 @@ class LoginSession(Struct, frozen=True):
         return hmac.compare_digest(self.key, digest(key))
 
 
+_LINKS = Space("dashboard-links", LoginSession, Whose(person="person"))
+_VISITS = Space("dashboard-visits", LoginSession, Whose(person="person"))
+
+
 class LoginSessions:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._db = engine, engine.journal.db
-        self._links = engine.journal.records("dashboard-links", LoginSession)
-        self._visits = engine.journal.records("dashboard-visits", LoginSession)
+        self._links = engine.journal.space(_LINKS)
+        self._visits = engine.journal.space(_VISITS)
         self.topic = self._visits.topic
 
     async def link(self, origin: str, person: str = OWNER.id) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound
 from famulus.engine.engine import Engine
+from famulus.journal.records import NOBODYS, Space
 from famulus.journal.search_index import SearchIndex
 from famulus.support.extras import MissingExtra, needs_extra
 from famulus.support.text import well_formed
@@ -25,6 +26,7 @@ TOGETHER = 4
 """Texts of like length that pass through the model at once, which is quicker than one by one."""
 UNRELATED = 0.2
 """The cosine below which two texts have nothing in common."""
+_INDEXED = Space("search", str, NOBODYS)
 
 
 def folder_of(config: Config, model: str) -> Path:
@@ -155,7 +157,7 @@ class Meaning:
         if not self._embedder or model != self._model:
             self._embedder = await asyncio.to_thread(Embedder, folder_of(config, model))
             self._model, self._seqs, self._vectors = model, [], bytearray()
-            indexed = self._engine.journal.records("search", str)
+            indexed = self._engine.journal.space(_INDEXED)
             if await indexed.get("model") != model:
                 await self._index.drop_vectors()
                 await indexed.put("model", model)

@@ -11,6 +11,7 @@ from famulus.core.errors import FamulusError, NotFound
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.features.skills.notices import tell_owner
+from famulus.journal.records import KEY, NOBODYS, Space, Whose
 from famulus.support.posix.locks import FileLock
 
 logger = logging.getLogger(__name__)
@@ -31,13 +32,17 @@ class Owed(Struct, frozen=True):
     attempts: int = 0
 
 
+_OWED = Space("skill-reviews", Owed, Whose(session=KEY))
+_STARTED = Space("skill-reviews-started", list[float], NOBODYS)
+
+
 class Reviews:
     """Get it with `engine.shared(Reviews)`."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.owed = engine.journal.records("skill-reviews", Owed)
-        self._started = engine.journal.records("skill-reviews-started", list[float])
+        self.owed = engine.journal.space(_OWED)
+        self._started = engine.journal.space(_STARTED)
         self._timer: asyncio.Task[None] | None = None
         self._quiet_at = 0.0
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from famulus.core.entries import Entry
 from famulus.core.messages import ToolResult, UserMessage
 from famulus.engine.engine import Engine
-from famulus.journal.records import Records
+from famulus.journal.records import NOBODYS, Records, Space
 from famulus.support.clock import user_zone
 
 COMPLEX_CALLS = 8
@@ -83,6 +83,9 @@ class Habit(Struct, frozen=True):
     proposed: bool = False
 
 
+_HABITS = Space("habits", list[Habit], NOBODYS)
+
+
 async def count(engine: Engine, text: str) -> None:
     """Note a request that took real work. Repeats within the hour are one occasion."""
     words, at = _words(text), time.time()
@@ -113,7 +116,7 @@ async def proposal(engine: Engine, text: str) -> str:
 
 
 def _habits(engine: Engine) -> Records[list[Habit]]:
-    return engine.journal.records("habits", list[Habit])
+    return engine.journal.space(_HABITS)
 
 
 def _words(text: str) -> frozenset[int]:

@@ -15,6 +15,7 @@ from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import Attachment, ToolResult, UserMessage
 from famulus.engine.conversation import Conversation, Sent
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 from famulus.engine.view import View
 from famulus.gateway.attachments import safe_name
 from famulus.journal import inbox
@@ -27,6 +28,7 @@ from famulus.ui.dashboard.site import SOURCE
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes, event_stream
 
 _SHOWN = 100
+_LAST_MESSAGE = StateKey("last_message_key", str)
 routes = Routes(ANYONE)
 
 
@@ -60,12 +62,12 @@ class _Tab(Conversation):
 
     async def send_once(self, input: Input, key: str | None) -> Sent:
         """A message that is sent again must not answer the question that has come up since."""
-        state, question = self.session.state(str), await self.session.open_question()
-        if key and key == await state.get("last_message_key"):
+        state, question = _LAST_MESSAGE.of(self.session), await self.session.open_question()
+        if key and key == await state.get():
             return Sent()
         sent = await self.send(input, question=question, key=key)
         if key and (question or sent.input_id):
-            await state.put("last_message_key", key)
+            await state.put(key)
         return sent
 
     async def switch_to(self, session: Session) -> None:
