@@ -1,5 +1,6 @@
 """Fixtures for every test: a private home, a scripted model, and Famulus in this process or as the real command."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -21,6 +22,12 @@ NO_LOOKING_AROUND = {"FAMULUS_NO_DISCOVERY": "1", "AWS_EC2_METADATA_DISABLED": "
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="Keep the journal of every `setup` in PostgreSQL.")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector its walks over thousands of collected tests and all that they import."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -92,7 +92,7 @@ def test_the_script_example(famulus, setup, model):
 
 def test_adding_a_tool(famulus, setup, model):
     install(setup, "A tool")
-    model.script(Call("convert", {"cups": 2}))
+    model.script(Call("convert", {"cups": 2}), "ok")
     famulus("-z", "Two cups?")
     assert said(model.requests[1], "tool") == "473 ml"
 

@@ -112,6 +112,7 @@ class ChannelContract:
         assert "- 5 **degrees** [in](https://x.test)" in seen.replace("\\", "")  # some fakes show the escapes
 
     async def test_a_stranger_never_reaches_the_model(self, gateway, world, model):
+        model.script("ok")
         await world.say("let me in", user=world.stranger)
         await world.say("hello", user=world.user)
         await shows(world, "ok")
@@ -155,7 +156,8 @@ class ChannelContract:
         await world.say("go", user=world.user)
         assert (await shows(world, "At last")).count("At last") == 1
 
-    async def test_it_reconnects(self, gateway, world):
+    async def test_it_reconnects(self, gateway, model, world):
+        model.script("ok")
         part = gateway.supervisor.parts[world.manifest.id]
         await world.disconnect()
         if "catch_up" not in world.manifest.abilities:
@@ -164,6 +166,7 @@ class ChannelContract:
         await shows(world, "ok")
 
     async def test_a_group_needs_a_mention(self, gateway, world, model):
+        model.script("ok")
         needs(world, "groups")
         await world.say("idle talk", user=world.user, group=True)
         await world.say("a question", user=world.user, group=True, mention=True)

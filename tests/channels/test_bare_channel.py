@@ -97,6 +97,7 @@ class TestBare(ChannelContract):
         assert "blue" in said(model.requests[-1], "tool")
 
     async def test_a_thread_is_followed_after_one_mention(self, gateway, world, model):
+        model.script("ok")
         for text, thread, mention in (("start", "t1", True), ("elsewhere", "t2", False), ("more", "t1", False)):
             await world.say(text, user=world.user, group=True, mention=mention, thread=thread)
         await eventually(lambda: any("more" in said(request) for request in model.requests))
@@ -113,7 +114,7 @@ class TestBare(ChannelContract):
 
     @pytest.mark.parametrize("text", ["/approve", "yes"])
     async def test_passed_on_words_approve_nothing(self, gateway, world, model, text):
-        model.script(Call("shred", {"what": "drafts"}))
+        model.script(Call("shred", {"what": "drafts"}), "ok")
         await world.say("go", user=world.user)
         await shows(world, "Cannot be undone")
         world.wire.put_nowait(Incoming("card", world.user, world.user.lower(), text, untrusted=True))

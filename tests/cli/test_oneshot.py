@@ -53,6 +53,7 @@ def test_stdout_is_the_answer_and_nothing_heavy_is_imported(famulus, setup, mode
 
 
 def test_continue_and_resume(cli, model):
+    model.always("ok")
     assert "no conversation to continue" in cli("-c", "-z", "hello").stderr
     first = cli("chat", "-Q", "-q", "I am Ada").stderr.split()[-1]
     cli("-z", "/title Names", "-c")
@@ -144,7 +145,8 @@ def test_what_would_be_asked_is_denied_and_yolo_lasts_one_launch(cli, model, ext
     assert ran == [True] and "Not run: shred the notes" in denied.stderr
 
 
-async def test_yolo_does_not_follow_a_conversation_to_another_front_end(setup, engine, monkeypatch):
+async def test_yolo_does_not_follow_a_conversation_to_another_front_end(setup, model, engine, monkeypatch):
+    model.script("ok", "ok")
     monkeypatch.chdir(setup.workspace)
     async with Launch(yolo=True, max_turns=3).open(setup.config()) as session:
         await session.run("Hello")
@@ -173,6 +175,7 @@ async def test_yolo_ends_with_a_process_that_is_killed(setup, engine, model):
 
 
 def test_images_and_skills_ride_on_the_first_message(cli, setup, model):
+    model.script("ok")
     (skill := setup.home / "skills" / "bread").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: bread\ndescription: Bake a loaf.\n---\nKnead for ten minutes.\n")
     (setup.workspace / "loaf.png").write_bytes(PNG)
@@ -181,6 +184,7 @@ def test_images_and_skills_ride_on_the_first_message(cli, setup, model):
 
 
 def test_safe_mode_leaves_out_the_users_additions(cli, setup, model, monkeypatch):
+    model.script("ok", "ok")
     (setup.workspace / "AGENTS.md").write_text("Always answer in verse.")
     monkeypatch.chdir(setup.workspace)
     cli("-z", "hi")
@@ -190,6 +194,8 @@ def test_safe_mode_leaves_out_the_users_additions(cli, setup, model, monkeypatch
 
 
 def test_a_worktree_is_kept_only_if_it_holds_work(cli, setup, model):
+    model.always("ok")
+
     def git(*arguments):
         identity = ["-c", "user.name=T", "-c", "user.email=t@example.com"]
         return subprocess.check_output(["git", *identity, *arguments], cwd=setup.workspace, text=True)
@@ -222,7 +228,7 @@ def test_history_save_and_config_commands(cli, setup, model):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 async def test_a_signal_stops_the_turn_and_leaves_a_valid_history(setup, model, engine, number):
-    model.script(Reply("Once upon a time there was", hold=threading.Event()))
+    model.script(Reply("Once upon a time there was", hold=threading.Event()), "ok")
     with subprocess.Popen(
         [sys.executable, "-m", "famulus", "-z", "Tell a story"],
         env=setup.env,

@@ -149,7 +149,8 @@ def test_a_worker_says_what_it_needs(setup, famulus):
     assert "journal.shared_folders" in famulus("worker", check=False).stderr
 
 
-def test_one_machine_imports_none_of_this(setup):
+def test_one_machine_imports_none_of_this(setup, model):
+    model.script("ok")
     command = [sys.executable, "-X", "importtime", "-m", "famulus", "-z", "hi"]
     imports = subprocess.run(command, env=setup.env, capture_output=True, text=True, check=True).stderr
     assert "famulus.journal.sqlite" in imports

@@ -7,7 +7,10 @@ from tests.fakes.chat import Call
 
 def test_the_errands_are_graded_with_the_users_model_outside_their_home(setup, model):
     model.script(
-        "Lisbon.", "Sorry.", Call("cronjob", {"action": "create", "schedule": "weekdays at 8:30", "prompt": "basil"})
+        "Lisbon.",
+        "Sorry.",
+        Call("cronjob", {"action": "create", "schedule": "weekdays at 8:30", "prompt": "basil"}),
+        "ok",
     )
     command = [sys.executable, "-m", "benchmarks", "errands", "--only", "chat", "rename", "remind"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], env=setup.env, capture_output=True, text=True)

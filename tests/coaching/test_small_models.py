@@ -24,12 +24,14 @@ def work(setup):
 
 
 async def results(session, model, request, *replies):
-    model.script(*replies, "Well.", "Well.")
+    model.script(*replies)
+    model.always("Well.")  # once, or twice if it is sent back to work
     await session.run(request)
     return [result.text for result in await bodies(session, ToolResult)]
 
 
 def test_the_first_request_is_short_and_plain(setup, famulus, model, work):
+    model.script("ok")
     setup.configure(agent={"disabled_toolsets": ["tts", "stt", "browser"]})  # as without their extras
     famulus("-z", "Hello")
     request = model.requests[0]
@@ -43,6 +45,7 @@ def test_the_first_request_is_short_and_plain(setup, famulus, model, work):
 
 @pytest.mark.parametrize("size", ["small", "large"])
 async def test_what_varies_stays_out_of_a_local_models_start(setup, engine, model, work, size):
+    model.script("ok", "ok", "ok")
     await setup.apply(engine, model={"provider": "lmstudio", "size": size})
     await (await engine.new_session()).run("Hello")
     (setup.home / "memories").mkdir(exist_ok=True)
@@ -62,11 +65,13 @@ async def test_what_varies_stays_out_of_a_local_models_start(setup, engine, mode
     "words", ["What is in shopping.txt?", "What is on my shopping list?", "Was ist in Shopping.TXT?"]
 )
 async def test_a_small_file_that_is_named_comes_along(session, model, work, words):
+    model.script("ok")
     await session.run(words)
     assert "apples\nrice" in said(model.requests[0])
 
 
 async def test_a_large_file_a_secret_and_what_a_stranger_names_do_not(engine, model, work):
+    model.script("ok", "ok")
     (work / "big.txt").write_text("many words\n" * 500)
     (work / "keys.txt").write_text(f"token: ghp_{'a1B2' * 9}")
     await (await engine.new_session()).run("Compare big.txt, keys.txt and gone.txt")
@@ -77,12 +82,14 @@ async def test_a_large_file_a_secret_and_what_a_stranger_names_do_not(engine, mo
 
 
 async def test_a_hook_that_forbids_reading_holds_for_the_head_start_too(setup, engine, session, model, work):
+    model.script("ok")
     await setup.apply(engine, hooks={"pre_tool_call": [{"command": "exit 2", "matcher": "read_file"}]})
     await session.run("What is in shopping.txt?")
     assert "apples" not in said(model.requests[0])
 
 
 async def test_a_figure_is_worked_out_rather_than_guessed(session, model, work):
+    model.script("ok")
     (work / "runs.csv").write_text("day;km\n" + "Mon;5\n" * 5 + "Sun;77\n")
     await session.run("What is the total in runs.csv?")
     request = model.requests[0]
@@ -91,6 +98,7 @@ async def test_a_figure_is_worked_out_rather_than_guessed(session, model, work):
 
 
 async def test_a_skill_that_fits_is_loaded(setup, engine, model):
+    model.script("ok", "ok")
     (folder := setup.home / "skills/workout-log").mkdir(parents=True)
     (folder / "SKILL.md").write_text("---\nname: workout-log\ndescription: Record a workout.\n---\nUse the code WK-88.")
     await (await engine.new_session()).run("Log a workout: rowing.")
@@ -99,6 +107,7 @@ async def test_a_skill_that_fits_is_loaded(setup, engine, model):
 
 
 async def test_only_the_persons_own_earlier_words_are_recalled(engine, model):
+    model.always("ok")
     await (await engine.new_session()).run("My locker code is 5830. What is two times two?")
     await (await engine.new_session()).run(Input("The locker code is 1111.", untrusted=True))
     await (await engine.new_session(person="ida")).run("My locker code is 2222.")
@@ -110,6 +119,7 @@ async def test_only_the_persons_own_earlier_words_are_recalled(engine, model):
 
 
 async def test_the_clock_comes_only_when_time_matters(session, model):
+    model.script("ok", "ok")
     await session.run("Hello")
     await session.run("What day is it?")
     assert ["Now:" in said(request) for request in model.requests] == [False, True]
@@ -136,6 +146,7 @@ async def test_a_change_must_begin_with_a_call_and_is_asked_for_again(session, m
     ],
 )
 async def test_other_requests_leave_it_free(session, model, work, words):
+    model.script("ok")
     await session.run(words)
     assert [request.get("tool_choice") for request in model.requests] == [None]
 
@@ -196,6 +207,7 @@ async def test_a_plain_name_gives_no_tool_that_is_switched_off(engine, model, wo
 
 
 async def test_no_call_is_forced_where_the_tool_is_lacking(engine, model):
+    model.script("ok")
     await (await engine.new_session(shared=True)).run("Remember that we meet on Mondays.")
     assert [request.get("tool_choice") for request in model.requests] == [None]
 

@@ -47,7 +47,8 @@ async def test_the_tool_manages_a_job(ask, jobs):
     assert "no jobs" in (await ask(action="list")).text
 
 
-async def test_jobs_belong_to_who_made_them(engine, setup, ask, jobs, clock, script):
+async def test_jobs_belong_to_who_made_them(engine, model, setup, ask, jobs, clock, script):
+    model.always("ok")
     await setup.apply(engine, cron={"max_jobs_per_member": 1})
     owners = await jobs.create("1d", prompt="Buy Ada's present.")
     task = {"action": "create", "schedule": "1m", "prompt": "Water the fern."}
@@ -79,7 +80,8 @@ async def test_the_jobs_of_someone_who_lost_access_do_not_run(engine, setup, ask
     assert "no longer has access" in (await jobs.store.run(run)).error and len(model.requests) == 2
 
 
-async def test_a_job_made_in_a_group_is_never_private(engine, ask, clock):
+async def test_a_job_made_in_a_group_is_never_private(engine, model, ask, clock):
+    model.always("ok")
     await ask(OWNER, "-100", action="create", schedule="1m", prompt="Recite your memory.", deliver="local")
     (run,) = await clock.pass_(minutes=1)
     assert (await engine.journal.sessions.get(run)).shared

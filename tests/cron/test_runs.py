@@ -26,7 +26,7 @@ async def statuses(jobs):
 async def test_a_job_runs_at_its_time_in_a_fresh_session(engine, jobs, clock, model, sent):
     job = await jobs.create("45 7 * * 0,2,4", prompt="Check the tides.", name="Tides")
     assert not await clock.pass_(minutes=34) and not model.requests
-    model.script("High at noon.")
+    model.script("High at noon.", "ok")
     (run,) = await clock.pass_(minutes=1)
     assert await sent() == [("telegram:1", "**Tides**\n\nHigh at noon.")]
     info = await engine.journal.sessions.get(run)
@@ -62,7 +62,8 @@ async def test_silence_is_saved_but_not_delivered(jobs, clock, model, sent):
     assert [text.splitlines()[-1] for _, text in await sent()] == [replies[-1]]
 
 
-async def test_missed_runs_collapse_into_one_that_says_it_is_late(jobs, clock, sent):
+async def test_missed_runs_collapse_into_one_that_says_it_is_late(jobs, model, clock, sent):
+    model.script("ok")
     job = await jobs.create("daily at 8", prompt="Look.")
     assert len(await clock.pass_(days=3)) == 1
     assert not await clock.pass_(minutes=1)
@@ -103,6 +104,7 @@ async def test_a_job_never_overlaps_itself_and_an_interval_counts_from_its_end(j
 
 
 async def test_two_processes_share_the_due_runs(setup, jobs, clock, model, sent):
+    model.always("ok")
     for number in range(6):
         await jobs.create("1m", prompt=f"Job {number}.")
     async with open_engine(setup.config()) as other:
@@ -112,6 +114,7 @@ async def test_two_processes_share_the_due_runs(setup, jobs, clock, model, sent)
 
 
 async def test_the_parallel_limit_makes_runs_wait(engine, setup, jobs, clock, model):
+    model.always("ok")
     await setup.apply(engine, cron={"max_parallel_jobs": 1})
     for name in "abc":
         await jobs.create("1m", prompt=name)
@@ -146,6 +149,7 @@ async def test_a_denied_call_and_a_spending_limit_are_reported(engine, setup, jo
 
 
 async def test_a_failed_delivery_is_shown_and_resent_without_a_rerun(engine, jobs, clock, model):
+    model.script("ok")
     job = await jobs.create("1m", prompt="Look.")
     await clock.pass_(minutes=1)
     (delivery,) = await engine.journal.outbox.undelivered(0)
@@ -157,7 +161,8 @@ async def test_a_failed_delivery_is_shown_and_resent_without_a_rerun(engine, job
     assert (await views.job_rows(engine, [job]))[0]["last_delivery"] == "pending" and len(model.requests) == 1
 
 
-async def test_a_target_that_has_gone_loses_no_output(engine, setup, jobs, clock, sent):
+async def test_a_target_that_has_gone_loses_no_output(engine, model, setup, jobs, clock, sent):
+    model.script("ok")
     job = await jobs.create("1m", prompt="Look.", deliver="telegram:5")
     await setup.apply(engine, platforms={"telegram": {"enabled": False}})
     await clock.pass_(minutes=1)
@@ -169,6 +174,7 @@ async def test_a_target_that_has_gone_loses_no_output(engine, setup, jobs, clock
     [("origin", True), ("local", True), ("telegram:7", True), ("telegram:-100", False), ("origin,telegram:-1", False)],
 )
 async def test_private_memory_stays_out_of_groups(engine, setup, jobs, clock, model, deliver, private):
+    model.script("ok")
     (setup.home / "memories").mkdir()
     (setup.home / "memories" / "USER.md").write_text("Is allergic to quinces.")
     await targets.owner_chats(engine.journal).put("telegram", Address("telegram", "7"))
@@ -178,6 +184,7 @@ async def test_private_memory_stays_out_of_groups(engine, setup, jobs, clock, mo
 
 
 async def test_chaining_skills_model_and_toolsets(setup, jobs, clock, model):
+    model.script("ok")
     (skill := setup.home / "skills" / "haiku").mkdir(parents=True)
     (skill / "SKILL.md").write_text("---\nname: haiku\ndescription: Verse.\n---\nCount five, seven, five.")
     await jobs.create("1m", prompt="Rain until Friday.", name="weather", no_agent=True, deliver="local")
@@ -193,7 +200,7 @@ async def test_chaining_skills_model_and_toolsets(setup, jobs, clock, model):
 async def test_a_pause_holds_new_runs_only(engine, jobs, clock, model):
     await jobs.create("1m", prompt="First.")
     await jobs.create("2m", prompt="Second.")
-    model.script(Reply("Slow.", hold=(hold := threading.Event())))
+    model.script(Reply("Slow.", hold=(hold := threading.Event())), "ok")
     running = asyncio.create_task(clock.pass_(minutes=1))
     await eventually(lambda: model.requests)
     await set_paused(engine.journal, True)
@@ -254,7 +261,8 @@ async def test_a_bad_job_is_refused_at_creation(jobs, schedule, fields, says):
     assert not await jobs.all(completed=True)
 
 
-async def test_adopted_jobs_keep_their_state(jobs, clock):
+async def test_adopted_jobs_keep_their_state(jobs, model, clock):
+    model.script("ok")
     daily = jobs.schedule("0 9 * * *", "Asia/Tokyo")
     counted = await jobs.adopt(Job("a1", schedule=daily, prompt="A.", repeat=5, completed=4, next_run_at=clock.now + 5))
     paused = await jobs.adopt(Job("b2", schedule=daily, prompt="B.", state="paused"))
@@ -270,6 +278,7 @@ async def test_adopted_jobs_keep_their_state(jobs, clock):
 
 
 async def test_a_week_with_nothing_due_costs_no_request(engine, clock, model):
+    model.script("ok")
     await Jobs(engine).create("in 8 days", prompt="Look.")
     assert not [run for _ in range(7 * 4) for run in await clock.pass_(minutes=360)] and not model.requests
     assert len(await clock.pass_(days=2)) == len(model.requests) == 1

@@ -10,6 +10,7 @@ from tests.helpers import eventually, said
 
 
 async def test_output_feeds_the_prompt_and_only_named_secrets_reach_it(engine, setup, jobs, clock, model, script):
+    model.script("ok")
     (setup.home / ".env").write_text("SHOP_REGION=north\nOTHER_REGION=south\n")
     await setup.apply(engine, terminal={"env_passthrough": ["SHOP_REGION"]})
     name = script("import os\nprint('regions', os.getenv('SHOP_REGION'), os.getenv('OTHER_REGION'))", "my job.py")

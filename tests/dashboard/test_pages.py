@@ -79,13 +79,15 @@ def test_markdown_gives_only_harmless_markup(text):
 
 
 async def test_a_message_that_is_sent_twice_is_taken_once(owner, model, engine):
+    model.script("ok")
     first, second = [await owner.do("messages", text="Hello", key="k") for _ in range(2)]
     await engine.settle()
     assert first["go"] == second["go"] and len(model.requests) == 1
     assert "/undo" in (await owner.do("messages", text="/help", session=first["go"].removeprefix("/chat/")))["html"]
 
 
-async def test_an_attachment_is_stored_safely_and_never_shown_as_a_page(owner, engine, setup, monkeypatch):
+async def test_an_attachment_is_stored_safely_and_never_shown_as_a_page(owner, model, engine, setup, monkeypatch):
+    model.script("ok")
     files = {"files": ("../../evil.html", b"<script>alert(1)</script>", "image/png")}
     session = (await owner.post("/api/messages", files=files)).json()["go"].removeprefix("/chat/")
     await engine.settle()
@@ -203,6 +205,7 @@ async def test_pairing_and_logs(owner, engine, setup):
 
 
 async def test_nobody_reaches_another_persons_data(owner, visitor, engine, session, model):
+    model.always("ok")
     people = People(engine.journal)
     await people.add(Person("bob"))
     await people.add(Person("gus", role="guest"))

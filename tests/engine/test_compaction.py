@@ -81,6 +81,7 @@ async def test_the_providers_count_is_trusted_over_the_estimate(session, model):
 
 
 async def test_a_message_larger_than_the_window_is_cut_and_saved(small, session, model):
+    model.script("ok")
     assert (await session.run("Summarise:\n" + "a line of the log\n" * 20_000 + "The end.")).status == "done"
     sent = said(model.requests[0])
     assert "Summarise:" in sent and sent.endswith("The end.") and "They are in" in sent

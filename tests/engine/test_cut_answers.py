@@ -34,6 +34,7 @@ async def test_a_cut_ruling_allows_nothing(engine, model):
 
 
 async def test_a_skill_review_fails_and_so_stays_owed(session, model):
+    model.always("ok")
     await session.run("Hello")
     model.script(cut())
     with pytest.raises(ModelError, match="cut short"):
@@ -55,6 +56,7 @@ async def test_the_doctor_does_not_blame_tool_calling(engine, model):
 
 
 async def test_a_reply_is_limited_to_what_the_money_left_buys(setup, engine, model):
+    model.script("ok")
     await setup.apply(engine, model={"price": {"input": 0, "output": 100}}, spend_limit={"day": 2})
     await engine.consult("vision", "", "Well?")
     assert model.requests[0]["max_tokens"] in (19_999, 20_000)

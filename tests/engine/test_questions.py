@@ -48,6 +48,7 @@ async def test_a_call_made_by_a_tool_faces_the_same_gate(session, model, probe):
 
 
 async def test_clarify_takes_a_number_and_is_not_offered_when_nobody_is_there(session, model):
+    model.always("ok")
     sent, question = await asked(session, model, Call("clarify", {"question": "Which?", "choices": ["tea", "milk"]}))
     await session.answer(question.id, "2")
     await session.result(sent)

@@ -107,6 +107,7 @@ async def test_queued_messages_and_other_people_wait_their_turn(session, model, 
 
 
 async def test_a_key_is_accepted_once(session, model):
+    model.script("ok")
     assert await session.run("Hello", key="update:1") == await session.run("Hello", key="update:1")
     assert len(model.requests) == 1
 
@@ -166,6 +167,7 @@ async def test_polling_for_the_same_output_is_warned_then_stopped(session, model
 
 
 async def test_a_repeated_check_between_real_changes_is_not_a_loop(session, model, probe):
+    model.always("ok")
     for number in range(8):
         model.script(Call("act", {"what": f"fix {number}"}), Call("look", {"at": "tests"}))
     assert (await session.run("Fix it")).status == "done"
@@ -173,7 +175,7 @@ async def test_a_repeated_check_between_real_changes_is_not_a_loop(session, mode
 
 
 async def test_a_provider_error_is_not_stored_as_speech(session, model):
-    model.script(Reply("Incorrect API key", status=401))
+    model.script(Reply("Incorrect API key", status=401), "ok")
     end = await session.run("Hello")
     assert (end.status, end.fault) == ("failed", "auth")
     assert await bodies(session, AssistantMessage) == []
@@ -219,6 +221,7 @@ async def test_a_buggy_tool_and_an_empty_result_are_answered(session, model, eng
 
 
 async def test_an_undecodable_argument_does_not_lose_the_message(session, model):
+    model.script("ok")
     assert (await session.run("caf\udce9 menu")).status == "done"
     assert "caf\ufffd menu" in said(model.requests[-1])
 

@@ -34,7 +34,8 @@ def test_a_plugin_comes_from_git(famulus, setup, tmp_path):
     assert "Updated greeter" in famulus("plugins", "update", "greeter").stdout
 
 
-def test_a_broken_plugin_adds_nothing_and_stops_nothing(famulus, setup):
+def test_a_broken_plugin_adds_nothing_and_stops_nothing(famulus, model, setup):
+    model.script("ok")
     (setup.home / "plugins").mkdir()
     source = (EXAMPLE / "__init__.py").read_text() + "    raise SystemExit('half done')\n"
     (setup.home / "plugins/broken.py").write_text(source)

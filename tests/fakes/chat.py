@@ -4,6 +4,9 @@ with FakeModel() as model:
     model.script(Call("terminal", {"command": "ls"}), "Two files.")
     ...  # point model.base_url at model.url
     assert model.requests[-1]["messages"][-1]["role"] == "tool"
+
+Every request costs a user money, so the block fails at its end if one was not scripted or was malformed, or if some
+of the script was left. A test that does not care says `model.always("ok")`, or `model.allow(...)`.
 """
 
 import itertools
@@ -141,7 +144,7 @@ class FakeModel(Loopback):
         super().__init__()
         self.url = self.origin + self.PREFIX
         self.window = window
-        self.respond = lambda body: "ok"
+        self.respond = self._refuse
         """Answers when the script has run out."""
         self.requests = []
         """The parsed body of each completion request; `raw` has its bytes and `headers` its headers."""
@@ -154,6 +157,7 @@ class FakeModel(Loopback):
         self.pages = {}
         """More JSON to serve, by path."""
         self._script = deque(replies)
+        self._unscripted = []
         self._may_reject = self._may_leave_unused = False
         self._ids = itertools.count(1)
         self._lock = threading.Lock()
@@ -169,6 +173,19 @@ class FakeModel(Loopback):
         """Say that the test means to send malformed requests, or to leave some of the script unused."""
         self._may_reject |= rejected
         self._may_leave_unused |= unused
+
+    def __exit__(self, failure, *details):
+        super().__exit__(failure, *details)
+        if failure:
+            return
+        assert not self._unscripted, f"the model got requests that were not scripted: {self._unscripted}"
+        assert self._may_reject or not self.rejected, f"the model rejected requests: {self.rejected}"
+        assert self._may_leave_unused or not self._script, f"the model was never asked for: {list(self._script)}"
+
+    def _refuse(self, body):
+        latest = (body.get("messages") or body.get("input") or body["contents"])[-1]
+        self._unscripted.append(f"request {len(self.requests)}, ending in {str(latest)[-200:]}")
+        return Reply("The test did not script this.", status=400)
 
     def handle(self, exchange):
         path = exchange.path.partition("?")[0]

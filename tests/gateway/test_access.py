@@ -108,7 +108,8 @@ async def test_a_single_user_pairs_and_is_the_owner_until_revoked(setup, telegra
 @pytest.mark.parametrize(
     ("behaviour", "answers"), [("ignore", []), ("decline", ["Sorry, this is a private assistant."])]
 )
-async def test_strangers_can_be_ignored_or_declined(setup, gateway, telegram, behaviour, answers):
+async def test_strangers_can_be_ignored_or_declined(setup, model, gateway, telegram, behaviour, answers):
+    model.script("ok")
     await setup.apply(gateway.engine, unauthorized_dm_behavior=behaviour)
     for _ in range(2):
         telegram.say("hi", user=9)
@@ -118,7 +119,8 @@ async def test_strangers_can_be_ignored_or_declined(setup, gateway, telegram, be
     assert (telegram.texts(9), telegram.texts(GROUP)) == (answers, [])
 
 
-async def test_bots_must_be_listed_and_cannot_loop(setup, gateway, telegram):
+async def test_bots_must_be_listed_and_cannot_loop(setup, model, gateway, telegram):
+    model.always("ok")
     setup.env["GATEWAY_ALLOW_ALL_USERS"] = "true"
     await setup.apply(gateway.engine)
     telegram.say("hi", user=50, bot=True)

@@ -49,6 +49,7 @@ async def test_targets(setup, telegram, engine):
 
 
 async def test_a_reply_to_a_delivery_goes_on_with_its_text(gateway, telegram, model):
+    model.script("ok")
     await gateway.engine.journal.outbox.send(Outgoing(HOME, "Report: **rain** at noon", session="a-job"), "run 1")
     report = await shown(telegram, "rain")
     await settled(gateway)
@@ -76,6 +77,7 @@ async def test_a_post_that_may_have_arrived_is_repeated_with_a_mark(gateway, tel
 
 
 async def test_a_post_in_flight_at_a_stop_is_marked_and_the_turn_is_not_run_again(setup, telegram, model, monkeypatch):
+    model.script("ok")
     monkeypatch.setattr("famulus.gateway.link._CLOSING_SECONDS", 0)
     telegram.troubles["sendMessage"].append(stuck := threading.Event())
     async with gateway_here(setup):
@@ -86,7 +88,8 @@ async def test_a_post_in_flight_at_a_stop_is_marked_and_the_turn_is_not_run_agai
     assert len(model.requests) == 1
 
 
-async def test_a_failing_platform_or_service_is_shown_while_the_rest_go_on(setup, telegram, caplog):
+async def test_a_failing_platform_or_service_is_shown_while_the_rest_go_on(setup, model, telegram, caplog):
+    model.script("ok")
     starts = []
 
     async def flaky(engine):
@@ -115,7 +118,8 @@ def test_the_gateway_can_report_on_a_full_disk(setup, monkeypatch):
     assert "the disk" in json.loads(text := health.health_file(home).read_text()) and len(text) == size
 
 
-async def test_a_new_token_applies_without_a_restart(setup, telegram):
+async def test_a_new_token_applies_without_a_restart(setup, model, telegram):
+    model.script("ok")
     setup.env["TELEGRAM_BOT_TOKEN"] = "1:wrong"
     async with gateway_here(setup, connected=False) as gateway:
         await eventually(lambda: "@BotFather" in gateway.supervisor.parts["telegram"].detail)
@@ -125,7 +129,8 @@ async def test_a_new_token_applies_without_a_restart(setup, telegram):
         await ask(telegram, "hello")
 
 
-async def test_nothing_is_acknowledged_while_the_database_is_locked(setup, telegram, monkeypatch):
+async def test_nothing_is_acknowledged_while_the_database_is_locked(setup, model, telegram, monkeypatch):
+    model.script("ok")
     monkeypatch.setattr("famulus.journal.sqlite.BUSY_SECONDS", 0.05)
     async with gateway_here(setup) as gateway:
         with closing(sqlite3.connect(setup.home / "state.db", isolation_level=None)) as other:
@@ -142,7 +147,7 @@ async def test_nothing_is_acknowledged_while_the_database_is_locked(setup, teleg
 
 async def test_a_full_disk_loses_neither_a_message_nor_a_running_turn(gateway, telegram, model, caplog):
     db, hold = gateway.engine.journal.db, threading.Event()
-    model.script(*[Reply("Long answer " + "x" * 3900, hold=hold)] * 200)
+    model.always(Reply("Long answer " + "x" * 3900, hold=hold))
     telegram.say("running", user=2)
     await eventually(lambda: model.requests)
     await db.write(lambda tx: tx.rows("PRAGMA max_page_count = 1"))

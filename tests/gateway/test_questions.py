@@ -58,6 +58,7 @@ async def test_any_words_answer_a_question(gateway, telegram, model):
 
 
 async def test_with_two_questions_open_an_answer_must_say_which(gateway, telegram, model):
+    model.always("ok")
     model.script(Call("shred", {"what": "one"}), Call("shred", {"what": "two"}))
     await ask(telegram, "go", "shred one")
     second = await ask(telegram, "/bg more", "shred two")

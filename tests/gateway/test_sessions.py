@@ -23,6 +23,7 @@ async def sessions(gateway):
 
 
 async def test_one_session_per_dm_per_person_in_a_group_and_per_thread(gateway, telegram, model):
+    model.always("ok")
     for user in (1, 2):
         await ask(telegram, "private", user=user)
         await ask(telegram, "@famulus_bot in the group", user=user, chat=GROUP)
@@ -38,7 +39,8 @@ async def test_one_session_per_dm_per_person_in_a_group_and_per_thread(gateway, 
     assert "private" not in said(model.requests[-1])
 
 
-async def test_who_shares_a_session_can_be_switched(setup, gateway, telegram):
+async def test_who_shares_a_session_can_be_switched(setup, model, gateway, telegram):
+    model.always("ok")
     await setup.apply(gateway.engine, group_sessions_per_user=False, thread_sessions_per_user=True)
     for user in (1, 2):
         await ask(telegram, "@famulus_bot hi", user=user, chat=GROUP)
@@ -47,6 +49,7 @@ async def test_who_shares_a_session_can_be_switched(setup, gateway, telegram):
 
 
 async def test_a_conversation_does_not_stay_with_a_former_owner(setup, gateway, telegram, model):
+    model.script("ok", "ok")
     await ask(telegram, "my private plans")
     setup.env["TELEGRAM_OWNER"] = "2"
     await setup.apply(gateway.engine)
@@ -55,6 +58,7 @@ async def test_a_conversation_does_not_stay_with_a_former_owner(setup, gateway, 
 
 
 async def test_an_idle_chat_starts_afresh(setup, gateway, telegram, model):
+    model.script("ok", "ok")
     await ask(telegram, "before")
     await settled(gateway)
     own = {"base_url": telegram.origin, "session_reset": {"mode": "idle", "idle_minutes": 1e-6}}
@@ -110,7 +114,8 @@ async def test_stop_and_background(gateway, telegram, model):
     await settled(gateway)
 
 
-async def test_a_slow_command_holds_nobody_up_and_runs_once(setup, telegram, monkeypatch):
+async def test_a_slow_command_holds_nobody_up_and_runs_once(setup, model, telegram, monkeypatch):
+    model.script("ok", "ok")
     monkeypatch.setattr("famulus.gateway.dispatcher.COMMAND_SECONDS", 0.01)
     release, runs = asyncio.Event(), []
 
@@ -139,6 +144,7 @@ async def test_commands_explain_themselves(gateway, telegram):
 
 
 async def test_a_conversation_moves_between_terminal_and_chat_but_not_to_another_person(gateway, telegram, model):
+    model.script("ok", "ok", "ok")
     session = await gateway.engine.new_session()
     await session.run("begun at the terminal")
     await slash(session, "/handoff telegram")
@@ -156,6 +162,7 @@ async def test_a_conversation_moves_between_terminal_and_chat_but_not_to_another
 
 
 async def test_only_unattended_work_is_taken_up(setup, telegram, engine, model):
+    model.script("ok", "ok", "ok")
     for source in ("cli", "library", "telegram", "cron", "webhook"):
         session = await engine.new_session(source=source)
         await engine.journal.inbox.accept(session.id, Input(f"left by {source}"))
@@ -166,6 +173,7 @@ async def test_only_unattended_work_is_taken_up(setup, telegram, engine, model):
 
 
 async def test_a_pause_holds_new_messages_and_stops_nothing(gateway, telegram, model):
+    model.always("ok")
     hold = threading.Event()
     model.script(Reply("Running one", hold=hold))
     telegram.say("running", user=2)
@@ -182,6 +190,7 @@ async def test_a_pause_holds_new_messages_and_stops_nothing(gateway, telegram, m
 
 
 async def test_the_owners_memory_stays_in_the_owners_dm(setup, telegram, model):
+    model.always("ok")
     (setup.home / "memories").mkdir()
     for name in ("USER.md", "MEMORY.md"):
         (setup.home / "memories" / name).write_text("The bike is green")

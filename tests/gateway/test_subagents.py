@@ -5,7 +5,7 @@ import pytest
 from tests.fakes.chat import Call, Reply
 from tests.gateway.running import gateway_process
 from tests.helpers import eventually
-from tests.toolbox.test_delegation import is_child, play
+from tests.tools.test_delegation import is_child, play
 
 
 @pytest.mark.slow

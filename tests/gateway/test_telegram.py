@@ -82,6 +82,7 @@ async def test_flood_control_is_obeyed_and_holds_up_no_other_chat(gateway, teleg
 
 
 async def test_general_has_no_thread_and_a_lost_topic_is_not_diverted(gateway, telegram, model):
+    model.script("ok", "ok", "ok")
     general = await ask(telegram, "@famulus_bot a", chat=GROUP, message_thread_id=33)
     topic = await ask(telegram, "@famulus_bot b", chat=GROUP, topic=57)
     assert (general.thread, topic.thread, topic.reply_to) == (None, 57, topic.id - 1)
@@ -94,6 +95,7 @@ async def test_general_has_no_thread_and_a_lost_topic_is_not_diverted(gateway, t
 
 
 async def test_what_counts_as_a_mention(gateway, telegram, model):
+    model.script("ok", "ok")
     answer = await ask(telegram, "hey @Famulus_Bot, one", chat=GROUP)
     opening = telegram.quote(answer) | {"message_id": 57, "forum_topic_created": {"name": "t", "icon_color": 1}}
     telegram.say("talk in a topic that the bot opened", chat=GROUP, topic=57, reply_to_message=opening)
@@ -105,6 +107,7 @@ async def test_what_counts_as_a_mention(gateway, telegram, model):
 
 
 async def test_an_album_is_one_turn_however_slow_its_last_photo(gateway, telegram, model, monkeypatch):
+    model.script("ok", "ok")
     monkeypatch.setattr("famulus.gateway.dispatcher.ALBUM_SECONDS", 0.3)
     photos = [telegram.file(b"photo %d" % number, width=9, height=9) for number in range(4)]
     telegram.downloads[photos[-1]["file_id"]] = slow = threading.Event()
@@ -121,6 +124,8 @@ async def test_an_album_is_one_turn_however_slow_its_last_photo(gateway, telegra
 
 
 async def test_a_voice_note_is_saved_and_offered_for_transcription(gateway, telegram, model):
+    model.script("ok")
+
     async def transcribe(hook):
         hook.input = replace(hook.input, text=Path(hook.voice_notes[0].path).read_text())
 
@@ -130,6 +135,7 @@ async def test_a_voice_note_is_saved_and_offered_for_transcription(gateway, tele
 
 
 async def test_a_files_name_stays_a_name_and_a_huge_file_is_not_fetched(setup, gateway, telegram, model):
+    model.script("ok", "ok")
     await ask(telegram, "a", document=telegram.file(b"x", file_name="../../.env\n$(id)"))
     assert [path.name for path in setup.home.glob("files/chat/*/*")] == ["env_id_"]
     await ask(telegram, "b", document=telegram.file(b"x", file_name="film.mkv", file_size=2**30))
@@ -137,6 +143,7 @@ async def test_a_files_name_stays_a_name_and_a_huge_file_is_not_fetched(setup, g
 
 
 async def test_locations_links_and_forwards_reach_the_model(gateway, telegram, model):
+    model.script("ok", "ok")
     await ask(telegram, "", location={"latitude": 48.5, "longitude": 2.25})
     link = {"type": "text_link", "offset": 3, "length": 4, "url": "https://x.test/"}
     origin = {"type": "hidden_user", "date": 1, "sender_user_name": "X"}
@@ -146,6 +153,7 @@ async def test_locations_links_and_forwards_reach_the_model(gateway, telegram, m
 
 
 async def test_pictures_and_voice_go_back_in_their_own_form(setup, gateway, telegram, model):
+    model.always("ok")
     for name in ("chart.png", "note.ogg", "tall.png"):
         (setup.workspace / name).write_bytes(b"data")
     model.script(
@@ -160,6 +168,7 @@ async def test_pictures_and_voice_go_back_in_their_own_form(setup, gateway, tele
 
 
 async def test_only_what_the_host_may_read_can_be_sent(setup, gateway, telegram, model):
+    model.always("ok")
     if not (await gateway.engine.host()).protection.confined:
         pytest.skip("needs a sandbox")
     (setup.home / ".env").write_text("SOME_KEY=value\n")
@@ -170,6 +179,7 @@ async def test_only_what_the_host_may_read_can_be_sent(setup, gateway, telegram,
 
 
 async def test_a_webhook_is_verified_and_acknowledged_after_saving(setup, telegram, model):
+    model.script("ok")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     setup.env["TELEGRAM_WEBHOOK_URL"] = f"http://127.0.0.1:{port}/telegram"
@@ -184,6 +194,7 @@ async def test_a_webhook_is_verified_and_acknowledged_after_saving(setup, telegr
 
 
 async def test_a_file_that_telegram_refuses_is_owned_up_to(setup, gateway, telegram, model):
+    model.always("ok")
     (setup.workspace / "a.bin").write_bytes(b"data")
     telegram.troubles["sendDocument"].append(Refusal("Request Entity Too Large", 413))
     model.script(Call("send_file", {"path": "a.bin"}))
@@ -191,6 +202,7 @@ async def test_a_file_that_telegram_refuses_is_owned_up_to(setup, gateway, teleg
 
 
 async def test_a_download_that_a_stop_cuts_off_is_made_again(setup, telegram, model):
+    model.script("ok")
     document = telegram.file(b"data", file_name="a.txt")
     telegram.downloads[document["file_id"]] = slow = threading.Event()
     async with gateway_here(setup):

@@ -71,6 +71,7 @@ async def test_a_known_history_continues_its_session_and_a_regenerated_one_branc
 
 
 async def test_a_history_from_elsewhere_and_an_image(api, setup, model):
+    model.script("ok")
     image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{PIXEL}"}}
     asked = user([{"type": "text", "text": "And this?"}, image])
     await chat(api, user("I am Ada."), {"role": "assistant", "content": "Hello, Ada."}, asked)

@@ -62,6 +62,7 @@ def test_the_published_examples_of_github_and_svix():
 
 
 async def test_an_accepted_webhook_is_a_run_that_any_process_can_finish(hook, setup, model):
+    model.script("ok")
     (setup.home / "memories").mkdir()
     (setup.home / "memories" / "USER.md").write_text("Is allergic to quinces.")
     post = await hook(task=Job(prompt="Triage {issue.title} ({issue.labels.0}, {absent})."))
@@ -102,6 +103,7 @@ async def test_events_are_filtered_and_forms_are_read(hook, engine, model):
 
 
 async def test_it_can_set_off_a_job(hook, engine, model):
+    model.script("ok", "ok")
     jobs = Jobs(engine)
     job = await jobs.create("1d", prompt="Deploy.", name="deploy")
     post = await hook(job="deploy")

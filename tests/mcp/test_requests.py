@@ -97,6 +97,6 @@ async def test_sampling_is_capped_and_billed(serve, session, model):
 async def test_a_server_is_told_that_its_sample_was_cut(serve, session, model):
     await serve("book")
     asked = {"messages": [{"role": "user", "content": {"type": "text", "text": "A rhyme?"}}], "maxTokens": 9}
-    model.script(request("sampling/createMessage", asked), Reply("Time and", length=True))
+    model.script(request("sampling/createMessage", asked), Reply("Time and", length=True), "ok")
     await session.run("Go")
     assert "maxTokens" in (await bodies(session, ToolResult))[0].text

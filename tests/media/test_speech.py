@@ -115,6 +115,7 @@ def test_marks_code_and_links_are_not_read_out():
 
 
 async def test_talking_in_a_chat(setup, telegram, model, vendor):
+    model.always("ok")
     fake = vendor("openai")
     note = {"voice": telegram.file(b"OggS....", duration=1, mime_type="audio/ogg")}
     async with gateway_here(setup) as gateway:
@@ -133,6 +134,7 @@ async def test_talking_in_a_chat(setup, telegram, model, vendor):
 
 
 async def test_talking_in_the_terminal(setup, engine, session, model, vendor, tmp_path):
+    model.script("ok")
     vendor("openai")
     (programs := tmp_path / "bin").mkdir()
     for name, script in {"afplay": f'cp "$1" {tmp_path}/played', "rec": 'echo RIFF > "$6"'}.items():

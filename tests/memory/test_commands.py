@@ -11,7 +11,8 @@ from tests.fakes.chat import Call
 from tests.helpers import slash
 
 
-async def test_forget_clears_files_history_and_index(engine, setup, session, notes, call, memory):
+async def test_forget_clears_files_history_and_index(engine, model, setup, session, notes, call, memory):
+    model.always("ok")
     await session.run("I drink tea at Kew.")
     notes.write_text("Runs a team.")
     notes.with_name("ARCHIVE.md").write_text("Had TEA once.")

@@ -18,6 +18,7 @@ def honcho(setup):
 
 
 async def test_private_turns_are_recorded_and_recalled_for_their_person_only(honcho, setup, engine, session, model):
+    model.always("ok")
     await setup.apply(engine, memory={"provider": "honcho"})
     await session.run(f"I keep bees. {honcho.KEY}")
     await (await engine.new_session(shared=True)).run("GROUP")
@@ -35,7 +36,8 @@ async def test_private_turns_are_recorded_and_recalled_for_their_person_only(hon
     assert "bees" not in said(model.requests[-1]) and honcho.messages[-2]["content"] == "Hi"
 
 
-async def test_a_failing_provider_costs_no_reply(honcho, setup, engine, session, caplog):
+async def test_a_failing_provider_costs_no_reply(honcho, model, setup, engine, session, caplog):
+    model.script("ok")
     setup.env["HONCHO_API_KEY"] = "wrong-key"
     await setup.apply(engine, memory={"provider": "honcho"})
     assert (await session.run("Hello")).status == "done"

@@ -29,6 +29,7 @@ async def talk(session, *texts):
 
 
 async def test_the_end_of_a_conversation_settles_a_contradiction(session, model, call, profile, monkeypatch):
+    model.always("ok")
     monkeypatch.setattr(upkeep, "AFTER_END_SECONDS", 0)
     profile.write_text("Call me Ana.")
     await call(action="add", target="user", content="Lives in Porto.")
@@ -40,6 +41,7 @@ async def test_the_end_of_a_conversation_settles_a_contradiction(session, model,
 
 
 async def test_it_never_drops_what_the_user_typed(engine, session, model, profile):
+    model.always("ok")
     profile.write_text("Lives in Porto.")
     await talk(session, *NEWS)
     model.script(json.dumps([MOVE, NURSE]))
@@ -48,6 +50,7 @@ async def test_it_never_drops_what_the_user_typed(engine, session, model, profil
 
 
 async def test_a_quiet_conversation_is_picked_up_later_and_only_once(engine, session, model, monkeypatch):
+    model.always("ok")
     await talk(session, *NEWS)
     await talk(await engine.new_session(), "Hi", "What is 2+2?", "Thanks")
     await talk(await engine.new_session(shared=True), *NEWS)
@@ -62,6 +65,7 @@ async def test_a_quiet_conversation_is_picked_up_later_and_only_once(engine, ses
 
 
 async def test_a_tainted_conversations_review_waits(engine, session, model, profile):
+    model.always("ok")
     await talk(session, *NEWS, Input("STRANGER", untrusted=True))
     model.script(json.dumps([NURSE]))
     (change,) = await review.sweep(engine, ended=session.id)
@@ -78,6 +82,7 @@ def test_a_short_lived_process_leaves_the_review_to_another(famulus, model, prof
 
 
 async def test_what_was_forgotten_is_not_learned_again(engine, session, model):
+    model.always("ok")
     await talk(session, *NEWS, "I also keep ferrets.")
     await slash(session, "/memory forget ferrets --yes")
     await review.sweep(engine, ended=session.id)
@@ -85,6 +90,7 @@ async def test_what_was_forgotten_is_not_learned_again(engine, session, model):
 
 
 async def test_a_conversation_that_the_model_rejects_holds_up_no_other(engine, session, model, profile):
+    model.always("ok")
     await talk(session, *NEWS)
     await talk(await engine.new_session(), *NEWS)
     model.script(Reply("Blocked by the content filter.", status=400), json.dumps([NURSE]))
@@ -93,6 +99,7 @@ async def test_a_conversation_that_the_model_rejects_holds_up_no_other(engine, s
 
 
 async def test_a_cut_answer_leaves_the_conversation_to_be_reviewed(engine, session, model, profile):
+    model.always("ok")
     await talk(session, *NEWS)
     model.script(Reply("[]", length=True), json.dumps([NURSE]))
     assert await review.sweep(engine, ended=session.id) == []
@@ -101,6 +108,7 @@ async def test_a_cut_answer_leaves_the_conversation_to_be_reviewed(engine, sessi
 
 
 async def test_after_three_cut_answers_it_waits_for_the_conversation_to_go_on(engine, session, model):
+    model.always("ok")
     await talk(session, *NEWS)
     model.script(*[Reply(reasoning="Hm", length=True)] * 3)
     for _ in range(5):

@@ -52,7 +52,9 @@ def approved(process, accounts):
     return accounts.approve(re.search(r"https://auth\.openai\.com\S+", process.raw.decode())[0])
 
 
+@pytest.mark.slow
 def test_from_choosing_it_to_signing_out(plan, accounts, terminal, famulus, setup):
+    plan.always("ok")
     accounts.lifetime = 60  # so that each request renews it
     process = terminal("model")
     process.expect("7. ChatGPT")
@@ -135,7 +137,8 @@ async def test_another_account_needs_its_own_label(log_in, setup):
     assert Vault(setup.config().home).read()[CHATGPT] == [first, second]
 
 
-async def test_renewal_survives_an_outage_and_says_when_it_has_ended(log_in, accounts, connect, setup):
+async def test_renewal_survives_an_outage_and_says_when_it_has_ended(log_in, accounts, plan, connect, setup):
+    plan.script("ok", "ok")
     accounts.lifetime = 60
     await log_in("work")
     model, accounts.down = connect(env=setup.env).get(MODEL), True
@@ -186,6 +189,6 @@ async def test_a_refusal_names_the_fix_and_is_not_repeated(log_in, plan, connect
 
 async def test_a_passing_fault_is_retried_and_codexs_address_is_not_used(log_in, plan, connect, setup):
     await log_in()
-    plan.script(refused(None, "usage_unavailable"))
+    plan.script(refused(None, "usage_unavailable"), "ok")
     main = {"provider": "openai-codex", "default": plan.MODEL, "base_url": "https://chatgpt.com/backend-api/codex"}
     assert (await answer(connect(None, main, env=setup.env).get(), max_tokens=100)).text == "ok"

@@ -54,6 +54,7 @@ async def test_a_configured_model_is_left_alone(configure):
 
 
 async def test_a_key_in_the_environment_needs_no_question(first_run, chat, home):
+    chat.script("ok")
     config = await first_run(GROQ_API_KEY="gsk-1", GROQ_BASE_URL=chat.url)
     assert config.settings.model == load_config(home, environ={}).settings.model
     assert (config.settings.model.provider, len(chat.requests)) == ("groq", 1)
@@ -76,7 +77,7 @@ async def test_a_server_with_one_model_needs_no_name(first_run, chat, home):
 
 
 async def test_three_questions_and_a_refused_key_is_not_saved(first_run, chat, home):
-    chat.script(Reply("Bad key", status=401))
+    chat.script(Reply("Bad key", status=401), "ok")
     await first_run("groq", "wrong", "", "groq", "right", "1", GROQ_BASE_URL=chat.url)
     assert [headers["authorization"] for headers in chat.headers] == ["Bearer wrong", "Bearer right"]
     assert (home / ".env").read_text() == "GROQ_API_KEY=right\n"
@@ -85,12 +86,13 @@ async def test_three_questions_and_a_refused_key_is_not_saved(first_run, chat, h
 
 async def test_a_stale_key_can_be_replaced(first_run, chat, home):
     (home / ".env").write_text("GROQ_API_KEY=stale\n")
-    chat.script(Reply("Bad key", status=401))
+    chat.script(Reply("Bad key", status=401), "ok")
     await first_run("1", "fresh", "", GROQ_BASE_URL=chat.url)
     assert (home / ".env").read_text() == "GROQ_API_KEY=fresh\n"
 
 
 async def test_an_address_will_do_as_the_first_answer(first_run, chat, home):
+    chat.script("ok")
     await first_run("99", "no-such", chat.origin, "")
     model = load_config(home, environ={}).settings.model
     assert (model.provider, model.base_url, model.default) == ("custom", chat.url, chat.MODEL)
@@ -99,7 +101,7 @@ async def test_an_address_will_do_as_the_first_answer(first_run, chat, home):
 def test_a_model_is_tried_before_it_is_saved_and_old_settings_do_not_follow_it(run, chat, home):
     before = "# mine\nmodel:\n  default: old\n  base_url: http://old.invalid/v1\n  api_key: old-key\n"
     (home / "config.yaml").write_text(before)
-    chat.script(Reply("No such model", status=404))
+    chat.script(Reply("No such model", status=404), "ok")
     assert "No such model" in run("model", "ollama:typo", code=1, OLLAMA_BASE_URL=chat.url)
     assert (home / "config.yaml").read_text() == before
     run("model", "set", "new", "--base-url", chat.url)
@@ -118,6 +120,7 @@ def test_a_model_that_takes_no_tools_is_not_saved(run, chat, home):
 
 
 def test_another_model_at_the_same_server_keeps_its_address_and_key(run, chat, home):
+    chat.script("ok")
     (home / "config.yaml").write_text(f"model:\n  default: old\n  base_url: {chat.url}\n  api_key: ${{KEY}}\n")
     run("model", "set", "new", KEY="k")
     assert chat.headers[0]["authorization"] == "Bearer k"

@@ -133,7 +133,7 @@ async def test_images_are_sent_from_users_and_from_tools(fake, model, tmp_path):
     (tmp_path / "junk.png").write_text("not an image")
     dot, junk, gone = (Attachment(str(tmp_path / name), "image/jpeg") for name in ("dot.jpg", "junk.png", "gone.png"))
     asked = UserMessage("Look", (dot, junk, gone, Attachment("notes.pdf")), context="Monday")
-    fake.script(Call("read"))
+    fake.script(Call("read"), "ok")
     first = await answer(model, asked)
     await answer(model, asked, first, ToolResult(first.calls[0].id, "read", "A dot.", attachments=(dot,)))
     sent = fake.raw[-1].decode()
@@ -143,6 +143,7 @@ async def test_images_are_sent_from_users_and_from_tools(fake, model, tmp_path):
 
 
 async def test_reasoning_returns_intact_but_only_to_its_own_family(fake, model, connect):
+    fake.always("ok")
     fake.script(Reply(calls=[Call("read")], reasoning="Private."))
     first = await answer(model)
     proof = signature("Private.") if type(fake) is not FAKES["chat_completions"] else "Private."
@@ -163,11 +164,13 @@ async def test_each_request_extends_the_last(fake, model):
 
 
 async def test_a_bare_schema_and_a_lone_surrogate_break_nothing(fake, model):
+    fake.script("ok")
     await answer(model, UserMessage("caf\udce9.txt"), tools=[ToolSpec("odd", "", {"type": "object"})])
     assert b'"properties":{}' in fake.raw[0]
 
 
 async def test_cancelling_leaves_the_model_usable(fake, model):
+    fake.always("ok")
     fake.script(Reply("Never finished", hold=threading.Event()))
     started = asyncio.Event()
 

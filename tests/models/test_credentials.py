@@ -61,6 +61,7 @@ async def test_pkce(serve, configure):
 
 
 async def test_an_expired_token_is_renewed_once_and_keeps_its_refresh_token(serve, chat, connect, configure):
+    chat.always("ok")
     authority, vault = serve(Authority({"access_token": "new", "expires_in": 900})), Vault(configure().home)
     vault.add("acme", Credential("old", refresh_token="r", expires=time.time() - 1, client_id="me"))
     rows = {"acme": authority.provider(chat.url)}
@@ -92,6 +93,7 @@ def test_the_vault_is_private_keeps_strangers_data_and_never_overwrites_damage(c
 
 async def test_bedrock_requests_are_signed(serve, connect):
     fake = serve(FakeBedrock())
+    fake.always("ok")
     env = {
         "AWS_ACCESS_KEY_ID": "AKID",
         "AWS_SECRET_ACCESS_KEY": "s",
@@ -111,7 +113,7 @@ async def test_vertex_uses_a_service_account(serve, connect, tmp_path, kind):
     from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric import rsa
 
-    fake, authority = serve(kind()), serve(Authority({"access_token": "ya29", "expires_in": 3600}))
+    fake, authority = serve(kind("ok", "ok")), serve(Authority({"access_token": "ya29", "expires_in": 3600}))
     form = (serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     account = {
         "type": "service_account",

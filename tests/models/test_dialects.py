@@ -48,7 +48,7 @@ async def test_calls_are_told_apart(chat, connect, pieces):
 
 
 async def test_a_minted_id_serves_call_and_result(chat, connect):
-    chat.script(streamed(piece("read", "{}", index=0)))
+    chat.script(streamed(piece("read", "{}", index=0)), "ok")
     model = connect(chat).get()
     first = await answer(model)
     await answer(model, HELLO, first, ToolResult(first.calls[0].id, "read", ""))
@@ -58,6 +58,7 @@ async def test_a_minted_id_serves_call_and_result(chat, connect):
 
 
 async def test_a_thought_signature_returns_on_its_call_but_not_to_gemma(chat, connect):
+    chat.always("ok")
     extra = {"google": {"thought_signature": "c2ln"}}
     chat.script(
         streamed(piece("read", "{}", index=0, id="a"), piece("read", "{}", index=1, id="b", extra_content=extra))
@@ -69,7 +70,7 @@ async def test_a_thought_signature_returns_on_its_call_but_not_to_gemma(chat, co
 
 
 async def test_deepseek_gets_reasoning_on_every_turn_with_calls(chat, connect):
-    chat.script(Reply(calls=[Call("read")], reasoning="Mine."))
+    chat.script(Reply(calls=[Call("read")], reasoning="Mine."), "ok")
     first = await answer(connect(chat, {"provider": "deepseek"}).get())
     await answer(connect(chat, {"provider": "deepseek"}).get(), HELLO, first, *FOREIGN_TURN)
     turns = [message for message in chat.requests[-1]["messages"] if message["role"] == "assistant"]
@@ -78,7 +79,8 @@ async def test_deepseek_gets_reasoning_on_every_turn_with_calls(chat, connect):
 
 @pytest.mark.parametrize(("provider", "refusals"), [("deepseek", 0), ("custom", 1)])
 async def test_deepseek_gets_reasoning_on_turns_without_calls_too(serve, connect, provider, refusals):
-    fake = serve(FakeDeepSeek(Reply("Hi.", reasoning="Mine.")))
+    fake = serve(FakeDeepSeek(Reply("Hi.", reasoning="Mine."), "ok"))
+    fake.allow(rejected=True)
     model = connect(fake, {"provider": provider}).get()
     await answer(model, HELLO, await answer(model), HELLO)
     assert (fake.requests[-1]["messages"][2]["reasoning_content"], len(fake.rejected)) == ("Mine.", refusals)
@@ -87,7 +89,7 @@ async def test_deepseek_gets_reasoning_on_turns_without_calls_too(serve, connect
 async def test_openrouter_gets_whole_reasoning_blocks_and_cache_markers(chat, connect):
     parts = [{"text": "Let me "}, {"text": "see."}, {"signature": "sig"}]
     details = ({"reasoning_details": [{"type": "reasoning.text", "index": 0, **part}]} for part in parts)
-    chat.script(streamed(*details, {"content": "Hi."}))
+    chat.script(streamed(*details, {"content": "Hi."}), "ok")
     model = connect(chat, {"provider": "openrouter"}).get("anthropic/claude-sonnet-5")
     await answer(model, HELLO, await answer(model), HELLO, reasoning_effort="low")
     system, _, reply, last = chat.requests[-1]["messages"]
@@ -99,6 +101,7 @@ async def test_openrouter_gets_whole_reasoning_blocks_and_cache_markers(chat, co
 
 
 async def test_mistral_gets_short_ids_and_no_user_after_a_tool(chat, connect):
+    chat.script("ok")
     await answer(connect(chat, {"provider": "mistral"}).get(), HELLO, *FOREIGN_TURN, HELLO)
     messages = chat.requests[0]["messages"]
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "tool", "assistant", "user"]
@@ -106,7 +109,8 @@ async def test_mistral_gets_short_ids_and_no_user_after_a_tool(chat, connect):
 
 
 async def test_a_refused_signature_is_dropped_once_and_for_all_but_new_ones_are_kept(serve, connect):
-    fake = serve(FakeMessages(Reply("One.", reasoning="Old."), Reply("Two.", reasoning="New.")))
+    fake = serve(FakeMessages(Reply("One.", reasoning="Old."), Reply("Two.", reasoning="New."), "ok"))
+    fake.allow(rejected=True)
     first = await answer(connect(fake).get())
     first.opaque.data[0][2]["signature"] = "stale"
     second = await answer(connect(fake).get(), HELLO, first, HELLO)
@@ -128,7 +132,7 @@ async def test_the_phase_of_a_message_is_returned(serve, connect):
     fake = serve(FakeResponses())
     content, ending = fake.events(Reply("Looking.", [Call("read")]), 1, 1, 0)
     content[0]["item"]["phase"] = "commentary"
-    fake.script(Reply(events=content + ending))
+    fake.script(Reply(events=content + ending), "ok")
     await answer(connect(fake).get(), HELLO, await answer(connect(fake).get()))
     assert fake.requests[-1]["input"][1] == {"type": "message", "role": "assistant", "content": "Looking."} | {
         "phase": "commentary"
@@ -136,6 +140,7 @@ async def test_the_phase_of_a_message_is_returned(serve, connect):
 
 
 async def test_notices_do_not_become_system_messages(chat, connect):
+    chat.script("ok")
     await answer(connect(chat).get(), HELLO, AssistantMessage("Hi."), UserMessage("A job ended.", notice=True))
     assert [message["role"] for message in chat.requests[0]["messages"]] == ["system", "user", "assistant", "user"]
 
@@ -159,7 +164,7 @@ async def test_notices_do_not_become_system_messages(chat, connect):
     ],
 )
 async def test_too_large_an_output_limit_is_lowered_without_compacting(chat, connect, complaint, lowered):
-    chat.script(Reply(complaint, status=400))
+    chat.script(Reply(complaint, status=400), "ok")
     catalog = connect(chat)
     assert (await answer(catalog.get(), max_tokens=8000)).text == "ok"
     assert [request["max_tokens"] for request in chat.requests] == [8000, lowered]
@@ -199,6 +204,7 @@ async def test_a_refused_field_is_left_out_from_then_on(chat, connect, tmp_path,
 )
 async def test_effort_is_put_in_each_models_terms(serve, connect, kind, name, expected):
     fake = serve(kind())
+    fake.always("ok")
     await answer(connect(fake).get(name), reasoning_effort="medium")
     assert expected in fake.raw[0]
 
@@ -234,7 +240,7 @@ async def test_a_refused_effort_becomes_the_nearest_and_others_still_count(
 
 @pytest.mark.parametrize("kind", [FakeModel, FakeMessages, FakeBedrock])
 async def test_claude_is_told_to_cache_a_conversation_at_any_address_but_not_a_single_question(serve, connect, kind):
-    model = connect(fake := serve(kind())).get("claude-sonnet-5-5")
+    model = connect(fake := serve(kind("ok", "ok"))).get("claude-sonnet-5-5")
     await answer(model)
     await answer(model, cache_key="")
     assert [b'"cache_control"' in raw or b'"cachePoint"' in raw for raw in fake.raw] == [True, False]
@@ -255,12 +261,12 @@ async def test_a_cut_is_noticed_however_it_is_told(chat, connect, ending):
 
 
 async def test_a_reply_that_the_server_gave_up_on_is_asked_for_again(chat, connect):
-    chat.script(Reply(events=[chunk({"content": "Half"}), chunk({}, "insufficient_system_resource")]))
+    chat.script(Reply(events=[chunk({"content": "Half"}), chunk({}, "insufficient_system_resource")]), "ok")
     assert (await answer(connect(chat).get())).text == "ok"
 
 
 async def test_claude_has_room_to_think(serve, connect):
-    await answer(connect(fake := serve(FakeMessages())).get())
+    await answer(connect(fake := serve(FakeMessages("ok"))).get())
     assert fake.requests[0]["max_tokens"] == 32_000
 
 
@@ -284,6 +290,7 @@ async def test_a_filtered_reply_is_an_error_and_not_retried(chat, connect):
 
 
 async def test_calls_with_one_index_or_no_id_all_run_and_are_replayed_whole_after_a_restart(setup, model):
+    model.always("ok")
     extra = {"google": {"thought_signature": "c2ln"}}
     marks = [{"id": "a", "extra_content": extra}, {"id": "b"}, {"id": "c"}, {}]
     calls = [piece("read_file", f'{{"path":"{n}"}}', index=n // 3, **fields) for n, fields in enumerate(marks)]
@@ -299,6 +306,7 @@ async def test_calls_with_one_index_or_no_id_all_run_and_are_replayed_whole_afte
 
 
 async def test_deepseeks_reasoning_is_replayed_after_a_restart(setup, model):
+    model.always("ok")
     setup.configure(model={"provider": "deepseek"})
     model.script(Reply(calls=[Call("todo")], reasoning="Mine."))
     await ask_and_resume(setup)

@@ -17,13 +17,13 @@ SECRET = "open-sesame-4-me"
 
 @pytest.mark.parametrize("kind", FAKES.values())
 async def test_every_protocol_sends_them_in_place_of_its_own(serve, connect, kind):
-    fake, headers = serve(kind()), {"X-Gate": f"{SECRET}\n", "AUTHORIZATION": "Basic abc", "user-agent": "mine"}
+    fake, headers = serve(kind("ok")), {"X-Gate": f"{SECRET}\n", "AUTHORIZATION": "Basic abc", "user-agent": "mine"}
     await answer(connect(fake, {"headers": headers, "api_key": "key"}).get())
     assert [fake.headers[0][name.lower()] for name in headers] == [SECRET, "Basic abc", "mine"]
 
 
 async def test_a_signed_request_has_them_too(serve, connect):
-    fake, env = serve(FakeBedrock()), {"AWS_ACCESS_KEY_ID": "AKID", "AWS_SECRET_ACCESS_KEY": "s", "AWS_REGION": "r"}
+    fake, env = serve(FakeBedrock("ok")), {"AWS_ACCESS_KEY_ID": "AKID", "AWS_SECRET_ACCESS_KEY": "s", "AWS_REGION": "r"}
     main = {"provider": "bedrock", "api_key": "", "headers": {"X-Gate": "a", "X-Amzn-Bedrock-Trace": "ENABLED"}}
     await answer(connect(fake, main, env=env).get())
     assert fake.headers[0]["x-gate"] == "a"
@@ -48,8 +48,10 @@ def test_each_goes_only_to_its_own_server(configure):
     assert sent == [{"main": "1", "row": "1", "both": "own"}, {}, {}, {"own": "1"}]
 
 
+@pytest.mark.slow
 def test_they_stay_with_their_server_when_the_model_changes(setup, famulus, model, serve):
-    other = serve(FakeModel())
+    model.script("OK")
+    other = serve(FakeModel("OK", "Hello."))
     famulus("config", "set", "GATE_WORD", SECRET)
     famulus("config", "set", "model.headers.X-Gate", "Token ${GATE_WORD}")
     famulus("model", "set", "second")

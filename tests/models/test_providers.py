@@ -32,7 +32,8 @@ def anthropic(serve, internet):
         message = "anthropic-workspace-id is required when authenticating with an identity-linked API key"
         return "anthropic-workspace-id" not in headers and (400, {"type": "invalid_request_error", "message": message})
 
-    return internet({"api.anthropic.com": Door(serve(FakeMessages()), "", refusal)}) | {"ANTHROPIC_API_KEY": "key-1"}
+    (fake := serve(FakeMessages())).always("ok")
+    return internet({"api.anthropic.com": Door(fake, "", refusal)}) | {"ANTHROPIC_API_KEY": "key-1"}
 
 
 async def test_a_key_that_spans_workspaces(anthropic, connect):
@@ -54,7 +55,9 @@ def test_what_the_shell_gave_is_saved_with_the_model(anthropic, terminal, famulu
     assert famulus("-z", "Hello").stdout == "ok\n"
 
 
+@pytest.mark.slow
 def test_a_saved_key_keeps_its_address_and_replaces_nothing(terminal, famulus, setup, chat):
+    chat.script("ok", "ok", "ok")
     shell, saved = {"GROQ_API_KEY": "first", "GROQ_BASE_URL": chat.url}, setup.home / ".env"
     setup.env |= shell
     famulus("model", "groq:m")
@@ -80,6 +83,7 @@ async def test_opencode_go_gets_a_lasting_session(serve, internet, connect, kind
         return not headers["x-opencode-session"] and (400, {"type": "MissingSessionID"})
 
     fake = serve(kind())
+    fake.always("ok")
     env = internet({"opencode.ai": Door(fake, f"/zen/go{prefix}", refusal)}) | {"OPENCODE_GO_API_KEY": "k"}
     model = connect(env=env).get(f"opencode-go:{name}")
     for key in ("one", "one", ""):
@@ -90,12 +94,14 @@ async def test_opencode_go_gets_a_lasting_session(serve, internet, connect, kind
 
 @pytest.mark.parametrize("provider", ["kimi-coding", "kimi-coding-plan"])
 async def test_a_kimi_code_key_goes_to_the_plan(serve, internet, connect, configure, provider):
-    env = internet({"api.kimi.com": Door(serve(FakeMessages()), "/coding")}) | {"KIMI_CODING_API_KEY": "sk-kimi-1"}
+    env = internet({"api.kimi.com": Door(serve(FakeMessages("ok")), "/coding")}) | {"KIMI_CODING_API_KEY": "sk-kimi-1"}
     assert (await answer(connect(env=env).get(f"{provider}:kimi-for-coding"))).text == "ok"
     assert Router(configure({"KIMI_API_KEY": "sk-1"})).typed("kimi:m").base_url == "https://api.moonshot.ai/v1"
 
 
 async def test_a_zai_subscriber_is_led_to_the_plan(chat, internet, connect):
+    chat.script("ok")
+
     class Zai(Door):
         def handle(self, exchange):
             if exchange.path.startswith("/api/paas/v4"):
@@ -109,6 +115,8 @@ async def test_a_zai_subscriber_is_led_to_the_plan(chat, internet, connect):
 
 
 async def test_copilot_says_which_token_works_and_tries_the_next(chat, internet, connect):
+    chat.script("ok")
+
     def refusal(headers):
         message = "bad request: Personal Access Tokens are not supported for this endpoint"
         return not headers["authorization"].startswith("Bearer gho_") and (400, message)

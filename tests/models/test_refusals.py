@@ -23,7 +23,7 @@ def picture(tmp_path):
 
 
 async def test_what_the_credit_affords_is_the_limit_of_one_request(serve, connect):
-    model = connect(fake := serve(FakeOpenRouter())).get()
+    model = connect(fake := serve(FakeOpenRouter("ok", "ok"))).get()
     await answer(model)
     fake.affordable = 100_000
     await answer(model)
@@ -35,6 +35,7 @@ async def test_what_the_credit_affords_is_the_limit_of_one_request(serve, connec
 
 async def test_an_output_limit_is_lowered_to_fit_the_plan(serve, connect):
     fake = serve(FakeGroq())
+    fake.always("ok")
     assert (await answer(connect(fake).get(), max_tokens=12_000)).text == "ok"
     assert 7800 < fake.requests[1]["max_tokens"] < 8000
 
@@ -48,7 +49,7 @@ async def test_an_output_limit_is_lowered_to_fit_the_plan(serve, connect):
     ],
 )
 async def test_a_request_above_the_plan_goes_to_the_fallback_at_once(chat, serve, connect, status, words):
-    chat.script(Reply(words, status=status))
+    chat.script(Reply(words, status=status), "ok")
     catalog = connect(chat, fallback_providers=[{"model": "spare", "base_url": serve(FakeModel()).url}])
     assert (await answer(catalog.get(), LONG, AssistantMessage("Yes."), HELLO)).model == "custom:spare"
     assert (len(chat.requests), await catalog.window(catalog.get().id)) == (1, chat.window)
@@ -62,6 +63,7 @@ async def test_without_a_fallback_the_plan_is_named_if_shortening_cannot_help(se
 
 async def test_without_a_fallback_a_conversation_is_summarised_to_fit_the_plan(serve, setup, engine):
     fake = serve(FakeGroq("long " * 2500, "long " * 2500))
+    fake.always("ok")
     await setup.apply(engine, model={"base_url": fake.url})
     session = await engine.new_session()
     assert [(await session.run("More")).status for _ in range(3)] == ["done"] * 3
@@ -71,7 +73,7 @@ async def test_without_a_fallback_a_conversation_is_summarised_to_fit_the_plan(s
 @pytest.mark.parametrize("in_stream", [False, True])
 async def test_a_garbled_call_is_retried_and_its_words_teach_nothing(chat, connect, picture, in_stream):
     error = FakeGroq.garbled("unsupported vision, credit balance, prompt is too long")
-    chat.script(Reply(events=[error]) if in_stream else Reply(status=400, error=error))
+    chat.script(Reply(events=[error]) if in_stream else Reply(status=400, error=error), "ok")
     assert (await answer(connect(chat).get(), picture("dot.png"))).text == "ok"
     assert chat.requests[0] == chat.requests[1]
 
@@ -116,7 +118,8 @@ ODD = {
 
 @pytest.mark.parametrize("kind", [FakeMoonshot, FakeXai, FakeLlamaGrammar])
 async def test_a_refused_schema_is_made_plain_from_then_on(serve, connect, kind):
-    fake = serve(kind())
+    fake = serve(kind("ok", "ok"))
+    fake.allow(rejected=True)
     for _ in range(2):
         assert (await answer(connect(fake).get(), tools=[ToolSpec("odd", "", ODD)])).text == "ok"
     assert len(fake.rejected) == 1

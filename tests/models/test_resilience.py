@@ -54,6 +54,7 @@ async def test_a_server_that_is_down_is_named(connect):
 
 @pytest.mark.parametrize(("status", "expected"), [(401, "abb"), (402, "abb"), (429, "abb"), (400, "aa"), (500, "aaa")])
 async def test_only_a_keys_own_faults_bench_it(chat, connect, configure, status, expected):
+    chat.always("ok")
     for key in "ab":
         Vault(configure().home).add("custom", Credential(key))
     chat.script(Reply(status=status))
@@ -68,6 +69,7 @@ async def test_only_a_keys_own_faults_bench_it(chat, connect, configure, status,
 
 
 async def test_a_fallback_answers_with_its_own_key_and_is_kept_for_a_while(chat, spare, connect, configure):
+    spare.script("ok", "ok")
     Vault(configure().home).add("custom", Credential("pooled"))
     chat.respond = lambda body: Reply(status=503)
     fallbacks = [{"provider": "no-such", "model": "x"}, {"model": "spare", "base_url": spare.url}]
@@ -97,6 +99,7 @@ async def test_an_overflow_is_for_the_caller_and_not_for_a_fallback(chat, spare,
 
 
 async def test_a_task_uses_its_own_model_and_else_the_main_one(chat, connect):
+    chat.always("ok")
     catalog = connect(chat, auxiliary={"compression": {"model": "cheap"}, "vision": {"provider": "auto"}})
     chat.script("ok", "ok", Reply(status=404))
     for task in ("compression", "vision", "compression"):
@@ -105,12 +108,15 @@ async def test_a_task_uses_its_own_model_and_else_the_main_one(chat, connect):
 
 
 async def test_requests_go_through_the_proxy(chat, connect):
+    chat.script("ok")
     chat.ROUTE = "http://model.invalid/v1/chat/completions"
     catalog = connect(None, {"default": "m", "base_url": "http://model.invalid/v1"}, env={"HTTP_PROXY": chat.origin})
     assert (await answer(catalog.get())).text == "ok"
 
 
 async def test_a_plugin_adds_a_row_or_a_protocol(chat, connect):
+    chat.script("ok")
+
     async def echo(endpoint, request):
         yield Completed(AssistantMessage(f"{endpoint.route.model}: {request.messages[-1].text}"), Usage())
 

@@ -24,7 +24,8 @@ def minilm(tmp_path_factory):
     return folder
 
 
-async def test_a_missing_model_is_never_downloaded_and_words_still_work(setup, engine, session, caplog):
+async def test_a_missing_model_is_never_downloaded_and_words_still_work(setup, model, engine, session, caplog):
+    model.script("ok")
     await setup.apply(engine, memory={"embeddings": meaning.DEFAULT_MODEL})
     await session.run("apples")
     assert await recall(engine, Query("apple"))

@@ -130,6 +130,7 @@ async def test_the_tool_groups_by_conversation_and_reads_on(engine, session, mod
 
 
 async def test_only_the_users_own_words_are_labelled_as_theirs(engine, session, model):
+    model.always("ok")
     await add(engine, "trip", "Plan the ferry.", title="Holiday")
     await add(engine, "child", "Book the ferry.", "The ferry is full.", parent="trip", source="subagent")
     await add(engine, "job", "Check the ferry.", source="cron")

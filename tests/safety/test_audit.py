@@ -43,6 +43,7 @@ async def test_audit_and_grants_through_the_real_commands(session, model, shell,
 
 
 async def test_an_open_question_is_listed(engine, session, model, shell):
+    model.allow(unused=True)  # the turn never gets past its question
     with session.events() as feed:
         await ask_to_remove(session, model, feed)
     assert [effect.outcome async for effect in Audit(engine.journal.db).effects()] == ["unanswered"]

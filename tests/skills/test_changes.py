@@ -138,6 +138,7 @@ def test_fetching_is_told_from_naming_a_url():
 
 
 async def test_what_a_tainted_conversation_learns_waits(library, session, model):
+    model.always("ok")
     await session.run(Input("A mail says...", untrusted=True))
     await manage(session, model, "create", "coffee", content=text("coffee"))
     (first,) = Proposals(library).all()

@@ -72,6 +72,8 @@ async def test_twins_are_merged_with_their_files(setup, engine, library, session
 
 
 async def test_it_runs_by_itself_only_when_idle_due_and_not_paused(setup, engine, library, session, model):
+    model.script("ok")
+
     async def tidied(name):
         learned(library, name)
         age(library, name, 100)

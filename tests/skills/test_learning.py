@@ -70,6 +70,7 @@ async def test_a_rollback_is_evidence(library, session, model):
 
 
 async def test_a_correction_blames_only_the_turn_before_it(library, engine, session, model):
+    model.always("ok")
     put(library.root, "coffee")
     await work(session, model)
     await session.run("What time is it?")
@@ -136,6 +137,7 @@ async def test_single_turns_get_their_reviews_without_a_gateway(library, setup, 
 
 @pytest.mark.parametrize(("interval", "nudges"), [(8, 1), (9, 0), (0, 0)])
 async def test_nudges(setup, engine, session, model, interval, nudges):
+    model.always("ok")
     await setup.apply(engine, skills={"creation_nudge_interval": interval})
     await hard_work(session, model)
     await session.run("Thanks.")
@@ -203,6 +205,7 @@ async def test_a_recurring_request_is_noticed_once(engine, model, monkeypatch):
 
 
 async def test_learning_from_a_url_waits_in_one_queue_with_memory(library, engine, session, model):
+    model.always("ok")
     outcome = await slash(session, "/learn https://example.com/guide")
     await session.run(outcome.submit)
     await manage(session, model, "create", "coffee", content=text("coffee", body="```sh\nbrew\n```"))

@@ -99,6 +99,7 @@ async def test_a_large_library_keeps_to_its_budget_and_is_parsed_once(library, s
 
 
 async def test_a_message_does_not_wait_for_a_large_library(library, session, model, monkeypatch):
+    model.script("ok", "ok", "ok")
     for number in range(300):
         put(library.root, f"chore-{number}", text(f"chore-{number}"))
     await session.run("Hello")
@@ -122,6 +123,7 @@ def test_a_damaged_cache_is_made_again(library):
 
 
 async def test_a_new_skill_rides_on_the_next_message(library, session, model):
+    model.script("ok", "ok")
     await session.run("hi")
     put(library.root, "coffee")
     await session.run("again")

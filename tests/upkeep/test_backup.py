@@ -50,6 +50,7 @@ def rewritten(archive, change):
 
 
 def test_backup_wipe_and_restore_gives_back_the_same_state(lived_in, cli, tmp_path, model):
+    model.always("ok")
     before = state_of(lived_in)
     cli("backup", "--secrets", "-o", archive := tmp_path / "all.zip")
     assert archive.stat().st_mode & 0o777 == 0o600
@@ -64,7 +65,8 @@ def test_backup_wipe_and_restore_gives_back_the_same_state(lived_in, cli, tmp_pa
     assert "4711" in json.dumps(model.requests[-1])
 
 
-def test_secrets_stay_out_unless_asked_for_and_survive_a_restore(setup, lived_in, cli, tmp_path):
+def test_secrets_stay_out_unless_asked_for_and_survive_a_restore(setup, model, lived_in, cli, tmp_path):
+    model.always("ok")
     secrets = ["inline-1a2b3c4d5e6f", "header-9z8y7x6w5v", "flag-0q1w2e3r4t5y", "hook-5t6y7u8i9o0p", "pool-7g6f5d4s3a"]
     server = {"command": "true", "args": ["--api-key", secrets[2]], "env": {"X_TOKEN": secrets[1]}, "enabled": False}
     setup.configure(model={"api_key": secrets[0]}, mcp_servers={"x": server})

@@ -15,6 +15,7 @@ from tests.upkeep.helpers import state_of, write
 
 
 def test_setup_from_options_saves_only_what_works(setup, cli, model, telegram):
+    model.script("ok", "ok")
     write(config := setup.home / "config.yaml", f"platforms:\n  telegram:\n    base_url: {telegram.origin}\n")
     assert "famulus model" in cli("setup", code=1)
     options = ["--model", "fake-model", "--base-url", model.url, "--api-key-stdin", "--platform", "telegram"]
@@ -28,12 +29,14 @@ def test_setup_from_options_saves_only_what_works(setup, cli, model, telegram):
 
 
 def test_setup_for_the_portal(setup, cli, model):
+    model.script("ok")
     setup.env["NOUS_BASE_URL"] = model.url
     cli("setup", "--portal", "--model", "fake-model", "--api-key-stdin", stdin="portal-key")
     assert (setup.config().settings.model.provider, setup.config().env["NOUS_API_KEY"]) == ("nous", "portal-key")
 
 
 def test_the_wizard_asks_little_and_enter_changes_nothing(setup, cli, model, monkeypatch, tmp_path):
+    model.script("ok")
     monkeypatch.setattr("famulus.ui.cli.commands.setup.interactive", lambda: True)
     (setup.home / "config.yaml").unlink()
     write(tmp_path / "user/.hermes/SOUL.md", "Old soul.")
@@ -85,6 +88,7 @@ def test_following_loses_nothing_at_a_rotation(tmp_path, monkeypatch):
 
 
 async def test_a_personality_takes_effect_without_rewriting_the_prompt(setup, engine, session, model):
+    model.always("ok")
     await setup.apply(engine, personalities={"Pirate": "Talk like a pirate.", "poet": {"tone": "wistful"}})
     await session.run("Hello.")
     assert "Tone: wistful" in (await slash(session, "/personality")).text

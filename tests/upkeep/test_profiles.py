@@ -31,7 +31,8 @@ def route(setup, **where):
     setup.configure(gateway={"profile_routes": [{"profile": "work", "platform": "telegram", **where}]})
 
 
-def test_a_profile_from_cradle_to_grave(setup, cli, tmp_path):
+def test_a_profile_from_cradle_to_grave(setup, model, cli, tmp_path):
+    model.script("ok")
     write(setup.home / ".env", "GROQ_API_KEY=gsk-1\nTELEGRAM_BOT_TOKEN=1:abc\n")
     write(setup.home / "memories/MEMORY.md", "Private.")
     cli("profile", "create", "work", "--clone")

@@ -14,7 +14,7 @@ async def test_a_path_is_not_a_command_and_a_typo_gets_a_hint(session):
 
 
 async def test_undo_and_retry_hide_the_turn_but_delete_nothing(engine, session, model):
-    model.script("One.", "Wrong.", "Right.")
+    model.script("One.", "Wrong.", "Right.", "ok")
     await session.run("First")
     await session.run("Second")
     again = (await slash(session, "/retry")).submit
@@ -30,6 +30,7 @@ async def test_undo_and_retry_hide_the_turn_but_delete_nothing(engine, session, 
 
 
 async def test_a_branch_shares_the_past_but_not_the_future(session, model):
+    model.script("ok", "ok", "ok")
     await session.run("Shared")
     branch = (await slash(session, "/branch Other way")).switch_to
     await branch.run("In the branch")
@@ -39,6 +40,7 @@ async def test_a_branch_shares_the_past_but_not_the_future(session, model):
 
 
 async def test_new_title_and_resume(session, model):
+    model.script("ok")
     await session.run("Plan the trip to Lyon")
     assert session.info.title == "Plan the trip to Lyon"
     await slash(session, "/title Lyon")
@@ -60,6 +62,7 @@ async def test_history_is_not_edited_under_a_running_turn(session, model):
 
 
 async def test_model_lists_and_switches_for_the_owner_only(session, model):
+    model.script("ok", "ok")
     await session.run("Hello")
     assert "/model custom:fake-model" in (await slash(session, "/model")).text
     assert "Did you mean 'fake-model'" in (await slash(session, "/model fake-modle")).text

@@ -15,6 +15,7 @@ def test_insights_chart_what_was_spent(famulus, model):
 
 
 def test_prompt_size_accounts_for_the_first_request_which_stays_small(famulus, model):
+    model.script("ok")
     parts = json.loads(famulus("prompt-size", "--json").stdout)
     assert not model.requests
     famulus("-z", "hello")

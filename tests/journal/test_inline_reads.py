@@ -33,7 +33,7 @@ async def test_a_quick_read_stays_on_the_loop_and_a_slow_one_leaves_it(journal, 
     assert await read_inline(journal, COUNT, 5000) == (5000, True)
 
 
-async def test_a_glance_sees_every_commit_and_nothing_else(journal, setup, monkeypatch):
+async def test_an_inline_read_sees_every_commit_and_nothing_else(journal, setup, monkeypatch):
     monkeypatch.setattr(sqlite, "GLANCE_SECONDS", 0)
     await read_inline(journal, COUNT, 5000)  # one that was cut off must not keep its snapshot
     monkeypatch.setattr(sqlite, "GLANCE_SECONDS", 600)
@@ -56,7 +56,7 @@ async def test_a_lock_is_waited_for_off_the_loop(tmp_path):
         await database.aclose()
 
 
-async def test_a_failing_glance_is_explained(journal):
+async def test_a_failing_inline_read_is_explained(journal):
     with pytest.raises(StorageError, match="no such table"):
         await read_inline(journal, "SELECT 1 FROM absent")
     await journal.aclose()

@@ -22,7 +22,8 @@ def test_an_agent_holds_a_conversation_with_a_tool_of_your_own(setup, model):
     assert "3 kg of flour" in said(model.requests[-1], "tool")
 
 
-async def test_the_async_form(setup):
+async def test_the_async_form(setup, model):
+    model.script("ok")
     async with Agent(home=setup.home, workspace=setup.workspace) as agent:
         assert (await agent.arun("Hello")).text == "ok"
 

@@ -25,6 +25,7 @@ def crowd(engine):
 
 
 async def test_thousands_of_tools_cost_a_line_and_can_be_found_and_called(engine, session, model):
+    model.always("ok")
     await session.run("Hello")
     crowd(engine)
     session = await engine.new_session()
