@@ -19,6 +19,14 @@ class Schedule(Struct, frozen=True, omit_defaults=True):
     every: float = 0
     """Seconds from the end of one run to the start of the next."""
     cron: str = ""
+    """One expression, or several with semicolons between them."""
+    stride: int = 0
+    """If set, `cron` holds only in one `unit` out of so many, counted from `starts`."""
+    unit: Literal["day", "week", "month"] = "day"
+    starts: float = 0
+    """The first run, if it was fixed."""
+    ends: float = 0
+    """No run is later than this, if it is set."""
 
 
 class Job(Struct, frozen=True, omit_defaults=True):
