@@ -60,19 +60,22 @@ def test_every_config_example_loads_without_a_warning(tmp_path):
     for page, text in PAGES.items():
         for block in blocks(text, "yaml"):
             (tmp_path / "config.yaml").write_text(block)
-            variables = dict.fromkeys(re.findall(r"\$\{(\w+)", block), "set")
+            names = re.findall(r"\$\{(\w+)", block)
+            variables = {name: "https://example.test" if name.endswith("URL") else "set" for name in names}
             assert not load_config(tmp_path, environ=variables).warnings, page.name
 
 
 def test_every_command_in_an_example_takes_its_flags():
     lines = (line for text in PAGES.values() for block in blocks(text, "sh") for line in block.splitlines())
     for line in filter(None, (re.search(r"(?:^|[|&] )famulus( [^|&<>\\]*)", line) for line in lines)):
-        command, words = root, shlex.split(line[1], comments=True)
+        command, words = root, shlex.split(line[1].partition(" -- ")[0], comments=True)
+        if words[:1] in (["-p"], ["--profile"]):
+            del words[:2]
         while isinstance(command, click.Group) and words and not words[0].startswith("-"):
             _, command, words = command.resolve_command(click.Context(command), words)
         known = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
-        flags = {word.partition("=")[0] for word in words if re.match(r"--\w", word)}
-        assert command is root or flags <= known | {"--help", "--profile", "--debug"}, line[0]
+        flags = {word.partition("=")[0] for word in words if re.match(r"--?[a-zA-Z]", word)}
+        assert flags <= known | {"--help", "-h"}, line[0]
 
 
 def test_the_library_example(setup, model):

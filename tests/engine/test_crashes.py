@@ -48,6 +48,20 @@ def three_steps(body):
     return steps[sum(message["role"] == "assistant" for message in body["messages"])]
 
 
+async def check_recovery(setup, commit):
+    """Resumes the turn that was killed, and then empties the home for the next."""
+    end, results, messages = await resume(setup)
+    assert end.text == "All done." and len(results) == 3, commit
+    assert [message.text for message in messages] == [dying.INPUT.text]
+    assert len(outbox(setup)) == 1 and "All done." in outbox(setup)[0]
+    for word, result in zip(("one", "two"), (r for r in results if r.name == "append"), strict=True):
+        allowed = (0, 1) if "outcome is unknown" in result.text else (1,)
+        assert effects(setup).count(word) in allowed, (commit, result)
+    for file in (*setup.home.glob("state.db*"), setup.workspace / "effects"):
+        file.unlink(missing_ok=True)
+    shutil.rmtree(setup.home / "run")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("moment", ["before", "after"])
 async def test_a_kill_at_any_commit_loses_nothing_and_repeats_no_effect(setup, model, moment):
@@ -55,17 +69,15 @@ async def test_a_kill_at_any_commit_loses_nothing_and_repeats_no_effect(setup, m
     for commit in itertools.count(1):
         if not was_killed(setup, commit, moment):
             break
-        end, results, messages = await resume(setup)
-        assert end.text == "All done." and len(results) == 3, commit
-        assert [message.text for message in messages] == [dying.INPUT.text]
-        assert len(outbox(setup)) == 1 and "All done." in outbox(setup)[0]
-        for word, result in zip(("one", "two"), (r for r in results if r.name == "append"), strict=True):
-            allowed = (0, 1) if "outcome is unknown" in result.text else (1,)
-            assert effects(setup).count(word) in allowed, (commit, result)
-        for file in (*setup.home.glob("state.db*"), setup.workspace / "effects"):
-            file.unlink(missing_ok=True)
-        shutil.rmtree(setup.home / "run")
+        await check_recovery(setup, commit)
     assert commit > 8
+
+
+@pytest.mark.parametrize(("commit", "moment"), [(3, "after"), (6, "before"), (8, "after")])
+async def test_a_kill_early_midway_or_late_loses_nothing_and_repeats_no_effect(setup, model, commit, moment):
+    model.respond = three_steps
+    assert was_killed(setup, commit, moment)
+    await check_recovery(setup, commit)
 
 
 async def test_an_effect_whose_result_was_lost_is_reported_as_unknown(setup, model):

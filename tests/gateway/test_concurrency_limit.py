@@ -22,6 +22,15 @@ async def test_one_that_is_stuck_gives_up_its_place_once():
     concurrency = ConcurrencyLimit(places=1, patience=0.01)
     async with concurrency.place(), concurrency.place():
         pass
-    concurrency._patience = 600
-    async with concurrency.place():
-        assert concurrency._places.locked()
+    inside = []
+
+    async def visit():
+        async with concurrency.place():
+            inside.append(True)
+            await asyncio.Event().wait()
+
+    visits = [asyncio.create_task(visit()) for _ in range(2)]
+    await asyncio.sleep(0)  # each gets one step, which comes before any timer
+    assert inside == [True]
+    for task in visits:
+        task.cancel()

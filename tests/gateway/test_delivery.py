@@ -163,16 +163,15 @@ async def test_a_full_disk_loses_neither_a_message_nor_a_running_turn(gateway, t
 
 
 @pytest.mark.slow
-async def test_many_chats_leave_nothing_behind(setup, telegram):
+async def test_many_chats_leave_nothing_behind(setup, telegram, model):
+    model.always("ok")
     setup.env["TELEGRAM_ALLOW_ALL_USERS"] = "true"
-    async with gateway_here(setup, paced=True) as gateway:
+    async with gateway_here(setup, paced=True):
+        idle = len(asyncio.all_tasks())
         for user in range(100, 135):
             telegram.say("hello", user=user)
         await eventually(lambda: len(telegram.shown) == 35)
-        tasks = gateway.engine._tasks
-        await eventually(
-            lambda: not [task for task in tasks if task.get_name().startswith(("chat", "session ", "pre"))]
-        )
+        await eventually(lambda: len(asyncio.all_tasks()) < idle + 5)  # a leak would leave one for each chat
 
 
 def test_send_works_without_a_gateway(famulus, telegram, setup):

@@ -49,8 +49,8 @@ async def test_an_output_limit_is_lowered_to_fit_the_plan(serve, connect):
     ],
 )
 async def test_a_request_above_the_plan_goes_to_the_fallback_at_once(chat, serve, connect, status, words):
-    chat.script(Reply(words, status=status), "ok")
-    catalog = connect(chat, fallback_providers=[{"model": "spare", "base_url": serve(FakeModel()).url}])
+    chat.script(Reply(words, status=status))
+    catalog = connect(chat, fallback_providers=[{"model": "spare", "base_url": serve(FakeModel("ok")).url}])
     assert (await answer(catalog.get(), LONG, AssistantMessage("Yes."), HELLO)).model == "custom:spare"
     assert (len(chat.requests), await catalog.window(catalog.get().id)) == (1, chat.window)
 
