@@ -30,6 +30,15 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A test that was skipped or that failed halfway is not blamed for the rest of its script."""
+    report = yield
+    if not report.passed and isinstance(fake := (item.funcargs or {}).get("model"), FakeModel):
+        fake.allow(unused=True)
+    return report
+
+
 @pytest.fixture(autouse=True)
 def _never_the_real_home(tmp_path, monkeypatch):
     monkeypatch.setenv("FAMULUS_HOME", str(tmp_path / "home"))

@@ -87,6 +87,7 @@ def test_the_library_example(setup, model):
 
 @pytest.mark.slow
 def test_the_script_example(famulus, setup, model):
+    model.always("ok")
     (setup.workspace / "mail.log").write_text("ERROR\nfine\nERROR\n")
     model.script(Call("execute_code", {"code": example("docs/tools.md", "Scripts")}))
     famulus("-z", "Count the errors")
@@ -102,6 +103,7 @@ def test_adding_a_tool(famulus, setup, model):
 
 @pytest.mark.slow
 def test_adding_a_provider(famulus, setup, model):
+    model.always("ok")
     install(setup, "A provider")
     setup.env |= {"ACME_BASE_URL": model.url, "ACME_API_KEY": "anvil"}
     (setup.home / "config.yaml").write_text("model: {provider: acme, default: roadrunner}")
@@ -111,6 +113,7 @@ def test_adding_a_provider(famulus, setup, model):
 
 @pytest.mark.slow
 def test_adding_a_back_end(famulus, setup, model, tmp_path, request):
+    model.always("ok")
     if not machine.available():
         pytest.skip("needs bubblewrap and nsenter")
     install(setup, "A back end")
@@ -125,6 +128,7 @@ def test_adding_a_back_end(famulus, setup, model, tmp_path, request):
 
 @pytest.mark.slow
 async def test_adding_a_chat_platform(setup, model, tmp_path):
+    model.always("ok")
     install(setup, "A chat platform")
     (folder := tmp_path / "post").mkdir()
     (folder / "first.question").write_text("Is it up?")

@@ -46,6 +46,7 @@ async def say(agent, session, *blocks):
 
 @pytest.mark.slow
 async def test_a_conversation_with_permissions_and_diffs_is_held_and_loaded_again(setup, model):
+    model.always("ok")
     setup.configure(approvals={"mode": "manual"})
     (notes := setup.workspace / "notes.txt").write_text("one\n-- two\n")
     edit = Call("patch", {"path": "notes.txt", "old_string": "-- two", "new_string": "three"})

@@ -112,6 +112,7 @@ class ChannelContract:
         assert "- 5 **degrees** [in](https://x.test)" in seen.replace("\\", "")  # some fakes show the escapes
 
     async def test_a_stranger_never_reaches_the_model(self, gateway, world, model):
+        model.always("ok")
         model.script("ok")
         await world.say("let me in", user=world.stranger)
         await world.say("hello", user=world.user)
@@ -166,6 +167,7 @@ class ChannelContract:
         await shows(world, "ok")
 
     async def test_a_group_needs_a_mention(self, gateway, world, model):
+        model.always("ok")
         model.script("ok")
         needs(world, "groups")
         await world.say("idle talk", user=world.user, group=True)

@@ -23,7 +23,8 @@ runpy.run_module("famulus", run_name="__main__")
 
 
 @pytest.mark.slow
-async def test_a_gateway_for_telegram_imports_no_other_adapter_or_sdk(setup):
+async def test_a_gateway_for_telegram_imports_no_other_adapter_or_sdk(setup, model):
+    model.always("ok")
     with FakeTelegram() as fake:
         world = configured(setup, TelegramWorld(fake))
         setup.env["TELEGRAM_ALLOWED_USERS"] = world.user

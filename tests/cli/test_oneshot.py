@@ -160,6 +160,7 @@ async def test_yolo_does_not_follow_a_conversation_to_another_front_end(setup, m
 
 @pytest.mark.slow
 async def test_yolo_ends_with_a_process_that_is_killed(setup, engine, model):
+    model.always("ok")
     model.script(Reply("Never ends", hold=(hold := threading.Event())))
     command = (sys.executable, "-m", "famulus", "-z", "go", "--yolo")
     with subprocess.Popen(command, env=setup.env, cwd=setup.workspace) as process:

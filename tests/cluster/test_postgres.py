@@ -74,7 +74,8 @@ async def test_a_process_that_freezes_in_a_transaction_holds_nobody_up_for_long(
 
 
 @slow
-async def test_a_turn_makes_few_round_trips_with_the_write_lock(url, engine, monkeypatch):
+async def test_a_turn_makes_few_round_trips_with_the_write_lock(url, model, engine, monkeypatch):
+    model.always("ok")
     session, sent, execute = await engine.new_session(source="telegram"), [], psycopg.RawCursor.execute
     await session.run("Hello.")
     await engine.settle()
@@ -184,7 +185,8 @@ def test_the_journal_moves_there_and_back(setup, famulus, model, postgres):
 
 
 @slow
-def test_a_backup_holds_the_journal_and_goes_into_a_new_database(setup, url, famulus, postgres, tmp_path):
+def test_a_backup_holds_the_journal_and_goes_into_a_new_database(setup, model, url, famulus, postgres, tmp_path):
+    model.always("ok")
     famulus("-z", "When do quinces ripen?")
     famulus("backup", "--secrets", "-o", tmp_path / "saved.zip")
     famulus("import", "--yes", tmp_path / "saved.zip")

@@ -27,7 +27,8 @@ async def test_a_run_cut_off_in_its_turn_resumes_and_is_delivered_once(setup, mo
 
 
 @pytest.mark.slow
-async def test_a_kill_after_any_commit_gives_one_message_and_no_second_script(engine, setup, sent, script):
+async def test_a_kill_after_any_commit_gives_one_message_and_no_second_script(engine, model, setup, sent, script):
+    model.always("ok")
     jobs, log, outcomes = Jobs(engine), setup.home / "workspace" / "log", set()
     for fatal in itertools.count(1):
         log.unlink(missing_ok=True)

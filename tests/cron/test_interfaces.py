@@ -117,7 +117,8 @@ async def test_the_slash_command(session, jobs):
 
 
 @pytest.mark.slow
-def test_the_command_makes_runs_and_lists(famulus):
+def test_the_command_makes_runs_and_lists(famulus, model):
+    model.always("ok")
     made = famulus("cron", "create", "every 2h", "Look.", "--name", "Check", "--timezone", "Asia/Tokyo", "--repeat", 3)
     assert "Next runs (Asia/Tokyo)" in made.stdout and "famulus gateway start" in made.stdout
     assert famulus("cron", "run", "check").stdout == "ok\n"

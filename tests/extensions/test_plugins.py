@@ -60,6 +60,8 @@ def test_an_entry_point_loads_once_enabled(setup, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_toolsets_are_switched_everywhere_or_for_a_platform(famulus, model):
+    model.always("ok")
+
     def state(*options):
         return {row["name"]: row["state"] for row in json.loads(famulus("tools", "list", "--json", *options).stdout)}
 

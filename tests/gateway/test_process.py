@@ -97,7 +97,8 @@ async def test_one_instance_that_reloads_its_config_and_drains(setup, telegram, 
 
 
 @pytest.mark.slow
-async def test_start_restart_pause_send_and_stop(telegram, famulus):
+async def test_start_restart_pause_send_and_stop(telegram, model, famulus):
+    model.always("ok")
     try:
         famulus("gateway", "start")
         before = status(famulus)

@@ -72,7 +72,8 @@ async def test_what_telegram_cannot_parse_goes_again_plain(gateway, telegram, mo
 
 
 @pytest.mark.slow
-async def test_flood_control_is_obeyed_and_holds_up_no_other_chat(gateway, telegram):
+async def test_flood_control_is_obeyed_and_holds_up_no_other_chat(gateway, model, telegram):
+    model.always("ok")
     telegram.troubles["sendMessage"].append(Refusal("Too Many Requests: retry after 1", 429, retry_after=1))
     telegram.say("first")
     await eventually(lambda: telegram.called("sendMessage"))

@@ -92,6 +92,7 @@ async def test_text_arrives_while_it_is_written(api, model):
 
 @pytest.mark.slow
 async def test_responses_continue_by_id_and_by_conversation(api, model):
+    model.always("ok")
     model.script("Hello, Ada.", "You are Ada.")
     first = await api.responses.create(model="famulus", input="I am Ada.", instructions="Be brief.")
     async with api.responses.stream(
@@ -190,6 +191,8 @@ def test_it_does_not_start_unsafely(setup, variables, says):
 
 @pytest.mark.slow
 async def test_replies_fit_the_specification(origin, client, model):
+    model.always("ok")
+
     async def post(path, **body):
         text = (await client.post(f"{origin}/v1/{path}", json={"model": "famulus", **body}, headers=AUTH)).text
         lines = [line.removeprefix("data: ") for line in text.splitlines() if line.startswith(("data: {", "{"))]

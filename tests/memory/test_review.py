@@ -74,6 +74,7 @@ async def test_a_tainted_conversations_review_waits(engine, session, model, prof
 
 @pytest.mark.slow
 def test_a_short_lived_process_leaves_the_review_to_another(famulus, model, profile):
+    model.always("ok")
     famulus("-z", " ".join(NEWS * 4))
     assert len(model.requests) == 1
     model.script(json.dumps([NURSE]))

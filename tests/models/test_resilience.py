@@ -29,6 +29,7 @@ def spare(serve):
 
 @pytest.mark.slow
 async def test_retry_after_is_waited_out(chat, connect):
+    chat.always("ok")
     chat.script(Reply(status=429, headers={"Retry-After": "0.2"}))
     started = time.monotonic()
     assert (await deltas(connect(chat).get()))[0].delay == 0.2

@@ -45,6 +45,7 @@ async def test_every_entry_of_a_released_home_can_be_read(kept):
 
 @pytest.mark.slow
 def test_a_released_home_shows_all_that_it_did_and_goes_on(kept, model):
+    model.always("ok")
     use_model(kept, model)
     written = json.loads((kept / "written.json").read_text())
     for line, then in written["listings"].items():

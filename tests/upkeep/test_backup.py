@@ -224,7 +224,9 @@ async def test_a_backup_is_taken_while_the_gateway_runs_and_fits_another_place(
 
 
 @pytest.mark.slow
-def test_a_kill_during_a_backup_or_a_restore_loses_nothing(setup, lived_in, cli, tmp_path):
+def test_a_kill_during_a_backup_or_a_restore_loses_nothing(setup, model, lived_in, cli, tmp_path):
+    model.always("ok")
+
     def killed(command, *arguments):
         assert subprocess.run([*command, *map(str, arguments)], env=setup.env).returncode == -9
 

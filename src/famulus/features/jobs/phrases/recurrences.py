@@ -182,9 +182,7 @@ def _take_steps(words: Words) -> list[int]:
         return []
     seconds = seconds_in(found[1]) or 0
     step, past = int(seconds // 60), 0
-    if mark := words.take(
-        r"on the (half[ -])?hour|at :([0-5]\d)|at (half|quarter|[0-5]?\d)(?: minutes)? past(?: the hour)?"
-    ):
+    if mark := words.take(_PAST_THE_HOUR):
         said = mark[2] or mark[3] or ("half" if mark[1] else "0")
         past = {"half": 30, "quarter": 15}.get(said) or int(said)
     window = words.take(rf"between ({CLOCK}) and ({CLOCK})") or words.take(rf"(?:from )?({CLOCK}){TO}({CLOCK})")
