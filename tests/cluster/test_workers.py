@@ -192,14 +192,15 @@ async def test_what_a_conversation_needs_crosses_between_processes(front, worker
 
 
 async def test_a_spending_limit_holds_across_workers(front, workers, model, setup):
-    price = {"input": 0.0001, "output": 100}  # a reply may cost $1.60, and does cost $1
-    setup.configure(model={"price": price}, spend_limit={"day": 5})
+    price = {"input": 0.0001, "output": 100}  # a reply may cost $3.20, and does cost $1
+    # With exactly $5, the money would buy a fifth reply one token too short, which counts as cut off.
+    setup.configure(model={"price": price}, spend_limit={"day": 5.01})
     await workers.start(2, "--concurrency", 3)
     model.respond = lambda body: Reply("ok", usage=(10, min(10_000, body.get("max_tokens") or 10_000), 0), delay=0.1)
     sessions = [await front.new_session(source="api") for _ in range(10)]
     ends = await asyncio.gather(*(session.run("Spend.") for session in sessions))
     assert sorted(end.status for end in ends) == ["done"] * 5 + ["limit"] * 5
-    assert 4.9 < (await front.journal.ledger.total(Scope())).cost <= 5
+    assert 5 <= (await front.journal.ledger.total(Scope())).cost <= 5.01
 
 
 async def test_an_input_and_its_job_are_one_commit(front, url):

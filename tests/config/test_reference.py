@@ -54,7 +54,7 @@ def test_every_setting_is_read():
         context = {*key.split(".")[:-1], section.__name__, "settings"}
         return any(field.name in read and context & named for read, named in modules)
 
-    assert {setting[0] for setting in settings() if not is_read(*setting)} <= {"agent.gateway_timeout"}
+    assert not {setting[0] for setting in settings() if not is_read(*setting)}
 
 
 def test_no_setting_is_listed_as_ignored():

@@ -32,6 +32,15 @@ class Input(Struct, frozen=True, omit_defaults=True, tag="input"):
     """For the model only: who speaks, a quoted message, a skill's instructions."""
     spoken: bool = False
     """The person said it aloud, and `text` holds the transcript."""
+    patient: bool = False
+    """No program is blocked on the reply, although it goes to no chat and nobody attends: a job's run."""
+    cause: str = ""
+    """The person's message that led to this one, if it is not one itself. They share a spending limit."""
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether a late reply is better than an error."""
+        return self.patient or self.attended or self.reply_to is not None
 
 
 class Cancel(Struct, frozen=True, tag="cancel"):
@@ -88,6 +97,8 @@ class Denied(Struct, frozen=True, omit_defaults=True, tag="denied"):
     risk: Risk
     asked_by: str
     denied_by: str
+    allow: str = ""
+    """The arguments of `famulus allow` that would let it through, if there are any."""
 
 
 class InnerResult(Struct, frozen=True, omit_defaults=True, tag="inner_result"):
@@ -143,6 +154,17 @@ class Resumed(Struct, frozen=True, tag="resumed"):
     """The process that ran this turn died."""
 
 
+class Waiting(Struct, frozen=True, omit_defaults=True, tag="waiting"):
+    """The turn goes on by itself once an outage or a spending limit has passed."""
+
+    reason: str
+    until: float
+    limit: str = ""
+    """The key of the spending limit, if that is what it waits for."""
+    extra: float = 0
+    """The dollars beyond that limit with which it could go on at once."""
+
+
 class Rewound(Struct, frozen=True, tag="rewound"):
     """The conversation goes on from this entry's parent. What was undone, up to `former_head`, is still stored."""
 
@@ -154,7 +176,10 @@ class TurnEnd(Struct, frozen=True, omit_defaults=True, tag="turn_end"):
     text: str
     """The answer, or why there is none."""
     fault: str = ""
-    """For a turn that failed or hit a limit: a `ModelFault`, `steps`, `loop`, `budget`, `crash` or `error`."""
+    """For a turn that failed or hit a limit: a `ModelFault`, `steps`, `loop`, `budget`, `stalled`, `crash`
+    or `error`."""
+    passing: bool = False
+    """The fault needs no person: the same request may well succeed later."""
 
 
 Body = (
@@ -173,6 +198,7 @@ Body = (
     | Summarised
     | Measured
     | Resumed
+    | Waiting
     | Rewound
     | TurnEnd
 )

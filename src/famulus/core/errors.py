@@ -1,6 +1,6 @@
 """Failures that are expected. Each message names the cause and the fix, and is shown without a traceback."""
 
-from typing import Literal
+from typing import Literal, Self
 
 
 class FamulusError(Exception):
@@ -44,3 +44,10 @@ class ModelError(FamulusError):
         self.fault: ModelFault = fault
         self.retry_after = retry_after
         self.window = window
+        self.passing = fault in ("rate", "outage")
+        """Waiting may mend it."""
+
+    def lasting(self) -> Self:
+        """The same request would fail in the same way later, and may be billed each time."""
+        self.passing = False
+        return self

@@ -1,11 +1,11 @@
 """What the engine needs from a language model."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import Annotated, Any, Literal, Protocol, get_args
 
 from msgspec import Meta, Struct
 
-from famulus.core.errors import ModelError
+from famulus.core.errors import ModelError, ModelFault
 from famulus.core.messages import AssistantMessage, Message
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -28,6 +28,8 @@ class Request(Struct, frozen=True):
     reasoning_effort: str = ""
     cache_key: str = ""
     """The same for all requests that share a prefix."""
+    cache_for_an_hour: bool = False
+    """Where the provider offers that, at a higher price, besides a few minutes."""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
@@ -36,6 +38,8 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    cache_write_for_an_hour: int = 0
+    """The part of `cache_write` that costs twice the price of input."""
 
 
 class Price(Struct, frozen=True):
@@ -54,7 +58,9 @@ class Price(Struct, frozen=True):
         fresh = usage.input - usage.cache_read - usage.cache_write
         read = self.input if self.cached_input is None else self.cached_input
         write = self.input if self.cache_write is None else self.cache_write
-        total = fresh * self.input + usage.cache_read * read + usage.cache_write * write + usage.output * self.output
+        lasting = usage.cache_write_for_an_hour
+        written = (usage.cache_write - lasting) * write + lasting * 2 * self.input
+        total = fresh * self.input + usage.cache_read * read + written + usage.output * self.output
         return total / 1e6
 
 
@@ -94,15 +100,26 @@ class Completed(Struct, frozen=True):
     usage: Usage
     cut_short: bool = False
     """The text stopped at the output limit."""
+    cost: float | None = None
+    """In dollars, if the provider said."""
+    rationed: bool = False
+    """A spending limit had lowered the output limit."""
 
 
-class Truncated(ModelError):
-    """The output limit cut a tool call short. Nothing is delivered, but `model` bills its `usage` all the same."""
+class Unusable(ModelError):
+    """Nothing is delivered, but `model` bills its `usage` all the same."""
+
+    def __init__(self, fault: ModelFault, message: str, model: str, usage: Usage) -> None:
+        super().__init__(fault, message)
+        self.model, self.usage, self.passing = model, usage, False
+
+
+class Truncated(Unusable):
+    """The output limit cut a tool call short."""
 
     def __init__(self, model: str, usage: Usage) -> None:
-        super().__init__("truncated", f"{model} reached its output limit inside a tool call. Use smaller pieces.")
-        self.model = model
-        self.usage = usage
+        message = f"{model} reached its output limit inside a tool call. Use smaller pieces."
+        super().__init__("truncated", message, model, usage)
 
 
 Delta = TextDelta | ReasoningDelta | Retrying | Preparing | Completed
@@ -122,7 +139,7 @@ class Model(Protocol):
     def id(self) -> str:
         """`provider:model`."""
 
-    def stream(self, request: Request) -> AsyncIterator[Delta]:
+    def stream(self, request: Request) -> AsyncGenerator[Delta, None]:
         """Ends with one `Completed`, or raises `ModelError`. Half a call is never delivered."""
 
 

@@ -20,7 +20,6 @@ from famulus.engine.log import Log
 
 logger = logging.getLogger(__name__)
 
-MASK_FROM_TOKENS = 100_000  # however large the window, since every request pays for it
 _WORTHWHILE_SHARE = 0.2
 _SMALL_RESULT_TOKENS = 150
 TASK = "compression"
@@ -50,10 +49,10 @@ async def make_room(session: Session, log: Log, *, overflowed: bool = False) -> 
         if overflowed:
             raise ModelError("overflow", "The conversation no longer fits the model's window. Use /compress or /new.")
         return
-    full, size = int(window * settings.threshold), log.transcript.tokens()
-    if size <= min(full, MASK_FROM_TOKENS) and not overflowed:
+    full, size = min(int(window * settings.threshold), settings.threshold_tokens), log.transcript.tokens()
+    if size <= full and not overflowed:
         return
-    keep = int(min(window, size, MASK_FROM_TOKENS) * settings.target_ratio)
+    keep = int(min(window, size, settings.threshold_tokens) * settings.target_ratio)
     least = 1 if overflowed else int(size * _WORTHWHILE_SHARE)
     masked = await _mask(session, log, _old(session, log, keep), least)
     if log.transcript.tokens() <= full and (masked or not overflowed):

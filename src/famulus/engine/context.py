@@ -113,4 +113,5 @@ class ToolContext:
             queued=False,
             message_id="",
             spoken=False,
+            cause=self._turn.cause,
         )

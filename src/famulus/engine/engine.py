@@ -333,6 +333,12 @@ class Session:
             raise BadInput(f"Answer with one of: {', '.join(question.choices)}.")
         await self._send(Answer(question_id, value, by.id))
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether its turn in this process, or a subagent of that, waits for an outage or a spending limit to pass."""
+        turns = (session.turn for session in self.engine.running_sessions())
+        return any(turn and turn.is_waiting and self.turn in (turn, turn.outermost()) for turn in turns)
+
     async def is_busy(self) -> bool:
         return await self._journal.inbox.has_work(self.id)
 
@@ -429,6 +435,7 @@ class Session:
         return parent.turn if parent else None
 
     def publish(self, event: Live) -> None:
+        self._stir()
         for feed in self._feeds:
             feed.push(self.head, event)
         if self.engine.relay:
@@ -498,7 +505,12 @@ class Session:
                     await leases.wait(_RETRY_CLAIM_SECONDS)
         return claim
 
+    def _stir(self) -> None:
+        if self.turn:
+            self.turn.outermost().stirred_at = time.monotonic()
+
     def _committed(self, entry: Entry) -> None:
+        self._stir()
         for feed in self._feeds:
             feed.push(self.head, entry)
         self.head = entry.seq

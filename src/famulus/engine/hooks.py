@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from famulus.core.entries import Entry, Input, TurnEnd
+from famulus.core.entries import Entry, Input, TurnEnd, Waiting
 from famulus.core.messages import ToolResult
 from famulus.core.model import Completed, Request
 from famulus.core.risk import Risk
@@ -33,6 +33,13 @@ class Action(Struct):
     """The host's files that it may change; None for any."""
     changed_files: bool | None = None
     """Whether it changed the workspace, once it has run under a checkpoint."""
+
+
+class WaitBegun(Struct):
+    """A turn has begun to wait for an outage or a spending limit to pass. After a crash this may be said again."""
+
+    session: Session
+    wait: Waiting
 
 
 class SessionStarted(Struct):

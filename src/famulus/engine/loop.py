@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from famulus.core.entries import Input, Outgoing, Resumed, Taken, TurnEnd
 from famulus.core.errors import FamulusError, LeaseLost, ModelError, Refused, StorageError
 from famulus.core.events import Notice
-from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
-from famulus.engine import intake, progress, toolsets
+from famulus.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
+from famulus.engine import intake, progress, toolsets, waiting
 from famulus.engine.budget import OverBudget
 from famulus.engine.clipping import Allowance
 from famulus.engine.engine import Session
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 _WRAP_UP = "Call no more tools. Tell the user where things stand: what is done, what is not, and what to do next."
 _SAY_SOMETHING = "Go on if there is more to do. Otherwise tell the user the result."
 _CUT_SHORT = 'The reply was cut short by the model\'s output limit. Say "continue" for the rest.'
+_OUT_OF_MONEY = "The reply was cut short, because a spending limit left no money for more. /usage shows the limits."
 _ALL_THINKING = (
     "The model used its whole output limit for thinking, and gave no answer. Lower the effort with /reasoning, or "
     "raise model.max_tokens."
@@ -98,9 +100,11 @@ class _Loop:
         except (StorageError, LeaseLost):
             raise
         except OverBudget as error:
-            return TurnEnd("limit", str(error), "budget")
+            return TurnEnd("limit", str(error), "budget", error.passing)
         except FamulusError as error:
-            return TurnEnd("failed", str(error), error.fault if isinstance(error, ModelError) else "error")
+            if isinstance(error, ModelError):
+                return TurnEnd("failed", str(error), error.fault, error.passing)
+            return TurnEnd("failed", str(error), "error")
         except Exception as error:
             logger.exception("A turn of session %s failed", self.session.id)
             return TurnEnd("failed", f"Famulus hit a bug: {error!r}. The details are in logs/errors.log.", "error")
@@ -108,13 +112,20 @@ class _Loop:
     async def _count_crash(self) -> TurnEnd | None:
         if not self.log.lease.inherited:
             return None
-        self.log.add(Resumed())
-        await self.log.flush()
+        wait = waiting.current(self.log.transcript)
+        if not wait or wait.until < time.time():  # a turn that only waited has not brought the process down
+            self.log.add(Resumed())
+            await self.log.flush()
         await (await self.session.host()).reap()
         if len(self.log.transcript.in_turn(Resumed)) < CRASH_LIMIT:
             return None
-        text = f"I set this request aside: Famulus went down {CRASH_LIMIT} times while on it. /retry tries it again."
-        return TurnEnd("failed", text, "crash")
+        text, info = f"I set this request aside: Famulus went down {CRASH_LIMIT} times while on it.", self.session.info
+        # /retry repeats the last thing that the person typed in the conversation where they type it.
+        can_retry = not (info.job or info.parent or self.turn.input.notice or await self._is_on_the_side())
+        return TurnEnd("failed", f"{text} /retry tries it again." if can_retry else text, "crash")
+
+    async def _is_on_the_side(self) -> bool:
+        return bool(await self.session.state(str).get("background"))
 
     async def _begin(self, first: tuple[int, Input] | None) -> None:
         if not self.log.transcript.entries:
@@ -135,31 +146,63 @@ class _Loop:
         )
 
     async def _loop(self) -> TurnEnd:
-        transcript = self.log.transcript
+        transcript, warned_at = self.log.transcript, -1
         limit = self.session.info.options.max_steps or self.session.engine.config.settings.agent.max_turns
         while True:
             await self.log.flush()
             for input_id, steer in await self.mailbox.steering(self.turn.input):
                 await self._take(input_id, steer, prompt_is_fresh=False)
                 await self.log.flush()
-            if len(transcript.in_turn(AssistantMessage)) >= limit:
+            if (steps := len(transcript.in_turn(AssistantMessage))) >= limit:
                 return await self._wrap_up("steps", f"Stopped at the limit of {limit} steps for one turn.")
             repeats = progress.repeats(transcript.turn)
             if repeats >= progress.STOP_AT:
                 return await self._wrap_up("loop", "Stopped, because the same step kept giving the same result.")
-            if repeats == progress.WARN_AT:
+            if repeats == progress.WARN_AT and warned_at != steps:
+                warned_at = steps
                 warning = progress.WARNING if self.turn.fit.small else f"{progress.WARNING} {progress.HOW_TO_WAIT}"
                 self.log.add(UserMessage(warning, notice=True))
 
-            reply = await self.replies.next()
-            if reply.calls:
-                self.replies.record()
-                await self.executor.run(reply.calls)
-            elif end := await self._conclude(reply.text):
+            try:
+                reply = await self.replies.next()
+            except (ModelError, OverBudget) as error:
+                if await waiting.sit_out(self.session, self.turn, error):
+                    continue
+                raise
+            self.turn.is_waiting = False
+            if end := await (self._run_calls(reply.calls) if reply.calls else self._conclude(reply.text)):
                 return end
+
+    async def _run_calls(self, calls: Sequence[ToolCall]) -> TurnEnd | None:
+        """A chat shows no call at work, so nobody there would know to stop one that hangs."""
+        self.replies.record()
+        seconds = self.session.config.settings.agent.gateway_timeout
+        try:
+            async with asyncio.timeout(None) as limit:
+                watchdog = asyncio.create_task(self._expire_when_still(limit, seconds))
+                await self.executor.run(calls)
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            names = ", ".join(dict.fromkeys(call.name for call in self.log.transcript.unanswered_calls()))
+            text = f"I stopped, because {names} showed no progress for {seconds:g} seconds (agent.gateway_timeout)."
+            return TurnEnd("failed", f'{text} Say "continue" to go on.', "stalled")
+        finally:
+            watchdog.cancel()
+        return None
+
+    async def _expire_when_still(self, limit: asyncio.Timeout, seconds: float) -> None:
+        if not self.turn.input.reply_to:
+            return
+        self.turn.stirred_at = time.monotonic()
+        while (left := self.turn.stirred_at + seconds - time.monotonic()) > 0 or self.turn.awaits_answer:
+            await asyncio.sleep(left if left > 0 else seconds)
+        limit.reschedule(asyncio.get_running_loop().time())
 
     async def _conclude(self, text: str) -> TurnEnd | None:
         """The end that a reply without calls gives, or None if the model is sent back to work."""
+        if self.replies.cut_short and self.replies.out_of_money:
+            return TurnEnd("limit", f"{text}\n\n{_OUT_OF_MONEY}".strip(), "budget")
         if self.replies.cut_short:
             return TurnEnd("limit", f"{text}\n\n{_CUT_SHORT}" if text.strip() else _ALL_THINKING, "truncated")
         transcript = self.log.transcript

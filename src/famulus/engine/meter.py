@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import math
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from typing import NamedTuple, Protocol
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,16 +13,18 @@ from msgspec.structs import replace
 from famulus.core.config import Config
 from famulus.core.entries import Outgoing
 from famulus.core.events import Live, Notice
+from famulus.core.messages import AssistantMessage
 from famulus.core.model import (
     RETRACTION,
     Completed,
     Delta,
     Model,
-    Preparing,
     Price,
+    ReasoningDelta,
     Request,
     Retrying,
-    Truncated,
+    TextDelta,
+    Unusable,
     Usage,
 )
 from famulus.core.people import OWNER, OWNER_HOME, Principal, Role
@@ -37,9 +40,12 @@ logger = logging.getLogger(__name__)
 
 UNATTENDED_SOURCES = ("cron", "webhook", "review")
 LONGEST_REPLY_TOKENS = 32_000
-"""A request that names no output limit gets one when the money left buys less than this."""
-LONG_REPLY_TOKENS = 16_000
 SHORT_REPLY_TOKENS = 200
+DEAR = Price(15, 75, cached_input=1.5, cache_write=18.75)
+"""What a model of unknown price is taken to cost."""
+_MOST_BYTES_PER_TOKEN = 10
+
+Service = Literal["search", "speech", "transcription", "image"]
 
 
 class _Period(Struct, frozen=True):
@@ -48,11 +54,53 @@ class _Period(Struct, frozen=True):
     warned: bool = False
 
 
+class _Order(NamedTuple):
+    bill: Bill
+    """For what is sent."""
+    per_token: float = 0
+    max_tokens: int = 0
+
+
 class _Reservation(NamedTuple):
     row: int
-    max_tokens: int | None
-    """What the money left buys."""
+    max_tokens: int
+    """As many of those that were wanted as the money left buys."""
     warnings: list[str]
+
+
+class _Used(NamedTuple):
+    model: str
+    usage: Usage
+    cost: float | None = None
+
+
+class _Attempt:
+    """What has streamed in and has not told its usage. It is billed even if it never does."""
+
+    def __init__(self, model: str, size: int, limit: int) -> None:
+        self._model, self._size, self._limit = model, size, limit
+        self._bytes = 0
+        self.said: list[str] = []
+        self.overran = False
+
+    def take(self, delta: TextDelta | ReasoningDelta) -> bool:
+        """False once it is plain that the server pays no heed to the output limit."""
+        self._bytes += tokens.size(delta.text)
+        if isinstance(delta, TextDelta):
+            self.said.append(delta.text)
+        self.overran = self._bytes > max(self._limit, LONGEST_REPLY_TOKENS) * _MOST_BYTES_PER_TOKEN
+        return not self.overran
+
+    def cut_off(self) -> Completed:
+        text = "".join(self.said)[: int(self._limit * tokens.BYTES_PER_TOKEN)]
+        return Completed(AssistantMessage(text, model=self._model), Usage(self._size, self._limit), cut_short=True)
+
+    def unreported(self) -> list[_Used]:
+        usage = Usage(self._size, int(self._bytes / tokens.BYTES_PER_TOKEN))
+        return [_Used(self._model, usage)] if self._bytes else []
+
+    def clear(self) -> None:
+        self._bytes, self.said = 0, []
 
 
 class Spender(Protocol):
@@ -80,63 +128,103 @@ class Meter:
     ) -> AsyncGenerator[Delta, None]:
         """`size` is the request's tokens, if they are known better than by estimate."""
         payer, size = await _payer(session, task), size or tokens.of_request(request)
-        reservation = await self._clear(payer, model, size, session)
-        affordable = reservation.max_tokens if reservation else None
-        if affordable and affordable < (request.max_tokens or LONGEST_REPLY_TOKENS):
+        limit = request.max_tokens or LONGEST_REPLY_TOKENS
+        per_token = (await self._bill(model.id, Usage(output=1))).charge
+        order = _Order(await self._bill(model.id, Usage(size)), per_token, limit)
+        reservation = await self._clear(payer, order, session)
+        affordable = reservation.max_tokens if reservation else limit
+        if affordable < limit:
             request = replace(request, max_tokens=affordable)
-        used: list[tuple[str, Usage]] = []
-        unreported = 0  # bytes of an attempt that has not told its usage: it is billed even if it never does
+        used: list[_Used] = []
+        attempt = _Attempt(model.id, size, affordable)
         try:
-            async for delta in model.stream(request):
-                if isinstance(delta, Completed):
-                    estimate = Usage(size, tokens.of_message(delta.message))
-                    used.append((delta.message.model or model.id, delta.usage if delta.usage.input else estimate))
-                    unreported = 0
-                elif not isinstance(delta, Retrying | Preparing):
-                    unreported += tokens.size(delta.text)
-                elif isinstance(delta, Retrying) and unreported and delta is not RETRACTION:
-                    used.append((model.id, Usage(size, int(unreported / tokens.BYTES_PER_TOKEN))))
-                    unreported = 0
-                yield delta
-        except Truncated as error:
-            used.append((error.model, error.usage if error.usage.input else Usage(size, request.max_tokens or 0)))
-            unreported = 0
+            async with aclosing(model.stream(request)) as deltas:
+                async for delta in deltas:
+                    if isinstance(delta, TextDelta | ReasoningDelta) and not attempt.take(delta):
+                        delta = attempt.cut_off()
+                    if isinstance(delta, Completed):
+                        usage = delta.usage if delta.usage.input else Usage(size, tokens.of_message(delta.message))
+                        used.append(_Used(delta.message.model or model.id, usage, delta.cost))
+                        attempt.clear()
+                        yield replace(delta, rationed=affordable < limit)
+                        if attempt.overran:
+                            return
+                        continue
+                    if delta is RETRACTION:
+                        attempt.said.clear()
+                    elif isinstance(delta, Retrying):
+                        used += attempt.unreported()
+                        attempt.clear()
+                    yield delta
+        except Unusable as error:
+            used.append(_Used(error.model, error.usage if error.usage.input else Usage(size, request.max_tokens or 0)))
+            attempt.clear()
             raise
         finally:
-            if unreported:
-                used.append((model.id, Usage(size, int(unreported / tokens.BYTES_PER_TOKEN))))
-            await asyncio.shield(self._settle(payer, used, reservation))
+            await asyncio.shield(self._settle(payer, used + attempt.unreported(), reservation))
 
-    async def _settle(self, payer: Payer, used: list[tuple[str, Usage]], reservation: _Reservation | None) -> None:
-        bills = [await self._bill(model_id, usage) for model_id, usage in used]
+    @asynccontextmanager
+    async def paying(self, session: Spender | None, service: Service, units: float = 1) -> AsyncIterator[None]:
+        """For a call to a paid service other than a model. One that fails is not booked."""
+        price = self._price_of(service) * units
+        payer, bill = await _payer(session, service), Bill(service, Usage(), price, price)
+        reservation = await self._clear(payer, _Order(bill), session)
+        bills: list[Bill] = []
+        try:
+            yield
+            bills += [bill] if price else []
+        finally:
+            self._book(payer, bills, reservation)
+
+    def _price_of(self, service: Service) -> float:
+        prices = self._config().settings.spend_limit.services
+        return {
+            "search": prices.search,
+            "speech": prices.speech,
+            "transcription": prices.transcription,
+            "image": prices.image,
+        }[service]
+
+    async def extend(self, limit_key: str, extra: float) -> None:
+        """Allow `extra` dollars beyond a limit, until its period ends. Allowing the same twice counts once."""
+        await self._periods.update(limit_key, lambda old: old if old and old.extra >= extra else _Period(extra))
+
+    async def until_extended(self, seconds: float) -> None:
+        with self._journal.watch(self._periods.topic) as changes:
+            await changes.wait(seconds)
+
+    async def _settle(self, payer: Payer, used: list[_Used], reservation: _Reservation | None) -> None:
+        self._book(payer, [await self._bill(*each) for each in used], reservation)
+
+    def _book(self, payer: Payer, bills: list[Bill], reservation: _Reservation | None) -> None:
         if bills or reservation:
             written = self._journal.ledger.settle(payer, bills, reservation.row if reservation else None)
             written.add_done_callback(_report_failure)
 
-    async def _bill(self, model_id: str, usage: Usage) -> Bill:
+    async def _bill(self, model_id: str, usage: Usage, reported: float | None = None) -> Bill:
+        if reported is not None:
+            return Bill(model_id, usage, reported, reported)
         price = await self._price(model_id)
         return Bill(model_id, usage, price.cost(usage) if price else None, (price or self._stand_in()).cost(usage))
 
     def _stand_in(self) -> Price:
-        per_million = 1e6 / self._config().settings.spend_limit.unpriced_tokens_per_dollar
-        return Price(per_million, per_million)
+        rate = self._config().settings.spend_limit.unpriced_tokens_per_dollar
+        return Price(1e6 / rate, 1e6 / rate) if rate else DEAR
 
-    async def _clear(self, payer: Payer, model: Model, size: int, session: Spender | None) -> _Reservation | None:
+    async def _clear(self, payer: Payer, order: _Order, session: Spender | None) -> _Reservation | None:
         """Set money aside, waiting for other requests to settle or asking the owner where that could help."""
+        if not order.bill.charge and not order.per_token:
+            return None
         journal, config = self._journal, self._config()
         who = Principal(payer.person, role=await session.role()) if session else OWNER
         if not (limits := limits_for(config, payer) + await personal_limits(config, journal, who)):
             return None
-        bill = await self._bill(model.id, Usage(size))
-        per_token = (await self._bill(model.id, Usage(output=1))).charge
-        if not bill.charge and not per_token:
-            return None
         with journal.watch(ledger.TOPIC) as changes:
             while True:
                 try:
-                    reservation = await self._reserve(payer, limits, bill, per_token)
+                    reservation = await self._reserve(payer, limits, order)
                 except OverBudget as error:
-                    if not await self._extend(error, session):
+                    if not await self._ask_for_more(error, session):
                         raise
                     continue
                 if reservation:
@@ -145,20 +233,19 @@ class Meter:
                     return reservation
                 await changes.wait(5)
 
-    async def _reserve(self, payer: Payer, limits: list[Limit], bill: Bill, per_token: float) -> _Reservation | None:
+    async def _reserve(self, payer: Payer, limits: list[Limit], order: _Order) -> _Reservation | None:
         """None if it depends on what the running requests turn out to cost."""
-        written = self._journal.db.write(lambda tx: self._reserve_in(tx, payer, limits, bill, per_token))
+        written = self._journal.db.write(lambda tx: self._reserve_in(tx, payer, limits, order))
         try:
             return await asyncio.shield(written)
         except asyncio.CancelledError:
             await asyncio.wait([written])
             if not written.exception() and (reservation := written.result()):
-                await self._settle(payer, [], reservation)
+                self._book(payer, [], reservation)
             raise
 
-    def _reserve_in(
-        self, tx: Tx, payer: Payer, limits: list[Limit], bill: Bill, per_token: float
-    ) -> _Reservation | None:
+    def _reserve_in(self, tx: Tx, payer: Payer, limits: list[Limit], order: _Order) -> _Reservation | None:
+        bill, per_token, wanted = order
         left, warnings = math.inf, []
         standings = [(limit, ledger.standing(tx, limit.scope), self._period(tx, limit)) for limit in limits]
         for limit, standing, period in standings:
@@ -167,7 +254,7 @@ class Meter:
                 needed = bill.charge + SHORT_REPLY_TOKENS * per_token
                 raise OverBudget(limit, standing.spent, limit.dollars + period.extra, needed, self._price_note(bill))
             left = min(left, room)
-        output = min(left, LONG_REPLY_TOKENS * per_token)
+        output = min(left, wanted * per_token)
         for limit, standing, period in standings:
             if standing.held and standing.spent + standing.held + bill.charge + output > limit.dollars + period.extra:
                 return None
@@ -180,7 +267,7 @@ class Meter:
                     f"{dollars(allowed)} so far.{self._price_note(bill)}"
                 )
         row = ledger.add(tx, payer, bill, held=output, holder=self._journal.db.holder)
-        return _Reservation(row, int(left / per_token) if per_token and left < math.inf else None, warnings)
+        return _Reservation(row, min(wanted, int(left / per_token)) if per_token else wanted, warnings)
 
     def _period(self, tx: Tx, limit: Limit) -> _Period:
         return self._periods.get_in(tx, limit.key) or _Period()
@@ -189,25 +276,23 @@ class Meter:
         if bill.cost is not None:
             return ""
         rate = self._config().settings.spend_limit.unpriced_tokens_per_dollar
-        return f" The price of {bill.model} is unknown, so {rate:,} tokens count as $1; model.price sets it."
+        taken = f"{rate:,} tokens count as $1" if rate else "it counts as a very dear model"
+        return f" The price of {bill.model} is unknown, so {taken}; model.price sets it."
 
-    async def _extend(self, error: OverBudget, session: Spender | None) -> bool:
+    async def _ask_for_more(self, error: OverBudget, session: Spender | None) -> bool:
         limit, turn = error.limit, session.turn if session else None
         if not turn or not turn.input.principal.has_owner_rights or not limit.dollars:
             return False
-        # One yes must be enough, even if the limit was set below what is spent, or below the price of one request.
-        more = limit.dollars * max(1, math.ceil(error.needed / limit.dollars))
         answer = await turn.ask(
-            f"budget.{limit.setting}.{error.allowed:g}",
+            f"budget.{limit.key}.{error.allowed:g}",
             "budget",
-            f"{error.situation} Allow {dollars(more)} more?",
+            f"{error.situation} Allow {dollars(error.more)} more?",
             ("yes", "no"),
             seconds=self._config().settings.approvals.timeout,
         )
         if not answer or answer.value != "yes":
             return False
-        # Not added to the stored value, so that a yes to the same question counts once.
-        await self._periods.put(limit.key, _Period(extra=max(error.allowed, error.spent) + more - limit.dollars))
+        await self.extend(limit.key, error.extra)
         return True
 
     async def _warn(self, text: str, session: Spender | None) -> None:
@@ -227,7 +312,8 @@ async def _payer(session: Spender | None, task: str) -> Payer:
     root = await session.root()
     unattended = bool(root.job) or root.source in UNATTENDED_SOURCES or session.info.source in UNATTENDED_SOURCES
     person = session.turn.input.principal.id if session.turn else root.person  # in a thread, whoever speaks pays
-    return Payer(session.info.id, root.id, root.source, root.job, person, task, unattended)
+    cause, guest = session.turn.cause if session.turn else "", await session.role() == "guest"
+    return Payer(session.info.id, root.id, root.source, root.job, person, task, unattended, cause, guest)
 
 
 def _report_failure(written: asyncio.Future[None]) -> None:

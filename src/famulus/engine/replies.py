@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from contextlib import aclosing
+from itertools import pairwise
 
 from msgspec.structs import replace
 
-from famulus.core.entries import Body, Measured
+from famulus.core.entries import Body, Measured, Taken
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.model import Completed, Fit, Preparing, ReasoningDelta, Request, Retrying, TextDelta
@@ -13,11 +14,14 @@ from famulus.engine import compaction, prompt, tokens, toolsets
 from famulus.engine.engine import Session
 from famulus.engine.hooks import AfterModel, BeforeModel
 from famulus.engine.log import Log
+from famulus.engine.meter import LONGEST_REPLY_TOKENS
 from famulus.engine.repair import repair
 from famulus.engine.tool import Tool
 
 _RECOVERIES = 3
 _SMALL_MODELS_OUTPUT = 4096  # one that starts to repeat itself would go on until its window is full
+_LEAST_OUTPUT = 1024
+_PAUSES_JUDGED = 20
 _SMALLER_PIECES = (
     "Your last reply reached the output limit in the middle of a tool call, so nothing ran. Work in smaller pieces: "
     "write a long file in several calls."
@@ -31,6 +35,8 @@ class Replies:
         """Of the next reply only."""
         self.cut_short = False
         """The latest reply stopped at the output limit."""
+        self.out_of_money = False
+        """That limit was what the money left would buy."""
         self._unrecorded: list[Body] = []
         self._streamed: list[str] = []
 
@@ -77,9 +83,10 @@ class Replies:
             transcript.messages(),
             transcript.prompt.tools,
             tool_choice="none" if not tools else "required" if self.needs_call else "auto",
-            max_tokens=settings.model.max_tokens or (_SMALL_MODELS_OUTPUT if self._fit.small else None),
+            max_tokens=settings.model.max_tokens or await self._output_limit(),
             reasoning_effort=effort or "",
             cache_key=session.id,
+            cache_for_an_hour=self._pauses_suit_an_hour(),
         )
         await engine.emit(BeforeModel(session, request))
         text, thoughts = engine.redactor.stream(), engine.redactor.stream()
@@ -104,6 +111,24 @@ class Replies:
         await engine.emit(AfterModel(session, reply))
         return reply
 
+    async def _output_limit(self) -> int | None:
+        if self._fit.small or self._fit.local:
+            return _SMALL_MODELS_OUTPUT if self._fit.small else None
+        # Some servers refuse a request whose limit does not fit in the window, and the size is only an estimate.
+        room = (await self._session.window() - self._log.transcript.tokens()) * 3 // 4
+        return min(max(room, _LEAST_OUTPUT), LONGEST_REPLY_TOKENS)
+
+    def _pauses_suit_an_hour(self) -> bool:
+        """Whether caching for an hour would have been cheaper over the conversation's latest pauses.
+
+        In prices of plain input, it saves 1.15 after a pause of 5 to 60 minutes, and loses 0.75 after a longer one.
+        """
+        taken = [entry.at for entry in self._log.transcript.entries if isinstance(entry.body, Taken)]
+        pauses = [later - earlier for earlier, later in pairwise(taken[-_PAUSES_JUDGED:])]
+        gains = [1.15 if pause <= 3600 else -0.75 for pause in pauses if pause > 300]
+        turn = self._session.turn
+        return sum(gains) > 0 if gains else bool(turn and turn.input.reply_to)
+
     def _think(self, text: str) -> None:
         if text:
             self._session.publish(ReasoningDelta(text))
@@ -122,6 +147,7 @@ class Replies:
             message = AssistantMessage(message.text, model=message.model)
         message = replace(message, text=self._session.engine.redactor.redact(message.text))
         self.needs_call, self.cut_short, self._streamed = False, reply.cut_short, []
+        self.out_of_money = reply.rationed
         self._unrecorded = [message] if message.text or message.calls else []
         if reply.usage.input:
             self._unrecorded.append(Measured(reply.usage.input + tokens.of_message(message)))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
 from famulus.core.config import Config
-from famulus.core.entries import Answer, Cancel, Input, Outgoing, Question
+from famulus.core.entries import Answer, Cancel, Input, Outgoing, Question, Taken
 from famulus.core.model import Fit
 from famulus.core.people import OWNER
 from famulus.core.risk import Risk
@@ -62,7 +62,23 @@ class Turn:
         self.fit = Fit()
         self.ending: asyncio.Event | None = None
         """There once the turn has begun to end, and set when its hooks have run."""
+        self.is_waiting = False
+        """For an outage or a spending limit to pass."""
+        self.stirred_at = time.monotonic()
+        """When it, or one of its subagents, last showed a sign of life."""
         self._one_question_at_a_time = asyncio.Lock()
+
+    @property
+    def cause(self) -> str:
+        """The message that its spending counts against. Empty until it has taken an input."""
+        taken = self.log.transcript.in_turn(Taken)
+        latest = next((each for each in reversed(taken) if not each.input.notice), taken[0] if taken else None)
+        return (latest.input.cause or f"{self._asker.info.id}:{latest.input_id}") if latest else ""
+
+    def outermost(self) -> "Turn":
+        """The running turn at the top of the chain of delegation."""
+        parent = self._asker.parent_turn()
+        return parent.outermost() if parent else self
 
     @property
     def awaits_answer(self) -> bool:
@@ -83,7 +99,8 @@ class Turn:
         if not self.input.attended:
             return None
         if self._asker.info.parent:
-            parent, key = self._asker.parent_turn(), f"{self._asker.info.id}.{key}"
+            # Subagents that meet the same spending limit share one question.
+            parent, key = self._asker.parent_turn(), key if kind == "budget" else f"{self._asker.info.id}.{key}"
             return await parent.ask(key, kind, text, choices, seconds=seconds, risk=risk) if parent else None
         async with self._one_question_at_a_time:
             transcript = self.log.transcript

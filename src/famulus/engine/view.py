@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from famulus.core.entries import Answer, Denied, Entry, Question, Resumed, Rewound, Summarised, Taken, TurnEnd
+from famulus.core.entries import Answer, Denied, Entry, Question, Resumed, Rewound, Summarised, Taken, TurnEnd, Waiting
 from famulus.core.events import Event, Notice, ToolProgress, ToolStarted
 from famulus.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from famulus.core.model import RETRACTION, Preparing, ReasoningDelta, Retrying, TextDelta
@@ -180,6 +180,8 @@ class View:
                 return [Note(seq, at, "What came before was summarised for the model.")]
             case Resumed():
                 return [Note(seq, at, "Going on with a turn that was interrupted.")]
+            case Waiting(reason):
+                return [Note(seq, at, f"{reason} This goes on by itself once that has passed.", is_warning=True)]
             case Rewound():
                 return [Undone(entry.parent or 0)]
             case TurnEnd() as end:

@@ -82,23 +82,23 @@ class ServedProfile:
     async def drain(self) -> None:
         """Start no more chat turns or jobs, and wait for those that are running and for their replies.
 
-        A turn that waits for an answer is not waited for: its question is still open at the next start.
+        A turn that waits for an answer or for an outage to pass is not waited for: it goes on at the next start.
         """
         self._dispatcher.closed = True
         await self.supervisor.stop("cron")  # its runs are tasks of their own, and go on
         while self._dispatcher.lanes:
             await asyncio.sleep(0.05)
         settling = self.engine.spawn(self.engine.settle(), "settling")
-        while not settling.done() and not await self._only_questions_remain():
+        while not settling.done() and not await self._all_are_waiting():
             await asyncio.wait([settling], timeout=0.1)
         settling.cancel()
         with suppress(StorageError):
             while any(self._is_up(chat.platform) for chat in await self.engine.journal.outbox.waiting_chats()):
                 await asyncio.sleep(0.05)
 
-    async def _only_questions_remain(self) -> bool:
-        questions = [await session.open_question() for session in self.engine.running_sessions()]
-        return bool(questions) and all(questions)
+    async def _all_are_waiting(self) -> bool:
+        sessions = self.engine.running_sessions()
+        return bool(sessions) and all([session.is_waiting or await session.open_question() for session in sessions])
 
     def _is_up(self, platform: str) -> bool:
         return platform in self.links and self.links[platform].channel is not None

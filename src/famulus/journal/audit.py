@@ -33,6 +33,8 @@ class Effect(Struct, frozen=True):
     """`unknown` while it runs, and when it was cut off by a crash, a stop or a lost connection."""
     exit_code: int | None = None
     detail: str = ""
+    allow: str = ""
+    """As in `Denied`."""
 
 
 class Audit:
@@ -83,7 +85,7 @@ def _effect(tx: Tx, entry: Entry) -> Effect | None:
         return None if answered else effect(body.asked_of, "", "", "unanswered", detail=risk.reason)
     if isinstance(body, Denied):
         answer = _answer(tx, entry, body.call_id, body.denied_by)
-        return effect(body.asked_by, body.denied_by, answer, "denied", detail=risk.reason)
+        return effect(body.asked_by, body.denied_by, answer, "denied", detail=risk.reason, allow=body.allow)
     allowed = partial(effect, body.asked_by, body.allowed_by, _answer(tx, entry, body.call_id, body.allowed_by))
     for result in _rest_of_turn(tx, entry, ToolResult, InnerResult):
         if isinstance(result, InnerResult) and result.call_id == body.call_id:

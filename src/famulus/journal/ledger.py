@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from famulus.core.model import Usage
 from famulus.journal.database import Database, Tx
@@ -25,6 +24,9 @@ class Payer(Struct, frozen=True):
     task: str = ""
     """Empty for the conversation itself, else the auxiliary task."""
     unattended: bool = False
+    cause: str = ""
+    """The message that set it off."""
+    guest: bool = False
 
 
 class Bill(Struct, frozen=True):
@@ -42,6 +44,8 @@ class Scope(Struct, frozen=True):
     root: str = ""
     person: str = ""
     only_unattended: bool = False
+    cause: str = ""
+    only_guests: bool = False
 
 
 class Total(Struct, frozen=True):
@@ -70,6 +74,8 @@ def _where(scope: Scope) -> tuple[str, list[object]]:
         "root = ?": scope.root,
         "person = ?": scope.person,
         "unattended = ?": int(scope.only_unattended),
+        "cause = ? AND cause != ''": scope.cause,  # the second test lets the partial index be used
+        "guest = ?": int(scope.only_guests),
     }
     used = {test: value for test, value in tests.items() if value}
     return " AND ".join(used) or "1 = 1", list(used.values())
@@ -96,12 +102,15 @@ def standing(tx: Tx, scope: Scope) -> Standing:
 
 
 def add(tx: Tx, payer: Payer, bill: Bill, *, held: float = 0, holder: str | None = None) -> int:
+    usage = bill.usage
     row: int = tx.value(
-        """INSERT INTO spending (at, session, root, source, job, person, task, unattended, model, input, output,
-           cache_read, cache_write, cost, charge, held, holder)
-           VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) RETURNING id""",
-        *(time.time(), *astuple(payer)[:-1], int(payer.unattended)),
-        *(bill.model, *astuple(bill.usage), bill.cost, bill.charge, held, holder),
+        """INSERT INTO spending (at, session, root, source, job, person, task, unattended, cause, guest, model, input,
+           output, cache_read, cache_write, cost, charge, held, holder)
+           VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) RETURNING id""",
+        *(time.time(), payer.session, payer.root, payer.source, payer.job, payer.person, payer.task),
+        *(int(payer.unattended), payer.cause, int(payer.guest)),
+        *(bill.model, usage.input, usage.output, usage.cache_read, usage.cache_write),
+        *(bill.cost, bill.charge, held, holder),
     )
     return row
 

@@ -41,7 +41,7 @@ class Catalog:
             with suppress(FamulusError):  # `famulus fallback list` shows what is wrong with it
                 routes.append(self.router.chosen(fallback))
         distinct = [route for index, route in enumerate(routes) if route.model and route not in routes[:index]]
-        return ResilientModel(distinct, self._connections, self._facts, self._settings.agent.api_max_retries)
+        return ResilientModel(distinct, self._connections, self._facts, self._settings.agent)
 
     async def window(self, model_id: str) -> int:
         route = self.router.typed(model_id)

@@ -70,6 +70,7 @@ class Facts:
         self._connections = connections
         self._notes = Notes(config.home.cache / "models.json")
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._servers: set[str] = set()
 
     def lessons(self, route: Route) -> Lessons:
         return self._notes.get(f"lessons {route.address}", Lessons) or Lessons()
@@ -106,6 +107,10 @@ class Facts:
                 self._notes.put(key, listed or Listed(), 7 * DAY if listed else 10 * MINUTE)
         return listed.price if listed else None
 
+    def is_known_server(self, route: Route) -> bool:
+        """Whether a probe, however long ago, found a program that runs models itself."""
+        return route.address in self._servers
+
     async def probed(self, route: Route) -> Probed:
         key = f"probed {route.address}"
         async with self._asking[key]:
@@ -117,6 +122,8 @@ class Facts:
                         probed = await probe(endpoint, deadline)
                     life = _life(route, 7 * DAY, local=5 * MINUTE)
                 self._notes.put(key, probed, max(life, _life(route, 60 * MINUTE, local=0)))
+        if probed.server:
+            self._servers.add(route.address)
         return probed
 
 

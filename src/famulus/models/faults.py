@@ -59,7 +59,8 @@ def classify(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping
     status = status or _implied_status(whole)
     quoted = f"({status}{': ' if said else ''}{said.rstrip('.')})"
     if re.search(_GARBLED, whole):  # no `detail`: it is about the reply, and teaches nothing about requests
-        return Rejection("outage", f"{endpoint.route.id} garbled its reply {quoted}. Try again, or another model.")
+        problem = f"{endpoint.route.id} garbled its reply {quoted}."
+        return Rejection("outage", f"{problem} Try again, or another model.").lasting()
     if re.search(_PER_PERIOD, whole) and (status == 413 or "request too large" in whole):
         fix = "Raise the plan's limit, use /new, or add a fallback with `famulus fallback add`."
         excess = OverAllowance(
@@ -67,7 +68,7 @@ def classify(endpoint: Endpoint, status: int | None, body: Any, headers: Mapping
         )
         if named := re.search(_ALLOWANCE, whole):
             excess.allowed, excess.requested = int(named[1]), int(named[2] or 0)
-        return excess
+        return excess.lasting()
     fault = _fault(status, whole)
     window = re.search(_WINDOW, whole) if fault == "overflow" else None
     problem, fix = _explain(endpoint, fault, status, whole)

@@ -26,6 +26,7 @@ Quirk = Literal[
     "no_encrypted_reasoning",
     "no_forced_tools",
     "no_images",
+    "short_cache",  # takes no lifetime in a cache marker
     "no_cache_markers",
 ]
 
@@ -156,6 +157,8 @@ class Endpoint:
     max_output: int | None = None
     conversation: str = ""
     """What the provider's `conversation_header` is made from."""
+    patience: float = 300
+    """Seconds that a stream may go without anything new."""
 
     def output_limit(self, request: Request, usual: int | None = None) -> int | None:
         return min(filter(None, (request.max_tokens or usual, self.max_output)), default=None)
@@ -163,6 +166,11 @@ class Endpoint:
     def caches(self, request: Request) -> bool:
         """Writing to a cache costs extra, which only a conversation earns back."""
         return bool(request.cache_key) and "no_cache_markers" not in self.quirks
+
+    def cache_marker(self, request: Request) -> dict[str, str]:
+        """Others who speak Anthropic's protocol know only its default lifetime."""
+        for_an_hour = request.cache_for_an_hour and "claude" in self.route.model and "short_cache" not in self.quirks
+        return {"type": "ephemeral", "ttl": "1h"} if for_an_hour else {"type": "ephemeral"}
 
     def tool_choice(self, request: Request) -> str:
         refused = request.tool_choice == "required" and "no_forced_tools" in self.quirks

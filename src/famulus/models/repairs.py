@@ -25,6 +25,7 @@ _QUIRK_SIGNS: dict[Quirk, str] = {
     "no_forced_tools": r"tool_?choice",
     "no_images": r"(not support|unsupported|not allowed|unknown variant).{0,40}(image|vision|multimodal)"
     r"|(image|vision|multimodal).{0,60}(not supported|only supported|unsupported)|not a multimodal|support image input",
+    "short_cache": r"\bttl\b",
     "no_cache_markers": r"cache_control|cachepoint|prompt caching",
     "strict_turns": r"roles must alternate|unexpected role|expected last role",
     "short_call_ids": r"tool call id.{0,80}length (of )?9",
@@ -95,6 +96,8 @@ def _applies(quirk: Quirk, request: Request, effort: str) -> bool:
     match quirk:
         case "plain_schemas":
             return bool(request.tools)
+        case "short_cache":
+            return request.cache_for_an_hour
         case "no_images":
             return bool(_images(request))
         case "no_forced_tools":

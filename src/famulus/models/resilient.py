@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from famulus.core.errors import FamulusError, ModelError
 from famulus.core.messages import ToolResult
-from famulus.core.model import RETRACTION, Completed, Delta, Preparing, Request, Retrying, Usage
+from famulus.core.model import RETRACTION, Completed, Delta, Preparing, Request, Retrying, Unusable, Usage
+from famulus.core.settings.agent import AgentSettings
 from famulus.models import wire
 from famulus.models.connections import Connections
 from famulus.models.facts import Facts
@@ -24,15 +25,19 @@ from famulus.models.wire.parts import plain_schema
 FIRST_DELAY = 0.5
 LONGEST_WAIT = 120
 """A provider that asks for a longer wait than this many seconds counts as unavailable."""
+STALL_SECONDS = 300
+"""For a hosted model. One on the user's own hardware may read a prompt for much longer."""
 _MOST_REPAIRS = 6
 
 
 class ResilientModel:
-    def __init__(self, routes: Sequence[Route], connections: Connections, facts: Facts, retries: int) -> None:
+    def __init__(
+        self, routes: Sequence[Route], connections: Connections, facts: Facts, settings: AgentSettings
+    ) -> None:
         self._routes = routes
         self._connections = connections
         self._facts = facts
-        self._retries = retries
+        self._retries, self._timeout = settings.api_max_retries, settings.gateway_timeout
 
     @property
     def id(self) -> str:
@@ -65,7 +70,10 @@ class ResilientModel:
         if not others:
             raise first
         message = "\nA fallback failed too: ".join(map(str, failures))
-        raise ModelError(first.fault, message, retry_after=first.retry_after)
+        waits = [failure.retry_after or 0 for failure in failures if failure.passing]
+        combined = ModelError(first.fault, message, retry_after=min(waits, default=0) or None)
+        combined.passing = bool(waits)
+        raise combined
 
     async def _persist(self, route: Route, request: Request) -> AsyncGenerator[Delta]:
         lessons = known = self._facts.lessons(route)
@@ -84,11 +92,13 @@ class ResilientModel:
                             *map(sum, zip(*map(msgspec.structs.astuple, (wasted, delta.usage)), strict=True))
                         )
                         if _is_missing(delta, request):
-                            raise ModelError("outage", f"{route.id} sent an empty reply. Try again, or another model.")
+                            problem = f"{route.id} sent an empty reply. Try again, or another model."
+                            raise Unusable("outage", problem, route.id, wasted)
                         lasting = _noting_start(known if lessons.passing else lessons, delta, retracted)
                         if lasting != known:
                             self._facts.remember_lessons(route, lasting)
-                        yield replace(delta, usage=wasted)
+                        # What the provider reports covers only the last attempt.
+                        yield replace(delta, usage=wasted, cost=delta.cost if wasted == delta.usage else None)
                 return
             except ModelError as error:
                 if repairs < _MOST_REPAIRS and (learnt := self._learn(route, lessons, error, request)):
@@ -114,7 +124,9 @@ class ResilientModel:
         endpoint = await self._connections.endpoint(route, key)
         endpoint = dataclasses.replace(endpoint, conversation=request.cache_key or endpoint.conversation)
         quirks = endpoint.quirks | lessons.quirks
-        endpoint = dataclasses.replace(endpoint, quirks=quirks, max_output=lessons.max_output)
+        is_local = route.provider.local or (route.is_nearby and self._facts.is_known_server(route))
+        patience = self._timeout if is_local else min(self._timeout, STALL_SECONDS)
+        endpoint = dataclasses.replace(endpoint, quirks=quirks, max_output=lessons.max_output, patience=patience)
         messages = prepare(request.messages, route, short_ids="short_call_ids" in quirks, spoilt=lessons.spoilt)
         if lessons.refused_images:
             messages = [without_images(message, lessons.refused_images) for message in messages]
@@ -124,11 +136,17 @@ class ResilientModel:
             request = replace(request, tools=tools)
         try:
             async with aclosing(stream(endpoint, request)) as deltas:
-                async for delta in deltas:
+                while True:
+                    async with asyncio.timeout(None if server else self._timeout):
+                        if (delta := await anext(deltas, None)) is None:
+                            return
                     yield delta
+        except TimeoutError:
+            problem = f"{route.id} sent nothing new for {self._timeout:g} seconds (agent.gateway_timeout)."
+            raise ModelError("outage", problem) from None
         except (AttributeError, LookupError, TypeError, ValueError) as error:  # JSON of another shape than promised
             problem = f"{route.id} sent a reply that cannot be read ({error!r})."
-            raise ModelError("outage", f"{problem} Try again, or check api_mode and base_url.") from error
+            raise ModelError("outage", f"{problem} Try again, or check api_mode and base_url.").lasting() from error
 
     def _learn(self, route: Route, lessons: Lessons, error: ModelError, request: Request) -> Lessons | None:
         if not isinstance(error, Rejection):
@@ -155,7 +173,9 @@ def _noting_start(lessons: Lessons, reply: Completed, retracted: bool) -> Lesson
 def _could_be_shortened(request: Request, error: OverAllowance) -> bool:
     """Whether it would fit, with room for a summary, if only its last message were left."""
     share = len(repr(replace(request, messages=request.messages[-1:]))) / len(repr(request))
-    return 0 < error.requested * share < error.allowed * 0.8
+    output = request.max_tokens or 0  # some plans count that too, and it shrinks with the window
+    prompt = error.requested - output if output < error.requested else error.requested
+    return 0 < prompt * share < error.allowed * 0.8
 
 
 def _is_missing(reply: Completed, request: Request) -> bool:

@@ -1,8 +1,8 @@
 """How turns and subagents run, what they may spend, and the user's own commands, plugins and hooks."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from famulus.core.model import Effort
 from famulus.core.settings.numbers import Count, Dollars, Positive, Seconds, Share
@@ -42,8 +42,10 @@ class AgentSettings(Struct, frozen=True):
     """Model requests in one turn, after which it ends with a summary."""
     api_max_retries: Count = 3
     """Further attempts after a dropped stream, a rate limit or an outage."""
+    outage_wait: Annotated[float, Meta(ge=0)] = 43_200
+    """Seconds that a conversation or a job then waits for the provider to come back. `-z` and the API never wait."""
     gateway_timeout: Seconds = 1800
-    """Seconds without progress after which a chat's turn is stopped."""
+    """Seconds without progress after which a request to a model is tried again, and a chat's tool call is stopped."""
     reasoning_effort: Effort | None = None
     """How hard the model thinks. Unset, the model decides."""
     disabled_toolsets: tuple[str, ...] = ()
@@ -59,25 +61,43 @@ class CompressionSettings(Struct, frozen=True):
     """When false, the conversation is only compacted by `/compress`."""
     threshold: Share = 0.75
     """The share of the context window at which the conversation is compacted."""
+    threshold_tokens: Positive = 100_000
+    """The size at which it is compacted however large the window is, since every request pays for all of it."""
     target_ratio: Share = 0.2
     """The share of the window that recent messages may keep."""
     protect_last_n: Count = 20
     """Recent messages kept verbatim, as far as `target_ratio` allows."""
 
 
+class ServicePrices(Struct, frozen=True):
+    search: Dollars = 0.01
+    """Dollars counted for one search at a paid service."""
+    speech: Dollars = 0.1
+    """Dollars counted for 1,000 characters that a paid service speaks."""
+    transcription: Dollars = 0.03
+    """Dollars counted for a megabyte of sound that a paid service transcribes."""
+    image: Dollars = 0.2
+    """Dollars counted for one picture from a paid service."""
+
+
 class SpendLimit(Struct, frozen=True):
+    message: Dollars | None = 10.0
+    """Dollars for all that one message sets off: its turn, its subagents and what its background work wakes."""
     session: Dollars | None = None
     """Dollars for a conversation and its subagents."""
     job: Dollars | None = 2.0
     """Dollars for one run of a job or webhook."""
-    day: Dollars | None = None
+    day: Dollars | None = 25.0
     """Dollars a day for everything together. There is no limit when it is empty."""
     month: Dollars | None = None
     """Dollars a calendar month for everything together. There is no limit when it is empty."""
     unattended_day: Dollars | None = 10.0
     """Dollars a day for all jobs, webhooks and background reviews together."""
-    unpriced_tokens_per_dollar: Positive = 500_000
-    """For a model whose price is unknown, each dollar of a limit allows this many tokens."""
+    guests_day: Dollars | None = 5.0
+    """Dollars a day for all guests together."""
+    unpriced_tokens_per_dollar: Positive | None = None
+    """For a model whose price is unknown, each dollar of a limit allows this many tokens. Unset, it counts as dear."""
+    services: ServicePrices = ServicePrices()
 
 
 class DelegationSettings(Struct, frozen=True):

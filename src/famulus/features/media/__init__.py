@@ -73,7 +73,7 @@ async def _listen(call: Invocation, seconds: str) -> Outcome:
     if missing := providers.no_transcription(call.engine.config):
         raise Refused(missing)
     await _hush(Stopped(call.session))
-    text = await speech.transcribe(call.engine, await devices.record(call.engine.config, int(seconds)))
+    text = await speech.transcribe(call.engine, await devices.record(call.engine.config, int(seconds)), call.session)
     if not text:
         return Outcome("No speech was heard.")
     return Outcome(f"Heard: {text}", submit=_with(replace(call.input, text=""), text, _SPOKEN))
@@ -84,7 +84,8 @@ async def _transcribe(message: ChatMessage) -> None:
         from famulus.features.media import speech
 
         try:
-            text = await speech.transcribe(message.session.engine, await asyncio.to_thread(Path(note.path).read_bytes))
+            sound = await asyncio.to_thread(Path(note.path).read_bytes)
+            text = await speech.transcribe(message.session.engine, sound, message.session)
             remark = _SPOKEN if text else "No speech was heard in the voice message."
         except FamulusError as error:
             text, remark = "", f"The voice message was not transcribed. Tell the user why: {error}"
@@ -118,10 +119,10 @@ async def _say(turn: TurnEnded) -> None:
     key = f"voice {session.id} {turn.entries[-1].seq}"
     try:
         if chat:
-            file = await speech.store(session.config, await speech.speak(engine, text, "ogg"), "ogg")
+            file = await speech.store(session.config, await speech.speak(engine, text, "ogg", session), "ogg")
             await engine.journal.outbox.send(Outgoing(chat, "", (file,), session=session.id), key)
         else:
-            await devices.play(engine.config, await speech.speak(engine, text, "wav"))
+            await devices.play(engine.config, await speech.speak(engine, text, "wav", session))
     except FamulusError as error:
         complaint = engine.redactor.redact(f"That reply could not be spoken: {error} `/voice off` stops the attempts.")
         if chat:

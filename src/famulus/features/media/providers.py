@@ -27,6 +27,11 @@ def key(config: Config, provider: str, *, voice: bool) -> tuple[str, str]:
     return name, config.env.get(name, "")
 
 
+def is_paid(config: Config, provider: str, *, voice: bool) -> bool:
+    """A server that wants no key sends no bill."""
+    return bool(key(config, provider, voice=voice)[1])
+
+
 def is_own_server(openai_url: str) -> bool:
     return bool(openai_url) and OPENAI_HOST not in openai_url
 

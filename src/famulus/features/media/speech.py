@@ -14,7 +14,7 @@ from famulus.channels import markdown
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.messages import Attachment
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.features.media import providers, vendors
 from famulus.features.media.sound import wav
 from famulus.hosts.environment import child_environment
@@ -144,7 +144,7 @@ def form_of(path: str) -> str:
     return form
 
 
-async def speak(engine: Engine, text: str, form: str) -> bytes:
+async def speak(engine: Engine, text: str, form: str, session: Session | None = None) -> bytes:
     """`form` is a key of `MEDIA_TYPES`."""
     config, tts = engine.config, engine.config.settings.tts
     if missing := providers.no_speech(config):
@@ -153,7 +153,9 @@ async def speak(engine: Engine, text: str, form: str) -> bytes:
         raise BadInput(f"The text must have 1 to {MAX_CHARACTERS:,} characters. Speak a longer one in parts.")
     if tts.provider == "piper":
         return bytes(await _locally(engine, "speak", text, tts.piper.voice, form))
-    return await (openai if tts.provider == "openai" else elevenlabs)(config, text, form)
+    thousands = len(text) / 1000 if providers.is_paid(config, tts.provider, voice=True) else 0
+    async with engine.meter.paying(session, "speech", thousands):
+        return await (openai if tts.provider == "openai" else elevenlabs)(config, text, form)
 
 
 async def store(config: Config, sound: bytes, form: str) -> Attachment:
@@ -162,7 +164,7 @@ async def store(config: Config, sound: bytes, form: str) -> Attachment:
     return Attachment(str(path), MEDIA_TYPES[form], f"speech.{form}")
 
 
-async def transcribe(engine: Engine, sound: bytes) -> str:
+async def transcribe(engine: Engine, sound: bytes, session: Session | None = None) -> str:
     config, stt = engine.config, engine.config.settings.stt
     if missing := providers.no_transcription(config):
         raise FamulusError(missing)
@@ -179,8 +181,10 @@ async def transcribe(engine: Engine, sound: bytes) -> str:
         url, path, fields = chosen.base_url, "/audio/transcriptions", {"model": chosen.model, hint: stt.language}
     files = {"file": (f"recording.{_SUFFIXES.get(sound[:4]) or _SUFFIXES.get(sound[4:8], 'mp3')}", sound)}
     service, data = vendors.service(config, stt.provider, url, voice=True), {k: v for k, v in fields.items() if v}
+    megabytes = len(sound) / 1e6 if providers.is_paid(config, stt.provider, voice=True) else 0
     with vendors.chosen_by("stt.elevenlabs.model_id" if stt.provider == "elevenlabs" else f"stt.{stt.provider}.model"):
-        return (await service.json(_Transcript, "POST", path, data=data, files=files)).text.strip()
+        async with engine.meter.paying(session, "transcription", megabytes):
+            return (await service.json(_Transcript, "POST", path, data=data, files=files)).text.strip()
 
 
 async def _locally(engine: Engine, function: str, *arguments: object) -> Any:

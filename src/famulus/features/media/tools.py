@@ -46,7 +46,9 @@ async def image_generate(
     if image_url:
         fitted = await pictures.attach(ctx, one_line(image_url), await inputs.load(ctx, image_url))
         original = Path(fitted.path).read_bytes()
-    data = await drawing.draw(ctx.engine, ctx.engine.redactor.redact(prompt), aspect_ratio, original)
+    is_paid = providers.is_paid(ctx.config, providers.image_provider(ctx.config), voice=False)
+    async with ctx.engine.meter.paying(ctx.session, "image", 1 if is_paid else 0):
+        data = await drawing.draw(ctx.engine, ctx.engine.redactor.redact(prompt), aspect_ratio, original)
     return await _hand_over(ctx, await pictures.store(ctx.config, data, media_type(data)))
 
 
@@ -71,7 +73,7 @@ async def text_to_speech(ctx: ToolContext, text: str, output_path: str = "") -> 
     from famulus.features.media import speech
 
     form = speech.form_of(output_path) if output_path else "ogg" if ctx.input.reply_to else "mp3"
-    sound = await speech.speak(ctx.engine, text, form)
+    sound = await speech.speak(ctx.engine, text, form, ctx.session)
     if not output_path:
         return await _hand_over(ctx, await speech.store(ctx.config, sound, form))
     await (await ctx.host()).write(path := await ctx.resolve(output_path), sound)
@@ -83,7 +85,7 @@ async def transcribe_audio(ctx: ToolContext, path: str) -> Output:
     """Write down the speech in an audio or video recording, given by path or URL."""
     from famulus.features.media import inputs, speech
 
-    text = await speech.transcribe(ctx.engine, await inputs.load(ctx, path))
+    text = await speech.transcribe(ctx.engine, await inputs.load(ctx, path), ctx.session)
     return Output(text or "No speech was heard in it.", untrusted=True)
 
 

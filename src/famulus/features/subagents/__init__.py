@@ -80,8 +80,15 @@ class Subagents:
             shared=parent.info.shared,
             title=one_line(goal, 60),
         )
-        input = Input(f"{goal}\n\n{context}".strip(), principal=ctx.principal, attended=ctx.input.attended)
-        return Task(child.id, parent.id, input, replace(ctx.follow_up(""), queued=True))
+        report_as = replace(ctx.follow_up(""), queued=True)
+        input = Input(
+            f"{goal}\n\n{context}".strip(),
+            principal=ctx.principal,
+            attended=ctx.input.attended,
+            patient=ctx.input.can_wait,
+            cause=report_as.cause,
+        )
+        return Task(child.id, parent.id, input, report_as)
 
     async def run_all(self, tasks: Sequence[Task], progress: Callable[[str], None]) -> list[TaskReport]:
         async def run(task: Task) -> TaskReport:

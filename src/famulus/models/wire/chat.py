@@ -58,8 +58,8 @@ def body(endpoint: Endpoint, request: Request) -> Json:
     if "strict_turns" in quirks:
         messages = list(_alternating(messages))
     if "claude" in endpoint.route.model and endpoint.caches(request):  # unmarked, it caches nothing
-        _mark_for_cache(messages[0])
-        _mark_for_cache(messages[-1])
+        _mark_for_cache(messages[0], endpoint.cache_marker(request))
+        _mark_for_cache(messages[-1], endpoint.cache_marker(request))
     return {**body, "messages": messages}
 
 
@@ -120,10 +120,20 @@ def _alternating(messages: list[Json]) -> Iterator[Json]:
         yield message
 
 
-def _mark_for_cache(message: Json) -> None:
+def _reported_cost(usage: Json) -> float | None:
+    """As OpenRouter gives it. With the user's own key there, `cost` is only its fee."""
+    parts = [usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [part for part in parts if isinstance(part, int | float) and 0 <= part < 10_000]
+    # Proxies that do not know the price say 0.
+    return (sum(known) or None) if len(known) == len(parts) else None
+
+
+def _mark_for_cache(message: Json, marker: Json) -> None:
     if isinstance(message["content"], str):
         message["content"] = [{"type": "text", "text": message["content"]}]
-    message["content"][-1]["cache_control"] = {"type": "ephemeral"}
+    message["content"][-1]["cache_control"] = marker
 
 
 class _Reader:
@@ -145,6 +155,7 @@ class _Reader:
             written = max(written, (usage.get("total_tokens") or 0) - read)  # some leave reasoning out
             cached = details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0
             draft.usage = Usage(read, written, cached, details.get("cache_write_tokens") or 0)
+            draft.cost = _reported_cost(usage)
         for choice in event.get("choices") or ():
             yield from self._delta(choice.get("delta") or choice.get("message") or {})
             if reason := choice.get("finish_reason"):

@@ -32,6 +32,7 @@ class Draft:
         self.open_calls = 0
         """Calls that have begun but are not in `calls` yet."""
         self.usage = Usage()
+        self.cost: float | None = None
         self.ended = False
         self.hit_limit = False
         self.refusal = ""
@@ -77,7 +78,7 @@ class Draft:
             calls[call_id] = ToolCall(call_id, call.name, call.arguments if call.arguments.strip() else "{}")
         kept = Opaque(issuer(self._route), opaque or self.kept) if opaque or self.kept else None
         message = AssistantMessage(text, tuple(calls.values()), self.reasoning, kept, model)
-        yield Completed(_storable(message), usage, self.hit_limit)
+        yield Completed(_storable(message), usage, self.hit_limit, self.cost)
 
 
 def _storable(message: AssistantMessage) -> AssistantMessage:

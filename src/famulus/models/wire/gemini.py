@@ -119,6 +119,6 @@ def _read(endpoint: Endpoint, draft: Draft, event: Json) -> Iterator[Delta]:
             yield from (draft.think if part.get("thought") else draft.say)(part.get("text"))
         if reason := candidate.get("finishReason"):
             if reason.startswith(("MALFORMED", "UNEXPECTED")):
-                raise ModelError("outage", f"{endpoint.route.id} garbled its reply ({reason}). Try again.")
+                raise ModelError("outage", f"{endpoint.route.id} garbled its reply ({reason}). Try again.").lasting()
             draft.ended, draft.hit_limit = True, reason == "MAX_TOKENS"
             draft.refusal = "" if reason in ("STOP", "MAX_TOKENS") else reason

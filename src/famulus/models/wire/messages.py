@@ -47,7 +47,7 @@ def body(endpoint: Endpoint, request: Request) -> Json:
     if endpoint.caches(request):
         # The end of the previous request is marked too, as the cache is only searched 20 blocks back.
         for blocks in filter(None, [system, *[blocks for role, blocks in sides if role == "user"][-2:]]):
-            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+            blocks[-1]["cache_control"] = endpoint.cache_marker(request)
     if system:
         body["system"] = system
     return {**body, "messages": [{"role": role, "content": blocks} for role, blocks in sides]}
@@ -99,7 +99,7 @@ class _Reader:
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self._blocks: dict[int, Json] = {}
-        self._counts: dict[str, int] = {}
+        self._counts: Json = {}
 
     def read(self, event: Json) -> Iterator[Delta]:
         match event.get("type"):
@@ -136,4 +136,5 @@ class _Reader:
         self._counts |= {name: count for name, count in usage.items() if count}
         names = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
         fresh, output, read, written = (self._counts.get(name, 0) for name in names)
-        self.draft.usage = Usage(fresh + read + written, output, read, written)
+        lasting = (self._counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+        self.draft.usage = Usage(fresh + read + written, output, read, written, lasting)

@@ -1,5 +1,6 @@
 """JSON over HTTP, with every failure turned into a classed `ModelError`."""
 
+import asyncio
 import hashlib
 import json
 import re
@@ -29,13 +30,22 @@ async def post_for_events(endpoint: Endpoint, url: str, body: Json) -> AsyncGene
         if endpoint.route.provider.chatgpt_plan:  # its streams come without a type
             reply.headers.setdefault("content-type", "text/event-stream")
         if "event-stream" not in reply.headers.get("content-type", "").lower():
-            yield await _document(endpoint, reply)
+            async with asyncio.timeout(endpoint.patience):
+                document = await _document(endpoint, reply)
+            yield document
             return
-        async for event in httpx2.EventSource(reply, _LARGEST_EVENT):
-            if event.data.strip() == "[DONE]":
+        events, clock = aiter(httpx2.EventSource(reply, _LARGEST_EVENT)), asyncio.get_running_loop().time
+        previous, deadline = "", clock() + endpoint.patience
+        while True:
+            async with asyncio.timeout_at(deadline):
+                if (event := await anext(events, None)) is None:
+                    return
+            if (data := event.data.strip()) == "[DONE]":
                 yield {"done": True}
-            elif event.data.strip():
-                yield _checked(endpoint, json.loads(event.data))
+            elif data:
+                yield _checked(endpoint, json.loads(data))
+            if data not in ("", previous):  # comments and repeated pings keep a connection alive, but are no progress
+                previous, deadline = data, clock() + endpoint.patience
 
 
 @asynccontextmanager
@@ -80,6 +90,7 @@ def rejection(endpoint: Endpoint, status: int | None, body: Any, headers: Mappin
     for refusal in endpoint.route.provider.refusals:
         if found := re.search(refusal.sign, f"{status} {error.detail}"):
             error.fault, message = refusal.fault, found.expand(refusal.advice)
+            error.passing = refusal.fault in ("rate", "outage")
             break
     for value in endpoint.route.headers.values():
         if len(secret := value.rpartition(" ")[2]) >= _SHORTEST_SECRET:
@@ -126,7 +137,7 @@ def _classed(route: Route) -> Iterator[None]:
         cause = str(error).rstrip(".") or "timed out"
         message = f"Cannot reach {route.provider.name} at {route.base_url} ({cause}). {fix}, and the address."
         raise ModelError("outage", message) from error
-    except httpx2.TimeoutException as error:
+    except (httpx2.TimeoutException, TimeoutError) as error:
         raise ModelError("outage", f"{route.id} stopped answering. Try again later.") from error
     except httpx2.InvalidURL as error:
         raise ModelError("request", f"The address of {route.id} is not valid ({error}). Check base_url.") from error
