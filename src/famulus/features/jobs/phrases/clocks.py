@@ -73,8 +73,10 @@ def take_clocks(words: Words) -> list[Clock]:
     clocks = [read_clock(text, part[1] if part else "") for text in texts]
     if any(re.fullmatch(r"(0\d|1[3-9]|2\d)([:.h]\d\d)?", text) for text in texts):  # all are on the 24-hour clock
         return [Clock(clock.text, clock.readings[:1]) for clock in clocks]
-    if texts[-1].endswith("pm") and (bare := next((clock for clock in clocks if len(clock.readings) > 1), None)):
-        raise bare.unclear()
+    for number, clock in enumerate(clocks):  # the 8 in "8 and 10pm" or in "9 and 8" may well be the evening's
+        out_of_order = number > 0 and clock.readings[0] <= clocks[number - 1].readings[0]
+        if len(clock.readings) > 1 and (texts[-1].endswith("pm") or out_of_order):
+            raise clock.unclear()
     return clocks
 
 

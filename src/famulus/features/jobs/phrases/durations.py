@@ -21,7 +21,7 @@ _SPELLINGS = (
     (r"(?:a )?half(?: an?)?[ -]|1/2 (?:an? )?", "0.5 "),
     (r"3 quarters of an hour", "45m"),
     (r"(?:a )?quarter(?: of an)?[ -]hour", "15m"),
-    (r"^(\d+h) ?([0-5]\d)$", r"\1\2m"),
+    (r"^(\d+ ?h(?:(?:ou)?rs?)?) ?([0-5]\d)$", r"\1 \2m"),
     (r"^p(?=\d+[dw]|t\d)(\d+[dw])?t?", r"\1"),  # ISO 8601
 )
 

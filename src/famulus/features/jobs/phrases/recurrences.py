@@ -33,7 +33,7 @@ _ALL_WEEK = set(range(7))
 _GROUPS = {"weekday": {1, 2, 3, 4, 5}, "weekend": {0, 6}}
 _WEEKDAYS = list_of(rf"(?:(?:every )?(?:weekdays?|weekends?|(?:from )?{WEEKDAY}(?:{TO}{WEEKDAY})?))")
 _NTH = rf"(?:(?:the )?(?:{ORDINAL}|last))"
-_REPEATS = rf"\bevery\b|[a-z]days\b|week(day|end)|(ing|noon|night)s\b|{WEEKDAY}({AND}|{TO}){WEEKDAY}"
+_REPEATS = rf"\bevery\b|[a-z]days\b|weekends|^weekday|(ing|noon|night)s\b|{WEEKDAY}({AND}|{TO}){WEEKDAY}"
 _PAST_THE_HOUR = r"on the (half[ -])?hour|at :([0-5]\d)|at (half|quarter|[0-5]?\d)(?: minutes)? past(?: the hour)?"
 _TWO_WAYS = {
     "week": ("every 2 weeks", "every monday and thursday"),
@@ -87,14 +87,16 @@ def recurring(text: str, blank: Schedule, now: datetime) -> Schedule | None:
 def _interval(text: str, blank: Schedule, first_day: date | None, now: datetime) -> Schedule | None:
     """A length of time between runs, with nothing that ties it to the clock but its start and end."""
     words = Words(text)
-    start = words.take(rf"(?:starting|beginning)(?: at| from)? ({CLOCK})" + (rf"|at ({CLOCK})" if first_day else ""))
+    start = words.take(rf"(?:(?:starting|beginning)(?: at| from)?|from{'|at' if first_day else ''}) ({CLOCK})")
     end = words.take(rf"until ({CLOCK})")
     found = re.fullmatch(r"[|, ]*every ([^|]+?)[|, ]*", words.rest)
+    if start and end and start[0].startswith("from"):
+        return None  # "from 9 until 5" is the hours of each day
     if not found or not (every := seconds_in(found[1])) or (every % DAY == 0 and (first_day or start)):
         return None
     if not _SHORTEST_INTERVAL <= every <= LONGEST:
         raise BadInput(f"'{blank.text}': the time between runs must be from a minute to a hundred years.")
-    clock = read_clock(start[start.lastindex or 1]) if start else None
+    clock = read_clock(start[1]) if start else None
     begins = now
     if first_day:
         begins = moment(first_day, clock.likely() if clock else USUAL, now.tzinfo)
@@ -105,10 +107,12 @@ def _interval(text: str, blank: Schedule, first_day: date | None, now: datetime)
 
 
 def _by_the_calendar(text: str, blank: Schedule, first_day: date | None, now: datetime) -> Schedule | None:
-    if not (schedule := _clause(text, blank, first_day or now.date()) or _clauses(text, blank, now.date())):
+    if not (schedule := _clause(text, blank, first_day, now.date()) or _clauses(text, blank, now.date())):
         return None
     if not first_day and not schedule.stride:
         return schedule
+    if schedule.unit != "day" and not re.search(rf"\b({WEEKDAY}|week(day|end)s?|{ORDINAL}|last|{MONTH})\b", text):
+        first_day = first_day or now.date()  # "every 6 months" counts from today, even if today's time has passed
     # A first day in the past still says which weeks count.
     after = moment(first_day, 0, now.tzinfo) - timedelta(seconds=1) if first_day else now
     return replace(schedule, starts=_first_run(schedule, after))
@@ -126,13 +130,13 @@ def _clauses(text: str, blank: Schedule, today: date) -> Schedule | None:
         head, tail = text[: joint.start()], text[joint.end() :]
         if not all(re.search(rf"{WEEKDAY}|week(day|end)", part) and take_clocks(Words(part)) for part in (head, tail)):
             continue
-        if (first := _clause(head, blank, today)) and not first.stride:
-            rest = _clause(tail, blank, today) or _clauses(tail, blank, today)
+        if (first := _clause(head, blank, None, today)) and not first.stride:
+            rest = _clause(tail, blank, None, today) or _clauses(tail, blank, today)
             return replace(blank, cron=f"{first.cron}; {rest.cron}") if rest and not rest.stride else None
     return None
 
 
-def _clause(text: str, blank: Schedule, today: date) -> Schedule | None:
+def _clause(text: str, blank: Schedule, first_day: date | None, today: date) -> Schedule | None:
     words = Words(re.sub(r"\b(?:starting|beginning) (?=at )", "", text))
     steps = _take_steps(words)
     clocks = [Clock("", (minutes,)) for minutes in steps] or take_clocks(words)
@@ -140,14 +144,16 @@ def _clause(text: str, blank: Schedule, today: date) -> Schedule | None:
     stride, unit = (int(cadence[1] or 1), cadence[2][0]) if cadence else (1, "")
     left_out = words.take(rf"(?:except(?: for)?|but not|but|excluding|not)(?: on)? ({_WEEKDAYS})")
 
+    # Where no day is named, it is the first day's or today's. A plain "monthly" is on the 1st, as in cron.
+    usual = first_day or (today.replace(day=1) if unit in ("m", "q") and stride == 1 else today)
     weekdays = None
-    if not (dates := _take_dates(words, unit, stride, today)):
+    if not (dates := _take_dates(words, unit, usual)):
         named = words.take(_WEEKDAYS)
         if not (named or unit or steps or re.search(r"(morning|afternoon|evening|night)", text)):
             return None
         if named and unit == "d" and stride > 1:
             return None
-        weekdays = _weekdays(named[0]) if named else {today.isoweekday() % 7} if unit == "w" else set(_ALL_WEEK)
+        weekdays = _weekdays(named[0]) if named else {usual.isoweekday() % 7} if unit == "w" else set(_ALL_WEEK)
         weekdays -= _weekdays(left_out[1]) if left_out else set()
     months = _take_months(words) if weekdays else "*"
     words.take("every")
@@ -196,7 +202,7 @@ def _take_steps(words: Words) -> list[int]:
     return list(range(first, last + 1, step)) or [first]
 
 
-def _take_dates(words: Words, unit: str, stride: int, today: date) -> list[str]:
+def _take_dates(words: Words, unit: str, usual: date) -> list[str]:
     """Cron's last three fields, for days that go by the month or the year."""
     if unit in ("d", "w"):
         return []
@@ -208,14 +214,16 @@ def _take_dates(words: Words, unit: str, stride: int, today: date) -> list[str]:
     elif numbered := words.take(rf"{list_of(f'{_NTH}(?: day)?')}"):
         days = re.findall(r"\d+|last", numbered[0])
     elif unit:
-        days = [str(today.day if stride > 1 or unit == "y" else 1)]
+        days = [str(usual.day)]
     else:
         return []
     months = _take_months(words)
-    if months == "*" and unit == "q":
+    if months == "*" and unit == "q" and not (nth or numbered or usual.day == 1):
+        months = _listed((usual.month - 1 + ahead) % 12 + 1 for ahead in range(0, 12, 3))
+    elif months == "*" and unit == "q":
         months = "3,6,9,12" if days == ["last"] else "1,4,7,10"
     elif months == "*" and unit == "y":
-        months = {"1": "1", "last": "12"}.get(days[0], "") if nth or numbered else str(today.month)
+        months = {"1": "1", "last": "12"}.get(days[0], "") if nth or numbered else str(usual.month)
     if not months:
         raise BadInput("A yearly job needs its month, as in 'every year on March 15'.")
     if not nth:

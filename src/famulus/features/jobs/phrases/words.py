@@ -53,7 +53,8 @@ _SPELLINGS = (
     (r"\bevery fortnight\b", "every 2 weeks"),
     (r"\b(?:every alternate|alternate|alternating)\b", "every other"),
     (r"\b(?:at )?(?:around|about) (?=\d+(?:[:.]\d\d)? ?(?:[ap]m|$))", "at "),
-    (r" sharp\b", ""),
+    (r" sharp\b|,? please$", ""),
+    (r"^(?:(?:at )?(?:the same|same|this) time tomorrow|tomorrow (?:at )?(?:the same|same|this) time)$", "in 1 day"),
 )
 _FILLERS = {"on", "the", "of", "and"}
 
@@ -76,6 +77,8 @@ class Words:
 
 def plain(text: str) -> str:
     """Lower case, numbers in digits, and the one spelling that the readers know."""
+    if short := re.search(r"\b(1[0-2]|[1-9])M\b", text):
+        raise ambiguous(short[0], [f"{short[1]} minutes", f"{short[1]} months"])
     text = text.lower()
     units = "|".join([*_CARDINALS.split()[:9], *_ORDINALS.split()[:9]])
     text = re.sub(rf"\b(?:({'|'.join(_TENS)})[ -](?=(?:{units})\b))?({'|'.join(_NUMBERS)})\b", _in_digits, text)

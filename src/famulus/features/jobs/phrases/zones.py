@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from famulus.core.errors import BadInput
@@ -55,7 +56,11 @@ _ODD_OFFSETS = {
     "+6:30": "Asia/Yangon",
     "+9:30": "Australia/Darwin",
 }
-_NAME = r"(?:africa|america|antarctica|asia|atlantic|australia|europe|indian|pacific|us|etc|canada)/[a-z][\w+/-]*"
+_ALSO_WORDS = ("christmas", "easter", "wake", "midway", "reunion", "center", "north", "south")
+"""Names of zones that a schedule more likely means as plain words."""
+_CONTINENTS = "africa|america|asia|atlantic|australia|europe|indian|pacific"
+_NAME = rf"(?:{_CONTINENTS}|us|etc)/[a-z][\w+/-]*"
+_SPACED_NAME = r"[a-z]{4,}/(?:new|los|hong|sao|mexico|buenos|kuala|tel) [a-z]+"
 _OTHER_NAME = r"(?![a-z]*day/)[a-z]{4,}/[a-z][\w+/-]*(?=[\])]?$)"
 _OFFSET = r"(?:(?:utc|gmt) ?|(?=[+-]\d\d:?\d\d))([+-])(\d\d?)(?::?(\d\d))?"
 
@@ -64,7 +69,7 @@ def take_zone(text: str, own: ZoneInfo, now: float) -> tuple[ZoneInfo | None, st
     """The zone, if one is named, and the rest of the text. `own` is the person's zone."""
     if found := re.match(r"(?:CRON_)?TZ=(\S+) ", text, re.IGNORECASE):
         return named_zone(found[1]), text[found.end() :]
-    if found := _find(rf"({_NAME}|{_OTHER_NAME})", text):
+    if found := _find(rf"({_SPACED_NAME}|{_NAME}|{_OTHER_NAME})", text):
         return named_zone(found[1]), _without(found)
     if found := _find(_OFFSET, text):
         return _at_offset(found[1], int(found[2]), found[3] or "00"), _without(found)
@@ -75,12 +80,16 @@ def take_zone(text: str, own: ZoneInfo, now: float) -> tuple[ZoneInfo | None, st
     names = sorted({name for names in _PLACES.values() for name in names.split()}, key=len, reverse=True)
     if found := _find(rf"(?:us )?({'|'.join(names).replace('_', ' ')})(?: standard| daylight| summer)?", text):
         return _abbreviated(found[1], own, now), _without(found)
-    if re.search(r"[a-z] time\b|\bin [a-z]{4}|\bin [a-z]+ [a-z]+$|[(\[][a-z]", text, re.IGNORECASE):
-        zones = sorted(zone for zone in available_timezones() if re.fullmatch(_NAME, zone, re.IGNORECASE))
-        cities = {zone.rpartition("/")[2].replace("_", " ").lower(): zone for zone in zones if zone[:4] != "Etc/"}
-        if found := _find(f"({'|'.join(map(re.escape, cities))})", text):
-            return ZoneInfo(cities[found[1].lower()]), _without(found)
+    if found := _find(f"({'|'.join(map(re.escape, _cities()))})", text):
+        return ZoneInfo(_cities()[found[1].lower()]), _without(found)
     return None, text
+
+
+@cache
+def _cities() -> dict[str, str]:
+    zones = (zone for zone in sorted(available_timezones()) if re.match(f"({_CONTINENTS})/", zone, re.IGNORECASE))
+    cities = {zone.rpartition("/")[2].replace("_", " ").lower(): zone for zone in zones}
+    return {city: zone for city, zone in cities.items() if city not in _ALSO_WORDS}
 
 
 def _find(pattern: str, text: str) -> re.Match[str] | None:
