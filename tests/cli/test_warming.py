@@ -9,7 +9,7 @@ from tests.cli.test_repl import Terminal
 from tests.cli.test_tui import full_screen
 from tests.fakes.chat import FakeModel
 from tests.gateway.running import gateway_here
-from tests.helpers import eventually
+from tests.helpers import eventually, next_event
 
 
 @pytest.fixture
@@ -62,6 +62,7 @@ async def test_a_failure_is_silent_and_no_fallback_is_asked(setup, engine, sessi
         missing = {"provider": "local", "default": "missing-1b", "base_url": ""}
         await setup.apply(engine, model=missing, fallback_providers=[fallback])
         await warm(session)
-        assert not paid.requests and not feed._pushed
+        session.publish(marker := Preparing(1, 1))
+        assert not paid.requests and await next_event(feed, object) is marker
         paid.script("From afar.")
         assert (await session.run("Hello")).text == "From afar."

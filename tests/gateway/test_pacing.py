@@ -1,6 +1,7 @@
 """Which posts wait for the platform's rate."""
 
 import asyncio
+import pickle
 import time
 from types import SimpleNamespace
 
@@ -108,4 +109,4 @@ def test_a_pace_forgets_idle_keys(monkeypatch):
     for key in range(5000):
         clock[0] += 0.1
         pace.book(str(key))
-    assert len(pace._free_at) < 100
+    assert len(pickle.dumps(pace)) < 2000  # all 5,000 keys would take 80 kB

@@ -64,6 +64,7 @@ async def test_skills_and_attachments_are_copied_there(session, setup, model):
     (skill / "hi").write_text('#!/bin/sh\necho "hi $(cat "$1")"')
     (skill / "hi").chmod(0o755)
     (file := setup.home / "my 名前.txt").write_text("Ada")
+    model.script("Got it.")
     await session.run(Input("Here.", attachments=(Attachment(str(file), "text/plain"),)))
     attached = re.search(r"bytes\), at (.+)", said(model.requests[-1]))[1]
     script = re.search("<(.+/hi)>", (await use(session, model, "skill_view", name="greet")).text)[1]

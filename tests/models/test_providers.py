@@ -45,6 +45,7 @@ async def test_a_key_that_spans_workspaces(anthropic, connect):
     assert (await answer(catalog.get())).text == "ok" and await catalog.list_models()
 
 
+@pytest.mark.slow
 def test_what_the_shell_gave_is_saved_with_the_model(anthropic, terminal, famulus, setup):
     (setup.home / "config.yaml").unlink()
     shell = {"ANTHROPIC_API_KEY": anthropic.pop("ANTHROPIC_API_KEY"), "ANTHROPIC_WORKSPACE_ID": "wrkspc_1"}
