@@ -123,6 +123,18 @@ def test_excel():
     assert "B3 (Ann):** Fixed" in text
 
 
+def test_a_large_sheet_is_read_in_batches(monkeypatch):
+    monkeypatch.setattr("famulus.support.documents.workbooks._BATCH", 2)
+    book = openpyxl.Workbook()
+    book.active["A1"] = "small"
+    large = book.create_sheet("Large")
+    for row in (2, 3, 7, 900_000):
+        large.cell(row, 2, row).number_format = "0.0"
+    large.merge_cells("A1:C1")
+    rows = "row 2:  | 2.0\nrow 3:  | 3.0\nrow 7:  | 7.0\nrow 900000:  | 900000.0"
+    assert convert("a.xlsx", saved(book.save)) == f"## Sheet\nrow 1: small\n## Large\n{rows}"
+
+
 def test_a_pdf_keeps_its_columns_fields_and_comments():
     annotations = """/Annots[<</Subtype/Widget/FT/Tx/T(Name)/V(Ida)/Rect[0 0 9 9]>>
         <</Subtype/Widget/FT/Btn/T(Pets)/V/Off/Rect[0 0 9 9]>> <</Subtype/Text/T(Ann)/Contents(Why?)/Rect[0 0 9 9]>>]"""
@@ -234,7 +246,11 @@ def far_row():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "right"),
-    [(merged_cell, "| x |"), (far_row, "are left out"), (lambda: word_file(paragraph("x") * 3_000_000), "too large")],
+    [
+        (merged_cell, "| x |"),
+        (far_row, "row 2000000000: far"),
+        (lambda: word_file(paragraph("x") * 3_000_000), "too large"),
+    ],
 )
 async def test_hostile_sizes_are_read_or_refused(make, right):
     try:

@@ -101,6 +101,8 @@ async def test_a_named_encoding_holds_for_edits(call, put, work):
     assert (await call("read_file", path="a", encoding="cp850")).text == "1|Größe\n[In cp850]"
     await call("write_file", path="a", content="Maß\n", append=True)
     assert (work / "a").read_bytes() == "Größe\nMaß\n".encode("cp850")
+    put({"a": "Größe\n"})
+    assert (await call("read_file", path="a")).text == "1|Größe"
     for wrong in ("klingon", "hex"):
         assert "is not an encoding" in (await call("read_file", path="a", encoding=wrong)).text
 

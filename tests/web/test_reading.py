@@ -126,6 +126,7 @@ async def test_offloaded_work_is_stopped_or_explained():
 
 
 async def test_the_listed_tools_are_small(session, model):
+    model.script("ok")
     await session.run("Hello")
     listed = [tool for tool in model.requests[0]["tools"] if tool["function"]["name"].startswith("web_")]
     assert len(listed) == 2 and len(json.dumps(listed, separators=(",", ":"))) <= 600

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -129,8 +130,13 @@ def read_text(path: Path, *, limit: int = DEFAULT_LIMIT) -> str:
     if (decoded := decode(data)) is None:
         raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
     if decoded.guessed:
-        logger.warning("%s was read as %s, a guess. If that is wrong, save it as UTF-8.", path, decoded.encoding)
+        warn_of_guess(path, decoded.encoding)
     return unix_lines(decoded.text)
+
+
+@lru_cache(maxsize=100)  # Once is enough for a file that is read at every turn.
+def warn_of_guess(path: Path, encoding: str) -> None:
+    logger.warning("%s was read as %s, a guess. If that is wrong, save it as UTF-8.", path, encoding)
 
 
 def unix_lines(text: str) -> str:

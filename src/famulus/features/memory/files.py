@@ -11,7 +11,7 @@ from famulus.core.errors import BadInput
 from famulus.core.home import Home
 from famulus.core.people import OWNER
 from famulus.support.files import write_atomically
-from famulus.support.text import Decoded, decode, unix_lines
+from famulus.support.text import Decoded, decode, unix_lines, warn_of_guess
 
 Target = Literal["memory", "user"]
 SEPARATOR = "\n§\n"
@@ -66,6 +66,8 @@ class Document:
             raise BadInput(f"{path} is larger than the limit of {MAX_BYTES:,} bytes. Shorten it.")
         if (source := decode(data)) is None:
             raise BadInput(f"{path} is not a text file, so it was left as it is. Save it as UTF-8.")
+        if source.guessed:
+            warn_of_guess(path, source.encoding)
         return cls(path, split(source.text), modified, source)
 
     def save(self, entries: Sequence[str]) -> None:

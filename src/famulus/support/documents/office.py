@@ -82,7 +82,7 @@ def _slides(body: str, data: bytes, kind: Kind) -> str:
 
 def _sheets(body: str, data: bytes, kind: Kind) -> str:
     kind_name = "xlsx" if data.startswith(b"PK") else "xls"
-    text = _opened(data, kind_name).to_markdown()
+    text = _opened(workbooks.without_cells(data) if kind_name == "xlsx" else data, kind_name).to_markdown()
     sheets = re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", text + "\n", re.MULTILINE)
     if sheets and not body.startswith("## "):
         body = f"## {sheets[0][0]}\n{body}"

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,12 +13,15 @@ from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
 from famulus.engine.registry import Registry
+from famulus.engine.state import StateKey
 from famulus.engine.tool import HIDDEN, Arguments, Brief, Output, tool
-from famulus.tools.files.places import Place
+from famulus.support.text import likeliest_encoding
+from famulus.tools.files.places import VERSION, Place
 
 if TYPE_CHECKING:
     from famulus.tools.files.editing import Edit
 
+_ENCODING = StateKey("encoding", str)
 
 _READ = Brief("read_file", "Read a file.", ("path",))
 _SEARCH = Brief("search_files", "Find which of the user's files contain a word.", ("pattern",))
@@ -50,9 +54,9 @@ async def read_file(
     page = reading.Page(offset or 1, limit or reading.LINES, column, ctx.page_size, numbered=not ctx.fit.small)
     found = await reading.read(ctx, await _place(ctx), path, page, encoding or await _encoding(ctx, path))
     if encoding:
-        await ctx.session.state(str).put(f"encoding:{path}", encoding)
+        await _ENCODING.of(ctx.session, path).put(encoding)
     if found.version != await _seen(ctx, path):
-        await ctx.session.state(str).put(f"file:{path}", found.version)
+        await VERSION.of(ctx.session, path).put(found.version)
     return Output(found.text, attachments=found.attachments)
 
 
@@ -162,7 +166,7 @@ async def _edit(ctx: ToolContext, prepare: Callable[["Edit"], Awaitable[str]]) -
     for draft in edit.drafts.values():
         # Whoever knew a file before their own change to it knows it afterwards.
         if not draft.before or draft.version == await _seen(ctx, draft.path):
-            await ctx.session.state(str).put(f"file:{draft.path}", await edit.version_after(draft))
+            await VERSION.of(ctx.session, draft.path).put(await edit.version_after(draft))
     return Output(text, diff=diff)
 
 
@@ -172,12 +176,18 @@ def _one_edit_at_a_time(engine: Engine) -> asyncio.Lock:
 
 
 async def _seen(ctx: ToolContext, path: str) -> str:
-    return await ctx.session.state(str).get(f"file:{path}") or ""
+    return await VERSION.of(ctx.session, path).get() or ""
 
 
 async def _encoding(ctx: ToolContext, path: str) -> str:
     """The one that the model has named for this file, if any. Later readings and edits use it too."""
-    return await ctx.session.state(str).get(f"encoding:{path}") or ""
+    named = await _ENCODING.of(ctx.session, path).get() or ""
+    if named and not named.lower().startswith("utf"):
+        with suppress(OSError):
+            start = await (await ctx.host()).read(path, limit=2**20)
+            if not start.isascii() and likeliest_encoding(start).startswith("utf"):
+                return ""  # The file has been converted since.
+    return named
 
 
 async def _resolve(ctx: ToolContext, path: str) -> str:

@@ -10,7 +10,10 @@ from dataclasses import dataclass
 
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.host import Command, FileInfo, Host
+from famulus.engine.state import StateKey
 
+VERSION = StateKey("file", str)
+"""For each path, the version that the session last read or wrote."""
 _FEW = 20
 _LOOK_ALIKES = str.maketrans("‘’ʼ“”‐‑‒–—−꞉∶：", "'''\"\"------:::")
 

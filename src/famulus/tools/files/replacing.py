@@ -3,11 +3,13 @@
 from famulus.core.errors import Refused
 from famulus.core.messages import AssistantMessage
 from famulus.engine.context import ToolContext
+from famulus.engine.state import StateKey
 from famulus.support import documents
 from famulus.support.text import decode
-from famulus.tools.files.places import Place
+from famulus.tools.files.places import VERSION, Place
 from famulus.tools.files.reading import version
 
+_REFUSAL = StateKey("shown", str)
 _SHOWN = 4000
 """Bytes. A longer file has to be read."""
 
@@ -20,8 +22,8 @@ async def check_replacement(ctx: ToolContext, place: Place, path: str, content: 
         data = await place.host.read(path, limit=_SHOWN)
     if documents.is_pdf(data) or not (old := decode(data)):
         return
-    state, now = ctx.session.state(str), version(info, data)
-    seen = await state.get(f"file:{path}")
+    known, refusal = VERSION.of(ctx.session, path), _REFUSAL.of(ctx.session, path)
+    now, seen = version(info, data), await known.get()
     if seen != now:
         problem = "has changed since you read it" if seen else "exists, and you have not read it"
     elif ctx.fit.small and _drops_most(old.text, content):
@@ -30,15 +32,15 @@ async def check_replacement(ctx: ToolContext, place: Place, path: str, content: 
         return
     # Only a later step can have seen the refusal: calls that were made together were made blind.
     step = next((str(e.seq) for e in reversed(ctx.transcript.turn) if isinstance(e.body, AssistantMessage)), "")
-    shown, _, shown_in = (await state.get(f"shown:{path}") or "").partition(" ")
+    shown, _, shown_in = (await refusal.get() or "").partition(" ")
     if shown == now and shown_in != step:
-        await state.put(f"file:{path}", now)
+        await known.put(now)
         return
     read = await ctx.call("read_file", {"path": path})  # through the gate, since a hook may forbid reading it
-    await state.put(f"file:{path}", seen or "")
+    await known.put(seen or "")
     if read.is_error:
         return
-    await state.put(f"shown:{path}", f"{now} {step}")
+    await refusal.put(f"{now} {step}")
     append = "append_file" if ctx.fit.small else "append=true"
     raise Refused(
         f"Not written: {place.short(path)} {problem}. It holds:\n{read.text}\n"

@@ -32,7 +32,10 @@ async def web_search(ctx: ToolContext, query: str, limit: int = 5) -> Output:
     if not 0 < len(query := query.strip()) <= _MAX_QUERY:
         raise BadInput(f"The query must have 1 to {_MAX_QUERY} characters. Use a few telling words.")
     guard.refuse_secrets(ctx.config, query)
-    hits = await searching.search(ctx.config, query, min(max(limit, 1), _MAX_RESULTS))
+    backend = backends.BACKENDS.get(backends.chosen(ctx.config))
+    is_paid = bool(backend and backends.key_of(backend, ctx.config))
+    async with ctx.engine.meter.paying(ctx.session, "search", 1 if is_paid else 0):
+        hits = await searching.search(ctx.config, query, min(max(limit, 1), _MAX_RESULTS))
     text = "\n\n".join(f"{number}. {hit}" for number, hit in enumerate(hits, start=1))
     return Output(text or "Nothing was found. Try fewer or other words.", untrusted=bool(hits))
 

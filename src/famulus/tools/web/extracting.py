@@ -9,6 +9,7 @@ from famulus.engine.engine import Engine
 from famulus.support import documents, images
 from famulus.support.offload import offload
 from famulus.support.text import one_line
+from famulus.tools.web import guard
 from famulus.tools.web.fetching import Download, fetch
 
 MAX_CHARACTERS = 2_000_000
@@ -24,6 +25,7 @@ async def extract(ctx: ToolContext, url: str, *, characters: int, size: int) -> 
             text, url = await _convert(ctx, download)
         if not url:
             break
+        guard.led_to(url)
     else:
         text += f"\n\n[It forwards to {one_line(url, 300)}, which was not followed.]"
     if len(text) > MAX_CHARACTERS:
