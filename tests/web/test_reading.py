@@ -99,10 +99,9 @@ def test_markup_that_carries_a_value(html, right):
 async def test_a_page_that_only_forwards_or_loads(session, model, site):
     site.pages["/old"] = "<title>Moved</title><meta http-equiv=Refresh content=\"0; URL='/new'\">"
     site.pages["/new"] = "<noscript><meta http-equiv=refresh content=0;url=/old></noscript>Loading...<script></script>"
-    text = (await use(session, model, "web_extract", urls=[f"{site.url}/old"])).text
-    assert f"# {site.url}/new\nLoading..." in text and "browser_navigate" in text
-    site.pages["/old"] = f"<meta http-equiv=refresh content='0;url={site.inside}'>"
-    assert "is a private" in (await use(session, model, "web_extract", urls=[f"{site.url}/old"])).text
+    site.pages["/sly"] = f"<meta http-equiv=refresh content='0;url={site.inside}'>"
+    text = (await use(session, model, "web_extract", urls=[f"{site.url}/old", f"{site.url}/sly"])).text
+    assert f"# {site.url}/new\nLoading..." in text and "browser_navigate" in text and "is a private" in text
 
 
 async def test_extracting_several_pages(session, model, site):
