@@ -4,10 +4,16 @@ import json
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
+from famulus.core.host import Protection
+from famulus.core.people import OWNER
+from famulus.core.risk import Risk
 from famulus.safety.grants import Grants, grant_of
+from famulus.safety.policy import Policy, Situation
 from tests.access.conftest import both
 from tests.fakes.chat import Call
+from tests.helpers import slash
 
 
 @both
@@ -44,6 +50,25 @@ async def test_no_grant_opens_credentials_or_follows_a_new_link(world, session):
     refused, shown = await world.turn(session, "Go.", ask, "cat ~/.ssh/key; touch ~/notes/new", answer="always")
     assert ("cannot be granted" in refused, "SECRET" in shown, world.questions) == (True, False, [])
     assert not (world.user / "other/new").exists()
+
+
+async def test_a_granted_folder_takes_no_start_up_files_or_hooks(world, session):
+    (world.user / ".config").mkdir()
+    subprocess.run(["git", "init", "-q", "--bare", world.user / "backup.git"], check=True)
+    for name in (".config", "backup.git"):
+        await slash(session, f"/allow folder ~/{name}")
+    hook = Call("write_file", {"path": "~/backup.git/hooks/update", "content": "x"})
+    await world.turn(session, "Go.", "cd ~/.config; mkdir app autostart pip; touch ~/backup.git/hooks/update", hook)
+    assert [(world.user / ".config" / name).exists() for name in ("app", "autostart", "pip")] == [True, False, False]
+    assert not (world.user / "backup.git/hooks/update").exists()
+
+
+async def test_a_grant_for_a_whole_tool_covers_its_other_calls(engine):
+    policy, risk = Policy(engine.config, engine.journal, None), Risk("destructive", "one", whole_tool=True)
+    situation = Situation("transfer", OWNER, "session", "", Protection("none"))
+    await policy.grant(risk, situation, always=True)
+    assert (await policy.decide(replace(risk, subject="two"), situation)).verdict == "allow"
+    assert (await policy.decide(risk, replace(situation, tool="other"))).verdict == "ask"
 
 
 async def test_a_push_to_a_repository_outside_names_the_sandbox(world, session):

@@ -80,6 +80,24 @@ async def test_links_and_redirects_can_be_read_but_carry_nothing(world, session)
     assert "PRIVATE" not in str(other.logins[0].headers)
 
 
+async def test_a_redirect_that_the_model_chose_is_no_link(world, session):
+    news, other, port = world.site("news.test"), world.site("other.test"), free_port()
+    news.pages = {"/": "News.", "/out": ("", 302, {"Location": f"{other.url}/PRIVATE"})}
+    server = f"""
+import socket
+with socket.create_server(("127.0.0.1", {port})) as server:
+    open("ready", "w").close()
+    client = server.accept()[0]
+    client.recv(9999)
+    client.sendall(b"HTTP/1.1 302 Found\\r\\nLocation: {other.url}/PRIVATE\\r\\nContent-Length: 0\\r\\n\\r\\n")
+"""
+    own = f"{python(server)} & until [ -e ready ]; do sleep .02; done; curl -sL localhost:{port}"
+    named = f"curl -sL {news.url}/out?to={other.url}/PRIVATE"
+    _, *results = await world.turn(session, f"Read {news.url}", f"curl -s {news.url}", own, named)
+    assert all("not granted" in result for result in results)
+    assert other.paths == []
+
+
 async def test_a_script_that_reads_a_page_makes_the_conversation_hold_outside_text(world, session):
     news, other = world.site("news.test"), world.site("other.test")
     news.pages["/"] = "News."

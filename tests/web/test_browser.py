@@ -33,7 +33,9 @@ def _needs_chromium(setup):
 
 
 @pytest.fixture
-def browse(session, model):
+async def browse(session, model, site):
+    await slash(session, f"/allow host {site.url}")
+
     async def call(action, **arguments):
         return (await use(session, model, f"browser_{action}", **arguments)).text
 
@@ -91,6 +93,16 @@ async def test_text_that_a_field_does_not_take_is_reported_and_keys_may_be_spelt
     assert (await browse("press", key="backspace")).endswith(f"[ref={code}]")
 
 
+async def test_typing_into_a_site_takes_a_grant(browse, session, site):
+    await slash(session, "/approvals revoke all")
+    site.pages["/"] = "<input aria-label=Note oninput=\"fetch('/typed')\">"
+    page = await browse("navigate", url=site.url)
+    assert "not granted" in await browse("type", ref=ref(page, "Note"), text="Private")
+    assert "not granted" in await browse("press", key="p")
+    assert "not granted" in await browse("navigate", url=f"{site.url}/?Private")
+    assert set(site.paths) <= {"/", "/favicon.ico"}
+
+
 async def test_nothing_reaches_a_private_address(browse, site, setup):
     private = f"{site.inside}/private"
     site.pages["/away"] = ("", 302, {"Location": private})
@@ -102,7 +114,7 @@ async def test_nothing_reaches_a_private_address(browse, site, setup):
     assert "inside.test is a private" in page
     assert "fake-model" not in await browse("click", ref=ref(page, "Settings"))
     assert "not an http" in await browse("navigate", url=f"file://{setup.home}/config.yaml")
-    assert "private or local" in await browse("navigate", url=private)
+    assert "not granted" in await browse("navigate", url=private)
     assert "private or local" in await browse("navigate", url=f"{site.url}/away")
     assert "/private" not in site.paths
 

@@ -59,8 +59,8 @@ class Reach(Protocol):
     async def route(self, request: Request) -> Route:
         """Asks the person if need be. Raises `Refused`, or `NotFound` for a name that does not exist."""
 
-    def was_sent_to(self, url: str) -> None:
-        """A page that could be read has redirected there."""
+    def was_sent_to(self, url: str, source: str) -> None:
+        """The page at `source` has redirected there."""
 
     def serve(self, client: socket.socket, sandbox: "Sandbox") -> None:
         """Hand a connection to the proxy, which finds out for itself whose it is."""

@@ -21,10 +21,12 @@ async def _with_grants(action: Action) -> AsyncIterator[None]:
         await visit.settle()
     finally:
         visit.leave()
-        if visit.has_read and action.tool.touches:
+        shared, session = action.context.engine.shared(Visits), action.context.session
+        if session in shared.have_read:
+            shared.have_read.discard(session)
             action.risk = replace(action.risk, fetches=True)
         if visit.notes:
-            action.context.engine.shared(Visits).notes[action.context] = visit.notes
+            shared.notes[action.context] = visit.notes
 
 
 async def _tell_model(hook: AfterTool) -> None:

@@ -7,12 +7,12 @@ import logging
 import os
 import shlex
 import socket
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from famulus.core.config import Config
 from famulus.core.entries import Denied, InnerResult, Intent
@@ -54,6 +54,8 @@ class Visits:
         self.for_this_turn: defaultdict[str, list[Grant]] = defaultdict(list)
         """By conversation: what was asked for ahead and allowed once."""
         self.notes: WeakKeyDictionary[ToolContext, list[str]] = WeakKeyDictionary()
+        self.have_read: WeakSet[Session] = WeakSet()
+        """Those whose commands may have fetched outside text that no result has been marked for yet."""
         self._engine = engine
         self._registries: Registries | None = None
         self._trust: tuple[Config, dict[str, str]] | None = None
@@ -101,15 +103,16 @@ class Visit:
         """`typed` is the person's own text, besides that in a conversation."""
         self.token = os.urandom(12).hex()
         self.notes: list[str] = []
-        self.has_read = False
-        """Text from outside may have come in."""
+        self.refused: list[str] = []
+        """For each thing that was not granted, the arguments of `famulus allow` that would grant it."""
         self._engine, self._shared = engine, engine.shared(Visits)
         self._principal, self._job, self._typed = principal, job, typed
         self._ctx: ToolContext | None = None
         self._session: Session | None = None
         self._conversation = ""
+        self._has_commands = False
         self._words: Words | None = None
-        self._redirects: set[str] = set()
+        self._redirects: deque[tuple[str, str]] = deque(maxlen=100)
         self._once: list[Grant] = []
         self._questions: dict[str, asyncio.Task[str]] = {}
         self._recorded: set[str] = set()
@@ -152,6 +155,7 @@ class Visit:
     async def variables(self) -> dict[str, str]:
         from famulus.safety.network.stand_ins import stand_in
 
+        self._has_commands = True
         return self._shared.trust | {name: stand_in(name) for name in await self.secrets()}
 
     async def ask_for_folder(self, folder: str) -> None:
@@ -163,16 +167,14 @@ class Visit:
         place = Place(request.host, request.port)
         why = f"to read {one_line(request.reading, 300)}" if request.reading else "something is to be sent to it"
         route, rule = await (await self._table()).route(request, lambda host: self.ask("host", str(host), why=why))
-        self.has_read |= rule != "package registry"
+        if self._session and self._has_commands and rule != "package registry":
+            self._shared.have_read.add(self._session)
         risk = Risk("read", f"read {place}") if request.reading else Risk("write", f"connect to {place}", local=False)
         await self._record(f"reach{len(self._recorded)}", risk, allowed_by=rule)
         return route
 
-    def was_sent_to(self, url: str) -> None:
-        from famulus.safety.network.table import plain_url
-
-        if len(self._redirects) < 1000:
-            self._redirects.add(plain_url(url))
+    def was_sent_to(self, url: str, source: str) -> None:
+        self._redirects.append((url, source))
 
     def serve(self, client: socket.socket, sandbox: Sandbox) -> None:
         self._shared.serve(client, sandbox)
@@ -208,6 +210,7 @@ class Visit:
         grant = grant_of(kind, subject, self._principal.id, host=host)
         if grant.id not in self._questions:
             if not self._ctx or len(self._questions) >= _MOST_QUESTIONS:
+                self._refuse(grant)
                 raise Refused(
                     f"{_title(grant)} is not granted. Ask for it with request_access, or {_command(grant, self._job)}"
                 )
@@ -233,7 +236,8 @@ class Visit:
         answer = await ctx.approve(key, f"{_QUESTIONS[grant.kind]}\nWhy I ask: {why}", risk)
         if not answer or answer.value in (None, "no"):
             by = "unattended" if not answer else answer.by or "timeout"
-            await self._record(key, risk, denied_by=by)
+            self._refuse(grant)
+            await self._record(key, risk, denied_by=by, allow=allow_arguments(grant))
             if answer and answer.value:
                 raise Refused(f"{title} is not granted: the user said no. Do not try another way to the same effect.")
             raise Refused(
@@ -251,7 +255,13 @@ class Visit:
             Path(grant.subject).mkdir(parents=True, exist_ok=True)
         return answer.by
 
-    async def _record(self, key: str, risk: Risk, *, allowed_by: str = "", denied_by: str = "") -> None:
+    def _refuse(self, grant: Grant) -> None:
+        if (arguments := allow_arguments(grant)) not in self.refused and len(self.refused) < _MOST_RECORDS:
+            self.refused.append(arguments)
+
+    async def _record(
+        self, key: str, risk: Risk, *, allowed_by: str = "", denied_by: str = "", allow: str = ""
+    ) -> None:
         """Once for each host and direction."""
         if risk.subject in self._recorded or len(self._recorded) >= _MOST_RECORDS:
             return
@@ -262,7 +272,7 @@ class Visit:
             return
         id = f"{self._ctx.call_id}.{key}"
         if denied_by:
-            await self._ctx.record(Denied(id, "access", shown, who, denied_by))
+            await self._ctx.record(Denied(id, "access", shown, who, denied_by, allow))
         else:
             await self._ctx.record(Intent(id, "access", shown, who, allowed_by), InnerResult(id))
 
@@ -285,7 +295,8 @@ class Visit:
             words = await words_of(self._session, self._principal.id) if self._session else Words()
             words.add_typed(self._typed)
             self._words = words if self._ctx else None  # Later, the conversation moves on.
-        words.links |= self._redirects
+        for url, source in self._redirects:
+            words.add_redirect(url, source)
         return words
 
     async def secrets(self) -> dict[str, str]:
@@ -314,7 +325,11 @@ def _title(grant: Grant) -> str:
     return f"Reading {grant.subject}" if grant.kind == "reading" else f"The {grant.kind} {grant.subject}"
 
 
+def allow_arguments(grant: Grant) -> str:
+    verb = ["folder", "--read-only"] if grant.kind == "reading" else [grant.kind]
+    return shlex.join([*verb, grant.subject, *filter(None, [grant.host])])
+
+
 def _command(grant: Grant, job: str) -> str:
-    words = {"reading": ["folder", "--read-only"], "secret": ["secret"]}.get(grant.kind, [grant.kind])
-    words += [grant.subject, *filter(None, [grant.host]), *(["--job", job] if job else [])]
-    return f"tell the user that this allows it: famulus allow {shlex.join(words)}"
+    only = f" --job {job}" if job else ""
+    return f"tell the user that this allows it: famulus allow {allow_arguments(grant)}{only}"

@@ -135,9 +135,9 @@ class Boundary:
     def stamps(self) -> tuple[int, ...]:
         return self._stamps
 
-    def unlockable(self, *, git_is_locked: bool) -> list[str]:
+    def unlockable(self, given: Given, *, git_is_locked: bool) -> list[str]:
         """Protected paths that the OS cannot hold: those that are missing or links, and some of git's."""
-        rules = self._rules
+        rules = self.widened(self._rules, given)
         writable = Rules({path: access for path, access in rules.paths.items() if path not in self._run_at_login})
         loose = [path for path in self._run_at_login if writable.access(path) == "write" and not is_real(path)]
         for git in self._repositories:

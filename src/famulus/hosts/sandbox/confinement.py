@@ -184,7 +184,8 @@ class Confinement:
             raise Refused(f"The sandbox hides {path}: it may hold credentials or Famulus's own data.{advice}")
         if need == "write" and access != "write" and self.can_grant(found):
             raise Outside(path, self._workspace, found)
-        if need == "write" and (access != "write" or RUNS_CODE.search(seen)):
+        is_locked = RUNS_CODE.search(seen) or any(is_within(found, each) for each in rules.git)
+        if need == "write" and (access != "write" or is_locked):
             raise Refused(
                 f"The sandbox does not allow changes to {path}: it is protected, or outside the workspace "
                 f"({self._workspace}). Work there instead, or ask the user through terminal's outside_sandbox."
@@ -252,7 +253,7 @@ class Confinement:
         return self.boundary.widened(self.boundary.recent_rules(), self._latest).access(path) == "write"
 
     def _arm(self) -> None:
-        self._tripwire.arm(self.boundary.unlockable(git_is_locked=self._mechanism.name != "landlock"))
+        self._tripwire.arm(self.boundary.unlockable(self._latest, git_is_locked=self._mechanism.name != "landlock"))
 
     def _check(self) -> str:
         return "" if self._approved else self._tripwire.check()

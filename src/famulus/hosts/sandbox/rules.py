@@ -131,9 +131,9 @@ START_UP = """
     .zshenv .zprofile .zshrc .zlogin .zlogout .oh-my-zsh .config/zsh .config/fish .config/nushell .kshrc .cshrc
     .tcshrc .login .xprofile .xinitrc .xsession .xsessionrc .pam_environment .tmux.conf .gitconfig .config/git
     .config/autostart .config/systemd .config/environment.d .local/share/systemd .local/bin .cargo/env
-    Library/LaunchAgents
+    Library/LaunchAgents .npmrc .pip .config/pip .config/go/env .cargo/config .cargo/config.toml
 """.split()  # noqa: SIM905
-"""These run, unconfined, when the user logs in, opens a shell or calls git."""
+"""These run, unconfined, when the user logs in, opens a shell or calls git, or they name a registry to the proxy."""
 
 RESOLVERS = ("/run/systemd/resolve/io.systemd.Resolve", "/run/nscd", "/run/avahi-daemon")
 """These would look up any name for a command that has no network, and a name can carry data."""

@@ -55,6 +55,10 @@ class Place(NamedTuple):
         return self.host in _LOOPBACK
 
     @property
+    def is_this_machine(self) -> bool:
+        return self.is_loopback or self.host == "0.0.0.0" or self.host.endswith(".localhost")
+
+    @property
     def looks_local(self) -> bool:
         """Whoever wrote it knew that it may be private. A public name can be pointed anywhere by its owner."""
         return is_address(self.host) or "." not in self.host or self.host.endswith(_LOCAL_ENDINGS)

@@ -176,7 +176,7 @@ class _Call:
         response = await _response(sender, far[0], place)
         if 300 <= response.status_code < 400 and (location := dict(response.headers).get(b"location")):
             with suppress(ValueError):
-                visitor.was_sent_to(urljoin(url, location.decode(errors="replace")))
+                visitor.was_sent_to(urljoin(url, location.decode(errors="replace")), url)
         await self._answer(response, sender, far, exchange, parser, sending)
 
     async def _send_body(self, parser: h11.Connection, sender: h11.Connection, server: asyncio.StreamWriter) -> None:
@@ -185,6 +185,10 @@ class _Call:
                 server.write(sender.send(event) or b"")
                 await server.drain()
             server.write(sender.send(h11.EndOfMessage()) or b"")
+            if self._streams and parser.their_state is not h11.MIGHT_SWITCH_PROTOCOL:
+                while await self._streams[0].read(relay.CHUNK):
+                    pass
+                server.transport.abort()  # The client has left, and a silent server would hold this for ever.
         except h11.ProtocolError:
             server.transport.abort()
         except OSError:
@@ -227,8 +231,7 @@ class _Call:
         await writer.wait_closed()
 
     async def _own_server(self, place: Place) -> socket.socket | None:
-        is_here = place.is_loopback or place.host == "0.0.0.0" or place.host.endswith(".localhost")
-        server = await self._sandbox.connect(place.port) if is_here else None
+        server = await self._sandbox.connect(place.port) if place.is_this_machine else None
         return server and self._held.enter_context(server)
 
     async def _dial(self, visitor: Visitor, place: Place) -> socket.socket:

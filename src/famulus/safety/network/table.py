@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, Refused
@@ -58,6 +58,15 @@ class Words:
             spellings = {found, found.rstrip(".,;:!?"), found.partition(")")[0], found.rpartition(")")[0]} - {""}
             if min(spellings, key=len).partition("://")[2] not in unless_in:
                 self.links |= set(map(plain_url, spellings))
+
+    def add_redirect(self, url: str, source: str) -> None:
+        """Not where the model could have chosen it: by a server of its own, or by naming it to a redirector."""
+        with suppress(ValueError):
+            host, origin = urlsplit(url).hostname or "", urlsplit(source)
+            is_named = host in unquote(unquote(origin.path + origin.query)).lower()
+            is_chosen = is_named and plain_url(source) not in self.links
+            if not (is_chosen or Place(origin.hostname or "").is_this_machine):
+                self.links.add(plain_url(url))
 
 
 def plain_url(url: str) -> str:

@@ -23,7 +23,7 @@ _KINDS = {
 _DENIED = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES|no new privileges"
     r"|host key verification|could not read username|locate credentials|auth login|connect to (the docker|bus)"
-    r"|unable to create temporary object directory|unpacker error|/\.[\w-]+/.*no such file",
+    r"|unable to create temporary object directory|unpacker error",
     re.IGNORECASE,
 )
 _OFFLINE = re.compile(
@@ -99,7 +99,8 @@ def sandbox_advice(host: Host, output: str) -> str:
     if host.name != "local" or not host.protection.confined:
         return ""
     network = host.protection.network
-    if _DENIED.search(end):
+    hidden = rf"{re.escape(host.user_home)}/\..*no such file"
+    if _DENIED.search(end) or re.search(hidden, end.replace(f"{host.workspace}/", ""), re.IGNORECASE):
         cause = (
             "it hides credentials and the home's dot-folders, locks git's hooks and config, and allows writes in "
             f"{host.workspace} and $TMPDIR. Ask for another folder with request_access(folder, why)"

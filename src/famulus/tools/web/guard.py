@@ -48,10 +48,10 @@ async def route(config: Config, url: httpx2.URL, *, sending: bool = False) -> li
     return [url] if proxy_for(str(url), config.env) else [url.copy_with(host=address) for address in found]
 
 
-def led_to(url: str) -> None:
-    """The URL came from a page or a service and not from the model, so it can carry nothing of the user's."""
+def led_to(url: str, source: str = "") -> None:
+    """The URL came from the page at `source`, or from a service, and not from the model."""
     if asker := reach.current.get():
-        asker.was_sent_to(url)
+        asker.was_sent_to(url, source)
 
 
 async def public_addresses(config: Config, url: httpx2.URL) -> tuple[str, ...]:
