@@ -25,7 +25,7 @@ def as_nobody() -> list[str]:
 @pytest.mark.slow
 @pytest.mark.skipif(os.geteuid() != 0, reason="the suite already runs without privileges")
 @pytest.mark.skipif(not (shutil.which("bwrap") and shutil.which("setpriv")), reason="needs bwrap and setpriv")
-@pytest.mark.parametrize("selection", ["test_sandbox", "apptainer"])
+@pytest.mark.parametrize("selection", ["test_sandbox", "apptainer", "test_network or test_secrets"])
 def test_as_an_ordinary_user(selection):
     env = {"PATH": f"/usr/local/bin:{os.defpath}", "HOME": "/nonexistent", "USER": "nobody", "LANG": "C.UTF-8"}
     env |= {name: os.environ[name] for name in ["APPTAINER"] if name in os.environ}
@@ -40,8 +40,9 @@ def test_as_an_ordinary_user(selection):
         "-p",
         "no:cacheprovider",
         "tests/hosts",
+        "tests/access",
         "-k",
-        f"{selection} and not ordinary_user",
+        f"({selection}) and not ordinary_user",
     ]
     done = subprocess.run([*as_nobody(), *command], cwd=ROOT, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from famulus.core.errors import BadInput, NotFound
 from famulus.journal import Journal
+from famulus.journal.records import Space, Whose
 
 GrantKind = Literal["action", "tool", "folder", "reading", "host", "secret"]
 """`folder` may be changed, and `reading` is a hidden path that may be read."""
@@ -32,6 +33,9 @@ class Grant(Struct, frozen=True):
     """The only job that it holds for, if any."""
 
 
+_GRANTS = Space("grants", Grant, Whose(person="person", session="session"))
+
+
 def grant_of(kind: GrantKind, subject: str, person: str, *, host: str = "", session: str = "", job: str = "") -> Grant:
     """Any but an `action`, which the policy makes."""
     id = sha256(ascii((kind, subject, host, person, session, job)).encode()).hexdigest()[:16]
@@ -40,7 +44,7 @@ def grant_of(kind: GrantKind, subject: str, person: str, *, host: str = "", sess
 
 class Grants:
     def __init__(self, journal: Journal) -> None:
-        self._records = journal.records("grants", Grant)
+        self._records = journal.space(_GRANTS)
 
     async def get(self, id: str) -> Grant | None:
         return await self._records.get(id)
