@@ -35,7 +35,7 @@ async def test_one_session_per_dm_per_person_in_a_group_and_per_thread(gateway, 
         ("telegram:2", False),
         ("telegram:2", True),
     ]
-    assert "'Name1' (owner" in said(model.requests[-1]) and "'Name2' (member" in said(model.requests[-1])
+    assert '"Name1" (owner' in said(model.requests[-1]) and '"Name2" (member' in said(model.requests[-1])
     assert "private" not in said(model.requests[-1])
 
 

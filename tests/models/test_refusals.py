@@ -94,8 +94,8 @@ async def test_words_that_an_error_echoes_teach_nothing(chat, connect, picture):
     ],
 )
 async def test_a_damaged_picture_hides_neither_later_ones_nor_other_conversations(chat, connect, picture, words):
-    chat.respond = lambda body: Reply(words, status=400) if "base64,iVBORw==" in str(body) else "ok"
-    damaged, sound = picture("bad.png", PNG[:4]), picture("dot.png")
+    chat.respond = lambda body: Reply(words, status=400) if "base64,iVBORw0KGgo=" in str(body) else "ok"
+    damaged, sound = picture("bad.png", PNG[:8]), picture("dot.png")
     for history, images in (([damaged], 0), ([damaged, AssistantMessage("No."), sound], 1), ([sound], 1)):
         await answer(connect(chat).get(), *history)
         assert chat.raw[-1].count(b"base64,") == images
