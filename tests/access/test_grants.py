@@ -71,6 +71,14 @@ async def test_a_grant_for_a_whole_tool_covers_its_other_calls(engine):
     assert (await policy.decide(risk, replace(situation, tool="other"))).verdict == "ask"
 
 
+async def test_a_grant_for_targets_covers_only_calls_that_keep_to_them(engine):
+    policy, risk = Policy(engine.config, engine.journal, None), Risk("destructive", "open", targets=("gate", "door"))
+    situation = Situation("house", OWNER, "session", "", Protection("none"))
+    await policy.grant(risk, situation, always=False)
+    assert (await policy.decide(replace(risk, subject="shut", targets=("door",)), situation)).verdict == "allow"
+    assert (await policy.decide(replace(risk, targets=("door", "safe")), situation)).verdict == "ask"
+
+
 async def test_a_push_to_a_repository_outside_names_the_sandbox(world, session):
     subprocess.run(["git", "init", "-q", "--bare", world.user / "backup.git"], check=True)
     commit = "git init -q; git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m one"

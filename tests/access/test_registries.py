@@ -47,7 +47,7 @@ def for_npm(world, site):
     }
     return (
         ".npmrc",
-        f"registry={site.url}/\nupdate-notifier=false\nfetch-retries=0",
+        f"registry={site.url}/\ncafile={world.folder}/trusted.pem\nupdate-notifier=false\nfetch-retries=0",
         "echo {} > package.json && npm install thing",
     )
 
@@ -77,7 +77,6 @@ async def test_installing_asks_nothing_even_after_outside_text(world, session, p
     name, settings, command = prepare(world, world.site("127.0.0.1", tls=True))
     (world.user / name).parent.mkdir(parents=True, exist_ok=True)
     (world.user / name).write_text(settings)
-    world.setup.env["NODE_EXTRA_CA_CERTS"] = world.setup.env["SSL_CERT_FILE"]
     world.setup.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
     await world.setup.apply(session.engine, terminal={"timeout": 170})
     (result,) = await world.turn(session, "Install it.", f"{command} && echo Installed.", answer="no", untrusted=True)

@@ -26,5 +26,7 @@ class Risk(Struct, frozen=True, omit_defaults=True):
     """A digest of the files that it names. A grant lapses when they change."""
     whole_tool: bool = False
     """A grant covers every call of the tool, whatever its subject."""
+    targets: tuple[str, ...] = ()
+    """What it acts on, such as devices. A grant covers every call of the tool on one of them."""
     parts: tuple[str, ...] = ()
     """The simple commands inside a shell command, wrappers removed. Deny globs are tried on each."""

@@ -10,7 +10,7 @@ from famulus.core.errors import BadInput, NotFound
 from famulus.journal import Journal
 from famulus.journal.records import Space, Whose
 
-GrantKind = Literal["action", "tool", "folder", "reading", "host", "secret"]
+GrantKind = Literal["action", "tool", "folder", "reading", "host", "secret", "recipient"]
 """`folder` may be changed, and `reading` is a hidden path that may be read."""
 
 

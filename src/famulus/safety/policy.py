@@ -102,6 +102,8 @@ class Policy:
         mode = "off" if situation.yolo else self._approvals.mode
         if not risk.unconfined and (rule := self._standing_rule(risk, situation, mode)):
             return Decision("allow", rule)
+        if risk.targets and await self._holds_targets(risk, situation):
+            return Decision("allow", "grants")
         for session in ("", situation.session):
             if grant := await self._grants.get(_grant_id(risk, situation, session)):
                 return Decision("allow", f"grant {grant.id}")
@@ -119,8 +121,9 @@ class Policy:
 
     async def grant(self, risk: Risk, situation: Situation, *, always: bool) -> None:
         session = "" if always else situation.session
-        if risk.whole_tool:
-            await self._grants.add(grant_of("tool", situation.tool, situation.principal.id, session=session))
+        if subjects := [situation.tool] if risk.whole_tool else _targets(risk, situation):
+            for subject in subjects:
+                await self._grants.add(grant_of("tool", subject, situation.principal.id, session=session))
             return
         grant = Grant(
             id=_grant_id(risk, situation, session),
@@ -133,6 +136,10 @@ class Policy:
             granted_at=time.time(),
         )
         await self._grants.add(grant)
+
+    async def _holds_targets(self, risk: Risk, situation: Situation) -> bool:
+        held = await self._grants.held(situation.principal.id, session=situation.session)
+        return set(_targets(risk, situation)) <= {grant.subject for grant in held if grant.kind == "tool"}
 
     def _denying_glob(self, risk: Risk) -> str:
         for glob in self._approvals.deny:
@@ -176,6 +183,10 @@ class Policy:
 
 def _plain(text: str) -> str:
     return " ".join(text.casefold().split())
+
+
+def _targets(risk: Risk, situation: Situation) -> list[str]:
+    return [f"{situation.tool} {target}" for target in risk.targets]
 
 
 def _grant_id(risk: Risk, situation: Situation, session: str) -> str:

@@ -50,8 +50,9 @@ _WORKING = ("terminal", "file", "code_execution", "delegation", "skills", "cronj
 
 
 class RoleSettings(Struct, frozen=True):
-    toolsets: tuple[str, ...] = (*_TALKING, *_WORKING, "tts", "stt", "image_gen", "homeassistant")
-    """Only these toolsets or tools. MCP servers and plugins act with the owner's accounts, so they must be named."""
+    toolsets: tuple[str, ...] = (*_TALKING, *_WORKING, "tts", "stt", "image_gen")
+    """Only these toolsets or tools. MCP servers, plugins and Home Assistant act with the owner's accounts, so they
+    must be named."""
     backend: str = ""
     """Instead of `terminal.backend`."""
     writable: tuple[str, ...] = ()

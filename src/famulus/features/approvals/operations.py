@@ -38,13 +38,13 @@ async def allow_folder(
     found = grantable(host, path, read_only=read_only)
     if not Path(found).exists():
         raise BadInput(f"There is no folder {found}. Make it first.")
-    return await _give(caller, "reading" if read_only else "folder", found, job=job)
+    return await give(caller, "reading" if read_only else "folder", found, job=job)
 
 
 @operation("allow host", effect="widen")
 async def allow_host(caller: Caller, host: Annotated[str, Option(metavar="HOST[:PORT]")], *, job: Job = "") -> Result:
     """Let the agent read from a host and send to it."""
-    return await _give(caller, "host", str(Place.parse(host)), job=job)
+    return await give(caller, "host", str(Place.parse(host)), job=job)
 
 
 @operation("allow secret", effect="widen")
@@ -54,7 +54,7 @@ async def allow_secret(
     """Let a secret that is already in .env or the environment be sent to a host."""
     if not caller.engine.config.env.get(name):
         raise NotFound(f"There is no variable {one_line(name, 60)}. Store it with `famulus secrets set`.")
-    return await _give(caller, "secret", name, host=str(Place.parse(host)), job=job)
+    return await give(caller, "secret", name, host=str(Place.parse(host)), job=job)
 
 
 @operation("approvals list", effect="read", needs=ANYONE, default=True)
@@ -127,7 +127,7 @@ async def remove_secret(caller: Caller, name: str) -> str:
     return f"Removed {name}."
 
 
-async def _give(caller: Caller, kind: GrantKind, subject: str, *, host: str = "", job: str = "") -> Result:
+async def give(caller: Caller, kind: GrantKind, subject: str, *, host: str = "", job: str = "") -> Result:
     person = caller.principal.id
     if job:
         from famulus.features.jobs.jobs import Jobs

@@ -9,12 +9,14 @@ from famulus.core.config import Config
 from famulus.core.errors import FamulusError, Refused
 from famulus.engine.engine import Engine
 from famulus.features.media import providers, vendors
+from famulus.journal.records import NOBODYS, Space
 from famulus.support import images
 from famulus.support.clock import user_zone
 from famulus.support.services import ServiceClient
 from famulus.tools.web import guard
 from famulus.tools.web.fetching import fetch
 
+_REQUESTS = Space("image_gen", tuple[str, int], NOBODYS)
 _OPENAI_SIZES = {"landscape": "1536x1024", "square": "1024x1024", "portrait": "1024x1536"}
 _FAL_SIZES = {"landscape": "landscape_16_9", "square": "square_hd", "portrait": "portrait_16_9"}
 
@@ -73,6 +75,6 @@ async def _count(engine: Engine) -> None:
     def one_more(before: tuple[str, int] | None) -> tuple[str, int]:
         return today, before[1] + 1 if before and before[0] == today else 1
 
-    counted = await engine.journal.records("image_gen", tuple[str, int]).update("requests", one_more)
+    counted = await engine.journal.space(_REQUESTS).update("requests", one_more)
     if counted and counted[1] > limit:
         raise Refused(f"Today's {limit} images are used up. The user can raise image_gen.daily_limit.")

@@ -32,7 +32,7 @@ class Authority:
         own = self._pem[self._pem.index(_CERTIFICATE) :]
         usual = (env.get("SSL_CERT_FILE"), ssl.get_default_verify_paths().cafile, *_SYSTEM_BUNDLES)
         extra = _first_of(env.get("NODE_EXTRA_CA_CERTS"))
-        everything = [own, _first_of(*usual), _first_of(env.get("REQUESTS_CA_BUNDLE")), extra]
+        everything = [own, _first_of(*usual), *(_first_of(env.get(name)) for name in _VARIABLES), extra]
         bundle = _stored(folder, b"\n".join(dict.fromkeys(everything)))
         return dict.fromkeys(_VARIABLES, bundle) | {"NODE_EXTRA_CA_CERTS": _stored(folder, own + extra)}
 

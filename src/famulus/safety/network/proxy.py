@@ -171,7 +171,7 @@ class _Call:
         assert self._streams
         if parser.they_are_waiting_for_100_continue:
             self._streams[1].write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        sending = asyncio.create_task(self._send_body(parser, sender, far[1]))
+        sending = asyncio.create_task(self._send_body(parser, sender, far[1], b"upgrade" in given))
         self._held.callback(sending.cancel)
         response = await _response(sender, far[0], place)
         if 300 <= response.status_code < 400 and (location := dict(response.headers).get(b"location")):
@@ -179,13 +179,15 @@ class _Call:
                 visitor.was_sent_to(urljoin(url, location.decode(errors="replace")), url)
         await self._answer(response, sender, far, exchange, parser, sending)
 
-    async def _send_body(self, parser: h11.Connection, sender: h11.Connection, server: asyncio.StreamWriter) -> None:
+    async def _send_body(
+        self, parser: h11.Connection, sender: h11.Connection, server: asyncio.StreamWriter, upgrading: bool
+    ) -> None:
         try:
             while isinstance(event := await self._next(parser), h11.Data):
                 server.write(sender.send(event) or b"")
                 await server.drain()
             server.write(sender.send(h11.EndOfMessage()) or b"")
-            if self._streams and parser.their_state is not h11.MIGHT_SWITCH_PROTOCOL:
+            if self._streams and not upgrading:
                 while await self._streams[0].read(relay.CHUNK):
                     pass
                 server.transport.abort()  # The client has left, and a silent server would hold this for ever.
