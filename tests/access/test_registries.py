@@ -74,7 +74,8 @@ def for_cargo(world, site):
 async def test_installing_asks_nothing_even_after_outside_text(world, session, prepare):
     if not shutil.which(program := prepare.__name__.removeprefix("for_").replace("pip", "python3")):
         pytest.skip(f"{program} is not installed")
-    name, settings, command = prepare(world, world.site("127.0.0.1", tls=True))
+    host = "inside.test" if program == "npm" else "127.0.0.1"  # Behind any proxy, npm rejects an address's certificate.
+    name, settings, command = prepare(world, world.site(host, tls=True))
     (world.user / name).parent.mkdir(parents=True, exist_ok=True)
     (world.user / name).write_text(settings)
     world.setup.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
