@@ -25,7 +25,7 @@ async def extract(ctx: ToolContext, url: str, *, characters: int, size: int) -> 
             text, url = await _convert(ctx, download)
         if not url:
             break
-        guard.led_to(url)
+        guard.led_to(url, download.url)
     else:
         text += f"\n\n[It forwards to {one_line(url, 300)}, which was not followed.]"
     if len(text) > MAX_CHARACTERS:
