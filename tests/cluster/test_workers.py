@@ -53,6 +53,7 @@ async def test_a_killed_workers_turn_goes_on_elsewhere_and_repeats_no_command(fr
 
 
 async def test_a_worker_paused_past_its_lease_commits_nothing_and_then_works_again(front, workers, model):
+    model.always("ok")
     both = await workers.start(2)
     model.script(Reply("Too late.", hold=(hold := threading.Event())), "In time.")
     session = await front.new_session(source="telegram")
@@ -147,6 +148,7 @@ async def test_a_gateway_shows_a_workers_reply_as_it_is_written(setup, workers, 
 
 
 async def test_what_a_conversation_needs_crosses_between_processes(front, workers, model, setup, famulus):
+    model.always("ok")
     setup.configure(gateway={"drain_timeout": 1})
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (1000, limits[1]))

@@ -55,6 +55,7 @@ async def test_a_limit_warns_then_stops_even_with_approvals_off(setup, engine, m
 
 
 async def test_the_reply_is_capped_to_what_is_left(setup, engine, session, model):
+    model.script("ok")
     await setup.apply(engine, model={"price": {"input": 0, "output": 1000}}, spend_limit={"session": 1})
     await session.run("Hello")
     assert (model.requests[0].get("max_tokens") or model.requests[0]["max_completion_tokens"]) in (999, 1000)
