@@ -44,12 +44,12 @@ async def test_runs_that_cost_no_tokens(engine, setup, jobs, clock, model, sent,
     await jobs.create("1m", script=script(text), **fields)
     (run,) = await clock.pass_(minutes=1)
     assert (await jobs.store.run(run)).status == status and not model.requests
-    assert [text.endswith(message) for _, text in await sent()] == ([True] if message else [])
+    assert [message in text for _, text in await sent()] == ([True] if message else [])
 
 
 async def test_on_change_wakes_the_model_until_a_change_has_been_reported(jobs, clock, model, script):
     await jobs.create("every 1m", prompt="Report.", script=script("echo 10"), on_change=True)
-    model.script("It is 10.", Reply("Down", status=503), "It is 12.")
+    model.script("It is 10.", Reply("Refused", status=400), "It is 12.")
     for price in (10, 10, 12, 12, 12):
         script(f"echo {price}")
         await clock.pass_(minutes=1)

@@ -33,7 +33,7 @@ class Input(Struct, frozen=True, omit_defaults=True, tag="input"):
     spoken: bool = False
     """The person said it aloud, and `text` holds the transcript."""
     patient: bool = False
-    """No program is blocked on the reply, although it goes to no chat and nobody attends: a job's run."""
+    """It is worked on out of sight, and no program is blocked on the reply: a job's run, or work on the side."""
     cause: str = ""
     """The person's message that led to this one, if it is not one itself. They share a spending limit."""
 

@@ -45,6 +45,10 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """The script's output, or without a script the prompt, is the message."""
     on_change: bool = False
     context_from: tuple[str, ...] = ()
+    on_mail: str = ""
+    """A search. New mail that matches it sets the job off."""
+    unless_mail: str = ""
+    """A search. A run is skipped if mail that matches it has come since the job was made."""
 
     model: str = ""
     backend: str = ""
@@ -70,10 +74,26 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """Since the last run that went well."""
     seen: str = ""
     """A digest of the script's output at that run."""
+    trouble: str = ""
+    """What has blocked the runs since, or made them fail for the time being. It is told only once."""
+    needs_grants: bool = False
+    """False for one that was made where jobs had the whole network, until it is granted the hosts that it names."""
+
+    planned_at: float = 0
+    """What the clock said when `next_run_at` was set."""
+    last_due: float = 0
+    rewound_from: float = 0
+    """The `planned_at` that was given up when the clock last went back."""
 
 
-Status = Literal["waiting", "script", "model", "ok", "silent", "skipped", "failed", "missed"]
+Status = Literal["waiting", "script", "model", "ok", "silent", "skipped", "blocked", "failed", "missed"]
 """`script` is committed before the script starts, and `model` once it has ended, together with `Run.input`."""
+
+
+class Refusal(Struct, frozen=True):
+    what: str
+    allow: str = ""
+    """The arguments of `famulus allow` that would let it through, if there are any."""
 
 
 class Run(Struct, frozen=True, omit_defaults=True):
@@ -82,7 +102,7 @@ class Run(Struct, frozen=True, omit_defaults=True):
     job: Job
     """As it was when the run was queued."""
     due: float
-    cause: Literal["schedule", "manual", "webhook"] = "schedule"
+    cause: Literal["schedule", "manual", "webhook", "mail"] = "schedule"
     payload: str = ""
     status: Status = "waiting"
     started_at: float = 0
@@ -95,7 +115,15 @@ class Run(Struct, frozen=True, omit_defaults=True):
     output: str = ""
     files: tuple[Attachment, ...] = ()
     error: str = ""
+    passing: bool = False
+    """The error needs no person, so it does not count towards pausing the job."""
+    refusals: tuple[Refusal, ...] = ()
     resent: int = 0
+
+    @property
+    def reports(self) -> bool:
+        """Whether it has something to deliver."""
+        return self.status == "ok" or (self.status == "blocked" and bool(self.output))
 
     def delivery_key(self, to: Address, attempt: int = 0) -> str:
         return f"{self.id}:{attempt}:{to}"

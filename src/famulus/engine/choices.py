@@ -25,6 +25,7 @@ _KNOWN = {
         Choice("once", "Allow once", "yes, this once", ("y", "o", "ok"), _YES),
         Choice("session", "This conversation", "yes, for this conversation", ("s",)),
         Choice("always", "Always", "always allow exactly this", ("a",)),
+        Choice("job", "Allow for this job", "yes, whenever this job runs", ("y", "ok"), _YES),
         Choice("yes", "Go on", "yes", ("y", "ok"), _YES),
         Choice("no", "Deny", "no", ("n",), ("n",)),
     )

@@ -81,10 +81,10 @@ class ToolContext:
         answer = await self._turn.ask(key, "clarify", question, choices, seconds=CLARIFY_SECONDS)
         return answer.value if answer else None
 
-    async def approve(self, key: str, text: str, risk: Risk) -> Answer | None:
+    async def approve(self, key: str, text: str, risk: Risk, *, choices: Sequence[str] = CHOICES) -> Answer | None:
         """Put an approval question while the call runs. None if nobody is there. A `key` is asked once in a call."""
         seconds, shown = self.config.settings.approvals.timeout, self.engine.redacted(risk)
-        return await self._turn.ask(f"{self.call_id}.{key}", "approval", text, CHOICES, seconds=seconds, risk=shown)
+        return await self._turn.ask(f"{self.call_id}.{key}", "approval", text, choices, seconds=seconds, risk=shown)
 
     async def record(self, *entries: Intent | Denied | InnerResult) -> None:
         """Commit what the call has done or was refused on its way, for the audit record."""

@@ -337,7 +337,7 @@ class Session:
     def is_waiting(self) -> bool:
         """Whether its turn in this process, or a subagent of that, waits for an outage or a spending limit to pass."""
         turns = (session.turn for session in self.engine.running_sessions())
-        return any(turn and turn.is_waiting and self.turn in (turn, turn.outermost()) for turn in turns)
+        return any(turn and turn.waits_for and self.turn in (turn, turn.outermost()) for turn in turns)
 
     async def is_busy(self) -> bool:
         return await self._journal.inbox.has_work(self.id)

@@ -121,11 +121,8 @@ class _Loop:
             return None
         text, info = f"I set this request aside: Famulus went down {CRASH_LIMIT} times while on it.", self.session.info
         # /retry repeats the last thing that the person typed in the conversation where they type it.
-        can_retry = not (info.job or info.parent or self.turn.input.notice or await self._is_on_the_side())
+        can_retry = not (info.job or info.parent or self.turn.input.notice or self.turn.input.patient)
         return TurnEnd("failed", f"{text} /retry tries it again." if can_retry else text, "crash")
-
-    async def _is_on_the_side(self) -> bool:
-        return bool(await self.session.state(str).get("background"))
 
     async def _begin(self, first: tuple[int, Input] | None) -> None:
         if not self.log.transcript.entries:
@@ -169,7 +166,7 @@ class _Loop:
                 if await waiting.sit_out(self.session, self.turn, error):
                     continue
                 raise
-            self.turn.is_waiting = False
+            self.turn.waits_for = None
             if end := await (self._run_calls(reply.calls) if reply.calls else self._conclude(reply.text)):
                 return end
 

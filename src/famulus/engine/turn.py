@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol
 
 from famulus.core.config import Config
-from famulus.core.entries import Answer, Cancel, Input, Outgoing, Question, Taken
+from famulus.core.entries import Answer, Cancel, Input, Outgoing, Question, Taken, Waiting
 from famulus.core.model import Fit
 from famulus.core.people import OWNER
 from famulus.core.risk import Risk
@@ -62,8 +62,8 @@ class Turn:
         self.fit = Fit()
         self.ending: asyncio.Event | None = None
         """There once the turn has begun to end, and set when its hooks have run."""
-        self.is_waiting = False
-        """For an outage or a spending limit to pass."""
+        self.waits_for: Waiting | None = None
+        """The outage or spending limit that it is sitting out."""
         self.stirred_at = time.monotonic()
         """When it, or one of its subagents, last showed a sign of life."""
         self._one_question_at_a_time = asyncio.Lock()

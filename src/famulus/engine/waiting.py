@@ -64,15 +64,16 @@ async def _until_period_ends(session: Session, turn: Turn, error: OverBudget) ->
 
 
 async def _begin(session: Session, turn: Turn, wait: Waiting) -> None:
-    turn.is_waiting = True
+    turn.waits_for = wait
     known = current(turn.log.transcript)
-    if known and (known.until, known.limit, known.extra) == (wait.until, wait.limit, wait.extra):
+    if known and (known.limit, known.until, known.extra) == (wait.limit, wait.until, wait.extra):
         return
     asker = turn.outermost()
     if (chat := asker.input.reply_to) and asker.log.transcript.turn:
         end = datetime.fromtimestamp(wait.until, user_zone(session.config))
         text = f"{wait.reason}\n\nYou need not send it again: I keep trying until {end:%a %H:%M}."
-        notice = Outgoing(chat, text, actions=(Action("Stop", "/stop"),), verbatim=True)
+        stop = () if asker.input.patient else (Action("Stop", "/stop"),)  # it would stop the chat's own turn
+        notice = Outgoing(chat, text, actions=stop, verbatim=True)
         await session.engine.journal.outbox.send(notice, f"waiting:{asker.log.transcript.turn[0].seq}")
     await session.engine.emit(WaitBegun(session, wait))
     turn.log.add(wait)  # last, so that a crash can only repeat the notices, which their keys absorb

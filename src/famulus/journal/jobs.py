@@ -13,6 +13,8 @@ from famulus.journal.database import Database, Tx, to_json
 
 TOPIC = "jobs"
 _IDLE = "NOT EXISTS (SELECT 1 FROM job_runs WHERE job = jobs.id AND ended_at IS NULL)"
+_REPORTS = "(status = 'ok' OR status = 'blocked' AND body LIKE ?)"
+_HAS_OUTPUT = '%"output":"%'
 _job, _run = msgspec.json.Decoder(Job), msgspec.json.Decoder(Run)
 
 Settlement = Callable[[Job | None], tuple[Job | None, Mapping[str, Outgoing]]]
@@ -96,13 +98,14 @@ class JobStore:
 
         return await self._db.write(work)
 
-    async def fire(self, now: float, advance: Callable[[Job], tuple[Job, Run]]) -> None:
+    async def fire(self, now: float, advance: Callable[[Job], tuple[Job, Run | None]]) -> None:
         """Queue a run for each job that is due and has none open, and move its schedule on."""
 
         def work(tx: Tx) -> None:
             for job, run in map(advance, _jobs(tx, f"due <= ? AND {_IDLE} ORDER BY due", now)):
                 _put(tx, job)
-                _queue(tx, run)
+                if run:
+                    _queue(tx, run)
 
         await self._db.write(work)
 
@@ -161,8 +164,8 @@ class JobStore:
             ended = "FROM job_runs WHERE job = ? AND ended_at IS NOT NULL"
             tx.run(
                 f"""DELETE {ended} AND seq NOT IN (SELECT seq {ended} ORDER BY seq DESC LIMIT ?)
-                    AND seq NOT IN (SELECT seq {ended} AND status = 'ok' ORDER BY seq DESC LIMIT 1)""",
-                *(run.job.id, run.job.id, keep, run.job.id),
+                    AND seq NOT IN (SELECT seq {ended} AND {_REPORTS} ORDER BY seq DESC LIMIT 1)""",
+                *(run.job.id, run.job.id, keep, run.job.id, _HAS_OUTPUT),
             )
             tx.notify(TOPIC)
 
@@ -183,12 +186,16 @@ class JobStore:
         where, params = ("job = ?", [job]) if job else ("1 = 1", [])
         return await self._select(f"{where} ORDER BY seq DESC LIMIT ?", *params, limit)
 
+    async def asking_model(self) -> list[Run]:
+        return await self._select("ended_at IS NULL AND status = 'model' ORDER BY seq")
+
     async def latest_runs(self) -> dict[str, Run]:
         """By job."""
         return {run.job.id: run for run in await self._select("seq IN (SELECT MAX(seq) FROM job_runs GROUP BY job)")}
 
     async def latest_output(self, job: str) -> Run | None:
-        return next(iter(await self._select("job = ? AND status = 'ok' ORDER BY seq DESC LIMIT 1", job)), None)
+        latest = await self._select(f"job = ? AND {_REPORTS} ORDER BY seq DESC LIMIT 1", job, _HAS_OUTPUT)
+        return next(iter(latest), None)
 
     async def _select(self, where: str, *params: Any) -> list[Run]:
         return await self._db.read(lambda tx: _runs(tx, where, *params))

@@ -1,8 +1,9 @@
 """Scheduled jobs. The scheduler is a service of the gateway."""
 
 from famulus.engine.engine import Engine
-from famulus.engine.hooks import FileHandedOver
+from famulus.engine.hooks import FileHandedOver, WaitBegun
 from famulus.engine.registry import Registry, Service
+from famulus.journal.jobs import TOPIC
 
 
 async def serve(engine: Engine) -> None:
@@ -17,6 +18,14 @@ async def _attach(handed: FileHandedOver) -> None:
     handed.taken |= await attachments.add(handed.session, handed.call_id, handed.file)
 
 
+async def _tell_of_wait(begun: WaitBegun) -> None:
+    from famulus.features.jobs import notices
+
+    await notices.tell_of_wait(begun)
+    begun.session.engine.journal.db.watchers.wake([TOPIC])  # its place is free for another run
+
+
 def register(registry: Registry) -> None:
     registry.on(FileHandedOver, _attach)
+    registry.on(WaitBegun, _tell_of_wait)
     registry.add(Service("cron", serve))

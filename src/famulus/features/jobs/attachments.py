@@ -1,9 +1,17 @@
 """Files that a job's run hands over. They wait for its report, and go wherever and whenever that goes."""
 
+import asyncio
+
+from msgspec.structs import replace
+
+from famulus.core.config import Config
+from famulus.core.jobs import Run
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
 from famulus.engine.session import Session
+from famulus.features.jobs.progress import MESSAGE_LIMIT
 from famulus.journal.jobs import JobStore
+from famulus.support.files import write_atomically
 
 _KEY = "enclosures"
 
@@ -19,6 +27,16 @@ async def add(session: Session, call_id: str, file: Attachment) -> bool:
     if wanted := bool(await recipients(session)):
         await session.state(dict[str, Attachment]).update(_KEY, lambda files: {**(files or {}), call_id: file})
     return wanted
+
+
+async def with_whole_output(config: Config, run: Run) -> Run:
+    """An output that is too long for a message goes along as a file."""
+    if len(run.output) <= MESSAGE_LIMIT or not (run.targets and run.reports):
+        return run
+    path = config.for_person(run.job.principal.id).own.files / "reports" / f"{run.id}.txt"
+    await asyncio.to_thread(write_atomically, path, run.output.encode(), mode=0o600)
+    others = (file for file in run.files if file.path != str(path))
+    return replace(run, files=(Attachment(str(path), "text/plain", "output.txt"), *others))
 
 
 async def of(session: Session) -> tuple[Attachment, ...]:

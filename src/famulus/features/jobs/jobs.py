@@ -12,10 +12,12 @@ from famulus.chat.gateway_status import is_paused
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.jobs import Job, Run, Schedule
 from famulus.core.people import OWNER, Address, Principal
+from famulus.engine import waiting
 from famulus.engine.engine import Engine
-from famulus.features.jobs import checks, progress, times
+from famulus.features.jobs import attachments, checks, needs, progress, times
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.journal.jobs import JobStore
+from famulus.safety.grants import Grants
 from famulus.support.clock import named_zone, user_zone
 from famulus.support.text import did_you_mean, one_line
 
@@ -58,11 +60,12 @@ class Jobs:
         """`fields` are those of `Job`."""
         job = Job(
             **{"id": os.urandom(6).hex(), "deliver": "origin" if self._chat else "local", **fields},
-            schedule=self._future(schedule, zone),
+            schedule=None if fields.get("on_mail") and not schedule else self._future(schedule, zone),
             principal=self._principal,
             origin=self._chat,
             origin_is_private=bool(self._chat) and not self._shared,
             created_at=self._now(),
+            needs_grants=True,
         )
         await self._check_room()
         job = progress.planned(await self._checked(job), self._now())
@@ -88,11 +91,13 @@ class Jobs:
             given, job = job.next_run_at, progress.planned(job, self._now())
             job = replace(job, next_run_at=given) if given and job.next_run_at else job
         await self.store.add(job)
-        return job
+        return await needs.grant_named_hosts(self.engine, job)
 
     async def edit(self, reference: str, *, schedule: str = "", zone: str = "", **fields: Any) -> Job:
         """A new schedule or count sets a completed job going again."""
         old = await self.find(reference)
+        if not old.needs_grants:  # now, or the new prompt's hosts would be granted unasked
+            old = await needs.grant_named_hosts(self.engine, old)
         if schedule or zone:
             fields["schedule"] = self._rescheduled(old, schedule, zone)
             if fields["schedule"].at or old.state == "completed":
@@ -136,7 +141,37 @@ class Jobs:
         await self.drop(job.id)
         return job
 
+    async def stop(self, reference: str) -> Run:
+        """End the turn of the job's current run, be it working or waiting. The job stays as it is."""
+        run = await self._under_way(reference)
+        await (await self.engine.session(run.id)).cancel()
+        return run
+
+    async def allow_more(self, reference: str) -> Run:
+        """Go beyond the spending limit that a run waits for, until the end of its day or month."""
+        run = await self._under_way(reference)
+        wait = waiting.current(await (await self.engine.session(run.id)).transcript())
+        if not (wait and wait.limit):
+            raise NotFound(f"'{run.job.name}' is not waiting for a spending limit.")
+        await self.engine.meter.extend(wait.limit, wait.extra)
+        return run
+
+    async def _under_way(self, reference: str) -> Run:
+        """By its own id, or by its job, which may be a webhook's own."""
+        runs = [run for run in await self.store.asking_model() if self._sees(run.job)]
+        found = [run for run in runs if reference in (run.id, run.job.id)]
+        if not found and not await self.store.run(reference):
+            job = await self.find(reference)
+            found = [run for run in runs if run.job.id == job.id]
+        if not found:
+            raise NotFound("No such run is working or waiting now.")
+        return found[0]
+
     async def drop(self, id: str) -> None:
+        grants = Grants(self.engine.journal)
+        for grant in await grants.all():
+            if grant.job == id:
+                await grants.revoke(grant.id)
         for run in await self.store.remove(id):
             with suppress(NotFound):
                 await (await self.engine.session(run.id)).cancel()
@@ -173,6 +208,7 @@ class Jobs:
         if not to or not run.output:
             raise BadInput(f"There is nothing to send: '{job.name}' delivers nowhere, or that run had no output.")
         run = replace(run, targets=tuple(to), delivery_error="", resent=run.resent + 1)
+        run = await attachments.with_whole_output(self.engine.config, run)
         await self.store.resend(run, progress.deliveries(run, to, self.engine.config.settings.cron))
         return run
 
@@ -189,10 +225,13 @@ class Jobs:
         return schedule
 
     def _rescheduled(self, job: Job, text: str, zone: str) -> Schedule:
-        if not text and (not job.schedule or job.schedule.at):
+        """A stored schedule is not read again from its words, which may mean other times by now."""
+        old = job.schedule
+        if old and not old.at and text in ("", old.text) and not (text and job.state == "completed"):
+            return times.in_zone(old, named_zone(zone), self._now()) if zone not in ("", old.zone) else old
+        if not text:
             raise BadInput("Give the job's schedule again, along with the new time zone.")
-        old = job.schedule or Schedule("", "")
-        return self._future(text or old.text, zone or old.zone)
+        return self._future(text, zone or (old.zone if old else ""))
 
     async def _checked(self, job: Job) -> Job:
         sources = [await self.find(reference) for reference in job.context_from]

@@ -127,7 +127,10 @@ async def run(caller: Caller, job: str) -> Result:
         row = await views.run_row(engine, ended)
         if ended.status == "failed":
             return Result(data=row, failure=ended.error or "The run failed.")
-        undelivered = ended.status == "ok" and ended.targets and not has_gateway
+        if ended.status == "blocked":
+            allowing = [f"famulus allow {each.allow} --job {ended.job.id}" for each in ended.refusals if each.allow]
+            return Result(ended.output, row, failure="\n".join([row["error"], *allowing]))
+        undelivered = ended.reports and ended.targets and not has_gateway
         warnings = ["The output will be delivered once a gateway runs: `famulus gateway start`."] if undelivered else []
         return Result(ended.output or f"The run had nothing to report ({ended.status}).", row, warnings=warnings)
     if caller.way == "dashboard" and not has_gateway:
@@ -135,6 +138,18 @@ async def run(caller: Caller, job: str) -> Result:
         return Result("The run has started.", await views.run_row(engine, queued))
     lines = [f"Queued '{queued.job.name}'. Its result is delivered as usual.", *await views.obstacles(engine)]
     return Result("\n".join(lines), await views.run_row(engine, queued))
+
+
+@operation("cron stop", effect="change", needs=ANYONE)
+async def stop(caller: Caller, which: JobOrRun) -> str:
+    """Stop a run that is working, or waiting for a provider or a spending limit. Its job stays scheduled."""
+    return f"Stopped this run of '{(await _jobs(caller).stop(which)).job.name}'."
+
+
+@operation("cron allow", effect="widen")
+async def allow(caller: Caller, which: JobOrRun) -> str:
+    """Allow as much again beyond the spending limit that a run waits for, for this day or month only."""
+    return f"'{(await _jobs(caller).allow_more(which)).job.name}' goes on, as do others that waited for this limit."
 
 
 @operation("cron tick", effect="change", shell_only=True)

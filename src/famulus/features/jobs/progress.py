@@ -10,17 +10,20 @@ from msgspec.structs import replace
 from famulus.channels.dialects import literal
 from famulus.core.entries import Outgoing
 from famulus.core.jobs import Job, Run
-from famulus.core.people import OWNER_HOME, Address
+from famulus.core.people import Address
 from famulus.core.settings.gateway import CronSettings
-from famulus.features.jobs import times
+from famulus.features.jobs import notices, times
 
 LATE_SECONDS = 120
+CLOCK_ERROR_SECONDS = 600
+"""A clock that goes back by more than this was wrong, or is now."""
 MESSAGE_LIMIT = 16_000
 _SILENT = re.compile(r"\A[*`_]*\[SILENT\]|^[*`_ ]*\[SILENT\][*`_.]*\Z|\ANO_REPLY\Z", re.IGNORECASE | re.MULTILINE)
 
 
 def run_id(job: Job, due: float) -> str:
-    return f"cron_{job.id}_{datetime.fromtimestamp(due, UTC):%Y%m%d_%H%M%S}"
+    again = f"_{int(job.rewound_from):x}" if due <= job.rewound_from else ""  # a wrong clock may have used this time
+    return f"cron_{job.id}_{datetime.fromtimestamp(due, UTC):%Y%m%d_%H%M%S}{again}"
 
 
 def is_silent(output: str) -> bool:
@@ -34,6 +37,7 @@ def same_chat(one: Address, other: Address) -> bool:
 
 def planned(job: Job, now: float) -> Job:
     """With its next time counted from now. One that was to run once stays due, however late."""
+    job = replace(job, planned_at=now)
     if job.state == "paused" or not job.schedule:
         return replace(job, next_run_at=None)
     at = job.schedule.at or times.next_after(job.schedule, now)
@@ -43,32 +47,43 @@ def planned(job: Job, now: float) -> Job:
     return replace(job, state="scheduled", next_run_at=at)
 
 
-def advance(job: Job, now: float, settings: CronSettings) -> tuple[Job, Run]:
+def rewound(job: Job, now: float) -> Job:
+    """Brought back to its times if the clock has gone back. A run that a wrong clock made too early does not count."""
+    if job.planned_at - now <= CLOCK_ERROR_SECONDS or job.state == "paused":
+        return job
+    was_early = job.created_at <= now < job.last_due < job.planned_at - CLOCK_ERROR_SECONDS
+    if job.state == "completed" and not was_early:
+        return job
+    return planned(replace(job, completed=job.completed - was_early, last_due=0, rewound_from=job.planned_at), now)
+
+
+def advance(job: Job, now: float, settings: CronSettings) -> tuple[Job, Run | None]:
     """However many times have passed, they make one run."""
     assert job.schedule and job.next_run_at is not None
+    if job.next_run_at + CLOCK_ERROR_SECONDS < job.rewound_from <= now:  # it was the earlier time that was wrong
+        return planned(replace(job, rewound_from=0), job.rewound_from), None
     run = Run(run_id(job, job.next_run_at), job, job.next_run_at)
     if not settings.catch_up_missed and now - run.due > LATE_SECONDS:
         run = replace(run, status="missed")
     counts = run.status != "missed" or bool(job.schedule.at)
-    return planned(replace(job, completed=job.completed + counts), now), run
+    return planned(replace(job, completed=job.completed + counts, last_due=run.due if counts else 0), now), run
 
 
-def settle(
-    job: Job | None, run: Run, denied: Sequence[str], settings: CronSettings
-) -> tuple[Job | None, dict[str, Outgoing]]:
+def settle(job: Job | None, run: Run, settings: CronSettings) -> tuple[Job | None, dict[str, Outgoing]]:
     """`job` is None for a run that has no stored job, such as a webhook's own."""
     after = _after(job, run, settings) if job else None
-    messages = deliveries(run, run.targets, settings) if run.status == "ok" else {}
+    messages = deliveries(run, run.targets, settings) if run.reports else {}
     paused = bool(job and after and after.state != job.state and after.state == "paused")
-    if text := _notice(run, denied, settings.max_failures if paused else 0):
-        messages |= {f"{run.id}:notice:{to}": Outgoing(to, text, verbatim=True) for to in _to_be_told(run.job)}
+    is_old_news = job and job.trouble and job.trouble == _trouble(run) and run.cause == "schedule"
+    if not is_old_news:
+        messages |= notices.after(run, settings.max_failures if paused else 0, is_stored=job is not None)
     return after, messages
 
 
 def deliveries(run: Run, targets: Sequence[Address], settings: CronSettings) -> dict[str, Outgoing]:
     text = run.output
     if len(text) > MESSAGE_LIMIT:
-        text = f"{text[:MESSAGE_LIMIT]}\n\n(Cut short. `famulus cron output {run.id}` has all of it.)"
+        text = f"{text[:MESSAGE_LIMIT]}\n\n(Cut short. The attached file has all of it.)"
     verbatim = run.job.no_agent  # only a model writes Markdown
     name = run.job.name if verbatim else f"**{literal(run.job.name)}**"
     heading = [name] if settings.wrap_response and run.job.name != run.output else []
@@ -85,33 +100,20 @@ def _after(job: Job, run: Run, settings: CronSettings) -> Job:
         return job
     same_schedule = run.cause == "schedule" and job.schedule == run.job.schedule
     if same_schedule and job.schedule and job.schedule.every and job.state == "scheduled":
-        job = replace(job, next_run_at=run.ended_at + job.schedule.every)
-    if run.status != "failed":
+        job = planned(job, run.ended_at)
+    job = replace(job, trouble=_trouble(run))
+    if not run.error:
         return replace(job, failures=0, seen=run.seen or job.seen)
+    if run.passing or run.status == "blocked":
+        return job
     job = replace(job, failures=job.failures + 1)
     if job.failures < settings.max_failures or job.state != "scheduled":
         return job
     return replace(job, state="paused", next_run_at=None, paused_reason=f"It failed {job.failures} times in a row.")
 
 
-def _notice(run: Run, denied: Sequence[str], paused_after: int) -> str:
-    job, parts = run.job, []
-    if run.status == "missed":
-        parts.append(f"It missed its time, {times.spoken(run.due, job.schedule)}, and was not run late.")
-    if run.status == "failed":
-        parts.append(f"The run failed: {run.error}")
-    if denied:
-        listed = "\n".join(f"• {action}" for action in denied)
-        parts.append(f"This was not allowed to run unattended:\n{listed}")
-    if run.status == "ok" and run.delivery_error:
-        parts.append(f"Its result was saved but not delivered: {run.delivery_error}")
-    if paused_after:
-        parts.append(f"It is paused after {paused_after} failures in a row. To go on: /cron resume {job.id}")
-    return "\n\n".join([f"{job.name} ({job.id})", *parts]) if parts else ""
-
-
-def _to_be_told(job: Job) -> list[Address]:
-    """What went wrong with the owner's job is not for a group to read. The owner hears of everyone's."""
-    if job.principal.role == "owner":
-        return [job.origin if job.origin and job.origin_is_private else OWNER_HOME]
-    return [*filter(None, [job.origin]), OWNER_HOME]
+def _trouble(run: Run) -> str:
+    """Such runs never pause their job, so a frequent one would otherwise say the same for ever."""
+    if run.status == "blocked":
+        return "\n".join(sorted({refusal.allow or refusal.what for refusal in run.refusals}))
+    return "passing" if run.passing else ""

@@ -1,8 +1,9 @@
 """Carrying one run to its end, from wherever the last process left it."""
 
+import errno
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
@@ -12,16 +13,20 @@ from msgspec.structs import replace
 from famulus.chat import targets
 from famulus.chat.access import Access
 from famulus.config.workspace import resident_workspace
+from famulus.core import reach
 from famulus.core.channel import Incoming
 from famulus.core.entries import Input
-from famulus.core.errors import FamulusError, LeaseLost, Refused, StorageError
+from famulus.core.errors import FamulusError, LeaseLost, OutcomeUnknown, Refused, StorageError
 from famulus.core.host import Host
-from famulus.core.jobs import Job, Run
+from famulus.core.jobs import Job, Refusal, Run
+from famulus.core.messages import ToolResult
 from famulus.core.people import OWNER, Principal
 from famulus.core.platforms import Manifest
 from famulus.core.sessions import SessionOptions
-from famulus.engine.engine import Engine
-from famulus.features.jobs import attachments, progress, scripts, times
+from famulus.engine.engine import Engine, Session
+from famulus.features.access.visit import Visit
+from famulus.features.jobs import attachments, needs, progress, scripts, times
+from famulus.features.jobs.hooks import RunStarting
 from famulus.features.skills.loading import preload
 from famulus.journal.audit import Audit
 from famulus.journal.jobs import JobStore
@@ -31,14 +36,15 @@ from famulus.support.text import one_line
 logger = logging.getLogger(__name__)
 
 _CHAINED_LIMIT = 8000
-_DENIALS_SHOWN = 5
+_REFUSALS_SHOWN = 5
+_NOT_FOR_WEBHOOKS = ("terminal", "code_execution", "file", "mcp")
 _INSTRUCTIONS = (
     "You are running a job, and nobody can answer questions. Do it now; it is already scheduled. Your final reply "
     "is delivered for you, so write it as the message itself. If there is nothing to report, reply only [SILENT]."
 )
 _INTERRUPTED = (
     "Famulus stopped while the script {script} was running, so it may or may not have done its work. It was not run "
-    "again. To run it: /cron run {id}"
+    "again."
 )
 
 
@@ -61,7 +67,9 @@ class Runner:
             except (StorageError, LeaseLost):
                 raise
             except (FamulusError, OSError) as error:
-                self._set(status="failed", error=str(error))
+                is_full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+                passing = is_full or isinstance(error, scripts.PassingFailure | OutcomeUnknown)
+                self._set(status="failed", error=str(error), passing=passing)
             except Exception as error:
                 logger.exception("The run %s failed", self.run.id)
                 self._set(status="failed", error=f"Famulus hit a bug: {error!r}. The details are in logs/errors.log.")
@@ -70,21 +78,28 @@ class Runner:
     async def _work(self) -> None:
         if self.run.status == "script":
             await (await self._host()).reap()
-            raise FamulusError(_INTERRUPTED.format(script=self.job.script, id=self.job.id))
+            raise OutcomeUnknown(_INTERRUPTED.format(script=self.job.script))
         if self.run.status == "waiting":
             self._set(started_at=self.clock())
             await self._check_person()
             await self._find_targets()
+            starting = await self.engine.emit(RunStarting(self.engine, self.run))
+            if starting.skip:
+                self._set(status="skipped")
+                return
+            if starting.note:
+                self._set(job=replace(self.job, prompt=f"{self.job.prompt}\n\n{starting.note}"))
             await self._prepare(await self._script() if self.job.script else "")
         if self.run.status == "model":
             assert self.run.input
             session = await self.engine.session(self.run.id)
             end = await session.run(self.run.input, key=self.run.id)
+            await self._note_refusals(session)
             if end.status == "done":
                 self._set(files=await attachments.of(session))
                 self._conclude(end.text)
             else:
-                self._set(status="failed", error=end.text)
+                self._set(status="failed", error=end.text, passing=end.passing or end.status == "cancelled")
 
     async def _check_person(self) -> None:
         person = self.job.principal
@@ -106,7 +121,27 @@ class Runner:
         host = await self._host()
         self._set(status="script")
         await self.store.save(self.run)
-        return self.engine.redactor.redact(await scripts.run_script(self.engine.config, host, self.job.script))
+        config, job = self.engine.config, self.job
+        visit = Visit(self.engine, job.principal, job=job.id, typed=scripts.source(config, job.script))
+        try:
+            with reach.within(visit):
+                printed = await scripts.run_script(
+                    config, host, job.script, lambda errors: self._refuse(needs.refused_writes(host, errors))
+                )
+        finally:
+            self._refuse(Refusal(f"Reaching the {allow}", allow) for allow in visit.refused)
+        return self.engine.redactor.redact(printed)
+
+    async def _note_refusals(self, session: Session) -> None:
+        effects = [effect async for effect in Audit(self.engine.journal.db).effects(session=session.id)]
+        self._refuse(Refusal(e.action or e.tool, e.allow) for e in reversed(effects) if e.outcome == "denied")
+        for result in (await session.transcript()).every(ToolResult):
+            if result.exit_code is not None:
+                self._refuse(needs.refused_writes(await self._host(), result.text))
+
+    def _refuse(self, refusals: Iterable[Refusal]) -> None:
+        shown = (replace(each, what=one_line(self.engine.redactor.redact(each.what), 200)) for each in refusals)
+        self._set(refusals=tuple(dict.fromkeys([*self.run.refusals, *shown]))[:_REFUSALS_SHOWN])
 
     async def _prepare(self, printed: str) -> None:
         job = await self.store.get(self.job.id) or self.job  # a run that was ahead in line may have seen more
@@ -127,7 +162,7 @@ class Runner:
             model=job.model,
             backend=job.backend,
             toolsets=job.toolsets,
-            without=job.without,
+            without=(*job.without, *(_NOT_FOR_WEBHOOKS if self._is_open_to_strangers() else ())),
             instructions=_INSTRUCTIONS,
         )
         session = await self.engine.new_session(
@@ -145,15 +180,22 @@ class Runner:
         if job.script:
             notes.append(_quoted(f"Output of the job's script {job.script}", printed or "(nothing)"))
         if run.payload:
-            notes.append(_quoted("The webhook request that set off this run", run.payload))
+            sender = "new mail" if run.cause == "mail" else "webhook request"
+            notes.append(_quoted(f"The {sender} that set off this run", run.payload))
         if run.cause == "schedule" and run.started_at - run.due > progress.LATE_SECONDS:
             notes.append(f"This run is late: it was due {times.spoken(run.due, job.schedule)}.")
         return Input(
             job.prompt or "Report on the above, or carry it out if it is a skill.",
             principal=job.principal,
-            untrusted=job.untrusted or run.cause == "webhook" or bool(job.script or earlier),
+            untrusted=job.untrusted or run.cause in ("webhook", "mail") or bool(job.script or earlier),
             context="\n\n".join(notes),
+            patient=run.cause != "manual",  # whoever asked for it now would rather hear why not
         )
+
+    def _is_open_to_strangers(self) -> bool:
+        """A webhook's run for which nobody has named toolsets."""
+        named = self.job.toolsets is not None or "webhook" in self.engine.config.settings.platform_toolsets
+        return self.run.cause == "webhook" and not named
 
     async def _earlier_outputs(self) -> list[Run]:
         """A job that watches for changes also gets its own last report, to tell what is new."""
@@ -174,14 +216,19 @@ class Runner:
         self._set(status="silent" if progress.is_silent(output) else "ok", output=output)
 
     async def _finish(self) -> None:
-        effects = Audit(self.engine.journal.db).effects(session=self.run.id) if self.run.input else None
-        refused = [one_line(e.action or e.tool, 200) async for e in effects if e.outcome == "denied"] if effects else []
-        denied = list(dict.fromkeys(reversed(refused)))[:_DENIALS_SHOWN]
+        # A script that was refused something has failed for that reason, as a rule. A model's turn has not.
+        if self.run.refusals and not (self.run.error and self.run.input):
+            self._set(status="blocked", output=self.run.output if self.run.status == "ok" else "")
         self._set(ended_at=self.clock(), input=None, payload="", error=self.engine.redactor.redact(self.run.error))
+        try:
+            self.run = await attachments.with_whole_output(self.engine.config, self.run)
+        except OSError as error:
+            self._set(delivery_error=f"Only its start was sent, since the rest could not be saved as a file: {error}")
         run, settings = self.run, self.engine.config.settings.cron
-        await self.store.finish(
-            run, lambda job: progress.settle(job, run, denied, settings), keep=settings.output_retention
-        )
+        await self.store.finish(run, lambda job: progress.settle(job, run, settings), keep=settings.output_retention)
+        reason = one_line("; ".join(filter(None, (run.error, *(each.what for each in run.refusals)))), 500)
+        level = logging.ERROR if run.status == "failed" else logging.WARNING if reason else logging.INFO
+        logger.log(level, "Job %r, run %s (%s): %s", run.job.name, run.id, run.cause, f"{run.status} {reason}".strip())
 
     async def _host(self) -> Host:
         who = self.job.principal

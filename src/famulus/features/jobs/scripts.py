@@ -3,9 +3,11 @@
 import codecs
 import json
 import posixpath
+import re
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +19,17 @@ from famulus.support.text import did_you_mean, read_text, unix_lines
 
 OUTPUT_LIMIT = 2**20
 _ERROR_TAIL = 1000
+_TRY_LATER = 75  # EX_TEMPFAIL
+_NO_CONNECTION = re.compile(
+    r"could not resolve|name resolution|name or service not known|network is unreachable|no route to host"
+    r"|connection (refused|reset|timed out)|(failed to|could ?n.t) connect|(operation|read) timed out"
+    r"|(error|status|response):? (429|50[0234])\b|\b(429|50[0234]) (server|client) error|no space left on device",
+    re.IGNORECASE,
+)
+
+
+class PassingFailure(FamulusError):
+    """The next run may well succeed, with nobody's help."""
 
 
 def locate(config: Config, script: str) -> str:
@@ -31,18 +44,27 @@ def locate(config: Config, script: str) -> str:
     return str(path.relative_to(folder))
 
 
-async def run_script(config: Config, host: Host, script: str) -> str:
-    """What it printed. Raises unless it succeeded."""
+def source(config: Config, script: str) -> str:
+    """Empty if there is none, or it cannot be read."""
+    with suppress(BadInput):
+        return read_text(config.home.scripts / locate(config, script)) if script else ""
+    return ""
+
+
+async def run_script(config: Config, host: Host, script: str, complained: Callable[[str], None]) -> str:
+    """What it printed. Raises unless it succeeded. Either way, `complained` is given its standard error."""
     name = locate(config, script)
     path = posixpath.join(await host.expose(str(config.home.scripts)), name)
     seconds = config.settings.cron.script_timeout_seconds
     command = Command(shlex.join([*_interpreter(config, host, name), path]), merge_stderr=False)
     done = await run(host, command, timeout=seconds, limit=OUTPUT_LIMIT)
+    complained(_text(done.errors))
     if done.timed_out:
         raise FamulusError(f"The script {name} was stopped after {seconds:g} seconds (cron.script_timeout_seconds).")
     if done.exit_code:
         said = _text(done.errors or done.output)[-_ERROR_TAIL:]
-        raise FamulusError(f"The script {name} exited with code {done.exit_code}.\n{said}".strip())
+        failure = PassingFailure if done.exit_code == _TRY_LATER or _NO_CONNECTION.search(said) else FamulusError
+        raise failure(f"The script {name} exited with code {done.exit_code}.\n{said}".strip())
     return _text(done.output)
 
 

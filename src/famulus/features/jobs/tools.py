@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from famulus.config.workspace import resident_workspace
-from famulus.core.errors import BadInput
+from famulus.core.errors import BadInput, Refused
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
 from famulus.engine.operation import Caller
@@ -73,6 +73,7 @@ async def cronjob(
     enabled_toolsets: Annotated[tuple[str, ...] | None, HIDDEN] = None,
     workdir: Annotated[str | None, HIDDEN] = None,
     attach_to_session: Annotated[bool | None, HIDDEN] = None,
+    needs: Annotated[tuple[str, ...], HIDDEN] = (),
 ) -> str:
     """Schedule reminders and recurring tasks. `list` also shows more options."""
     from famulus.features.jobs import operations
@@ -106,20 +107,36 @@ async def cronjob(
         "workdir": workdir and await ctx.resolve(workdir),
     }
     fields: dict[str, Any] = {field: value for field, value in given.items() if value is not None}
-    if action == "update":
+    if action == "update" and needs and not (fields or schedule):
+        result = await operations.show(caller, job_id)
+    elif action == "update":
         result = await operations.edit(caller, job_id, schedule=schedule, **fields)
     else:
         result = await operations.create(caller, schedule, **fields)
     for warning in result.warnings:  # a model may say "all set" regardless
         ctx.session.warn(warning)
-    return result.text
+    return await _with_grants(ctx, result.data["id"], needs)
+
+
+async def _with_grants(ctx: ToolContext, job_id: str, named: tuple[str, ...]) -> str:
+    """The job's confirmation, once its maker has been asked for what it needs."""
+    from famulus.features.jobs import needs, views
+    from famulus.features.jobs.jobs import Jobs
+
+    job, problem = await Jobs(ctx.engine).find(job_id), ""
+    try:
+        await needs.ask(ctx, job, named)
+    except (BadInput, Refused) as error:  # the job exists all the same, and must not be made twice
+        problem = f"\nNothing was granted: {error} Use update to give needs again."
+    return await views.confirmation(ctx.engine, job) + problem
 
 
 _MORE = (
     "More options for create and update: name; timezone; repeat (number of runs); skills; model; enabled_toolsets; "
     "workdir; context_from (ids of jobs whose latest output it reads); script (a file of the user's in the home's "
     "scripts/, whose output it reads); on_change (only when that output differs); no_agent (send the script's output, "
-    "or else the prompt as it is, at no cost); attach_to_session (the chat's conversation learns what was delivered). "
+    "or else the prompt as it is, at no cost); attach_to_session (the chat's conversation learns what was delivered); "
+    "needs (what to ask the user to grant it, as 'folder PATH', 'host HOST' or 'secret NAME HOST'). "
     "deliver is origin, local, all, PLATFORM or PLATFORM:CHAT, or a comma list. list with a job_id shows that job in "
     "full."
 )

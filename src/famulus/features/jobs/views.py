@@ -6,7 +6,7 @@ from typing import Any
 from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
 from famulus.core.jobs import Job, Run, Schedule
 from famulus.engine.engine import Engine
-from famulus.features.jobs import times
+from famulus.features.jobs import needs, times
 from famulus.journal.jobs import JobStore
 from famulus.support.text import one_line
 
@@ -25,9 +25,9 @@ async def job_rows(engine: Engine, jobs: Sequence[Job]) -> list[Row]:
 
 async def run_row(engine: Engine, run: Run) -> Row:
     """How the run went and how its delivery went are separate: see `status` and `delivery`."""
-    keys = [run.delivery_key(to, run.resent) for to in run.targets] if run.status == "ok" or run.resent else []
+    keys = [run.delivery_key(to, run.resent) for to in run.targets] if run.reports or run.resent else []
     sent = [delivery for key in keys if (delivery := await engine.journal.outbox.delivery(key))]
-    unreachable = run.delivery_error if run.status == "ok" else ""
+    unreachable = run.delivery_error if run.reports else ""
     states = {delivery.state for delivery in sent} | ({"failed"} if unreachable else set())
     errors = [f"{delivery.message.to}: {delivery.error}" for delivery in sent if delivery.error]
     return {
@@ -38,7 +38,7 @@ async def run_row(engine: Engine, run: Run) -> Row:
         "status": "running" if run.status in ("script", "model") else run.status,
         **{field: _iso(getattr(run, field), run.job.schedule) for field in ("due", "started_at", "ended_at")},
         "output": run.output,
-        "error": run.error,
+        "error": run.error or "; ".join(f"Not allowed: {refusal.what}" for refusal in run.refusals),
         "delivery": next((state for state in ("failed", "pending", "sent") if state in states), None),
         "delivery_error": unreachable or "; ".join(errors),
     }
@@ -58,6 +58,7 @@ async def confirmation(engine: Engine, job: Job) -> str:
         to = f"the chat that it was made in ({job.origin})" if job.deliver == "origin" and job.origin else job.deliver
         lines.append(saved if job.deliver == "local" else f"Delivers to: {to}")
         lines += [f"Works in: {job.workdir}"] if job.workdir else []
+        lines += [needs.advice(job, grant) for grant in await needs.lacking(engine, job)]
         lines += await obstacles(engine)
     return "\n".join(lines)
 
@@ -87,7 +88,7 @@ def _job_row(job: Job, last: Row) -> Row:
         "id": job.id,
         "name": job.name,
         "state": job.state,
-        "schedule": job.schedule.text if job.schedule else "",
+        "schedule": _when(job),
         "cron": (job.schedule.cron or None) if job.schedule else None,
         "timezone": job.schedule.zone if job.schedule else "",
         "next_run_at": _iso(job.next_run_at, job.schedule),
@@ -98,6 +99,15 @@ def _job_row(job: Job, last: Row) -> Row:
         "last_run_at": last.get("started_at"),
         **{f"last_{field}": last.get(field) or None for field in ("status", "error", "delivery", "delivery_error")},
     }
+
+
+def _when(job: Job) -> str:
+    parts = (
+        job.schedule.text if job.schedule else "",
+        job.on_mail and f"on new mail: {job.on_mail}",
+        job.unless_mail and f"unless mail comes: {job.unless_mail}",
+    )
+    return ", ".join(filter(None, parts))
 
 
 def _iso(at: float | None, schedule: Schedule | None) -> str | None:

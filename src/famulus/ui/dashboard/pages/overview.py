@@ -102,8 +102,8 @@ async def _failures(call: Call, jobs: Jobs) -> list[Data]:
         for turn in await failed_turns(journal.db, call.principal.id, since=since, limit=_SHOWN)
     ]
     for run in (await jobs.store.latest_runs()).values():
-        if run.status == "failed" and run.ended_at > since and run.job.id in visible:
-            rows.append((run.ended_at, run.job.name, run.error, f"/jobs/{run.job.id}"))
+        if run.status in ("failed", "blocked") and run.ended_at > since and run.job.id in visible:
+            rows.append((run.ended_at, run.job.name, run.error or run.refusals[0].what, f"/jobs/{run.job.id}"))
     for delivery in await journal.outbox.undelivered(since) if call.may("owner") else ():
         if delivery.error:
             rows.append(
