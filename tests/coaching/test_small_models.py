@@ -174,7 +174,7 @@ def test_a_reminder_is_set_once_however_often_it_is_called(famulus, model):
     model.script(*[Call("set_reminder", {"when": "weekdays at 8:30", "what": "Water the basil"})] * 3, "Fine.")
     famulus("-z", "Remind me on weekdays at 8:30 to water the basil.")
     (job,) = json.loads(famulus("cron", "list", "--json").stdout)
-    assert (job["cron"], job["prompt"], job["no_agent"]) == ("30 8 * * 1-5", "Reminder: Water the basil", True)
+    assert (job["cron"], job["prompt"], job["no_agent"]) == ("30 8 * * 1,2,3,4,5", "Reminder: Water the basil", True)
 
 
 async def test_a_list_is_not_wiped_out_by_one_line_unless_that_is_confirmed(session, model, work):

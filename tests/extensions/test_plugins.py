@@ -66,9 +66,9 @@ def test_toolsets_are_switched_everywhere_or_for_a_platform(famulus, model):
         return {row["name"]: row["state"] for row in json.loads(famulus("tools", "list", "--json", *options).stdout)}
 
     famulus("tools", "disable", "todo")
-    famulus("tools", "disable", "clarify", "--platform", "cron")
-    assert state("--platform", "cron").items() >= {"todo": "off", "clarify": "off", "file": "on"}.items()
+    famulus("tools", "disable", "memory", "--platform", "cron")
+    assert state("--platform", "cron").items() >= {"todo": "off", "memory": "off", "file": "on"}.items()
     famulus("-z", "Hello")
     names = {tool["function"]["name"] for tool in model.requests[0]["tools"]}
-    assert "clarify" in names and "todo" not in names
+    assert "memory" in names and "todo" not in names
     assert "Did you mean 'todo'" in famulus("tools", "enable", "tood", check=False).stderr

@@ -29,7 +29,10 @@ class Parts:
     def add(self, *parts: object) -> None:
         """Add a `Tool`, `SlashCommand`, `Section`, `Provider`... by its `id` or `name`, replacing any namesake."""
         for part in parts:
-            self.all(type(part))[getattr(part, "id", None) or part.name] = part  # type: ignore[attr-defined]
+            if waiting := self._later.get(type(part)):  # it takes its turn, without making them load
+                waiting.append(partial(self.add, part))
+            else:
+                self._parts[type(part)][getattr(part, "id", None) or part.name] = part  # type: ignore[attr-defined]
 
     def add_later(self, kind: type, register: Callable[[Self], None]) -> None:
         """Call `register` only when parts of this kind are first needed, so that most starts never import them."""
