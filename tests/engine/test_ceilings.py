@@ -8,6 +8,7 @@ import pytest
 
 from famulus import Input, ToolContext, tool
 from famulus.core.entries import Question, Summarised, TurnEnd
+from famulus.core.errors import StorageError
 from famulus.core.model import Price, Request, Usage
 from famulus.core.people import Address, Principal
 from famulus.engine.budget import OverBudget
@@ -80,6 +81,16 @@ async def test_what_was_booked_while_the_clock_was_ahead_does_not_count_today(en
     await session.run("Hello")
     await engine.journal.db.write(lambda tx: tx.run("UPDATE spending SET at = ?", time.time() + 365 * 86400))
     assert (await (await engine.new_session()).run("Hello")).status == "done"
+
+
+async def test_a_bill_that_a_full_disk_refused_is_booked_later(engine, model, monkeypatch):
+    (refused := asyncio.Future()).set_exception(StorageError("The disk is full."))
+    model.script(Reply("ok", usage=A_DOLLAR), Reply("ok", usage=A_DOLLAR))
+    with monkeypatch.context() as full:
+        full.setattr(engine.journal.ledger, "settle", lambda *_: refused)
+        await (await engine.new_session()).run("Hello")
+    await (await engine.new_session()).run("Hello")
+    assert await spent(engine) == 2
 
 
 async def test_a_reply_has_a_limit_even_where_the_server_ignores_it(setup, engine, model):

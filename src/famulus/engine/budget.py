@@ -1,6 +1,7 @@
 """Spending limits: which apply to a request, and whether it still fits them."""
 
 import math
+import time
 from datetime import datetime, timedelta
 
 from msgspec import Struct
@@ -89,7 +90,7 @@ async def personal_limits(config: Config, journal: Journal, who: Principal) -> l
 
 def _periods(config: Config) -> tuple[Scope, Scope]:
     """Today and this month. They have an end, or what was booked while the clock was ahead would count every day."""
-    today = datetime.now(user_zone(config)).replace(hour=0, minute=0, second=0, microsecond=0)
+    today = datetime.fromtimestamp(time.time(), user_zone(config)).replace(hour=0, minute=0, second=0, microsecond=0)
     first = today.replace(day=1)
     tomorrow, next_first = today + timedelta(1), (first + timedelta(31)).replace(day=1)
     return Scope(today.timestamp(), tomorrow.timestamp()), Scope(first.timestamp(), next_first.timestamp())

@@ -122,6 +122,7 @@ class Meter:
     ) -> None:
         self._journal, self._config, self._price = journal, config, price
         self._periods = journal.records("spending-periods", _Period)
+        self._unbooked: list[tuple[Payer, list[Bill], _Reservation | None]] = []
 
     async def stream(
         self, model: Model, request: Request, *, session: Spender | None, task: str = "", size: int = 0
@@ -197,9 +198,20 @@ class Meter:
         self._book(payer, [await self._bill(*each) for each in used], reservation)
 
     def _book(self, payer: Payer, bills: list[Bill], reservation: _Reservation | None) -> None:
+        def keep_if_failed(written: asyncio.Future[None]) -> None:
+            if not written.cancelled() and (error := written.exception()):
+                logger.error("A request's cost is not recorded yet: %s", error)
+                self._unbooked.append((payer, bills, reservation))
+
         if bills or reservation:
             written = self._journal.ledger.settle(payer, bills, reservation.row if reservation else None)
-            written.add_done_callback(_report_failure)
+            written.add_done_callback(keep_if_failed)
+
+    def _book_again(self) -> None:
+        """After a full disk. Until then their reservations hold money that no request will give back."""
+        unbooked, self._unbooked = self._unbooked, []
+        for each in unbooked:
+            self._book(*each)
 
     async def _bill(self, model_id: str, usage: Usage, reported: float | None = None) -> Bill:
         if reported is not None:
@@ -215,12 +227,14 @@ class Meter:
         """Set money aside, waiting for other requests to settle or asking the owner where that could help."""
         if not order.bill.charge and not order.per_token:
             return None
-        journal, config = self._journal, self._config()
+        journal = self._journal
         who = Principal(payer.person, role=await session.role()) if session else OWNER
-        if not (limits := limits_for(config, payer) + await personal_limits(config, journal, who)):
-            return None
         with journal.watch(ledger.TOPIC) as changes:
             while True:
+                self._book_again()
+                config = self._config()  # the day, or a setting, may have changed meanwhile
+                if not (limits := limits_for(config, payer) + await personal_limits(config, journal, who)):
+                    return None
                 try:
                     reservation = await self._reserve(payer, limits, order)
                 except OverBudget as error:
@@ -314,8 +328,3 @@ async def _payer(session: Spender | None, task: str) -> Payer:
     person = session.turn.input.principal.id if session.turn else root.person  # in a thread, whoever speaks pays
     cause, guest = session.turn.cause if session.turn else "", await session.role() == "guest"
     return Payer(session.info.id, root.id, root.source, root.job, person, task, unattended, cause, guest)
-
-
-def _report_failure(written: asyncio.Future[None]) -> None:
-    if not written.cancelled() and (error := written.exception()):
-        logger.error("A request's cost was not recorded: %s", error)

@@ -158,7 +158,7 @@ class _Follower:
     async def _type(self) -> None:
         if self._link.can("typing") and time.monotonic() >= self._typing_due:
             self._typing_due = time.monotonic() + TYPING_SECONDS
-            if not await self.session.open_question():
+            if not (self.session.is_waiting or await self.session.open_question()):
                 await self._link.up().typing(self._to)
 
     async def _show(self) -> None:

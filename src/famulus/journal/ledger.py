@@ -101,13 +101,13 @@ def standing(tx: Tx, scope: Scope) -> Standing:
     return Standing(spent or 0, held or 0)
 
 
-def add(tx: Tx, payer: Payer, bill: Bill, *, held: float = 0, holder: str | None = None) -> int:
+def add(tx: Tx, payer: Payer, bill: Bill, *, held: float = 0, holder: str | None = None, at: float = 0) -> int:
     usage = bill.usage
     row: int = tx.value(
         """INSERT INTO spending (at, session, root, source, job, person, task, unattended, cause, guest, model, input,
            output, cache_read, cache_write, cost, charge, held, holder)
            VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?) RETURNING id""",
-        *(time.time(), payer.session, payer.root, payer.source, payer.job, payer.person, payer.task),
+        *(at or time.time(), payer.session, payer.root, payer.source, payer.job, payer.person, payer.task),
         *(int(payer.unattended), payer.cause, int(payer.guest)),
         *(bill.model, usage.input, usage.output, usage.cache_read, usage.cache_write),
         *(bill.cost, bill.charge, held, holder),
@@ -123,9 +123,10 @@ class Ledger:
         """Replace a reservation with what was really used. It shares the commit of whatever is written next."""
 
         def work(tx: Tx) -> None:
-            tx.run("DELETE FROM spending WHERE id = ?", reservation)
+            # It stays in the day whose limit it was checked against.
+            at = tx.value("DELETE FROM spending WHERE id = ? RETURNING at", reservation)
             for bill in bills:
-                add(tx, payer, bill)
+                add(tx, payer, bill, at=at or 0)
             tx.notify(TOPIC)
 
         return self._db.write(work, urgent=False)

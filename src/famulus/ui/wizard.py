@@ -27,6 +27,7 @@ from famulus.ui.cli.context import current_config, current_profile, with_engine
 from famulus.ui.cli.output import say, warn
 from famulus.ui.models.first_run import ensure_model
 from famulus.ui.models.lookup import router_for
+from famulus.ui.models.pricing import offer_price
 from famulus.ui.models.questions import ask, ask_for_model, ask_with
 from famulus.ui.models.selection import adopt
 from famulus.ui.service_setup import install_service
@@ -93,11 +94,14 @@ class Wizard:
             route, key = router_for(config).typed(name, wishes.base_url), self._key()
             asyncio.run(adopt(config, ModelChoice(route.provider_id, route.model, wishes.base_url, key)))
         elif not current.default:
-            found = asyncio.run(ensure_model(config, interactive=self._asks)).settings.model
-            if not self._asks:
+            chosen = asyncio.run(ensure_model(config, interactive=self._asks))
+            if self._asks:
+                offer_price(chosen)
+            else:
+                found = chosen.settings.model
                 asyncio.run(adopt(config, ModelChoice(found.provider, found.default, found.base_url)))
         elif self._agrees(f"The model is {current.default}. Choose another?"):
-            asyncio.run(ask_for_model(config))
+            offer_price(asyncio.run(ask_for_model(config)))
         elif not self._asks:
             say(f"The model stays {current.default}.")
 

@@ -31,12 +31,13 @@ def command(ctx: click.Context) -> None:
     if not interactive():
         ctx.invoke(show)
         return
+    from famulus.ui.models.pricing import offer_price
     from famulus.ui.models.questions import ask_for_model
 
     config = current_config()
     if current := config.settings.model.default:
         tell(f"The model is {current}. Ctrl+C keeps it.")
-    asyncio.run(ask_for_model(config))
+    offer_price(asyncio.run(ask_for_model(config)))
 
 
 @command.command()

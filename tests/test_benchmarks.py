@@ -1,0 +1,27 @@
+"""Short slices of the benchmarks that check promises rather than speed."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+def benchmark(*arguments):
+    command = [sys.executable, "-m", "benchmarks", *arguments]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=170)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_troubled_day_loses_nothing_and_keeps_its_limit():
+    findings = json.loads(benchmark("year", "--days", "1", "--trouble", "15"))
+    assert all(findings[trouble] for trouble in ("outage", "kill", "clock jump", "full disk", "loops"))
+    assert findings["messages answered"] and findings["reminders"] and not any(findings["faults"].values())
+
+
+def test_kills_at_random_moments_repeat_no_effect():
+    assert "0 repeated, 0 reported as done but missing" in benchmark("kills", "--kills", "6")
