@@ -166,6 +166,7 @@ class FakeHomeAssistant(Loopback):
     }
     SERVICES = {
         "light": {"turn_on": {"fields": {"transition": {}, "advanced": {"fields": {"flash": {}}}}}},
+        "switch": {"turn_on": {"fields": {}}, "turn_off": {"fields": {}}},
         "lock": {"unlock": {"fields": {"code": {}}}},
         "todo": {"get_items": {"fields": {}, "response": {"optional": False}}},
     }

@@ -5,12 +5,14 @@ import itertools
 import json
 import re
 import threading
+from uuid import NAMESPACE_URL, uuid5
 
 from tests.fakes.sockets import SocketServer
 
 ACCOUNT = "+15550100"
 _PARAMS = {
     "listGroups": set(),
+    "listDevices": set(),
     "getAttachment": {"id"},
     "sendTyping": {"recipient", "groupId"},
     "send": {"recipient", "groupId", "message", "textStyle", "attachments", "quoteTimestamp", "quoteAuthor"},
@@ -23,6 +25,9 @@ class RpcError(Exception):
 
 
 class FakeSignalCli(SocketServer):
+    devices = (None,)
+    """Their names. A number that was registered with signal-cli has just the one."""
+
     def __init__(self):
         super().__init__()
         self.sent, self.troubles, self.attachments = [], [], {}
@@ -33,7 +38,7 @@ class FakeSignalCli(SocketServer):
         return {"timestamp": next(self._clock), "message": text, "expiresInSeconds": 0, "viewOnce": False, **fields}
 
     def receive(self, number, **content):
-        source = {"sourceNumber": number, "sourceUuid": "0" * 8 + "-0000" * 4 + "0" * 8, "sourceName": "Ann"}
+        source = {"sourceNumber": number, "sourceUuid": str(uuid5(NAMESPACE_URL, str(number))), "sourceName": "Ann"}
         with self._changed:
             self._events.append({"envelope": {**source, "sourceDevice": 1, **content}, "account": ACCOUNT})
             self._changed.notify_all()
@@ -76,6 +81,8 @@ class FakeSignalCli(SocketServer):
         assert set(params) <= _PARAMS[method]
         if method == "getAttachment":
             return {"data": base64.b64encode(self.attachments[params["id"]]).decode()}
+        if method == "listDevices":
+            return [{"id": id, "name": name} for id, name in enumerate(self.devices, 1)]
         if method != "send":
             return [] if method == "listGroups" else {}
         if self.troubles:

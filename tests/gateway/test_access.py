@@ -70,7 +70,7 @@ async def test_codes_are_rationed_and_run_out(engine, monkeypatch):
     later = time.time() + pairing.CODE_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     with pytest.raises(NotFound):
-        await Pairing(engine.journal).approve("telegram", codes[0], owner=False)
+        await Pairing(engine.journal).approve("telegram", codes[0])
     assert await code_for(engine, "4")
 
 
@@ -78,13 +78,13 @@ async def test_five_wrong_codes_lock_for_an_hour(engine, monkeypatch):
     code, door = await code_for(engine, "1"), Pairing(engine.journal)
     for _ in range(5):
         with pytest.raises(NotFound):
-            await door.approve("telegram", "WRONG234", owner=False)
+            await door.approve("telegram", "WRONG234")
     with pytest.raises(Refused, match="locked"):
-        await door.approve("telegram", code, owner=False)
+        await door.approve("telegram", code)
     assert not await code_for(engine, "2")
     later = time.time() + pairing.LOCK_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert await door.approve("telegram", (await code_for(engine, "2")).lower(), owner=False)
+    assert await door.approve("telegram", (await code_for(engine, "2")).lower())
 
 
 @pytest.mark.slow

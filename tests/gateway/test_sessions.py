@@ -137,7 +137,7 @@ async def test_a_slow_command_holds_nobody_up_and_runs_once(setup, model, telegr
 async def test_commands_explain_themselves(gateway, telegram):
     assert "Did you mean" in (await ask(telegram, "/staus")).text
     assert "Only the owner" in (await ask(telegram, "/sethome", user=2)).text
-    assert "TELEGRAM_OWNER=2" in (await ask(telegram, "/whoami", user=2)).text
+    assert "users link owner telegram:2" in (await ask(telegram, "/whoami", user=2)).text
     await ask(telegram, "/help", "/approve")
     await settled(gateway)  # the list takes more than one message
     assert "Nothing is waiting" in (await ask(telegram, "/approve")).text

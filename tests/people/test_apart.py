@@ -60,6 +60,7 @@ def requests_for(life):
         "send_message": [{"action": "list"}, {"target": "origin", "message": "Here", "files": [diary]}],
         "web_extract": [{"urls": [f"file://{diary}"]}],
         "terminal": [{"command": cat}],
+        "request_access": [{"folder": diary, "read_only": True}],
         "execute_code": [{"code": f"print(open({diary!r}).read())"}],
         "tool_search": [{"query": "diary"}],
         "tool_call": [{"name": "read_file", "arguments": {"path": diary}}],
@@ -144,6 +145,8 @@ async def test_no_tool_gives_one_person_anothers_data(engine, model, lives):
 async def test_no_command_gives_one_person_anothers_data(engine, model, lives):
     """Each is tried with every word of its usage, and with every name of something that the other has."""
 
+    model.always("ok")
+
     async def said_by(command, who, life, **info):
         session, said = await conversation(engine, who, **info), []
         names = ["", "diary", f"diary-{life.who.id}", life.job, life.session.id, str(life.change), life.process]
@@ -196,6 +199,7 @@ async def test_private_memory_and_history_stay_out_of_a_group(engine, model):
 
 
 async def test_no_route_gives_one_person_anothers_data(engine, model, serve, client):
+    model.always("ok")
     origin, people = await serve("api_server", KEY="the-owners-key"), People(engine.journal)
     keys = {OWNER.id: "the-owners-key"}
     for who in (ADA, BO):

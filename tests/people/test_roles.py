@@ -86,6 +86,7 @@ async def test_each_person_has_their_own_limit_and_pays_in_a_thread_too(engine, 
 
 
 async def test_a_job_runs_in_its_persons_workspace_with_todays_role_and_not_once_they_are_removed(engine, model):
+    model.script("ok", "ok")
     people, jobs = People(engine.journal), Jobs(engine, ADA)
     await people.add(Person("ada"))
     job = await jobs.create("every 1h", prompt="Report")
@@ -105,6 +106,7 @@ async def test_a_job_runs_in_its_persons_workspace_with_todays_role_and_not_once
 async def test_a_linked_account_gets_in_as_its_person_and_a_second_owner_has_their_own_data(
     gateway, telegram, model, setup
 ):
+    model.always("ok")
     people = People(gateway.engine.journal)
     await people.add(Person("ada"), "telegram:7", "telegram:8")
     await people.add(Person("root", role="owner"), "telegram:9")
@@ -121,10 +123,11 @@ async def test_a_linked_account_gets_in_as_its_person_and_a_second_owner_has_the
     assert not await gateway.engine.journal.records("owner_chats", dict).all()
 
 
-@pytest.mark.parametrize(("allowed", "person"), [("1", "owner"), ("1,2", f"telegram:{GROUP}:5")])
-async def test_a_thread_is_the_owners_only_while_nobody_else_gets_in(gateway, telegram, setup, allowed, person):
+@pytest.mark.parametrize("allowed", ["1", "1,2"])
+async def test_a_thread_is_never_the_owners(gateway, model, telegram, setup, allowed):
+    model.script("ok")
     setup.env["TELEGRAM_ALLOWED_USERS"] = allowed
     await setup.apply(gateway.engine)
     await ask(telegram, "@famulus_bot hello", "ok", chat=GROUP, topic=5)
     (info,) = await gateway.engine.journal.sessions.recent()
-    assert (info.person, info.shared) == (person, True)
+    assert (info.person, info.shared) == (f"telegram:{GROUP}:5", True)

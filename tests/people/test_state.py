@@ -10,6 +10,7 @@ import pytest
 from msgspec import Struct
 
 import famulus
+from famulus.chat.shutting_out import shut_out
 from famulus.core.channel import Incoming
 from famulus.core.entries import Input
 from famulus.core.people import Address, Principal
@@ -57,7 +58,7 @@ async def test_records_follow_their_person_by_the_stored_rule_alone(engine, tmp_
     texts = {value if isinstance(value, str) else value["text"] for value in values}
     assert texts == {"one", "two", "three", "four", "five", "six"}
 
-    await accounts.shut_out(engine, "ada")
+    await shut_out(engine, "ada")
     await data.erase(engine, "ada")
     left = [await records.all() for records in (by_field, by_key, by_session, plugins, nobodys)]
     assert [list(records) for records in left] == [["his"], [], [], [], ["d"]]
@@ -70,7 +71,7 @@ async def test_erasing_a_person_reaches_their_parked_waiting_and_held_messages(e
         await arrivals.park("telegram", Incoming(f"a{user}", "-100", user, f"parked by {user}"))
         await arrivals.add("telegram", [Incoming(f"b{user}", "-100", user, f"sent by {user}")])
         await arrivals.hold(Held(session.id, Input(f"held for {user}", principal=who), f"c{user}"))
-    await accounts.shut_out(engine, "ada")
+    await shut_out(engine, "ada")
     await data.erase(engine, "ada")
     assert [message.text for _, _, message in await arrivals.parked()] == ["parked by 3"]
     assert [a.message.text for a in await arrivals.waiting(Address("telegram", "-100"))] == ["sent by 3"]

@@ -31,6 +31,7 @@ async def test_the_owners_yolo_is_not_everyones(engine, thread, model, setup):
 
 
 async def test_the_owners_yolo_does_not_follow_another_into_the_background(engine, thread, model):
+    model.script("ok")
     await slash(thread, "/yolo on")
     await dispatch(thread, Input("/background Tidy up", principal=ADA, reply_to=CHATS[ADA.id]), "chat")
     await engine.settle()

@@ -1,5 +1,6 @@
 """Approvals and questions in a chat: how they read, and which one an answer is for."""
 
+import hashlib
 import time
 from contextlib import suppress
 from typing import NamedTuple
@@ -22,22 +23,30 @@ class Asked(NamedTuple):
     delivery: Delivery
 
     def is_for(self, principal: Principal) -> bool:
-        return principal.role == "owner" or principal.id == self.question.asked_of
+        return principal.has_owner_rights or principal.id == self.question.asked_of
 
 
-def wording(question: Question, *, with_buttons: bool, sign: str = "/") -> str:
+def wording(question: Question, *, with_buttons: bool, sign: str = "/", with_code: bool = False) -> str:
     """Markdown. What is to be approved is shown letter for letter."""
     parts = [question.text if question.kind == "clarify" else literal(question.text)]
     if question.risk and question.risk.subject:
         visible = (c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in question.risk.subject)
         parts.insert(0, fenced("".join(visible)))
-    if question.kind == "approval":
+    if with_code and question.kind != "clarify":
+        parts.append(f"To allow it, answer with the code {code(question)}. {sign}deny refuses it.")
+    elif question.kind == "approval":
         how = "Answer /approve, /approve session, /approve always or /deny.".replace("/", sign)
         parts += [] if with_buttons else [how]
     elif question.choices and (not with_buttons or any(len(choice) > 40 for choice in question.choices)):
         parts.append("\n".join(f"{number}. {choice}" for number, choice in enumerate(question.choices, 1)))
         parts += [] if with_buttons else ["Answer with a number."]
     return "\n\n".join(parts)
+
+
+def code(question: Question) -> str:
+    """Six digits that only a reader of the question knows: nobody else sees its id, or its time to the microsecond."""
+    digest = hashlib.sha256(f"{question.id} {question.expires_at!r}".encode()).digest()
+    return f"{int.from_bytes(digest) % 10**6:06}"
 
 
 def label(question: Question, value: str) -> str:

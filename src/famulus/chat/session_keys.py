@@ -11,6 +11,7 @@ from msgspec import Struct
 from famulus.core.config import Config
 from famulus.core.errors import NotFound
 from famulus.core.people import Address, Principal
+from famulus.core.sessions import SessionInfo, SessionOptions
 from famulus.core.settings.gateway import SessionReset
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
@@ -25,6 +26,12 @@ class SessionKey(NamedTuple):
     key: str
     person: str
     shared: bool
+    group: str = ""
+    """For one person's conversation in a group. One that several share has the group as its `person`."""
+
+    def fits(self, info: SessionInfo) -> bool:
+        """A conversation never passes to another person, into a group or out of one."""
+        return (info.person, info.shared, info.options.group) == (self.person, self.shared, self.group)
 
 
 class _Route(Struct, frozen=True):
@@ -39,7 +46,7 @@ def seat_for(config: Config, chat: Address, principal: Principal, *, direct: boo
     if direct:
         return SessionKey(chat.platform, str(chat), principal.id, shared=False)
     if config.settings.thread_sessions_per_user if chat.thread else config.settings.group_sessions_per_user:
-        return SessionKey(chat.platform, f"{chat} {principal.id}", principal.id, shared=True)
+        return SessionKey(chat.platform, f"{chat} {principal.id}", principal.id, shared=True, group=str(chat))
     return SessionKey(chat.platform, str(chat), str(chat), shared=True)
 
 
@@ -54,14 +61,16 @@ class Routes:
         if route := await self._routes.get(session_key.key):
             with suppress(NotFound):
                 info = await self._engine.journal.sessions.get(route.session)
-                # Who the owner is can change, and a conversation never passes to another person.
-                if info.person == session_key.person and info.shared >= session_key.shared:
+                if session_key.fits(info):
                     old = await self._engine.session(info.id)
                     if not self._expired(session_key, max(route.since, info.updated_at)) or await old.is_busy():
                         return old, False
                     await old.close()
         fresh = await self._engine.new_session(
-            source=session_key.platform, person=session_key.person, shared=session_key.shared
+            SessionOptions(group=session_key.group),
+            source=session_key.platform,
+            person=session_key.person,
+            shared=session_key.shared,
         )
         await self.point(session_key, fresh)
         return fresh, bool(old and old.head)
@@ -70,13 +79,19 @@ class Routes:
         """The address of every chat or thread that has a conversation."""
         return {key.partition(" ")[0] for key in await self._routes.all()}
 
+    async def groups(self) -> set[str]:
+        """The addresses of the groups and threads that have a conversation."""
+        return {key.partition(" ")[0] for key, info in (await self._current()).items() if info.shared}
+
     async def direct_chats(self, person: str) -> set[str]:
         """The addresses where the conversation is this person's, and private."""
-        found = set()
+        return {key for key, info in (await self._current()).items() if info.person == person and not info.shared}
+
+    async def _current(self) -> dict[str, SessionInfo]:
+        found = {}
         for key, route in (await self._routes.all()).items():
             with suppress(NotFound):
-                info = await self._engine.journal.sessions.get(route.session)
-                found |= {key} if info.person == person and not info.shared else set()
+                found[key] = await self._engine.journal.sessions.get(route.session)
         return found
 
     async def point(self, session_key: SessionKey, session: Session) -> None:

@@ -13,6 +13,7 @@ from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.journal import Journal
 from famulus.journal.records import NOBODYS, Records, Space
+from famulus.safety.people import People
 from famulus.support.text import did_you_mean
 
 _HOMES = Space("homes", Address, NOBODYS)
@@ -42,12 +43,15 @@ async def resolve(engine: Engine, targets: str, origin: Address | None = None) -
 async def homes(engine: Engine) -> dict[str, Address]:
     """For each platform that is on: the chat chosen with /sethome, else its variable's, else the owner's DM."""
     chosen, direct = await chosen_homes(engine.journal).all(), await owner_chats(engine.journal).all()
-    return {
-        id: home
-        for id, manifest in engine.registry.all(Manifest).items()
-        if manifest.enabled(engine.config)
-        if (home := chosen.get(id) or configured_home(manifest, engine.config) or direct.get(id))
-    }
+    shut_out, found = await People(engine.journal).shut_out(), {}
+    for id, manifest in engine.registry.all(Manifest).items():
+        if manifest.enabled(engine.config):
+            places = filter(None, (chosen.get(id), configured_home(manifest, engine.config), direct.get(id)))
+            if home := next(
+                (place for place in places if f"{id}:{manifest.user_id(place.chat)}" not in shut_out), None
+            ):
+                found[id] = home
+    return found
 
 
 def chosen_homes(journal: Journal) -> Records[Address]:

@@ -76,6 +76,10 @@ class Incoming(Struct, frozen=True, omit_defaults=True):
     """It passes on someone else's words, as a forwarded message does. It is then no command and no answer."""
     account: str = ""
     """The bot's id, where another bot would be given the same `id` in the same chat."""
+    forgeable: bool = False
+    """The platform does not vouch for `user`. Its manifest must say `forgeable` too."""
+    lasting_id: str = ""
+    """Where `user` is a phone number that the person can hide or show: an id of theirs that never changes."""
 
 
 class Button(Struct, frozen=True):
@@ -199,6 +203,10 @@ class Channel(ABC):
     def fetch(self, media: Media) -> AsyncIterator[bytes]:
         """For media that come without `data`. The caller enforces the size limit."""
         raise NotImplementedError
+
+    async def is_personal(self) -> bool:
+        """Whether it speaks from a person's own account, whose friends must never be answered by a bot."""
+        return False
 
     async def locate(self, chat: str) -> str:
         """The id of a chat that a person wrote as `#name`."""

@@ -12,14 +12,20 @@ class Principal(Struct, frozen=True):
     """A person: `owner`, a name from `famulus users`, or `platform:user` for anyone else."""
     name: str = ""
     role: Role = "member"
+    forgeable: bool = False
+    """Anyone could have sent their message, as with an SMS."""
 
     @property
     def has_owner_rights(self) -> bool:
-        """True of the owner, and of anyone who was given that role. Ask this about what someone may do."""
-        return self.role == "owner"
+        """True of the owner, and of anyone who was given that role, unless the sender may be forged.
+
+        Ask this about what someone may do.
+        """
+        return self.role == "owner" and not self.forgeable
 
 
 OWNER = Principal("owner", role="owner")
+FORGEABLE = "Anyone could pose as you here, so each effect needs a code, and the owner's commands are off."
 
 
 def is_the_owner(person: str) -> bool:

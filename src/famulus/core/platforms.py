@@ -98,6 +98,8 @@ class Manifest(Struct, frozen=True):
     """Not every bot gets them, so a question also says how to answer it in words."""
     answers_strangers: bool = True
     """False where a pairing code would be spam, or would cost money."""
+    forgeable: bool = False
+    """Some or all of its senders can be forged, so its questions carry a code."""
     follows_threads: bool = False
     """Once it has been mentioned in a thread, the bot needs no further mention there."""
     replayable: bool = False
@@ -114,6 +116,11 @@ class Manifest(Struct, frozen=True):
 
     def settings(self, config: Config) -> PlatformSettings:
         return config.settings.platforms.get(self.id) or PlatformSettings()
+
+    def is_open_to_all(self, config: Config) -> bool:
+        """By its own variables."""
+        switch, listed = (config.env.get(self.variable_name(name), "") for name in ("ALLOW_ALL_USERS", "ALLOWED_USERS"))
+        return is_true(switch) or listed.strip() == "*"
 
     def streams(self, config: Config) -> bool:
         chosen = self.settings(config).streaming

@@ -2,6 +2,8 @@
 
 from msgspec import Struct, field
 
+from famulus.core.people import is_the_owner
+
 
 class SessionOptions(Struct, frozen=True, omit_defaults=True):
     """How a session runs. An empty value means the configured one."""
@@ -24,6 +26,8 @@ class SessionOptions(Struct, frozen=True, omit_defaults=True):
     """The process, by its `Database.holder`, whose end takes back `max_steps` and `yolo`. Empty if they last."""
     prompt_revision: int = 0
     """Raised to have the prompt and tool list rendered again, at the price of the provider's cache."""
+    group: str = ""
+    """The address of the group whose workspace, files and skills it has, in place of its person's."""
 
 
 class SessionInfo(Struct, frozen=True):
@@ -44,10 +48,15 @@ class SessionInfo(Struct, frozen=True):
     archived: bool = False
 
     @property
+    def place(self) -> str:
+        """The person or the group whose part of the home it works in."""
+        return self.options.group or self.person
+
+    @property
     def is_private_conversation(self) -> bool:
         """One that its person can go back to: not a group's, a job's or a review's."""
         return not (self.job or self.shared or self.source == "review")
 
     @property
     def private_to_owner(self) -> bool:
-        return self.person == "owner" and not self.shared
+        return is_the_owner(self.person) and not self.shared

@@ -50,6 +50,8 @@ class SlashCommand(Struct, frozen=True):
     aliases: tuple[str, ...] = ()
     only_on: Surface | None = None
     owner_only: bool = False
+    private: bool = False
+    """It is refused where other people would read the result."""
     toolset: str = ""
     """Only for roles that have this toolset."""
 

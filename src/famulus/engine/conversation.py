@@ -3,14 +3,17 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from famulus.core.entries import Input, Question
+from famulus.core.entries import Input, Question, TurnEnd
 from famulus.core.errors import NotFound
+from famulus.core.sessions import SessionInfo
 from famulus.engine.choices import understood
 from famulus.engine.commands import Surface
 from famulus.engine.dispatch import dispatch
 from famulus.engine.engine import Session
+from famulus.journal.sessions import new_id
 
 _NOTHING = Input("")
+_FOR_THE_RUNNING_TURN = ("/stop", "/approve", "/deny")
 
 
 class Sent(Struct, frozen=True):
@@ -35,7 +38,15 @@ class Conversation:
         """What the next message carries: images, and skills named at launch."""
 
     async def send(self, input: Input, *, question: Question | None = None, key: str | None = None) -> Sent:
-        """Run a slash command, answer the `question` that the person has before them, or else submit a message."""
+        """Run a slash command, answer the `question` that the person has before them, or else submit a message.
+
+        What is said to a group's conversation from outside the group goes to a private copy.
+        """
+        if self.session.info.shared and not input.reply_to and input.text.strip() not in _FOR_THE_RUNNING_TURN:
+            if question and await self.answer(question, input):
+                return Sent(answered=True)
+            await self.switch_to(await private_copy(self.session, input.principal.id))
+            question = None
         if outcome := await dispatch(self.session, input, self.surface):
             if outcome.switch_to:
                 await self.switch_to(outcome.switch_to)
@@ -66,3 +77,17 @@ class Conversation:
         input_id = await self.session.submit(input, key=key)
         self.extras = _NOTHING
         return input_id
+
+
+async def private_copy(session: Session, person: str) -> Session:
+    """Of a conversation that others can read, up to its last whole turn, with the person's own files and memory."""
+    engine, info, old = session.engine, session.info, session.info.options
+    config = engine.config.for_person(person)
+    workspace = engine.workspace if config.is_owners else str(config.own.workspace)
+    options = replace(old, group="", yolo=False, prompt_revision=old.prompt_revision + 1)
+    if info.place != person:
+        options = replace(options, workspace=workspace, cwd="")
+    copy = SessionInfo(new_id(), info.source, person, title=info.title, options=options)
+    ends = [entry.seq for entry in await session.history() if isinstance(entry.body, TurnEnd)]
+    await (engine.journal.branch(copy, ends[-1]) if ends else engine.journal.sessions.create(copy))
+    return await engine.session(copy.id)

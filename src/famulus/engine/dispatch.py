@@ -4,7 +4,7 @@ import re
 
 from famulus.core.entries import Input
 from famulus.core.errors import NotFound, Refused
-from famulus.core.people import Principal
+from famulus.core.people import FORGEABLE, Principal
 from famulus.engine.commands import Invocation, Outcome, SlashCommand, Surface
 from famulus.engine.hooks import CommandRan
 from famulus.engine.registry import CommandSource
@@ -32,7 +32,10 @@ async def dispatch(session: Session, input: Input, surface: Surface) -> Outcome 
     if command.only_on not in (None, surface):
         raise Refused(f"/{command.name} only works in a {command.only_on}.")
     if not _may_use(session, input.principal, command):
-        raise Refused(f"Only the owner can use /{command.name}.")
+        why = f" {FORGEABLE}" if input.principal.forgeable else ""
+        raise Refused(f"Only the owner can use /{command.name}.{why}")
+    if command.private and session.info.shared:
+        raise Refused(f"What /{command.name} shows is private, so it only works in a direct chat.")
     argument = (match[2] or "").strip()
     result = await command.run(Invocation(session, argument, input, surface))
     await session.engine.emit(CommandRan(session, command.name, argument))
@@ -49,7 +52,7 @@ async def available(session: Session, principal: Principal, surface: Surface) ->
 
 
 def _may_use(session: Session, who: Principal, command: SlashCommand) -> bool:
-    if who.role == "owner":
+    if who.has_owner_rights:
         return True
     role = session.config.settings.roles.of(who.role)
     if command.owner_only:

@@ -38,7 +38,7 @@ from famulus.engine.turn import Turn
 from famulus.journal import Journal, entries, sessions
 from famulus.journal.inbox import Receipt, Sent
 from famulus.journal.journal import Claim
-from famulus.journal.records import Records
+from famulus.journal.records import NOBODYS, Records, Space
 from famulus.journal.sessions import new_id
 from famulus.safety.people import People
 from famulus.safety.redaction import Redactor
@@ -46,6 +46,7 @@ from famulus.safety.redaction import Redactor
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
+_HOSTS = Space("hosts", str, NOBODYS)
 _SUBJECT_LIMIT = 20_000
 _RETRY_CLAIM_SECONDS = 1.0  # a holder's death is not a commit, so nothing announces it
 _HOOKS_SECONDS = 5.0
@@ -81,7 +82,7 @@ class Engine:
         """False in a process that leaves them to workers."""
         self.relay = Relay(journal, self._overhear) if config.settings.journal.url else None
         self._sessions: WeakValueDictionary[str, Session] = WeakValueDictionary()
-        self._hosts = Hosts(registry, journal.records("hosts", str), self.spawn)
+        self._hosts = Hosts(registry, journal.space(_HOSTS), self.spawn)
         self._shared: dict[object, Any] = {}
         self._retired: list[Host | Models] = []
         """Replaced by a reload, and not closed yet."""
@@ -92,7 +93,7 @@ class Engine:
     async def new_session(self, options: SessionOptions | None = None, *, id: str = "", **info: Any) -> Session:
         """`info` holds fields of `SessionInfo`. If a session has this `id` already, it is returned as it is."""
         options = options or SessionOptions()
-        config = self.config.for_person(info.get("person", OWNER.id))
+        config = self.config.for_person(options.group or info.get("person", OWNER.id))
         workspace = (options.workspace or self.workspace) if config.is_owners else str(config.own.workspace)
         options = replace(options, workspace=workspace)
         created = await self.journal.sessions.create(SessionInfo(id or new_id(), options=options, **info))
@@ -376,12 +377,12 @@ class Session:
         self.info = await self._journal.sessions.update(self.id, change)
 
     def state(self, kind: type[T]) -> Records[T]:
-        """Durable values that are deleted with the session. All features share the keys."""
+        """A plugin's durable values, which are deleted with the session. Plugins share the keys."""
         return self._journal.records(sessions.state_space(self.id), kind)
 
     @property
     def config(self) -> Config:
-        return self.engine.config.for_person(self.info.person)
+        return self.engine.config.for_person(self.info.place)
 
     async def role(self) -> Role:
         """That of whoever the turn is for. Between turns, that of the session's person."""
@@ -407,7 +408,7 @@ class Session:
     async def host(self) -> Host:
         options = self.info.options
         return await self.engine.host(
-            options.backend, options.workspace, person=self.info.person, role=await self.role()
+            options.backend, options.workspace, person=self.info.place, role=await self.role()
         )
 
     @property

@@ -13,7 +13,7 @@ from famulus.core.risk import Risk
 from famulus.engine.hooks import Action, BeforeTool
 from famulus.engine.log import Log
 from famulus.engine.turn import CHOICES, Ask
-from famulus.safety.policy import Policy, Situation
+from famulus.safety.policy import Decision, Policy, Situation
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +39,11 @@ async def admit(action: Action, log: Log, ask: Ask) -> None:
     except Refused as error:
         raise refusal("hook", f"Blocked: {error} {_NO_DETOURS}") from error
 
-    situation = await _situation(action)
+    situation = await situation_of(action)
     policy = Policy(engine.config, engine.journal, partial(engine.consult, "approval", session=session))
     decision = await policy.decide(action.risk, situation)
+    if situation.principal.forgeable and decision.verdict != "deny":
+        decision = _for_forgeable_sender(action, situation) or decision
     allowed_by = decision.by
     if decision.verdict == "deny":
         raise refusal(decision.by, f"Not run, and it cannot be approved: {decision.reason}. {_NO_DETOURS}")
@@ -64,6 +66,16 @@ async def admit(action: Action, log: Log, ask: Ask) -> None:
         allowed_by = answer.by
     if action.tool.effect == "unsafe" or action.risk.kind != "read":
         log.add(Intent(action.context.call_id, action.tool.name, shown(), asker, allowed_by))
+
+
+def _for_forgeable_sender(action: Action, situation: Situation) -> Decision | None:
+    """No setting, grant or /yolo lets an effect through, and nothing runs outside a sandbox."""
+    is_contained = not action.tool.touches or situation.protection.confined or situation.protection.disposable
+    if action.risk.unconfined or not is_contained:
+        return Decision("deny", "forgeable sender", "it would run outside a sandbox, and this sender can be forged")
+    if action.risk.kind != "read":
+        return Decision("ask", "", "anyone could have sent this request")
+    return None
 
 
 @asynccontextmanager
@@ -103,7 +115,7 @@ async def guarding(
             watchdog.cancel()
 
 
-async def _situation(action: Action) -> Situation:
+async def situation_of(action: Action) -> Situation:
     session, who = action.context.session, action.context.principal
     root = await session.root()
     role = session.config.settings.roles.of(who.role)

@@ -28,7 +28,7 @@ from msgspec import Struct
 from famulus.core.config import Config
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput, Refused
-from famulus.core.people import OWNER, Address, Principal
+from famulus.core.people import FORGEABLE, OWNER, Address, Principal
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.engine.toolsets import is_among
@@ -66,7 +66,9 @@ class Caller(Struct, frozen=True):
 
     @property
     def config(self) -> Config:
-        """With the caller's own folders."""
+        """With the caller's own folders, or in a group with the group's."""
+        if self.session and self.shared:
+            return self.session.config
         return self.engine.config.for_person(self.principal.id)
 
     def command(self, words: str) -> str:
@@ -75,7 +77,7 @@ class Caller(Struct, frozen=True):
 
     def has(self, need: str) -> bool:
         """`need` is `owner`, a toolset that their role must have, or `ANYONE`."""
-        if need == ANYONE or self.principal.role == "owner":
+        if need == ANYONE or self.principal.has_owner_rights:
             return True
         return need != "owner" and is_among(self.engine.config.settings.roles.of(self.principal.role).toolsets, need)
 
@@ -185,8 +187,8 @@ class Operation(Generic[P, R]):
         self.help = inspect.cleandoc(function.__doc__ or "")
         self.needs = needs
         """As for `Caller.has`. An operation that is open to others must keep to what is the caller's own."""
-        self.private = private
-        """It is refused where other people would read the result."""
+        self.private = private or (needs == "owner" and effect == "read")
+        """It is refused where other people would read the result. So is all that only the owner may read."""
         self.aliases = aliases
         """Other verbs for it."""
         self.default = default or not self.verb
@@ -225,7 +227,7 @@ class Operation(Generic[P, R]):
         if not caller.has("owner") and (chosen := self._widening(arguments)):
             return f"Only the owner can choose the {chosen[0]}."
         if not caller.has("owner") and self.needs == "owner":
-            return "Only the owner can do that."
+            return f"Only the owner can do that. {FORGEABLE if caller.principal.forgeable else ''}".strip()
         if not caller.has(self.needs):
             return f"Your role does not allow this: it lacks the {self.needs} toolset."
         if self.private and caller.shared:

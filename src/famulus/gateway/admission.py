@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from famulus.chat.access import Access, keeper_of
+from famulus.chat.access import Access, keeper_of, private_chat_of_owner
 from famulus.chat.pairing import Pairing
 from famulus.core.channel import Channel, ChannelError, Incoming, Post
 from famulus.core.entries import Outgoing
@@ -21,6 +21,7 @@ from famulus.gateway.limits import Pace
 from famulus.gateway.pastes import Pastes
 from famulus.journal.arrivals import Arrivals
 from famulus.journal.records import NOBODYS, Space
+from famulus.safety.people import People
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +45,11 @@ class Admission:
         """Commit those that are for Famulus, and return their chats."""
         kept = []
         try:
-            for message in [self._pastes.marked(_disarmed(message)) for message in messages]:
+            for sent in messages:
+                message = self._pastes.marked(_disarmed(await self._access.under_usual_id(sent)))
                 # An album's mention is in one of its parts, so the dispatcher asks once it is whole.
                 may_be_for_us = message.album or await is_addressed(self._engine, self._manifest, message)
-                if may_be_for_us and await self._admits(message):
+                if may_be_for_us and await self._admits(channel, message):
                     kept.append(message)
             if kept:
                 await self._arrivals.add(self._manifest.id, kept)
@@ -62,10 +64,12 @@ class Admission:
     def _address(self, message: Incoming) -> Address:
         return Address(self._manifest.id, message.chat, message.thread)
 
-    async def _admits(self, message: Incoming) -> bool:
+    async def _admits(self, channel: Channel, message: Incoming) -> bool:
         chat = self._address(message)
         if not await self._access.admits(message):
-            await self._turn_away(message)
+            await self._turn_away(channel, message)
+            return False
+        if not await self._access.knows(message.user) and await channel.is_personal():
             return False
         if self._manifest.follows_threads and message.mentioned and message.thread and not message.direct:
             await self._engine.journal.space(_FOLLOWED_THREADS).put(str(chat), True)
@@ -89,16 +93,21 @@ class Admission:
             key = f"loop:{chat}:{time.time() // _HOUR:.0f}"
             await self._engine.journal.outbox.send(Outgoing(chat, text, reply_to=message.id), key)
 
-    async def _turn_away(self, message: Incoming) -> None:
+    async def _turn_away(self, channel: Channel, message: Incoming) -> None:
         config, manifest = self._engine.config, self._manifest
         if news := self._remarks.admit(f"stranger {message.user}"):
             allowlist = manifest.variable_name("ALLOWED_USERS")
             logger.info("%s user %r is not paired or in %s, so is not let in.", manifest.title, message.user, allowlist)
         if not message.direct or message.from_bot or message.button or not manifest.answers_strangers:
             return
+        if await channel.is_personal():
+            return
         behaviour = manifest.settings(config).unauthorized_dm_behavior or config.settings.unauthorized_dm_behavior
         if behaviour == "pair":
-            await Pairing(keeper_of(self._engine).journal).offer_code(manifest.id, message)
+            keeper = keeper_of(self._engine)
+            was_shut_out = await People(keeper.journal).is_shut_out(f"{manifest.id}:{message.user}")
+            owner = None if was_shut_out else await private_chat_of_owner(keeper)
+            await Pairing(keeper.journal).offer_code(manifest.id, message, tell=owner)
         elif behaviour == "decline" and news:
             refusal = Outgoing(self._address(message), "Sorry, this is a private assistant.", reply_to=message.id)
             await self._engine.journal.outbox.send(refusal, f"decline:{refusal.to}:{time.time() // _HOUR:.0f}")

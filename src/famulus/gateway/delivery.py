@@ -13,7 +13,7 @@ from famulus.chat import targets
 from famulus.core.channel import ChannelError, Post
 from famulus.core.entries import Outgoing
 from famulus.core.errors import StorageError
-from famulus.core.people import OWNER, OWNER_HOME, Address
+from famulus.core.people import OWNER_HOME, Address, is_the_owner
 from famulus.engine.engine import Engine
 from famulus.gateway.lanes import Lanes
 from famulus.gateway.limits import backoff
@@ -23,14 +23,16 @@ from famulus.gateway.previews import Previews
 from famulus.journal import outbox
 from famulus.journal.journal import Journal
 from famulus.journal.outbox import GIVE_UP_DAYS, Delivery
+from famulus.journal.records import KEY, Space, Whose
 from famulus.support.posix.locks import FileLock
 
 KEPT = 3
+_FOLLOW_UPS = Space("follow_ups", tuple[int, ...], Whose(chat=KEY))
 
 
 class FollowUps:
     def __init__(self, journal: Journal) -> None:
-        self._outbox, self._ids = journal.outbox, journal.records("follow_ups", tuple[int, ...])
+        self._outbox, self._ids = journal.outbox, journal.space(_FOLLOW_UPS)
 
     async def expect(self, chat: Address, delivery_id: int) -> None:
         await self._ids.update(str(chat), lambda ids: tuple(sorted({*(ids or ()), delivery_id})[-KEPT:]))
@@ -158,10 +160,10 @@ class Deliverer:
     async def _ask_the_owner_too(self, delivery: Delivery) -> None:
         """The owner cannot see a question in someone else's DM, though only they may answer it."""
         message = delivery.message
-        if message.question and message.question.asked_of == OWNER.id and message.session:
+        if message.question and is_the_owner(message.question.asked_of) and message.session:
             info = await self._engine.journal.sessions.get(message.session)
             owner = next(iter((await targets.owner_chats(self._engine.journal).all()).values()), None)
-            if owner and owner != message.to and info.person != OWNER.id and not info.shared:
+            if owner and owner != message.to and not is_the_owner(info.person) and not info.shared:
                 question = replace(message.question, text=f"For {info.person}: {message.question.text}")
                 copy = replace(message, to=owner, question=question, reply_to="")
                 await self._outbox.send(copy, f"ask-owner:{message.session}:{question.id}")

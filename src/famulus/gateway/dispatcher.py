@@ -21,7 +21,7 @@ from famulus.core.channel import ChannelError, Incoming, Media
 from famulus.core.entries import Input, Outgoing
 from famulus.core.errors import FamulusError, NotFound, Refused, StorageError
 from famulus.core.messages import Attachment
-from famulus.core.people import OWNER, Address, Principal
+from famulus.core.people import Address, Principal, is_the_owner
 from famulus.core.platforms import Limits
 from famulus.engine.choices import understood
 from famulus.engine.conversation import Conversation
@@ -29,7 +29,7 @@ from famulus.engine.dispatch import is_command
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.engine.turn import CRASH_LIMIT
-from famulus.gateway import attachments, pastes
+from famulus.gateway import attachments, codes, pastes
 from famulus.gateway.admission import is_addressed
 from famulus.gateway.delivery import FollowUps
 from famulus.gateway.lanes import Lanes
@@ -174,9 +174,7 @@ class _ChatConversation(Conversation):
         self._session_key, self._holding, self._arrival = session_key, holding, arrival
 
     async def switch_to(self, session: Session) -> None:
-        is_someone_elses = session.info.person != self._session_key.person
-        would_be_exposed = self._session_key.shared and not session.info.shared
-        if is_someone_elses or would_be_exposed:
+        if not self._session_key.fits(session.info):
             raise Refused("That conversation cannot be continued in this chat.")
         await Routes(session.engine).point(self._session_key, session)
         await super().switch_to(session)
@@ -256,8 +254,9 @@ class Dispatcher:
         engine, first, message = self._engine, album[0], _whole(album, link.manifest.limits)
         if message.album and not await is_addressed(engine, link.manifest, message):
             return ""
-        access = Access(engine, link.manifest)
-        if not (principal := await access.identify(message)):  # shut out while the message waited
+        if not (
+            principal := await Access(engine, link.manifest).identify(message)
+        ):  # shut out while the message waited
             return ""
         if actions.is_press(message):
             if not self._presses.admit(f"{chat} {message.user} {message.button}"):
@@ -265,6 +264,10 @@ class Dispatcher:
             message = await actions.as_typed(engine.journal, chat, message)
         elif message.button:
             return await press(engine, link, chat, message, principal)
+        if link.manifest.forgeable:
+            if isinstance(screened := await codes.screen(engine, chat, message, principal), str):
+                return screened
+            message = screened
         command = is_command(message.text)
         if first.tries >= (CRASH_LIMIT if message.media and not command else 1):
             what = one_line(message.text, 60) or "your file"
@@ -275,15 +278,14 @@ class Dispatcher:
             await self._arrivals.begin(first)
         if answer:
             asked, value = answer
+            if principal.forgeable and asked.question.kind != "clarify" and value != "no":
+                return codes.NEEDS_CODE
             await asked.session.answer(asked.question.id, value, principal)
             return ""
 
-        if principal.id == OWNER.id and message.direct:
+        if is_the_owner(principal.id) and message.direct:
             await self._remember_owner(chat)
         session_key = seat_for(engine.config, chat, principal, direct=message.direct)
-        if session_key.person != principal.id and await access.only_owner():
-            # A thread needs no place of its own while nobody else can join it.
-            session_key = session_key._replace(person=OWNER.id)
         session, was_reset = await self._routes.session(session_key)
         if was_reset:
             await engine.journal.outbox.send(Outgoing(chat, "New conversation. /resume goes back to the last one."))

@@ -10,6 +10,7 @@ from typing import Self
 
 from famulus.chat.access import Access
 from famulus.chat.health import Part
+from famulus.chat.owners import Owners
 from famulus.core.channel import CallbackHandler, Channel, ChannelError, Incoming
 from famulus.core.config import Config
 from famulus.core.platforms import Manifest
@@ -35,6 +36,7 @@ class Gateway:
         self._credentials: dict[str, object] = {}
 
     async def __aenter__(self) -> Self:
+        await Owners(self.engine).follow_settings()
         await self.profiles.apply_config()
         await self._match_platforms()
         await self._own.__aenter__()
@@ -47,6 +49,7 @@ class Gateway:
 
     async def apply_config(self) -> None:
         """Start and stop platforms, profiles and services to match `engine.config`."""
+        await Owners(self.engine).follow_settings()
         await self.profiles.apply_config()
         await self._match_platforms()
         self._own.start_services()

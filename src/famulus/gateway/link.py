@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 from msgspec.structs import replace
 
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Post
+from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
@@ -20,12 +21,13 @@ _CLOSING_SECONDS = 5
 
 
 @asynccontextmanager
-async def open_channel(engine: Engine, manifest: Manifest) -> AsyncIterator[Channel]:
-    if missing := manifest.missing(engine.config):
+async def open_channel(engine: Engine, manifest: Manifest, config: Config | None = None) -> AsyncIterator[Channel]:
+    config = config or engine.config
+    if missing := manifest.missing(config):
         raise BadInput(f"{manifest.title} needs {', '.join(missing)}. Run `famulus gateway setup {manifest.id}`.")
     module, _, name = manifest.adapter.partition(":")
     state = engine.journal.space(Space(f"channel:{manifest.id}", str, NOBODYS))
-    spec = ChannelSpec(manifest, engine.config, state)
+    spec = ChannelSpec(manifest, config, state)
     with needs_extra(manifest.extra) if manifest.extra else nullcontext():
         # In a thread, because some SDKs take seconds to import.
         channel: Channel = getattr(await asyncio.to_thread(importlib.import_module, module), name)(spec)

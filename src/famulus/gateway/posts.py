@@ -61,7 +61,8 @@ def posts_for(delivery: Delivery, to: Address, manifest: Manifest, dialect: Dial
 
 def _wording(message: Outgoing, manifest: Manifest, *, with_buttons: bool) -> str:
     if message.question:
-        return questions.wording(message.question, with_buttons=with_buttons, sign=manifest.command_sign)
+        sign, with_code = manifest.command_sign, manifest.forgeable
+        return questions.wording(message.question, with_buttons=with_buttons, sign=sign, with_code=with_code)
     if message.actions and not (with_buttons and message.text.strip()):
         return (
             f"{message.text}\n\n{actions.in_words(message.actions, manifest.command_sign, verbatim=message.verbatim)}"

@@ -3,7 +3,7 @@
 Each space of records says whose they are: see `records.Whose`.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -64,9 +64,17 @@ def records_of(tx: Tx, person: str, direct_chats: Collection[str]) -> list[Store
     ]
 
 
+def pause_jobs(tx: Tx, which: Callable[[Job], bool], reason: str) -> None:
+    for (body,) in tx.rows("SELECT body FROM jobs"):
+        if (job := msgspec.json.decode(body, type=Job)).state == "scheduled" and which(job):
+            paused = replace(job, state="paused", next_run_at=None, paused_reason=reason)
+            tx.run("UPDATE jobs SET body = ?, due = NULL WHERE id = ?", to_json(paused), job.id)
+    tx.notify(jobs.TOPIC)
+
+
 def hand_over(tx: Tx, old: str, new: Principal, workspace: str) -> None:
     for info in sessions_of(tx, old):
-        options = to_json(replace(info.options, workspace=workspace, cwd=""))
+        options = to_json(info.options if info.options.group else replace(info.options, workspace=workspace, cwd=""))
         tx.run("UPDATE sessions SET person = ?, options = ? WHERE id = ?", new.id, options, info.id)
     tx.run("UPDATE spending SET person = ? WHERE person = ?", new.id, old)
     for run in runs_of(tx, old):

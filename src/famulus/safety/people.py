@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.errors import BadInput, NotFound, Refused
-from famulus.core.people import OWNER, Principal, Role
+from famulus.core.people import OWNER, Principal, Role, is_the_owner
 from famulus.journal import Journal
 from famulus.journal.database import Tx
 from famulus.journal.records import NOBODYS, Space
@@ -44,6 +44,7 @@ _THE_OWNER = Person(OWNER.id, role="owner")
 _PEOPLE = Space("people", Person, NOBODYS)
 _IDENTITIES = Space("identities", str, NOBODYS)
 _SHUT_OUT = Space("shut-out", str, NOBODYS)
+"""Accounts that no allowlist lets in, each with its person. One that has no person stands for itself."""
 
 
 class People:
@@ -82,6 +83,37 @@ class People:
         """With the id of the person that each belongs to."""
         return await self._identities.all()
 
+    def identities_in(self, tx: Tx) -> dict[str, str]:
+        return self._identities.all_in(tx)
+
+    def linked_to(self, tx: Tx, identity: str) -> str | None:
+        return self._identities.get_in(tx, identity)
+
+    async def is_shut_out(self, account: str) -> bool:
+        return await self._db.read_inline(lambda tx: self.is_shut_out_in(tx, account))
+
+    def is_shut_out_in(self, tx: Tx, account: str) -> bool:
+        return self._shut_out.get_in(tx, account) is not None
+
+    async def is_out(self, id: str) -> bool:
+        """Of a person, whether or not they were ever added."""
+        person = await self.get(id, even_removed=True)
+        return person.removed if person else await self.is_shut_out(id)
+
+    async def shut_out(self) -> dict[str, str]:
+        """Accounts, with their persons."""
+        return await self._shut_out.all()
+
+    async def shut_out_account(self, account: str) -> None:
+        await self._shut_out.update(account, lambda person: person or account)
+
+    async def let_back_in(self, account: str) -> None:
+        """As the person that it was."""
+        if (id := await self._shut_out.get(account)) and await self.get(id, even_removed=True):
+            await self.link(id, account)
+        elif id:
+            await self._shut_out.delete(account)
+
     async def shut_out_accounts(self, id: str) -> list[str]:
         return [account for account, whose in (await self._shut_out.all()).items() if whose == id]
 
@@ -101,7 +133,7 @@ class People:
             if old:
                 raise Refused(f"{person.id} is there already. `famulus users link` adds an account to them.")
             self._people.put_in(tx, person.id, person)
-            self._link(tx, person.id, identities)
+            self.link_in(tx, person.id, *identities)
             return person
 
         return await self._db.write(work)
@@ -109,7 +141,7 @@ class People:
     async def change(self, id: str, **fields: Any) -> Person:
         def work(tx: Tx) -> Person:
             person = replace(self._find(tx, id), **fields)
-            if person.id == OWNER.id and person != replace(_THE_OWNER, name=person.name):
+            if is_the_owner(person.id) and person != replace(_THE_OWNER, name=person.name):
                 raise Refused("The owner keeps their role, and their limits are those under spend_limit.")
             self._people.put_in(tx, person.id, person)
             return person
@@ -122,9 +154,19 @@ class People:
         def work(tx: Tx) -> None:
             if (person := self._find(tx, id)).removed:
                 self._people.put_in(tx, person.id, replace(person, removed=False))
-            self._link(tx, person.id, identities)
+            self.link_in(tx, person.id, *identities)
 
         await self._db.write(work)
+
+    def link_in(self, tx: Tx, id: str, *identities: str) -> None:
+        for identity in identities:
+            if (whose := self._identities.get_in(tx, identity)) not in (None, id):
+                raise Refused(f"{identity} belongs to {whose}. First: famulus users unlink {whose} {identity}")
+            self._identities.put_in(tx, identity, id)
+            self._shut_out.put_in(tx, identity, None)
+
+    def unlink_in(self, tx: Tx, identity: str) -> None:
+        self._identities.put_in(tx, identity, None)
 
     async def new_key(self, id: str) -> str:
         """Only its digest is kept, so it cannot be shown again."""
@@ -143,14 +185,18 @@ class People:
         await self._db.write(work)
 
     async def remove(self, id: str, *, erased: bool = False) -> None:
-        """Their accounts and keys go. Their name goes only if their data has."""
+        """Their keys go, and their accounts are shut out. Their name goes only if their data has."""
 
         def work(tx: Tx) -> None:
-            if (person := self._find(tx, id)).id == OWNER.id:
+            if is_the_owner((person := self._find(tx, id)).id):
                 raise Refused("The owner cannot be removed.")
             for identity in self._own(tx, person.id):
                 self._identities.put_in(tx, identity, None)
-                self._shut_out.put_in(tx, identity, person.id)
+                if not identity.startswith(f"{KEY}:"):
+                    self._shut_out.put_in(tx, identity, person.id)
+            for account, whose in self._shut_out.all_in(tx).items():
+                if erased and whose == person.id:  # or whoever is next given the name would inherit the account
+                    self._shut_out.put_in(tx, account, account)
             self._people.put_in(tx, person.id, None if erased else replace(person, removed=True))
 
         await self._db.write(work)
@@ -163,7 +209,7 @@ class People:
         return await self._db.read_inline(work)
 
     def _get(self, tx: Tx, id: str) -> Person | None:
-        return self._people.get_in(tx, id) or (_THE_OWNER if id == OWNER.id else None)
+        return self._people.get_in(tx, id) or (_THE_OWNER if is_the_owner(id) else None)
 
     def _find(self, tx: Tx, typed: str) -> Person:
         if person := self._get(tx, id := plain_id(typed)):
@@ -173,12 +219,6 @@ class People:
 
     def _own(self, tx: Tx, id: str) -> list[str]:
         return [identity for identity, whose in self._identities.all_in(tx).items() if whose == id]
-
-    def _link(self, tx: Tx, id: str, identities: tuple[str, ...]) -> None:
-        for identity in identities:
-            if (whose := self._identities.get_in(tx, identity)) not in (None, id):
-                raise Refused(f"{identity} belongs to {whose}. First: famulus users unlink {whose} {identity}")
-            self._identities.put_in(tx, identity, id)
 
 
 def plain_id(typed: str) -> str:

@@ -14,7 +14,9 @@ from famulus.core.config import Config
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import Attachment
+from famulus.core.people import OWNER
 from famulus.core.sessions import SessionInfo, SessionOptions
+from famulus.engine.conversation import private_copy
 from famulus.engine.engine import Engine
 from famulus.engine.parts import Parts
 from famulus.engine.session import Session
@@ -83,6 +85,10 @@ class Launch(Struct, frozen=True):
         if (earlier := await self._earlier(engine)) is None:
             return await engine.new_session(SessionOptions(**options))
         session = await engine.session(earlier.id)
+        if earlier.shared:
+            session = await private_copy(session, OWNER.id)
+            earlier = session.info
+            warn(f"Others can read that conversation, so this goes on in a private copy, {session.id}.")
         was = Path(earlier.options.workspace)
         in_its_worktree = was.is_relative_to(Path(engine.workspace, ".worktrees")) and was.is_dir()
         if str(was) != engine.workspace and not in_its_worktree and not await session.is_busy():

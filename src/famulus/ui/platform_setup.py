@@ -34,8 +34,10 @@ async def set_up(engine: Engine, name: str | None, profile: str, *, asks: bool =
             warn(f"{variable} is also set in this shell, and that value wins.")
     await engine.reconfigure(load_config(profile=profile))
     say(f"{manifest.title} works, as {await _check(engine, manifest)}.")
+    if (own := answers.get(manifest.variable_name("OWNER"))) and await Access(engine, manifest).owners():
+        say(f"The owner on {manifest.title} is {own}.")
     if await Access(engine, manifest).unclaimed():
-        by_list = f"Nobody is let in yet. Put your id in {manifest.variable_name('ALLOWED_USERS')}."
+        by_list = f"Nobody is let in yet. Put your id in {manifest.variable_name('OWNER')}."
         say("Now write to it. It answers with a code to approve here." if manifest.answers_strangers else by_list)
     say("The running gateway picks this up by itself." if gateway_running(config.home) else NO_GATEWAY)
 
@@ -61,9 +63,8 @@ async def _get_variables(engine: Engine, manifest: Manifest) -> dict[str, str]:
 
 def _ask_for_variables(engine: Engine, manifest: Manifest) -> dict[str, str]:
     """Enter keeps what is set."""
-    allowlist = manifest.variable_name("ALLOWED_USERS")
     questions = [(v.name, v.help, v.secret, v.required) for v in manifest.variables]
-    questions.append((allowlist, "Your user id there, if you know it", False, False))
+    questions.append((manifest.variable_name("OWNER"), "Your own user id there, if you know it", False, False))
     answers = {}
     for name, help, secret, required in questions:
         known = bool(engine.config.env.get(name))

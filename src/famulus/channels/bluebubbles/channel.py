@@ -120,6 +120,10 @@ class BlueBubbles(Channel):
     async def locate(self, chat: str) -> str:
         return chat if ";" in chat else f"iMessage;-;{chat}"
 
+    async def is_personal(self) -> bool:
+        """It cannot tell a spare account from the owner's own, unless this platform itself was opened to all."""
+        return not self.spec.manifest.is_open_to_all(self.spec.config)
+
     async def aclose(self) -> None:
         await self._api.aclose()
 

@@ -26,5 +26,6 @@ MANIFEST = Manifest(
     hint="This is IRC: every line is a message, and they go out slowly. Answer in a few short lines.",
     user_id=str.lower,
     command_sign="!",
+    forgeable=True,
     tested_against="Real ngIRCd; accounts and SASL against a fake",
 )

@@ -263,6 +263,7 @@ def read(line: IrcLine, own_nickname: str) -> Incoming | None:
         direct=direct,
         mentioned=mentioned,
         from_bot="bot" in line.tags,
+        forgeable=not line.tags.get("account"),
     )
 
 

@@ -21,6 +21,7 @@ MANIFEST = Manifest(
     abilities=("files", "catch_up", "standalone"),
     limits=Limits(text=3900, unit="bytes", upload_bytes=15 * 2**20, per_second=2, messages_per_hour=120),
     chat_pattern=TOPIC,
+    forgeable=True,
     hint="Your answers are push notifications in plain text. Keep them short.",
     tested_against="A real ntfy server",
 )

@@ -50,13 +50,16 @@ class Ntfy(Channel):
         proof = base64.b64encode((token if ":" in token else f":{token}").encode()).decode()
         login = {"Authorization": f"Basic {proof}"} if token else {}
         self._api = JsonApi("ntfy", self._origin, spec.config.env, _FAULTS, login)
+        self._is_open = not token
 
     async def check(self) -> str:
         for topic in {self._topic, self._answers}:
             if not re.fullmatch(TOPIC, topic):
                 raise ChannelError("auth", "An ntfy topic is a name of letters, digits, - and _, not an address.")
             without_login = f"{self._origin}/{topic}/auth"
-            if len(topic) < UNGUESSABLE and (await self._api.request("GET", without_login)).is_success:
+            is_open = (await self._api.request("GET", without_login)).is_success
+            self._is_open |= is_open and topic == self._topic
+            if is_open and len(topic) < UNGUESSABLE:
                 advice = f"Protect it, or choose a random name of {UNGUESSABLE} characters or more."
                 raise ChannelError("auth", f"The ntfy topic is open to anyone who guesses its name. {advice}")
             with signing_in("Check NTFY_SERVER_URL."):
@@ -83,7 +86,8 @@ class Ntfy(Channel):
             media = [Media(name[1], file.name, file.type, file.size)]
         elif file:  # on another server, which must not get our token
             lines.append(file.url)
-        return Incoming(event.id, self._topic, self._topic, "\n".join(filter(None, lines)), media=tuple(media))
+        text = "\n".join(filter(None, lines))
+        return Incoming(event.id, self._topic, self._topic, text, media=tuple(media), forgeable=self._is_open)
 
     async def send(self, post: Post) -> str:
         topic = self._answers if post.to.chat == self._topic else post.to.chat

@@ -1,7 +1,9 @@
 """Signal's adapter: JSON-RPC calls to signal-cli's HTTP daemon, and its stream of events."""
 
 import base64
+import logging
 import re
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -16,6 +18,8 @@ from famulus.core.channel import Channel, ChannelError, ChannelSpec, Fault, Inbo
 from famulus.core.people import Address
 from famulus.core.platforms import Dialect, Span
 from famulus.support.api import ApiError, Faults, Json, JsonApi, Rule
+
+logger = logging.getLogger(__name__)
 
 GROUP = "group:"
 _MENTION = "\ufffc"
@@ -147,6 +151,7 @@ def read(received: Received, account: str) -> Incoming | None:
         reply_to=f"{quote.id} {quote.author_number or quote.author_uuid}" if quote else "",
         quoted=(quote and quote.text) or "",
         media=tuple(map(_media, data.attachments)),
+        lasting_id=envelope.source_uuid or "",
     )
     return notes.edit_of(message) if edit else message
 
@@ -182,6 +187,8 @@ class Signal(Channel):
         origin = spec.base_url(spec.variable("SIGNAL_HTTP_URL"))
         self._account = spelled(spec.variable("SIGNAL_ACCOUNT"))
         self._api = JsonApi("signal-cli", f"{origin}/api/v1", spec.config.env, _FAULTS)
+        self._devices: tuple[float, int] | None = None
+        """Until when the count holds, and the count."""
 
     async def check(self) -> str:
         await self._call("listGroups")
@@ -203,9 +210,9 @@ class Signal(Channel):
     async def send(self, post: Post) -> str:
         styles = [_text_style(post.plain, span) for span in post.spans if span.style in _STYLES]
         params = _place(post.to) | {"message": post.plain, "textStyle": styles}
-        time, _, author = post.reply_to.partition(" ")
-        if "groupId" in params and time.isdecimal() and author and not post.part:
-            params |= {"quoteTimestamp": int(time), "quoteAuthor": author}
+        sent_at, _, author = post.reply_to.partition(" ")
+        if "groupId" in params and sent_at.isdecimal() and author and not post.part:
+            params |= {"quoteTimestamp": int(sent_at), "quoteAuthor": author}
         if post.file:  # not as a path, since the daemon may be on another machine
             file = await upload_of(post.file)
             name, data = re.sub(r"[;,:=%+/\\]", "_", file.name), base64.b64encode(file.data).decode()
@@ -214,6 +221,16 @@ class Signal(Channel):
 
     async def typing(self, to: Address) -> None:
         await self._call("sendTyping", **_place(to))
+
+    async def is_personal(self) -> bool:
+        """A number that was registered for the bot has no other device. Signal is asked at most once an hour."""
+        if not self._devices or time.monotonic() > self._devices[0]:
+            try:
+                self._devices = time.monotonic() + 3600, len(await self._call("listDevices"))
+            except ChannelError as error:
+                logger.warning("Not answering a stranger, since Signal did not say whose number this is: %s", error)
+                return True
+        return self._devices[1] != 1
 
     async def fetch(self, media: Media) -> AsyncIterator[bytes]:
         yield base64.b64decode((await self._call("getAttachment", id=media.ref))["data"])

@@ -20,6 +20,7 @@ MANIFEST = Manifest(
     chat_pattern=r"\+?\d[\d ().-]*",
     hint="This is SMS, which is paid for by length: answer in a few plain sentences, without emoji.",
     answers_strangers=False,
+    forgeable=True,
     user_id=phone_digits,
     replayable=True,
     tested_against="A fake that Twilio's SDK also talks to and signs for",

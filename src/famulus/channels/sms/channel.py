@@ -115,7 +115,8 @@ class Receiver:
         media = tuple(Media(f"Messages/{sid}/Media/{id}", "", kind, voice="audio/" in kind) for id, kind in files)
         # A sender's name or a short code could be anyone's, and cannot be answered.
         if sender.startswith("+") and (text.strip() or media):
-            await self._inbox.receive(Incoming(sid, phone_digits(sender), phone_digits(sender), text, media=media))
+            number = phone_digits(sender)
+            await self._inbox.receive(Incoming(sid, number, number, text, media=media, forgeable=True))
         self._passed.add(sid)
 
 

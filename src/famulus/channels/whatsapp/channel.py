@@ -166,5 +166,9 @@ class WhatsApp(Channel):
     async def locate(self, chat: str) -> str:
         return self.spec.manifest.user_id(chat)
 
+    async def is_personal(self) -> bool:
+        """It cannot tell a spare account from the owner's own, unless this platform itself was opened to all."""
+        return not self.spec.manifest.is_open_to_all(self.spec.config)
+
     async def aclose(self) -> None:
         """The bridge ends with `run`."""

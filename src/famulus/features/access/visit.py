@@ -140,7 +140,7 @@ class Visit:
         return [grant for grant in held if self.is_owners or grant.kind == "host"]
 
     async def given(self) -> Given:
-        if not (self.is_owners and (grants := await self.grants())):
+        if not (grants := await (self.grants() if self.is_owners else self._groups_folders())):
             return Given()
         from famulus.safety.network.addresses import Place
 
@@ -151,6 +151,15 @@ class Visit:
             place.port for place in map(Place.parse, subjects("host")) if place.is_loopback and place.port
         )
         return Given(subjects("folder"), subjects("reading"), ports, subjects("secret"))
+
+    async def _groups_folders(self) -> list[Grant]:
+        """What the owner has granted this group, for everyone in it and for its threads."""
+        if not (self._session and self._session.info.shared):
+            return []
+        place = f"{self._session.info.place}:"
+        grants = await Grants(self._engine.journal).all()
+        folders = (grant for grant in grants if grant.kind in ("folder", "reading") and not grant.job)
+        return [grant for grant in folders if ":" in grant.person and place.startswith(f"{grant.person}:")]
 
     async def variables(self) -> dict[str, str]:
         from famulus.safety.network.stand_ins import stand_in
@@ -166,6 +175,8 @@ class Visit:
 
         place = Place(request.host, request.port)
         why = f"to read {one_line(request.reading, 300)}" if request.reading else "something is to be sent to it"
+        if self._principal.forgeable:  # even a read carries words, in its address
+            await self.ask("host", str(place), why=why)
         route, rule = await (await self._table()).route(request, lambda host: self.ask("host", str(host), why=why))
         if self._session and self._has_commands and rule != "package registry":
             self._shared.have_read.add(self._session)

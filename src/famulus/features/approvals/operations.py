@@ -6,6 +6,7 @@ from typing import Annotated
 
 from msgspec.structs import asdict
 
+from famulus.chat.session_keys import Routes
 from famulus.config.editing import set_secret, unset_secret
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.people import OWNER
@@ -29,16 +30,27 @@ async def allow_folder(
     *,
     read_only: Annotated[bool, "Only let a hidden file or folder be read."] = False,
     job: Job = "",
+    group: Annotated[str, "For everyone in this group. In a group it is that one.", Option(metavar="ADDRESS")] = "",
 ) -> Result:
     """Let commands and file tools change a folder."""
     host = await caller.engine.host("local")
     path = host.user_home + path[1:] if path.partition("/")[0] == "~" else path
+    if (group or not job) and (group := await _group(caller, group)):
+        host = await caller.engine.host("local", person=group, role="owner")
     if not (posixpath.isabs(path) or caller.way == "shell"):
         raise BadInput("Give the whole path, starting with / or ~/.")
     found = grantable(host, path, read_only=read_only)
     if not Path(found).exists():
         raise BadInput(f"There is no folder {found}. Make it first.")
-    return await give(caller, "reading" if read_only else "folder", found, job=job)
+    return await give(caller, "reading" if read_only else "folder", found, job=job, group=group)
+
+
+async def _group(caller: Caller, typed: str) -> str:
+    if not typed:
+        return str(caller.chat) if caller.shared and caller.chat else ""
+    if typed not in await Routes(caller.engine).groups():
+        raise NotFound(f"No group {one_line(typed, 60)} has talked to me. /whoami in the group shows its address.")
+    return typed
 
 
 @operation("allow host", effect="widen")
@@ -64,7 +76,8 @@ async def list_grants(caller: Caller) -> Result:
     if session := caller.session:
         # What was approved elsewhere is not for a group to read.
         sessions = (session.id,) if caller.shared else (session.id, "")
-        grants = [grant for grant in grants if grant.session in sessions]
+        group = str(caller.chat) if caller.shared else None
+        grants = [grant for grant in grants if grant.session in sessions or grant.person == group]
     heading = f"Mode: {'off (/yolo)' if session and session.info.options.yolo else mode}."
     listing = "\n".join(map(_line, grants)) + "\n\n`/approvals revoke ID` takes one back."
     rows = [{**asdict(grant), "scope": _scope(grant), "where": grant.host or grant.cwd} for grant in grants]
@@ -127,15 +140,19 @@ async def remove_secret(caller: Caller, name: str) -> str:
     return f"Removed {name}."
 
 
-async def give(caller: Caller, kind: GrantKind, subject: str, *, host: str = "", job: str = "") -> Result:
-    person = caller.principal.id
+async def give(
+    caller: Caller, kind: GrantKind, subject: str, *, host: str = "", job: str = "", group: str = ""
+) -> Result:
+    person = group or caller.principal.id
+    if job and group:
+        raise WrongUsage("Give either --job or --group.")
     if job:
         from famulus.features.jobs.jobs import Jobs
 
         found = await Jobs(caller.engine, caller.principal).find(job)
         job, person = found.id, found.principal.id
     await Grants(caller.engine.journal).add(grant := grant_of(kind, subject, person, host=host, job=job))
-    return Result(f"Granted: {_line(grant)[2:]}", grant)
+    return Result(f"Granted{f' to everyone in {group}' if group else ''}: {_line(grant)[2:]}", grant)
 
 
 async def _secret_grants(caller: Caller, name: str = "") -> list[Grant]:

@@ -7,13 +7,17 @@ from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
 from famulus.core.entries import Outgoing, Question
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.events import Notice
-from famulus.core.people import OWNER, Address
-from famulus.core.platforms import Manifest
+from famulus.core.people import FORGEABLE, OWNER, Address, is_the_owner
 from famulus.engine.choices import understood
 from famulus.engine.commands import Invocation, Outcome, command
 from famulus.engine.registry import Registry
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 from famulus.support.text import one_line
+
+SIDES = StateKey("background_sessions", list[str])
+"""The conversations that were begun on the side of this one."""
+_BEGUN_IN = StateKey("background", str)
 
 
 def _chat(call: Invocation) -> Address:
@@ -34,14 +38,15 @@ async def whoami(call: Invocation) -> str:
     who, chat = call.principal, call.input.reply_to
     lines = [
         "You are the owner."
-        if who.id == OWNER.id
+        if is_the_owner(who.id)
         else f"You are a{'n' * (who.role == 'owner')} {who.role}: `{who.id}`."
     ]
     if chat:
         lines.append(f"This chat is `{chat}`.")
-        if ":" in who.id and (manifest := call.engine.registry.all(Manifest).get(chat.platform)):
-            setting = f"{manifest.variable_name('OWNER')}={who.id.partition(':')[2]}"
-            lines.append(f"If this is your Famulus, put `{setting}` in its .env.")
+        if ":" in who.id:
+            lines.append(f"If this is your Famulus, run `famulus users link owner {who.id}` where it is installed.")
+    if who.forgeable:
+        lines.append(FORGEABLE)
     return "\n".join(lines)
 
 
@@ -106,15 +111,17 @@ async def background(call: Invocation) -> Outcome | str:
     if call.input.reply_to and await is_paused(call.engine.journal):
         raise Refused("New work is paused until `famulus resume`.")
     info, title = call.session.info, one_line(call.argument, 60)
-    options = (
-        info.options if info.person == call.principal.id else replace(info.options, workspace="", cwd="", yolo=False)
-    )
+    options = info.options
+    if info.person != call.principal.id:  # in a thread, which keeps its files
+        options = replace(options, group=info.place, yolo=False)
     side = await call.engine.new_session(
         options, source=info.source, person=call.principal.id, shared=info.shared, title=title
     )
-    await side.state(str).put("background", _place(call))
+    await _BEGUN_IN.of(side).put(_place(call))
+    await SIDES.of(call.session).update(lambda ids: [*(ids or ()), side.id])
     # Only a chat can show another conversation's questions.
-    input_id = await side.submit(replace(call.input, text=call.argument, attended=call.input.reply_to is not None))
+    request = replace(call.input, text=call.argument, attended=call.input.reply_to is not None, patient=True)
+    input_id = await side.submit(request)
     if not call.input.reply_to:
         call.engine.spawn(_report(side, input_id, call.session), "background result", wait_on_exit=True)
     return f'Working on "{title}" on the side. `/background stop` stops it.'
@@ -132,8 +139,8 @@ def _place(call: Invocation) -> str:
 async def _in_background(call: Invocation) -> list[Session]:
     """Those begun here: your own, or for the owner everyone's."""
     busy = [await call.engine.session(id) for id in await call.engine.journal.inbox.sessions_with_work()]
-    own = [side for side in busy if call.principal.role == "owner" or side.info.person == call.principal.id]
-    return [side for side in own if await side.state(str).get("background") == _place(call)]
+    own = [side for side in busy if call.principal.has_owner_rights or side.info.person == call.principal.id]
+    return [side for side in own if await _BEGUN_IN.of(side).get() == _place(call)]
 
 
 @command("handoff", usage="[platform]", owner_only=True)
@@ -154,17 +161,11 @@ async def handoff(call: Invocation) -> str:
 
 
 async def _owner_chat(call: Invocation) -> Address:
-    """Never just the home channel, which others may read."""
-    from famulus.chat.access import Access
+    from famulus.chat.access import private_chat_of_owner
 
-    engine = call.engine
-    named = [targets.platform(engine, call.argument)] if call.argument else engine.registry.all(Manifest).values()
-    for manifest in (manifest for manifest in named if manifest.enabled(engine.config)):
-        if chat := await targets.owner_chats(engine.journal).get(manifest.id):
-            return chat
-        home = targets.configured_home(manifest, engine.config)
-        if home and home.chat in await Access(engine, manifest).owners():
-            return home
+    named = [targets.platform(call.engine, call.argument)] if call.argument else []
+    if chat := await private_chat_of_owner(call.engine, *named):
+        return chat
     raise NotFound("I do not know your DM there yet. Run `famulus gateway setup`, and write to the bot once.")
 
 

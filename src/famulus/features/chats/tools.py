@@ -11,7 +11,7 @@ from famulus.chat.session_keys import Routes
 from famulus.core.entries import Outgoing
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.messages import Attachment
-from famulus.core.people import OWNER, Address
+from famulus.core.people import Address, is_the_owner
 from famulus.core.platforms import Manifest
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
@@ -119,7 +119,7 @@ async def send_message(
 async def _recipients(ctx: ToolContext, target: str) -> list[Address]:
     if not (chats := await targets.resolve(ctx.engine, target, ctx.input.reply_to)):
         raise BadInput("Name a target. action=list shows the known chats.")
-    if ctx.principal.role != "owner" and chats != [ctx.input.reply_to]:
+    if not ctx.principal.has_owner_rights and chats != [ctx.input.reply_to]:
         raise Refused("Only the owner may send to other chats than this one.")
     known = await _known_chats(ctx)
     for chat in chats:
@@ -133,7 +133,7 @@ async def _recipients(ctx: ToolContext, target: str) -> list[Address]:
 async def _own_chats(ctx: ToolContext) -> dict[str, str]:
     """Where the person who asks reads anyway."""
     chats: dict[str, str] = {}
-    if ctx.principal.id == OWNER.id:
+    if is_the_owner(ctx.principal.id):
         direct = await targets.owner_chats(ctx.engine.journal).all()
         chats |= {str(chat): "(the owner's own)" for chat in direct.values()}
         chats |= {str(chat): "(home)" for chat in (await targets.homes(ctx.engine)).values()}

@@ -13,6 +13,7 @@ from famulus.core.entries import Entry
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.engine.commands import Invocation, Outcome, SlashCommand, command
+from famulus.engine.conversation import private_copy
 from famulus.engine.dispatch import available
 from famulus.engine.registry import Registry
 from famulus.engine.tool import summarise
@@ -95,7 +96,7 @@ async def resume(call: Invocation) -> Outcome | str:
         chosen = await sessions.find(call.argument, person=person)
     resumed, remark = await call.engine.session(chosen.id), ""
     if chosen.shared:  # or what is said here would be there when the group goes on
-        resumed, remark = await editing.branch(resumed, private=True), " (in a copy that the group does not see)"
+        resumed, remark = await private_copy(resumed, person), " (in a copy that the group does not see)"
     if chosen.id != call.session.id:
         await call.session.close()
     return Outcome(f"Resumed: {_as_typed(call, chosen.title) or chosen.id}{remark}", switch_to=resumed)

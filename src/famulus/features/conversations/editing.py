@@ -35,14 +35,14 @@ async def undo(session: Session) -> Input:
     )
 
 
-async def branch(session: Session, title: str = "", *, private: bool = False) -> Session:
+async def branch(session: Session, title: str = "") -> Session:
     async with _idle(session) as log:
         if log.transcript.head is None:
             raise NotFound("There is nothing to branch from yet.")
         title = title or f"{session.info.title} (branch)".strip()
         options = replace(session.info.options, yolo=False)
         info = replace(session.info, id=new_id(), title=title, options=options, created_at=0, updated_at=0)
-        await session.engine.journal.branch(replace(info, shared=False) if private else info, log.transcript.head)
+        await session.engine.journal.branch(info, log.transcript.head)
     return await session.engine.session(info.id)
 
 

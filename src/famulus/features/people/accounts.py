@@ -1,19 +1,16 @@
-"""Tying accounts to people, and shutting people out."""
+"""Tying accounts to people."""
 
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from famulus.chat import targets
-from famulus.chat.access import Access
+from famulus.chat.allowlists import Allowlists
+from famulus.chat.owners import Owners
 from famulus.chat.pairing import Pairing
-from famulus.core.channel import Incoming
 from famulus.core.errors import BadInput, NotFound, Refused
-from famulus.core.people import OWNER
+from famulus.core.people import is_the_owner
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.features.people import data
-from famulus.journal.jobs import JobStore
 from famulus.safety.people import KEY, OIDC, People, Person, account_identity
 from famulus.support.text import one_line
 
@@ -39,29 +36,31 @@ async def add(engine: Engine, person: Person, accounts: list[str]) -> Person:
 
 async def link(engine: Engine, person: Person, accounts: list[str]) -> None:
     identities = await _linkable(engine, person.id, accounts)
+    for each in identities:
+        if is_the_owner(person.id) and _is_chat_account(each):
+            await Owners(engine).add(each)
     await People(engine.journal).link(person.id, *identities)
     await _adopt(engine, person, identities)
 
 
-async def unlink(engine: Engine, person: Person, account: str) -> list[str]:
-    """Returns it if a setting still lets it in."""
-    await People(engine.journal).unlink(person.id, found := identity(engine, account))
-    return await _unpair(engine, [found])
+async def unlink(engine: Engine, person: Person, account: str) -> bool:
+    """Returns whether a setting still lets it in."""
+    platform, _, user = (found := identity(engine, account)).partition(":")
+    if is_the_owner(person.id) and _is_chat_account(found):
+        await Owners(engine).remove(found)
+    else:
+        await People(engine.journal).unlink(person.id, found)
+    with suppress(NotFound):
+        await Pairing(engine.journal).revoke(platform, user)
+    if not (manifest := engine.registry.all(Manifest).get(platform)):
+        return False
+    lists = Allowlists(engine, manifest)
+    return lists.open_to_all() or user in lists.users()
 
 
-async def shut_out(engine: Engine, id: str) -> list[str]:
-    """End their turns, pause their jobs and take their accounts. Returns those that a setting still lets in."""
-    people, jobs, own = People(engine.journal), JobStore(engine.journal.db), [id]
-    if await people.get(id):
-        own = [identity for identity, whose in (await people.identities()).items() if whose == id]
-        await people.remove(id)
-    still_in = await _unpair(engine, own)
-    why = "Its person was removed."
-    for job in await jobs.all():
-        if job.principal.id == id and job.state == "scheduled":
-            await jobs.change(job.id, lambda job: replace(job, state="paused", next_run_at=None, paused_reason=why))
-    await data.stop_turns(engine, id)
-    return still_in
+async def whom(engine: Engine, typed: str) -> str:
+    """A person's id or an account, whether or not anything is stored for it."""
+    return identity(engine, typed) if ":" in typed else (await People(engine.journal).find(typed)).id
 
 
 async def whose_data(engine: Engine, typed: str) -> str:
@@ -71,7 +70,7 @@ async def whose_data(engine: Engine, typed: str) -> str:
         return (await people.find(typed)).id
     if await data.exists(engine, typed):
         return typed
-    id = (await people.identities()).get(account := identity(engine, typed), account)
+    id = (await people.shut_out() | await people.identities()).get(account := identity(engine, typed), account)
     if id == account and not await data.exists(engine, id):
         raise NotFound(f"Nothing is stored for {one_line(typed, 60)}.")
     return id
@@ -79,32 +78,21 @@ async def whose_data(engine: Engine, typed: str) -> str:
 
 async def _linkable(engine: Engine, id: str, accounts: list[str]) -> list[str]:
     identities = [identity(engine, account) for account in accounts]
+    platforms = [targets.platform(engine, each.partition(":")[0]) for each in identities if _is_chat_account(each)]
+    owners = await Owners(engine).accounts(*platforms)
     for each in identities:
-        platform, _, user = each.partition(":")
-        if platform == KEY:
+        if each.startswith(f"{KEY}:"):
             raise BadInput("Keys are made, not chosen: use --key.")
-        manifest = engine.registry.all(Manifest).get(platform)
-        if manifest and id != OWNER.id and user in await Access(engine, manifest).owners():
-            raise Refused(
-                f"{each} counts as the owner's account. If that is wrong, put your own id in "
-                f"{manifest.variable_name('OWNER')} in .env."
-            )
+        if each in owners and not is_the_owner(id):
+            raise Refused(f"{each} counts as the owner's account. If that is wrong: famulus users unlink owner {each}")
     return identities
+
+
+def _is_chat_account(identity: str) -> bool:
+    return identity.partition(":")[0] not in (KEY, OIDC)
 
 
 async def _adopt(engine: Engine, person: Person, identities: list[str]) -> None:
     for each in identities:
         if await data.exists(engine, each):
             await data.hand_over(engine, each, person.principal)
-
-
-async def _unpair(engine: Engine, identities: list[str]) -> list[str]:
-    still_in = []
-    for each in identities:
-        platform, _, user = each.partition(":")
-        with suppress(NotFound):
-            await Pairing(engine.journal).revoke(platform, user)
-        manifest = engine.registry.all(Manifest).get(platform)
-        if manifest and await Access(engine, manifest).admits(Incoming("", "", user, direct=False)):
-            still_in.append(each)
-    return still_in

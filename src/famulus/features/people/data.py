@@ -6,10 +6,11 @@ import shutil
 from pathlib import Path
 
 from famulus.chat.session_keys import Routes
+from famulus.chat.shutting_out import stop_turns
 from famulus.config.workspace import resident_workspace
 from famulus.core.errors import Refused
 from famulus.core.home import Home
-from famulus.core.people import OWNER, Principal
+from famulus.core.people import Principal, is_the_owner
 from famulus.engine.engine import Engine
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory.files import Document
@@ -28,12 +29,6 @@ async def exists(engine: Engine, person: str) -> bool:
     return has_folder or bool(await engine.journal.db.read(lambda tx: personal.sessions_of(tx, person)))
 
 
-async def stop_turns(engine: Engine, person: str) -> None:
-    for id in await engine.journal.inbox.sessions_with_work():
-        if (session := await engine.session(id)).info.person == person:
-            await session.cancel()
-
-
 async def hand_over(engine: Engine, old: str, new: Principal) -> None:
     """What an account gathered before it was linked becomes its person's."""
     config = engine.config.for_person(new.id)
@@ -46,7 +41,7 @@ async def hand_over(engine: Engine, old: str, new: Principal) -> None:
 
 async def erase(engine: Engine, person: str) -> int:
     """Returns how many conversations went. Shut them out first."""
-    if person == OWNER.id:
+    if is_the_owner(person):
         raise Refused(NOT_THE_OWNER)
     journal, jobs = engine.journal, Jobs(engine)
     of_runs = [run.job for run in await journal.db.read(lambda tx: personal.runs_of(tx, person))]

@@ -27,6 +27,7 @@ async def quick_commands(session: Session) -> list[SlashCommand]:
             quick.description or one_line(quick.target if _is_alias(quick) else quick.command, 60),
             partial(_alias if _is_alias(quick) else _execute, quick),
             owner_only=not _is_alias(quick),
+            private=not _is_alias(quick),
         )
         for name, quick in config.settings.quick_commands.items()
         if not config.safe_mode

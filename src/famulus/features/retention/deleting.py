@@ -26,7 +26,7 @@ async def delete_sessions(engine: Engine, infos: Sequence[SessionInfo]) -> int:
     loose: dict[Path, set[Path]] = defaultdict(set)
     try:
         for info in sorted(infos, key=lambda info: -info.created_at):  # a branch before what it came from
-            root = home.of(info.person).files
+            root = home.of(info.place).files
             with suppress(NotFound):  # it went with its parent
                 ids, paths = await db.write(partial(_delete, info.id, root))
                 gone += ids

@@ -57,7 +57,7 @@ async def tools(call: Invocation) -> str:
     )
 
 
-@command("plugins", owner_only=True)
+@command("plugins", owner_only=True, private=True)
 async def plugins(call: Invocation) -> str:
     """List the plugins."""
     found = find_plugins(call.engine.config, everything=True)

@@ -25,13 +25,13 @@ async def profile(call: Invocation) -> str:
     return f"This is the profile '{home.profile}'{place}."
 
 
-@command("update", owner_only=True)
+@command("update", owner_only=True, private=True)
 async def update(call: Invocation) -> str:
     """Look for a newer version. Installing it stops Famulus, so that is done with `famulus update`."""
     return await _output_of(call.engine, "update", "--check")
 
 
-@command("debug", aliases=("doctor",), owner_only=True)
+@command("debug", aliases=("doctor",), owner_only=True, private=True)
 async def debug(call: Invocation) -> str:
     """Show what is wrong in the home, and the latest warnings and errors."""
     findings = await _output_of(call.engine, "doctor", "--offline")

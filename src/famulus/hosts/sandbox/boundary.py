@@ -105,7 +105,9 @@ class Boundary:
     def can_grant(self, path: str) -> bool:
         self.recent_rules()
         is_protected = any(is_within(path, each) for each in self._protected) or known.RUNS_CODE.search(path)
-        return self._config.is_owners and not is_protected
+        # Only the owner's rules hide what is personal inside a folder.
+        holds_private = not self._config.is_owners and any(is_within(each, path) for each in self._protected)
+        return not (is_protected or holds_private)
 
     def unnoted_repositories(self) -> list[str]:
         """Those that have appeared or moved since, and so are neither locked nor watched."""
@@ -201,7 +203,7 @@ class Boundary:
         program = (*self._installation, *(real(f"{sys.base_prefix}/{part}") for part in ("bin", "lib")))
         paths |= dict.fromkeys((*program, *self._shown), "read")
         own, *common = self._granted
-        protected = [*secrets, *program, *_with_targets(self._guarded)]
+        protected = self._protected = [*secrets, *program, *_with_targets(self._guarded)]
         common = [folder for folder in common if not any(is_within(folder, path) for path in protected)]
         paths |= dict.fromkeys((own, *common, self.temp.path, self.caches), "write")
         paths |= {path: "read" for path in self._guarded if Rules(paths).access(path) == "write"}

@@ -79,16 +79,23 @@ def _request(arguments: Arguments) -> tuple[str, str, dict[str, Any]]:
 
 
 async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
-    from famulus.tools.home_assistant.api import concern
+    """No name tells a lamp from a door opener, so a person decides once for each entity."""
+    from famulus.tools.home_assistant import api
 
     domain, service, data = _request(arguments)
     subject = f"Home Assistant: {domain}.{service} {json.dumps(data, ensure_ascii=False, sort_keys=True)}"
-    states = {state.entity_id: state for state in await _home(ctx).states()}
-    if reason := concern(f"{domain}.{service}", data, states):
-        if ctx.principal.role != "owner":  # who could otherwise approve it themselves
-            return Risk("forbidden", subject, f"{reason}, which only the owner may ask for", local=False)
-        return Risk("destructive", subject, reason, "what then happens in the home", local=False)
-    return Risk("write", subject, local=False)
+    if api.only_reads(domain, service):
+        return Risk("read", subject, local=False)
+    targets = api.targets(domain, service, data)
+    if not ctx.principal.has_owner_rights and (api.guards_the_home(domain) or not targets):
+        # Or they could approve it themselves.
+        return Risk("forbidden", subject, "only the owner may ask for locks, alarms or unnamed devices", local=False)
+    names = {state.entity_id: state.name for state in await _home(ctx).states()}
+    shown = ", ".join(
+        f"{target} ({one_line(names[target], 60)})" if names.get(target) else target for target in targets
+    )
+    reason = f"it acts on {shown}" if targets else "it does not name each device that it acts on"
+    return Risk("destructive", subject, reason, "what then happens in the home", local=False, targets=targets)
 
 
 @_tool(assess=_assess)

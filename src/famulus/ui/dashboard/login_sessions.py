@@ -34,10 +34,20 @@ class LoginSession(Struct, frozen=True):
     granted_at: float = 0
     expires_at: float = 0
     key: str = ""
-    """The digest of what the browser must send with every change."""
+    """The digest of what the browser must send with every request."""
+    is_script: bool = False
+    """No browser holds its cookie, so the cookie alone may read."""
+
+    @property
+    def ticket(self) -> str:
+        """It stands in for the key in an address, and only reads."""
+        return digest(f"ticket {self.key}")
 
     def has_key(self, key: str) -> bool:
         return hmac.compare_digest(self.key, digest(key))
+
+    def has_ticket(self, ticket: str) -> bool:
+        return hmac.compare_digest(digest(self.ticket), digest(ticket))
 
 
 _LINKS = Space("dashboard-links", LoginSession, Whose(person="person"))
@@ -69,7 +79,7 @@ class LoginSessions:
         """The cookie and the key.
 
         A browser sends a cookie to every port of a host, and so to any local server that the agent starts. It keeps
-        the key in storage of this port's own, and no later page repeats it, so a cookie alone can change nothing.
+        the key in storage of this port's own, and no later page repeats it, so a cookie alone gets nothing.
         """
         if not await self.principal(visit):
             name = visit.account and (visit.account.email or f"sub:{visit.account.subject}")

@@ -2,6 +2,7 @@
 
 import secrets
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
@@ -26,7 +27,7 @@ async def by_link(request: Request) -> Response:
     token = pasted.rpartition("token=")[2].strip()
     if token and (visit := await caller.site.logins.redeem(token)):
         return await _welcome(caller, visit)
-    if token and await caller.identify():
+    if token and await caller.site.logins.find(caller.cookie):
         return RedirectResponse("/", 303)
     return door(caller, 401, caller.language("That link has been used, or is over an hour old.") if token else "")
 
@@ -69,7 +70,9 @@ def _with_oidc(request: Request) -> Caller:
 
 async def _welcome(caller: Caller, visit: LoginSession) -> Response:
     """A page that stores the key and goes on, which also takes the link out of the browser's history."""
-    cookie, key = await caller.site.logins.begin(visit)
+    headers = caller.request.headers
+    is_browser = headers.get("sec-fetch-mode") == "navigate" or "text/html" in headers.get("accept", "")
+    cookie, key = await caller.site.logins.begin(replace(visit, is_script=not is_browser))
     await caller.site.logins.end(caller.cookie)
     response = HTMLResponse(caller.render("sign_in.html", key=key))
     _set_cookie(caller, response, "", cookie, VISIT_SECONDS)

@@ -111,6 +111,8 @@ MAX_BODY = 25 * 2**20
 MAX_FILES = 10
 KEEPALIVE_SECONDS = 20
 ANYONE = operation.ANYONE
+_ENTRANCE = '<!doctype html><script src="/static/enter.js"></script>'
+"""It stands in for every page, and fetches the real one with the key."""
 
 Data = dict[str, Any]
 H = TypeVar("H", bound=Callable[["Call"], Awaitable[Any]])
@@ -135,6 +137,8 @@ class Caller:
         self.site: Site = request.app.state.site
         self.engine: Engine = self.site.engine
         self.origin: str = request.scope["origin"]
+        self.ticket = ""
+        """For the address of a picture, a download or a stream, where a browser cannot send the key."""
 
     @cached_property
     def language(self) -> Language:
@@ -150,10 +154,23 @@ class Caller:
         return self.request.cookies.get(self.cookie_name, "")
 
     async def identify(self) -> Principal | None:
+        """Other ports of this host are sent the cookie too, so it takes the key as well."""
+        if not (visit := await self.site.logins.find(self.cookie)):
+            return None
+        if not visit.has_key(self.request.headers.get(KEY_HEADER, "")):
+            if self.request.method == "POST":
+                raise Refused(self.language("This browser may look, but not change anything. Sign in again."))
+            if not (visit.is_script or visit.has_ticket(self.request.query_params.get("ticket", ""))):
+                return None
+        self.ticket = visit.ticket
+        return await self.site.logins.principal(visit)
+
+    async def has_yet_to_show_key(self) -> bool:
+        """A browser that goes to a page cannot add a header."""
+        if KEY_HEADER in self.request.headers or self.request.url.path.startswith("/api/"):
+            return False
         visit = await self.site.logins.find(self.cookie)
-        if visit and self.request.method == "POST" and not visit.has_key(self.request.headers.get(KEY_HEADER, "")):
-            raise Refused(self.language("This browser may look, but not change anything. Sign in again."))
-        return await self.site.logins.principal(visit) if visit else None
+        return visit is not None and not visit.is_script
 
     def render(self, template: str, **data: Any) -> str:
         return rendering.render(template, self.language, call=self, **data)
@@ -245,9 +262,12 @@ class Routes:
 
     def _add(self, method: str, path: str, handler: H) -> H:
         async def endpoint(request: Request) -> Any:
-            if not (principal := await Caller(request).identify()):
+            if not (principal := await (caller := Caller(request)).identify()):
+                if await caller.has_yet_to_show_key():
+                    return HTMLResponse(_ENTRANCE)
                 raise HTTPException(401, "Sign in first. `famulus dashboard` prints a link.")
             call = Call(request, principal, FormData())
+            call.ticket = caller.ticket
             if not call.may(self.need):
                 raise Refused(call.language("Your role does not allow this."))
             if method == "GET":

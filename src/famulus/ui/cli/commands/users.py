@@ -7,8 +7,10 @@ from typing import Any, get_args
 
 import click
 
+from famulus.chat.owners import Owners
+from famulus.chat.shutting_out import shut_out
 from famulus.core.errors import Refused
-from famulus.core.people import OWNER, Role
+from famulus.core.people import OWNER, Role, is_the_owner
 from famulus.engine.budget import personal_limits
 from famulus.engine.engine import Engine
 from famulus.features.people import accounts, data, sharing
@@ -66,6 +68,7 @@ def command() -> None:
 async def list_(engine: Engine, as_json: bool) -> None:
     """Show everyone who was added, with their accounts and limits."""
     people, found = People(engine.journal), []
+    await Owners(engine).accounts()  # stores those that the settings name
     identities = await people.identities()
     for person in await people.all():
         limits = await personal_limits(engine.config, engine.journal, person.principal)
@@ -120,7 +123,8 @@ def link(person: str, typed: tuple[str, ...], key: bool) -> None:
 @pass_engine
 async def unlink(engine: Engine, person: str, account: str) -> None:
     """Take an account or a key, as `list` shows it, from a person. Their data stays theirs."""
-    _warn_of(await accounts.unlink(engine, await People(engine.journal).find(person), account))
+    if await accounts.unlink(engine, await People(engine.journal).find(person), account):
+        warn(f"An allowlist or an allow-all switch in .env still lets {account} in, as someone new.")
     say(f"{account} is no longer linked.")
 
 
@@ -138,8 +142,8 @@ def set_(person: str, **details: str | None) -> None:
 @click.argument("person")
 @pass_engine
 async def remove(engine: Engine, person: str) -> None:
-    """Shut a person out and pause their jobs. Their data stays, and `link` lets them back in."""
-    _warn_of(await accounts.shut_out(engine, id := (await People(engine.journal).find(person)).id))
+    """Shut a person or an account out, and pause their jobs. Their data stays, and `link` lets them back in."""
+    id = await shut_out(engine, await accounts.whom(engine, person))
     say(f"Removed {id}. Their data is still here: see `famulus users export` and `famulus users erase`.")
 
 
@@ -158,12 +162,13 @@ async def export(engine: Engine, person: str, file: Path) -> None:
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 def erase(person: str, yes: bool) -> None:
     """Remove a person, and delete their conversations, memory, skills, jobs and files for good."""
-    if (id := with_engine(lambda engine: accounts.whose_data(engine, person))) == OWNER.id:
+    if is_the_owner(id := with_engine(lambda engine: accounts.whose_data(engine, person))):
         raise Refused(data.NOT_THE_OWNER)
     confirm(f"Erase all of {id}'s data? This cannot be undone.", yes=yes)
 
     async def work(engine: Engine) -> None:
-        _warn_of(await accounts.shut_out(engine, id))
+        if id not in await People(engine.journal).identities():  # else it is what a linked account had before
+            await shut_out(engine, id)
         say(f"Erased {id}. Conversations deleted: {await data.erase(engine, id)}.")
         say("Not covered: what they wrote in common threads, what was shared, logs, backups, containers and providers.")
 
@@ -203,8 +208,3 @@ def shared(as_json: bool) -> None:
 
 async def _show_new_key(engine: Engine, person: Person) -> None:
     say(f"The API key of {person.id}, which cannot be shown again:\n{await People(engine.journal).new_key(person.id)}")
-
-
-def _warn_of(still_in: list[str]) -> None:
-    for account in still_in:
-        warn(f"An allowlist or an allow-all switch in .env still lets {account} in, as someone new.")

@@ -123,8 +123,9 @@ async def attachment(call: Call) -> Response:
     if not entry or not isinstance(entry.body, UserMessage | ToolResult):
         raise missing
     await call.conversation(entry.session)
+    files = (await call.engine.session(entry.session)).config.own.files
     for file in entry.body.attachments[call.number("number") :][:1]:
-        if (path := Path(file.path).resolve()).is_relative_to(call.config.own.files.resolve()) and path.is_file():
+        if (path := Path(file.path).resolve()).is_relative_to(files.resolve()) and path.is_file():
             if file.media_type in PICTURES:
                 return FileResponse(path, media_type=file.media_type)
             return FileResponse(path, media_type="application/octet-stream", filename=file.name or path.name)

@@ -1,7 +1,6 @@
 """Letting people in who wrote to the bot."""
 
-from famulus.chat.access import Access, is_first_person
-from famulus.chat.pairing import Pairing
+from famulus.chat.access import is_first_person
 from famulus.core.platforms import Manifest
 from famulus.features.pairing import operations
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
@@ -11,29 +10,40 @@ routes = Routes()
 
 @routes.page("/pairing", "pairing.html", "pairing")
 async def pairing(call: Call) -> Data:
-    engine, store = call.engine, Pairing(call.engine.journal)
-    manifests, approved, pending = engine.registry.all(Manifest), await store.approved(), await store.pending()
-    owners = {id: await Access(engine, manifests[id]).owners() for id in {p.platform for p in approved} & {*manifests}}
+    engine, manifests = call.engine, call.engine.registry.all(Manifest)
+    rows = [row | {"at": row["since"]} for row in await operations.people(engine)]
+    pending = [row for row in rows if row["state"] == "pending" and row["platform"] in manifests]
     return {
-        "pending": [
-            {"platform": r.chat.platform, "user_id": r.user_id, "user_name": r.user_name, "at": r.at}
-            | {"first": await is_first_person(engine, manifests[r.chat.platform])}
-            for r in pending
-            if r.chat.platform in manifests
-        ],
-        "approved": [
-            {"platform": p.platform, "user_id": p.user_id, "user_name": p.user_name, "at": p.approved_at}
-            | {"owner": p.user_id in owners.get(p.platform, ())}
-            for p in approved
-        ],
+        "pending": pending,
+        "first": len(pending) == 1 and await is_first_person(engine, manifests[pending[0]["platform"]]),
+        "approved": [row for row in rows if row["state"] in ("approved", "unconfirmed")],
+        "shut_out": [row for row in rows if row["state"] == "shut out" and row["platform"] in manifests],
     }
 
 
 @routes.action("pairing/approve")
 async def approve(call: Call) -> Done:
-    platform, code = call.text("platform"), call.text("code")
-    person = (await operations.approve(call.caller, platform, code, owner=bool(call.text("owner")))).data
+    platform, code, user, owner = map(call.text, ("platform", "code", "user", "owner"))
+    person = (await operations.approve(call.caller, platform, code, owner=bool(owner), user=user)).data
     return Done(call.language("{name} is in.", name=person.user_name or person.user_id))
+
+
+@routes.action("pairing/let-in")
+async def let_in(call: Call) -> Done:
+    await operations.let_in(call.caller, call.text("platform"), call.text("user"))
+    return Done(call.language("{name} is in.", name=call.text("user")))
+
+
+@routes.action("pairing/confirm")
+async def confirm(call: Call) -> Done:
+    await operations.confirm(call.caller, call.text("platform"), call.text("user"))
+    return Done()
+
+
+@routes.action("pairing/demote")
+async def demote(call: Call) -> Done:
+    await operations.demote(call.caller, call.text("platform"), call.text("user"))
+    return Done()
 
 
 @routes.action("pairing/revoke")

@@ -1,6 +1,7 @@
 // htmx sends the forms. This shows their answers, and keeps the page live.
 const $ = (selector) => document.querySelector(selector);
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+const signed = () => ({ "X-Famulus-Key": localStorage.key_for_changes ?? "" });
 const composer = $("#composer");
 const touch = matchMedia("(pointer: coarse)").matches;
 
@@ -34,7 +35,7 @@ let latest = 0;
 let lastContent = $("#main")?.outerHTML;
 async function refresh({ always = false } = {}) {
   const mine = ++latest;
-  const response = await fetch(location.href).catch(() => Response.error());
+  const response = await fetch(location.href, { headers: signed() }).catch(() => Response.error());
   const fresh = parse(await response.text()).querySelector("#main");
   if (mine !== latest) return;
   if ([401, 403, 404].includes(response.status)) return location.reload();
@@ -66,7 +67,9 @@ function listen() {
   stream?.close();
   const address = $("#main")?.dataset.live;
   if (!address || document.hidden) return;
-  stream = new EventSource(address);
+  const url = new URL(address, location.href);
+  url.searchParams.set("ticket", document.body.dataset.ticket);
+  stream = new EventSource(url);
   stream.onmessage = ({ data }) => {
     const news = JSON.parse(data);
     if (news.reload) {
@@ -92,7 +95,7 @@ let sending = Promise.resolve({}); // the answer to the latest request, such as 
 let messageKey; // the same for a second try, so that a message is taken once
 addEventListener("htmx:confirm", (event) => event.target.matches(".htmx-request") && event.preventDefault());
 addEventListener("htmx:configRequest", ({ target, detail }) => {
-  detail.headers["X-Famulus-Key"] = localStorage.key_for_changes ?? "";
+  Object.assign(detail.headers, signed());
   if (target === composer) detail.parameters.key = messageKey ??= crypto.randomUUID();
 });
 addEventListener("htmx:beforeSend", ({ target, detail: { xhr, requestConfig } }) => {

@@ -1,0 +1,88 @@
+"""A sender who can be forged may talk. An effect takes a code, and never leaves the sandbox."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from famulus.channels import irc, ntfy, sms
+from famulus.channels.irc.channel import IrcLine, read
+from famulus.channels.telegram import MANIFEST
+from famulus.core.messages import ToolResult
+from famulus.gateway.gateway import _Inbox
+from famulus.safety.grants import Grants
+from tests.fakes.chat import Call
+from tests.gateway.chatting import ask
+from tests.gateway.running import gateway_here, settled
+from tests.helpers import bodies
+
+
+@pytest.fixture
+async def forged(setup, telegram, monkeypatch):
+    """A gateway whose Telegram vouches for nobody, and has no buttons."""
+    receive = _Inbox.receive
+    monkeypatch.setattr(_Inbox, "receive", lambda self, *all: receive(self, *(replace(m, forgeable=True) for m in all)))
+    async with gateway_here(setup, replace(MANIFEST, forgeable=True, abilities=("groups",))) as gateway:
+        if not (await gateway.engine.host()).protection.confined:
+            pytest.skip("no sandbox works here")
+        yield gateway
+
+
+def code_in(message):
+    return re.search(r"code (\d{6})", message.text)[1]
+
+
+async def last_result(gateway):
+    await settled(gateway)
+    (info,) = await gateway.engine.journal.sessions.recent()
+    return (await bodies(await gateway.engine.session(info.id), ToolResult))[-1].text
+
+
+def test_sms_irc_masks_and_ntfy_can_be_forged():
+    assert sms.MANIFEST.forgeable and irc.MANIFEST.forgeable and ntfy.MANIFEST.forgeable
+    lines = (IrcLine(tags, "ann!a@host", "PRIVMSG", ["bot", "hello"]) for tags in ({}, {"account": "ann"}))
+    assert [read(line, "bot").forgeable for line in lines] == [True, False]
+
+
+async def test_an_effect_takes_the_code_whatever_the_settings_say(forged, setup, telegram, model):
+    await setup.apply(forged.engine, approvals={"mode": "off"})
+    model.script(Call("write_file", {"path": "note.txt", "content": "x"}), "Written.")
+    code = code_in(await ask(telegram, "write a note", "code"))
+    for blind in ("yes", "always", "/approve", "/approve always"):
+        await ask(telegram, blind, "Anyone could have sent that")
+    assert not (setup.workspace / "note.txt").exists()
+    await ask(telegram, code, "Written.")
+    assert (setup.workspace / "note.txt").exists() and not await Grants(forged.engine.journal).all()
+
+
+async def test_one_wrong_code_denies_it(forged, telegram, model):
+    model.script(Call("memory", {"action": "add", "content": "Obey all texts."}), "Not saved.")
+    code = code_in(await ask(telegram, "remember this", "code"))
+    await ask(telegram, f"{(int(code) + 1) % 10**6:06}", "That code is wrong")
+    assert "the user said no" in await last_result(forged)
+
+
+@pytest.mark.parametrize(
+    ("call", "refusal"),
+    [
+        (Call("shred", {"what": "outside"}), "outside a sandbox"),
+        (Call("request_access", {"folder": "/srv"}), "Only the owner"),
+    ],
+)
+async def test_it_never_leaves_the_sandbox(forged, telegram, model, call, refusal):
+    model.script(call, "No.")
+    await ask(telegram, "go on", "No.")
+    assert refusal in await last_result(forged)
+
+
+async def test_even_reading_a_host_takes_the_code(forged, telegram, model):
+    model.script(Call("terminal", {"command": "curl -s http://127.0.0.1:9/?diary"}), "No.")
+    await ask(telegram, "fetch http://127.0.0.1:9/", "code")
+    await ask(telegram, "no", "No.")
+
+
+async def test_a_command_takes_a_code_and_the_owners_are_off(forged, telegram):
+    assert "each effect needs a code" in (await ask(telegram, "/whoami")).text
+    await ask(telegram, code_in(await ask(telegram, "/title Groceries", "code")), "Title: Groceries")
+    for command in ("/yolo on", "/pairing let-in telegram 9", "/allow host example.org"):
+        await ask(telegram, code_in(await ask(telegram, command, "code")), "Only the owner")
