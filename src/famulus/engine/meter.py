@@ -190,6 +190,10 @@ class Meter:
         """Allow `extra` dollars beyond a limit, until its period ends. Allowing the same twice counts once."""
         await self._periods.update(limit_key, lambda old: old if old and old.extra >= extra else _Period(extra))
 
+    async def allowed(self, limit: Limit) -> float:
+        """The limit, with what the owner has allowed beyond it."""
+        return limit.dollars + (await self._periods.get(limit.key) or _Period()).extra
+
     async def until_extended(self, seconds: float) -> None:
         with self._journal.watch(self._periods.topic) as changes:
             await changes.wait(seconds)

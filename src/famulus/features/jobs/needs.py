@@ -40,9 +40,10 @@ _REFUSED_WRITE = re.compile(
 async def lacking(engine: Engine, job: Job, named: Sequence[str] = ()) -> list[Grant]:
     """What it has not been granted, of what is `named` and of what its prompt and script point to."""
     visit = Visit(engine, job.principal, job=job.id)
-    host = await _local_host(engine, job) if visit.is_owners else None
-    wanted = [_parse(job, host, each) for each in named]
     text = f"{'' if job.no_agent else job.prompt}\n{scripts.source(engine.config, job.script)}"
+    paths = _PATH.findall(text)[:100]
+    host = await _local_host(engine, job) if visit.is_owners and (paths or named) else None
+    wanted = [_parse(job, host, each) for each in named]
     secrets = [name for name in await visit.secrets() if re.search(rf"\b{re.escape(name)}\b", text)]
     held = await visit.grants()
     unbound = [name for name in secrets if not any(grant.subject == name for grant in held)]
@@ -51,7 +52,7 @@ async def lacking(engine: Engine, job: Job, named: Sequence[str] = ()) -> list[G
         if not unbound and (job.untrusted or _SENDS.search(text)):  # a host that was typed may be read anyway
             wanted.append(_grant(job, "host", place))
     if host and host.protection.confined:
-        folders = (_folder_of(host, path.rstrip(".:!?")) for path in _PATH.findall(text)[:100])
+        folders = (_folder_of(host, path.rstrip(".:!?")) for path in paths)
         wanted += [_grant(job, "folder", folder) for folder in folders if folder]
     writable = [host.workspace, *map(posixpath.expanduser, engine.config.settings.terminal.writable)] if host else []
     held += [_grant(job, "folder", os.path.realpath(folder)) for folder in writable]
@@ -144,6 +145,7 @@ def _use(grant: Grant) -> str:
 
 
 async def _local_host(engine: Engine, job: Job) -> Host | None:
-    if (job.backend or engine.config.settings.terminal.backend) != "local":
-        return None
-    return await engine.host("local", job.workdir or resident_workspace(engine.config))
+    if (job.backend or engine.config.settings.terminal.backend) == "local":
+        with suppress(FamulusError):  # its runs will say what is wrong
+            return await engine.host("local", job.workdir or resident_workspace(engine.config))
+    return None
