@@ -11,6 +11,7 @@ from famulus.core.errors import FamulusError, NotFound
 from famulus.safety.checkpoints import Action, local, report
 from famulus.safety.checkpoints.model import Stat
 from famulus.safety.checkpoints.store import disk_usage, stores
+from tests.checkpoints.conftest import LiveDatabase
 
 only_local = pytest.mark.parametrize("place", ["local"], indirect=True)
 BIG = bytes(2**20 + 1)
@@ -20,16 +21,16 @@ async def test_later_edits_are_kept_unless_forced(place):
     place.write({"mine": "1", "theirs": "1", "untouched": "1"})
     await place.act({"mine": "2", "theirs": "2", "new/file": "2"})
     place.write({"theirs": "user", "untouched": "user", "new/own": "user"})
-    rollback = await place.checkpoints.rollback(1)
-    assert (rollback.edited, rollback.occupied, rollback.failed) == (("theirs",), ("new",), {})
-    assert "/rollback 1 force" in report.outcome(rollback, 1)
+    rollback = await place.rollback(1)
+    assert (rollback.edited, rollback.occupied, rollback.failed) == ({b"theirs"}, {b"new"}, {})
+    assert "theirs. To overwrite them: again" in report.outcome(rollback, "", force="again")
     contents = {name: content for name, (_, content) in place.picture().items()}
     assert contents == {"mine": b"1", "theirs": b"user", "untouched": b"user", "new": None, "new/own": b"user"}
 
-    forced = await place.checkpoints.rollback(1, force=True)
+    forced = await place.rollback(1, force=True)
     assert (place / "theirs").read_text() == "1"
     assert (place / "untouched").read_text() == (place / "new/own").read_text() == "user"
-    await place.checkpoints.rollback(forced.record.number)
+    await place.checkpoints.rollback([forced.record.number])
     assert (place / "theirs").read_text() == "user"
 
 
@@ -38,7 +39,7 @@ async def test_an_edit_between_two_actions_survives(place):
     await place.act({"notes": "agent 1"})
     place.write({"notes": "user"})
     await place.act({"notes": "agent 2"})
-    assert (await place.checkpoints.rollback(1)).edited == ("notes",)
+    assert (await place.rollback(1)).edited == {b"notes"}
     assert (place / "notes").read_text() == "user"
 
 
@@ -49,17 +50,28 @@ async def test_nothing_is_restored_through_a_link(place, tmp_path):
     (place / "docs").rmdir()
     (outside := tmp_path / "outside").mkdir()
     (place / "docs").symlink_to(outside)
-    assert (await place.checkpoints.rollback(1, force=True)).edited == ("docs/a",)
+    assert (await place.rollback(1, force=True)).edited == {b"docs/a"}
     assert not list(outside.iterdir())
 
 
-async def test_git_data_is_left_alone_and_ignored_files_are_covered(place):
+async def test_git_data_and_ignored_files_are_covered(place):
     place.write({".git/HEAD": "1", ".gitignore": ".env", ".env": "KEY=1", "sub/.git/HEAD": "1", "sub/code": "1"})
     async with place.action():
         place.write({".git/HEAD": "2", "sub/code": "2"})
         (place / ".env").unlink()
-    await place.checkpoints.rollback(1)
-    assert [(place / name).read_text() for name in (".git/HEAD", ".env", "sub/code")] == ["2", "KEY=1", "1"]
+    await place.rollback(1)
+    assert [(place / name).read_text() for name in (".git/HEAD", ".env", "sub/code")] == ["1", "KEY=1", "1"]
+
+
+async def test_a_database_that_a_program_has_open_is_left_alone(place):
+    with LiveDatabase(place / "app.db") as database:
+        async with place.action():
+            place.write({"note.txt": "hi"})
+            await asyncio.sleep(0.1)
+        assert b"app.db-wal" in (await place.rollback(1, force=True)).in_use
+    assert not (await place.rollback(1)).changes
+    assert list(place.picture()) == ["app.db"]
+    assert database.is_whole()
 
 
 async def test_what_has_no_copy_is_moved_back_and_never_removed(place):
@@ -73,8 +85,8 @@ async def test_what_has_no_copy_is_moved_back_and_never_removed(place):
         (place / "doomed").unlink()
     assert "doomed" in report.gaps(recording.before)
     assert report.losses(recording.checkpoint) == "doomed"
-    rollback = await place.checkpoints.rollback(1)
-    assert (rollback.lost, rollback.uncopied, rollback.failed) == (("doomed",), ("download",), {})
+    rollback = await place.rollback(1)
+    assert (rollback.lost, rollback.uncopied, rollback.failed) == ({b"doomed"}, {b"download"}, {})
     before["download"] = before.pop("doomed")
     assert place.picture() == before
 
@@ -88,7 +100,7 @@ async def test_a_huge_folder_says_so_and_named_files_are_still_covered(place):
     before = place.picture()
     async with place.action("photos/7", "photos/deep/new"):
         place.write({"photos/7": "2", "photos/deep/new": "2"})
-    await place.checkpoints.rollback(1)
+    await place.rollback(1)
     assert place.picture() == before
 
 
@@ -109,8 +121,8 @@ async def test_a_background_commands_changes_need_force(place):
     place.write({"a": "1"})
     async with place.checkpoints.record(Action("server", background=True)):
         (place / "a").unlink()
-    assert (await place.checkpoints.rollback(1)).edited == ("a",)
-    await place.checkpoints.rollback(1, force=True)
+    assert (await place.rollback(1)).edited == {b"a"}
+    await place.rollback(1, force=True)
     assert (place / "a").read_text() == "1"
 
 
@@ -123,7 +135,7 @@ async def test_read_only_folders_and_files(place):
         place.write({"locked/a": "2", "new/c": "2"})
         for name, mode in [("locked", 0o555), ("new", 0o500), ("sealed", 0)]:
             (place / name).chmod(mode)
-    assert not (await place.checkpoints.rollback(1)).failed
+    assert not (await place.rollback(1)).failed
     assert place.picture() == before
 
 
@@ -133,7 +145,7 @@ async def test_an_action_that_makes_the_folder_huge_is_still_undone(place):
     async with place.action():
         shutil.rmtree(place / "sub")
         place.write({"notes": "2"} | {str(number): "" for number in range(50)})
-    assert (await place.checkpoints.rollback(1)).uncopied == (".",)
+    assert (await place.rollback(1)).uncopied == {b"."}
     assert (place / "notes").read_text() == (place / "sub/a").read_text() == "1"
 
 
@@ -142,7 +154,7 @@ async def test_a_deleted_workspace_comes_back(place):
     place.write({"a/b": "1"})
     async with place.action():
         shutil.rmtree(place.root)
-    await place.checkpoints.rollback(1)
+    await place.rollback(1)
     assert (place / "a/b").read_text() == "1"
 
 
@@ -164,7 +176,7 @@ async def test_an_edit_within_one_timestamp_tick_is_noticed(place, monkeypatch):
     monkeypatch.setattr(local, "stat_of", lambda info: Stat(info.st_mode, info.st_size, tick, tick, info.st_ino))
     place.write({"a": "1"})
     await place.act({"a": "2"})
-    await place.checkpoints.rollback(1)
+    await place.rollback(1)
     assert (place / "a").read_text() == "1"
 
 
@@ -192,7 +204,7 @@ async def test_overlapping_actions_each_keep_their_own_changes(place):
 
     await asyncio.gather(*(edit(f"f{number}") for number in range(5)))
     assert [each.number for each in await place.checkpoints.timeline()] == [7, 6, 5, 4, 3, 2, 1]
-    await place.checkpoints.rollback(1)
+    await place.rollback(1)
     assert place.picture() == {}
 
 
@@ -202,8 +214,10 @@ from pathlib import Path
 from famulus.core.settings.safety import CheckpointSettings
 from famulus.safety.checkpoints import Action, Checkpoints
 from famulus.safety.checkpoints.local import LocalDisk
+from famulus.safety.checkpoints.store import Store
 async def main(store, root):
-    checkpoints = Checkpoints(Path(store), root, LocalDisk(root.encode(), frozenset()), CheckpointSettings())
+    store = Store.of(Path(store), root)
+    checkpoints = Checkpoints(store, LocalDisk(root.encode(), frozenset(), store.copies), CheckpointSettings())
     async with checkpoints.record(Action("crash")):
         Path(root, "deleted").unlink()
         Path(root, "changed").write_text("agent")
@@ -221,7 +235,7 @@ async def test_a_crash_is_undoable_and_spares_what_the_user_did_afterwards(place
     place.write({"later": "user"})
     [checkpoint] = await place.checkpoints.timeline()
     assert checkpoint.interrupted
-    assert (await place.checkpoints.rollback(1)).edited == ("later",)
+    assert (await place.rollback(1)).edited == {b"later"}
     assert [(place / name).read_text() for name in ("deleted", "changed", "later")] == ["1", "1", "user"]
 
 
@@ -232,7 +246,7 @@ async def test_storage_is_bounded(place):
         await place.act({"a": str(number)})
     assert [each.number for each in await place.checkpoints.timeline()] == [6, 5, 4]
     with pytest.raises(NotFound, match="from 4 to 6"):
-        await place.checkpoints.rollback(1)
+        await place.rollback(1)
     for number in range(5):
         await place.act({"a": str(number)}, turn="one request")
     assert len(await place.checkpoints.timeline()) == 5
@@ -256,7 +270,7 @@ async def test_a_damaged_copy_is_reported_and_not_restored(place):
     await place.act({"a": "2"})
     for path in place.home.glob("checkpoints/*/objects/*"):
         path.write_text("x")
-    assert "damaged" in (await place.checkpoints.rollback(1)).failed["a"]
+    assert "damaged" in (await place.rollback(1)).failed[b"a"]
     assert (place / "a").read_text() == "2"
 
 
@@ -275,6 +289,6 @@ async def test_diff(place):
     async with place.action():
         place.write({"text": (place / "text").read_text().replace("15\n", "x\n")})
         (place / "blob").unlink()
-    diff = await place.checkpoints.diff(1)
+    diff = await place.checkpoints.diff(await place.checkpoints.timeline())
     assert diff.startswith("deleted blob: 6 bytes")
     assert diff.endswith("--- a/text\n+++ b/text\n@@ -12,7 +12,7 @@\n 12\n 13\n 14\n-15\n+x\n 16\n 17\n 18\n")

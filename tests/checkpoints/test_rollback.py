@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from famulus.core.entries import Denied
-from famulus.core.errors import BadInput, NotFound
+from famulus.core.entries import Denied, Input
+from famulus.core.errors import BadInput
 from famulus.core.events import Notice
+from famulus.core.people import Address
 from famulus.engine.hooks import RolledBack
 from famulus.safety.checkpoints import checkpoints_of
 from tests.fakes.chat import Call
@@ -32,13 +33,18 @@ async def test_list_diff_and_each_way_back(setup, session, model):
     assert names(setup) == ["a", "b", "c"]
     await slash(session, "/rollback turn")
     assert names(setup) == ["a"]
-    assert "`/rollback 7` undoes this" in (await slash(session, "/rollback last")).text
+    for line in ("/rollback turn", "/rollback last", "/rollback 2"):
+        assert "done already" in (await slash(session, line)).text
+    assert "`/rollback 1` goes further back" in (await slash(session, "/rollback turn")).text
+    assert "`/rollback redo 7` takes this back" in (await slash(session, "/rollback 1")).text
     assert names(setup) == []
-    with pytest.raises(NotFound, match="nothing to roll back"):
-        await slash(session, "/rollback last")
-    await slash(session, "/rollback 5")
-    assert names(setup) == ["a", "b", "c", "d"]
-    for bad in ("soon", "1 2", "diff x"):
+    for _ in range(2):
+        await slash(session, "/rollback redo")
+        assert names(setup) == ["a"]
+    await slash(session, "/rollback redo 6")
+    assert names(setup) == ["a", "b", "c"]
+    assert "redo of 6" in (await slash(session, "/rollback")).text
+    for bad in ("soon", "1 2", "diff x", "7", "redo 1"):
         with pytest.raises(BadInput):
             await slash(session, f"/rollback {bad}")
 
@@ -70,18 +76,37 @@ async def test_a_command_is_undone(setup, engine, model):
     assert (setup.workspace / ".env").read_text() == "KEY=1"
 
 
-async def test_a_huge_folder_is_announced_and_named_in_questions(setup, engine, session, model):
-    await setup.apply(engine, checkpoints={"max_files": 5})
+async def test_without_a_sandbox_what_has_no_copy_gets_a_question(setup, engine, session, model):
+    await setup.apply(engine, checkpoints={"max_files": 5, "max_file_mb": 1}, terminal={"sandbox": "off"})
     (setup.workspace / "photos").mkdir()
     for number in range(9):
         (setup.workspace / f"photos/{number}").touch()
+    (setup.workspace / "data.csv").write_bytes(bytes(2**21))
     with session.events() as feed:
-        await use(session, model, "terminal", command="touch a")
+        assert not (await use(session, model, "terminal", command="touch a")).is_error
         while "Undo does not cover changes to photos/" not in (await next_event(feed, Notice)).text:
             pass
+    for command in ("sort data.csv > data.csv", "cp a photos/1", "cp a *.csv"):
+        assert (await use(session, model, "terminal", command=command)).is_error
+    assert "data.csv (2 MB)" in (await use(session, model, "write_file", path="data.csv", content="")).text
+    assert (setup.workspace / "data.csv").stat().st_size == 2**21
     await setup.apply(engine, approvals={"mode": "manual"})
     await use(session, model, "terminal", command="touch b")
     assert "photos/" in (await bodies(session, Denied))[-1].risk.loss
+
+
+async def test_a_chat_is_told_what_changed_and_can_undo_just_that(setup, engine, session, model):
+    chat = Address("telegram", "1")
+    model.script(write("a"), write("b_*"), "Done.", "Hello.", write("c"), "Done.")
+    for text in ("One", "Hi", "Two"):
+        await session.run(Input(text, reply_to=chat))
+    await engine.settle()
+    sent = [await engine.journal.outbox.get(id) for id in range(1, 7)]
+    notes = [each.message for each in sent if each and each.message.actions]
+    assert [note.text for note in notes] == ["Added: a, b_*", "Added: c"]
+    for _ in range(2):
+        await slash(session, notes[0].actions[0].command)
+        assert names(setup) == ["c"]
 
 
 @pytest.mark.slow
@@ -117,7 +142,8 @@ def test_rolling_back_from_a_new_process(setup, model, famulus, flags):
     assert names(setup) == []
 
 
-async def test_what_a_background_command_did_later_can_be_undone(setup, session, model):
+async def test_without_a_sandbox_a_background_commands_changes_need_force(setup, engine, session, model):
+    await setup.apply(engine, terminal={"sandbox": "off"})
     await session.configure(yolo=True)
     (setup.workspace / "a").write_text("1")
     command = "until [ -e go ]; do sleep 0.02; done; rm a go"

@@ -54,6 +54,8 @@ class Protection(Struct, frozen=True):
     """Each way in which it protects less than a full sandbox, in words for the user."""
     network: Literal["open", "ask", "off"] = "open"
     """With `ask`, the proxy is the only way out."""
+    watched: bool = False
+    """The current `recording.Recorder` hears of each change to a file before it is made."""
 
 
 class FileInfo(Struct, frozen=True):

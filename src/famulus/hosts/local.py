@@ -6,15 +6,17 @@ import os
 import shutil
 import stat
 import zlib
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from famulus.core import reach
+from famulus.core import reach, recording
 from famulus.core.config import Config
 from famulus.core.errors import OutcomeUnknown, Refused
 from famulus.core.host import Command, FileInfo, Host, HostSpec, Process, Protection
+from famulus.core.recording import Irreversible, Touch
 from famulus.hosts.environment import UNATTENDED, child_environment, withheld_secrets
 from famulus.hosts.sandbox.confinement import Confinement, Outside
 from famulus.hosts.sandbox.detect import detect
@@ -31,6 +33,14 @@ _NO_SANDBOX = (
 
 async def open_host(spec: HostSpec) -> Host:
     return LocalHost(spec.config, spec.workspace)
+
+
+async def _announce(recorder: recording.Recorder, touch: Touch) -> None:
+    while True:
+        try:
+            return await asyncio.to_thread(recorder.before, touch)
+        except Irreversible as change:
+            await recorder.permit(change)
 
 
 class LocalHost:
@@ -53,7 +63,11 @@ class LocalHost:
         else:
             self._sandbox = Confinement(mechanism, config, self.workspace, self.user_home, self._owner)
             self.protection = Protection(
-                mechanism.name, confined=True, gaps=self._sandbox.gaps(), network=self._network()
+                mechanism.name,
+                confined=True,
+                gaps=self._sandbox.gaps(),
+                network=self._network(),
+                watched=self._sandbox.is_watched,
             )
         if self._sandbox and not config.is_owners:
             self.user_home = self.workspace
@@ -93,10 +107,12 @@ class LocalHost:
         return await asyncio.to_thread(nofollow.read, await self._locate(path, "read"), start, limit)
 
     async def write(self, path: str, data: bytes) -> None:
-        await asyncio.to_thread(nofollow.write, await self._locate(path, "write"), data)
+        async with self._replacing(found := await self._locate(path, "write")):
+            await asyncio.to_thread(nofollow.write, found, data)
 
     async def remove(self, path: str) -> None:
-        nofollow.remove(await self._locate(path, "write", follow=False))
+        async with self._replacing(found := await self._locate(path, "write", follow=False)):
+            nofollow.remove(found)
 
     async def keep(self, name: str, data: bytes) -> str:
         path = self._config.own.files / name
@@ -142,6 +158,21 @@ class LocalHost:
             pty=command.pty,
             merge_stderr=command.merge_stderr,
         )
+
+    @asynccontextmanager
+    async def _replacing(self, path: str) -> AsyncIterator[None]:
+        """Tell undo of the file, and of the folders that will be made for it."""
+        recorder, asker, over = recording.current.get(), reach.current.get(), asyncio.Event()
+        try:
+            if recorder and self._sandbox and self.protection.watched:
+                given = await asker.given() if asker else reach.Given()
+                missing = [str(folder) for folder in reversed(Path(path).parents) if not folder.exists()]
+                for each in (*missing, path):
+                    if target := self._sandbox.target(each, given):
+                        await _announce(recorder, Touch("remove", target, over.is_set))
+            yield
+        finally:
+            over.set()
 
     async def _locate(self, path: str, need: Access, *, follow: bool = True) -> str:
         self._insist_on_sandbox()

@@ -36,11 +36,11 @@ class CheckpointSettings(Struct, frozen=True):
     retention_days: Positive = 7
     """Days after which a checkpoint is removed."""
     max_files: Positive = 20_000
-    """Files and folders watched around a command. Past this, the deepest and largest folders are left out."""
+    """Where undo works by snapshots: the files and folders that one lists. Past this, the largest are left out."""
     max_file_mb: Positive = 50
-    """No copy is kept of a larger file."""
+    """Where undo works by snapshots: no copy is kept of a larger file."""
     max_size_mb: Positive = 600
-    """Storage for each workspace: half for a copy of its files, the rest for their older versions."""
+    """Space for each workspace's copies. An action that needs more asks first. Large deleted files take none of it."""
     max_workspaces: Positive = 20
     """Past this many, the workspace that was used longest ago loses its checkpoints."""
 

@@ -1,62 +1,35 @@
-"""Undo for files: a checkpoint around every action that may change the workspace."""
+"""Undo for files. What it could not restore is not changed without a question."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from msgspec.structs import replace
-
-from famulus.engine.hooks import Action, BeforeTool, InputTaken
+from famulus.engine.hooks import Action, AfterTool, BeforeTool, InputTaken, TurnEnded
 from famulus.engine.registry import Registry
+from famulus.features.undo.note import explain_refusals, send_note
 from famulus.features.undo.rollback import pass_on_news
 
 
 def register(registry: Registry) -> None:
     registry.around_tool(_checkpointed)
-    registry.on(BeforeTool, _name_losses, order="last")
+    registry.on(BeforeTool, _mind_gaps, order="last")
+    registry.on(AfterTool, explain_refusals)
     registry.on(InputTaken, pass_on_news)
+    registry.on(TurnEnded, send_note)
 
 
 @asynccontextmanager
 async def _checkpointed(action: Action) -> AsyncIterator[None]:
-    ctx = action.context
-    if not _may_change_files(action) or not ctx.config.settings.checkpoints.enabled:
+    if action.touches == [] or not action.context.config.settings.checkpoints.enabled:
         yield
         return
-    from famulus.safety import checkpoints
-    from famulus.safety.checkpoints import report
+    from famulus.features.undo import recording
 
-    label = ctx.engine.redactor.redact(action.risk.subject)[:500]
-    turn = "".join(str(entry.seq) for entry in ctx.transcript.turn[:1])
-    cause = checkpoints.Action(label, ctx.session.id, turn, ctx.call_id)
-    async with checkpoints.checkpoints_of(await ctx.host(), ctx.config).record(cause, action.touches) as recording:
-        if gaps := report.gaps(recording.before):
-            ctx.session.warn(f"Undo does not cover {gaps}.")
+    async with recording.recorded(action):
         yield
-    action.changed_files = True if recording.checkpoint else None if gaps else False
-    if recording.checkpoint and (lost := report.losses(recording.checkpoint)):
-        ctx.session.warn(f"Undo has no copy of what was just changed or deleted in: {lost}")
 
 
-async def _name_losses(hook: BeforeTool) -> None:
-    """Complete the "cannot be undone" line of a question. Only a call that may be put to a person pays for this."""
-    action, ctx, risk = hook.action, hook.action.context, hook.action.risk
-    if not _may_change_files(action) or risk.kind == "forbidden":
-        return
-    host, settings = await ctx.host(), ctx.config.settings
-    routine = risk.kind == "write" or (risk.kind == "unknown" and host.protection.confined)
-    if routine and not risk.unconfined and settings.approvals.mode != "manual":
-        return
-    if not settings.checkpoints.enabled:
-        loss = "any change to files, since checkpoints are off"
-    elif action.touches is None:
-        from famulus.safety.checkpoints import checkpoints_of, report
+async def _mind_gaps(hook: BeforeTool) -> None:
+    if hook.action.touches != [] and hook.action.risk.kind not in ("read", "forbidden"):
+        from famulus.features.undo import recording
 
-        loss = report.gaps(await checkpoints_of(host, ctx.config).snapshot())
-    else:
-        return
-    if loss:
-        action.risk = replace(risk, loss="; ".join(filter(None, (risk.loss, loss))))
-
-
-def _may_change_files(action: Action) -> bool:
-    return action.risk.kind != "read" and action.touches != []
+        await recording.mind_gaps(hook.action)

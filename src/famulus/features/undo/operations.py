@@ -1,15 +1,15 @@
 """What people can do with checkpoints: `famulus checkpoints`, `/rollback` and the Activity page."""
 
 import asyncio
-import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-from famulus.core.errors import BadInput, NotFound
 from famulus.engine.operation import Caller, Group, Option, Result, Yes, operation
 from famulus.features.undo.rollback import refuse_while_working, tell_sessions
-from famulus.safety.checkpoints import Checkpoint, Checkpoints, checkpoints_of, report, store
-from famulus.safety.checkpoints.model import shown
+from famulus.safety.checkpoints import Checkpoint, Checkpoints, Rollback, checkpoints_of, report, store
+from famulus.safety.checkpoints import timeline as timelines
+from famulus.safety.checkpoints.model import MB, shown
 from famulus.support.clock import user_zone
 from famulus.support.text import fenced
 
@@ -17,8 +17,8 @@ OVERWRITE = "Overwrite my edits"
 """The dashboard's button for `force`."""
 _LISTED = 15
 _HOW = (
-    "`/rollback diff N` shows one. `/rollback N` goes back to before it, `/rollback last` undoes the latest change,"
-    " and `/rollback turn` all that the latest request changed."
+    "`/rollback diff N` shows one. `/rollback N` goes back to before it, `/rollback last` undoes this conversation's"
+    " latest change, and `/rollback turn` all that its latest request changed. `/rollback redo` takes a rollback back."
 )
 
 
@@ -27,6 +27,8 @@ def _expand(line: str) -> str:
     match [word.lstrip("-—#") for word in line.lower().split()]:
         case ["diff", which]:
             return f"diff {which}"
+        case ["redo", *rest]:
+            return " ".join(["redo", *("--force" if word == "force" else word for word in rest)])
         case ["list" | "diff" | "status" | "prune" | "clear" | "help", *_]:
             return line
         case [which, "force"] | ["force", which]:
@@ -39,9 +41,9 @@ def _expand(line: str) -> str:
 CHECKPOINTS = Group(
     "checkpoints",
     "List, inspect and undo the agent's changes to files.\n\n"
-    "WHICH is a checkpoint's number, `last` for the latest change, or `turn` for the latest request's first.",
+    "WHICH is a checkpoint's number, `last` for the latest change, or `turn` for all of the latest request's.",
     slash="rollback",
-    usage="[diff N | N | last | turn] [force]",
+    usage="[diff N | N | last | turn | redo] [force]",
     expand=_expand,
 )
 Workspace = Annotated[str, "Another folder than the one a session here would work in.", Option(metavar="FOLDER")]
@@ -58,7 +60,8 @@ async def list_(caller: Caller, *, workspace: Workspace = "") -> Result:
     else:
         more = f"\n(and {len(timeline) - _LISTED} older: famulus checkpoints)" if len(timeline) > _LISTED else ""
         text = f"{fenced(report.listing(timeline[:_LISTED], zone) + more)}\n{_HOW}"
-        if caller.session and (gaps := report.gaps(await checkpoints.snapshot())):
+        is_unwatched = caller.session and not (await caller.session.host()).protection.watched
+        if is_unwatched and (gaps := report.gaps(await checkpoints.snapshot())):
             text += "\n" + fenced(f"Undo does not cover {gaps}.")
     rows = [report.as_row(checkpoint, zone) for checkpoint in timeline]
     return Result(caller.engine.redactor.redact(text), rows, ("number", "time", "action", "summary", "state"))
@@ -68,45 +71,51 @@ async def list_(caller: Caller, *, workspace: Workspace = "") -> Result:
 async def diff(caller: Caller, which: str = "last", *, workspace: Workspace = "") -> Result:
     """Show what one action changed."""
     checkpoints = await checkpoints_for(caller, workspace)
-    text = await checkpoints.diff(_choose(await checkpoints.timeline(), which))
+    timeline = await checkpoints.timeline()
+    if which.isascii() and which.isdecimal():
+        chosen = [timelines.numbered(timeline, int(which[:13]))]
+    else:
+        chosen = timelines.choose(timeline, which, await _conversation(caller, which))
+    text = await checkpoints.diff(chosen)
     if not text:
         return Result("That checkpoint changed nothing.")
     return Result(quoted=caller.engine.redactor.redact(text), syntax="diff")
 
 
-@operation("checkpoints rollback", effect="change")
-async def rollback(
-    caller: Caller,
-    which: str,
-    *,
-    force: Annotated[bool, "Overwrite later edits too. That can itself be rolled back."] = False,
-    workspace: Workspace = "",
-) -> Result:
-    """Go back to before a checkpoint, unless the agent is working there. Exits with 1 unless all was restored."""
-    engine, checkpoints = caller.engine, await checkpoints_for(caller, workspace)
-    await refuse_while_working(engine, _folder(caller, workspace))
-    timeline = await checkpoints.timeline()
-    number = _choose(timeline, which)
-    done = await checkpoints.rollback(number, force=force, session=caller.session.id if caller.session else "")
-    await tell_sessions(engine, done, caller.session)
+Force = Annotated[bool, "Overwrite later edits too. They are kept, so that this can be taken back."]
 
-    command = "/rollback" if caller.session else "famulus checkpoints rollback"
-    forcing = {"shell": f"{command} {number} --force", "dashboard": OVERWRITE}.get(caller.way, "")
-    changed = [change.name for change in done.record.changes] if done.record else []
-    hints = [f"`{command} {done.record.number}` undoes this."] if done.record and changed else []
-    if rest := _same_request(timeline, number):
-        hints.append(f"The same request changed more before that. `{command} {rest[-1].number}` undoes it all.")
-    return Result(
-        "\n".join(hints),
-        {
-            "number": number,
-            "changed": changed,
-            "kept_edits": bool(done.edited),
-            "complete": not (done.edited or done.occupied or done.uncopied or done.lost or done.failed),
-        },
-        quoted=engine.redactor.redact(report.outcome(done, number, force=forcing)),
-        failure="Not everything was restored." if done.edited or done.lost or done.failed else "",
-    )
+
+@operation("checkpoints rollback", effect="change")
+async def rollback(caller: Caller, which: str, *, force: Force = False, workspace: Workspace = "") -> Result:
+    """Undo a checkpoint and its conversation's later ones. Exits with 1 unless all was restored."""
+    checkpoints = await checkpoints_for(caller, workspace)
+    await refuse_while_working(caller.engine, _folder(caller, workspace))
+    timeline = await checkpoints.timeline()
+    chosen = timelines.choose(timeline, which, await _conversation(caller, which))
+    done, first = await _undo(caller, checkpoints, chosen, force), chosen[0]
+
+    redo = f"{_command(caller, 'redo')} {done.record.number}" if done.record and done.changes else ""
+    hints = [f"`{redo}` takes this back."] if redo else []
+    earlier = [each for each in timeline if each.number < first.number and _stands_with(each, first)]
+    if request := [each for each in earlier if first.action.turn and each.action.turn == first.action.turn]:
+        hints.append(
+            f"The same request changed more before that. `{_command(caller)} {request[-1].number}` undoes it all."
+        )
+    elif earlier and not done.record:
+        hints.append(f"`{_command(caller)} {earlier[0].number}` goes further back.")
+    target = f"turn-{first.action.turn}" if which.startswith("turn") and first.action.turn else first.number
+    heading = f"Rolled back to before checkpoint {first.number}."
+    return _result(caller, done, first.number, heading, f"{_command(caller)} {target}", hints)
+
+
+@operation("checkpoints redo", effect="change")
+async def redo(caller: Caller, which: str = "last", *, force: Force = False, workspace: Workspace = "") -> Result:
+    """Take a rollback back: the latest, or the one with this number."""
+    checkpoints = await checkpoints_for(caller, workspace)
+    await refuse_while_working(caller.engine, _folder(caller, workspace))
+    chosen = timelines.choose_rollback(await checkpoints.timeline(), which, await _conversation(caller, which))
+    done, number = await _undo(caller, checkpoints, [chosen], force), chosen.number
+    return _result(caller, done, number, f"Redid what rollback {number} undid.", f"{_command(caller, 'redo')} {number}")
 
 
 @operation("checkpoints status", effect="read", private=True)
@@ -118,7 +127,7 @@ async def status(caller: Caller) -> Result:
             {
                 "workspace": shown(place.encode(errors="surrogateescape")),
                 "checkpoints": len(store.Store(folder, place).numbers()),
-                "megabytes": round(store.disk_usage(folder) / store.MB, 1),
+                "megabytes": round(store.disk_usage(folder) / MB, 1),
             }
             for folder, place in _stores(caller).items()
         ]
@@ -165,20 +174,43 @@ def _discard(caller: Caller, idle_days: int) -> str:
     return f"Deleted the checkpoints of {count} of {len(folders)} workspace(s)."
 
 
-def _choose(timeline: list[Checkpoint], which: str) -> int:
-    """A number; `last`, the newest action that still stands; or `turn`, the first action of its request."""
-    if re.fullmatch(r"[0-9]{1,12}", which):
-        return int(which)
-    if which not in ("last", "turn"):
-        raise BadInput(f"'{which}' is not a checkpoint. Give its number, last or turn.")
-    standing = [each for each in timeline if not each.undone and not each.action.undoes]
-    if not standing:
-        raise NotFound("There is nothing to roll back in this workspace.")
-    earlier = _same_request(timeline, standing[0].number) if which == "turn" else []
-    return (earlier or standing[:1])[-1].number
+async def _conversation(caller: Caller, which: str) -> str:
+    """Whose `last` or `turn` is meant. Empty for anybody's."""
+    if not caller.session:
+        return ""
+    # `famulus -z "/rollback last"` has no conversation to speak of, and means what it does in a shell.
+    if which == "last" and caller.session.info.source == "cli" and not await caller.session.history():
+        return ""
+    return (await caller.session.root()).id
 
 
-def _same_request(timeline: list[Checkpoint], number: int) -> list[Checkpoint]:
-    """The earlier checkpoints of that one's request which still stand, newest first."""
-    turn = next((each.action.turn for each in timeline if each.number == number), "")
-    return [each for each in timeline if turn and each.action.turn == turn and each.number < number and not each.undone]
+async def _undo(caller: Caller, checkpoints: Checkpoints, chosen: list[Checkpoint], force: bool) -> Rollback:
+    session = caller.session.id if caller.session else ""
+    done = await checkpoints.rollback([each.number for each in chosen], force=force, session=session)
+    await tell_sessions(caller.engine, done, caller.session, is_redo=bool(chosen[0].action.undoes))
+    return done
+
+
+def _stands_with(checkpoint: Checkpoint, other: Checkpoint) -> bool:
+    return checkpoint.action.owner == other.action.owner and not (checkpoint.undone or checkpoint.action.undoes)
+
+
+def _command(caller: Caller, verb: str = "") -> str:
+    return f"/rollback {verb}".strip() if caller.session else f"famulus checkpoints {verb or 'rollback'}"
+
+
+def _result(caller: Caller, done: Rollback, number: int, heading: str, again: str, hints: Sequence[str] = ()) -> Result:
+    force = OVERWRITE if caller.way == "dashboard" else f"{again} {'force' if caller.session else '--force'}"
+    fell_short = done.kept - done.occupied - done.uncopied
+    return Result(
+        "\n".join(hints),
+        {
+            "number": number,
+            "changed": [change.name for change in done.changes],
+            "kept": [shown(path) for path in sorted(done.kept)],
+            "kept_edits": bool(done.edited),
+            "complete": not done.kept,
+        },
+        quoted=caller.engine.redactor.redact(report.outcome(done, heading, force=force)),
+        failure="Not everything was restored." if fell_short else "",
+    )

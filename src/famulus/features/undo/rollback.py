@@ -9,12 +9,13 @@ from famulus.core.errors import NotFound, Refused
 from famulus.engine.engine import Engine
 from famulus.engine.hooks import InputTaken, RolledBack
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 
 if TYPE_CHECKING:
     from famulus.safety.checkpoints import Rollback
 
-_NEWS = "rollback"
-"""The key in a session's state of what its model has yet to be told."""
+_NEWS = StateKey("rollback", str)
+"""What a session's model has yet to be told."""
 
 
 async def refuse_while_working(engine: Engine, folder: str) -> None:
@@ -29,11 +30,11 @@ async def refuse_while_working(engine: Engine, folder: str) -> None:
                 )
 
 
-async def tell_sessions(engine: Engine, rollback: "Rollback", by: Session | None) -> None:
+async def tell_sessions(engine: Engine, rollback: "Rollback", by: Session | None, *, is_redo: bool) -> None:
     """Each model that was involved hears of it with its next message."""
     from famulus.safety.checkpoints import report
 
-    if not rollback.record or not rollback.record.changes:
+    if not rollback.changes:
         return
     calls: dict[str, list[str]] = defaultdict(list)
     for checkpoint in rollback.undone:
@@ -45,14 +46,17 @@ async def tell_sessions(engine: Engine, rollback: "Rollback", by: Session | None
             listeners |= {id, (await session.root()).id}
             if call_ids:
                 await engine.emit(RolledBack(session, tuple(call_ids)))
-    names = engine.redactor.redact(report.some(change.name for change in rollback.record.changes))
-    news = f"The user rolled back changes to these files: {names}. Read them again, and redo nothing unasked."
+    names = engine.redactor.redact(
+        report.some(name for names in report.by_verb(rollback.changes).values() for name in names)
+    )
+    did = "took back their rollback of" if is_redo else "rolled back changes to"
+    news = f"The user {did} these files: {names}. Read them again, and redo nothing unasked."
     for id in listeners:
-        await (await engine.session(id)).state(str).update(_NEWS, lambda old: f"{old}\n{news}" if old else news)
+        await _NEWS.of(await engine.session(id)).update(lambda old: f"{old}\n{news}" if old else news)
 
 
 async def pass_on_news(hook: InputTaken) -> None:
-    state = hook.session.state(str)
-    if news := await state.get(_NEWS):
+    state = _NEWS.of(hook.session)
+    if news := await state.get():
         hook.notes.append(news)
-        await state.delete(_NEWS)
+        await state.delete()

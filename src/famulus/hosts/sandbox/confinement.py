@@ -8,15 +8,18 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from famulus.core import recording
 from famulus.core.config import Config
 from famulus.core.errors import Refused
 from famulus.core.host import Command, Process
 from famulus.core.reach import Given, Reach
+from famulus.core.recording import Target
 from famulus.hosts.sandbox import bubblewrap, caches
 from famulus.hosts.sandbox.boundary import Boundary
 from famulus.hosts.sandbox.detect import Mechanism
@@ -28,11 +31,15 @@ from famulus.hosts.sandbox.rules import (
     Rules,
     inode,
     is_within,
+    lineage,
     parent,
     stamp,
 )
 from famulus.hosts.sandbox.tripwire import Tripwire
-from famulus.support.posix.launcher import Enclosure, Launcher
+from famulus.support.posix.launcher import Enclosure, Launcher, Line
+
+if TYPE_CHECKING:
+    from famulus.hosts.sandbox.watching import Watcher
 
 _KERNEL = re.compile(r"/dev(/|$)|/proc/(\d|k(core|mem|msg))")
 """Famulus's own view of these is not the sandbox's: it includes Famulus's environment and memory."""
@@ -66,6 +73,7 @@ class Confinement:
         self._enclosed: Enclosure | None = None
         self._enclosed_for = self._latest = _NOTHING
         self._listed: list[str] = []
+        self._watchers: dict[Line, Watcher] = {}
 
     @property
     def boundary(self) -> Boundary:
@@ -88,6 +96,14 @@ class Confinement:
         from famulus.support.posix import linux
 
         return Supervised(self._is_writable, landlock_guards_sockets=linux.landlock_abi() >= linux.SOCKET_ABI)
+
+    @cached_property
+    def is_watched(self) -> bool:
+        if self._mechanism.name == "seatbelt" or not self._config.settings.checkpoints.enabled:
+            return False
+        from famulus.support.posix import linux
+
+        return linux.can_hold_file_calls()
 
     def gaps(self) -> tuple[str, ...]:
         if self._mechanism.name == "landlock":
@@ -125,14 +141,39 @@ class Confinement:
         if not (self._launcher.busy or self._starting):
             self._network.visitors.clear()
         line = self._launcher.line(self._enclosure(given))
+        watcher = self._watcher_of(line, given)
         self._starting += 1
         try:
             with line.reserved():
                 env |= await self._network.prepare(line, reach, given)
+                if watcher:
+                    await watcher.expect(recording.current.get())
                 self._watch()
                 return await line.start(list(argv), cwd, env | dict(command.env), command.pty, command.merge_stderr)
         finally:
             self._starting -= 1
+
+    def _watcher_of(self, line: Line, given: Given) -> "Watcher | None":
+        if line not in self._watchers and (self.is_watched or isinstance(self._network, Supervised)):
+            from famulus.hosts.sandbox.watching import Watcher
+
+            rules = self.boundary.widened(self.boundary.recent_rules(), given)
+            self._watchers[line] = Watcher(line, partial(self._seen_as_target, rules), self._network.hear)
+            line.when_gone.append(partial(self._watchers.__delitem__, line))
+        return self._watchers.get(line)
+
+    def _seen_as_target(self, rules: Rules, path: str) -> Target | None:
+        return None if path == "/dev/null" else self._target(rules, self.boundary.temp.outside(path))
+
+    def target(self, path: str, given: Given) -> Target | None:
+        """What undo needs to know of a path that `locate` returned."""
+        return self._target(self.boundary.widened(self.boundary.recent_rules(), given), path)
+
+    def _target(self, rules: Rules, path: str) -> Target | None:
+        if rules.access(path) != "write" or is_within(path, "/proc"):
+            return None
+        root = next(folder for folder in lineage(path) if folder in rules.paths)
+        return Target(path, "" if root in (self.boundary.temp.path, self.boundary.caches) else root)
 
     def _watch(self) -> None:
         if not self._launcher.busy:
@@ -238,6 +279,8 @@ class Confinement:
                 enclosure = seatbelt.enclose(rules, self._seatbelt_ports(given))
             else:
                 enclosure = bubblewrap.enclose(self._mechanism.program, rules, self.boundary.temp)
+            if self.is_watched:
+                enclosure = replace(enclosure, restrictions={**enclosure.restrictions, "watched": True})
             self._enclosed, self._enclosed_for = replace(enclosure, stamps=self._stamps()), given
         return self._enclosed
 

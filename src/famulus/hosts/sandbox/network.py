@@ -19,7 +19,7 @@ from famulus.support.posix.launcher import Line
 from famulus.support.relay import dial, family_of, join_sockets
 
 if TYPE_CHECKING:
-    from famulus.support.posix.connecting import Attempt
+    from famulus.support.posix.held_calls import HeldCall
 
 _LOOPBACK = "127.0.0.1"
 _LATEST_VISITORS = 16
@@ -74,6 +74,10 @@ class Network:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    def hear(self, call: "HeldCall") -> None:
+        """A command is waiting to connect."""
+        call.fail(errno.ENETUNREACH)
+
     async def _attach(self, line: Line) -> None:
         pass
 
@@ -118,33 +122,22 @@ class Supervised(Network):
         super().__init__()
         self._is_writable, self._landlock_guards_sockets = is_writable, landlock_guards_sockets
 
-    async def _attach(self, line: Line) -> None:
-        loop = asyncio.get_running_loop()
-        with suppress(OSError):  # There is none to borrow under an outer sandbox that listens itself.
-            requests = await line.borrow("")
-            loop.add_reader(requests, self._hear, requests)
-            line.when_gone += [partial(_stop_reading, requests), partial(os.close, requests)]
+    def hear(self, call: "HeldCall") -> None:
+        self._spawn(self._answer(call))
 
-    def _hear(self, requests: int) -> None:
+    async def _answer(self, call: "HeldCall") -> None:
         from famulus.support.posix.connecting import Attempt
 
-        try:
-            self._spawn(self._answer(Attempt(requests)))
-        except EOFError:
-            _stop_reading(requests)
-        except OSError:
-            pass
-
-    async def _answer(self, attempt: "Attempt") -> None:
+        attempt = Attempt(call)
         try:
             address = attempt.address()
             if isinstance(address, str) and self._landlock_guards_sockets:
-                attempt.leave_to_landlock()
+                call.proceed()
                 return
             with self._to_file(address) if isinstance(address, str) else await self._to_port(*address) as connected:
                 attempt.succeed(connected)
         except (OSError, OverflowError, FamulusError) as error:
-            attempt.fail(getattr(error, "errno", None) or errno.ENETUNREACH)
+            call.fail(getattr(error, "errno", None) or errno.ENETUNREACH)
 
     async def _to_port(self, address: str, port: int) -> socket.socket:
         plain = ip_address(address.removeprefix("::ffff:"))
@@ -304,11 +297,7 @@ def _listen(made: socket.socket, port: int, serve: Callable[[socket.socket], Non
     return made
 
 
-def _stop_reading(descriptor: int) -> None:
-    asyncio.get_running_loop().remove_reader(descriptor)
-
-
 def _close(listener: socket.socket | None) -> None:
     if listener and listener.fileno() >= 0:
-        _stop_reading(listener.fileno())
+        asyncio.get_running_loop().remove_reader(listener)
         listener.close()

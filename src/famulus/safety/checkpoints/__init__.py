@@ -10,7 +10,9 @@ from famulus.core.host import Host
 from famulus.hosts.sandbox.rules import hidden_paths
 from famulus.safety.checkpoints.local import LocalDisk
 from famulus.safety.checkpoints.model import Action, Change, Checkpoint, Disk, relative
-from famulus.safety.checkpoints.workspace import Checkpoints, Rollback
+from famulus.safety.checkpoints.rollback import Rollback
+from famulus.safety.checkpoints.store import Store
+from famulus.safety.checkpoints.workspace import Checkpoints
 
 
 def checkpoints_of(host: Host, config: Config) -> Checkpoints:
@@ -18,14 +20,15 @@ def checkpoints_of(host: Host, config: Config) -> Checkpoints:
     if host.name == "local":
         place = os.path.realpath(host.workspace)
         private = _private_here(place, host.user_home, config.home, config.settings.terminal.ssh_key)
-        disk = LocalDisk(os.fsencode(place), private)
+        store = Store.of(config.own.checkpoints, place)
+        disk = LocalDisk(os.fsencode(place), private, store.copies)
     else:
         from famulus.safety.checkpoints.remote import RemoteDisk
 
-        place = f"{host.name}:{host.place}:{host.workspace}"
+        store = Store.of(config.own.checkpoints, f"{host.name}:{host.place}:{host.workspace}")
         private = _within(host.workspace, hidden_paths(host.user_home))
         disk = RemoteDisk(host, private)
-    return Checkpoints(config.own.checkpoints, place, disk, config.settings.checkpoints, private)
+    return Checkpoints(store, disk, config.settings.checkpoints, private)
 
 
 @lru_cache(16)

@@ -21,12 +21,14 @@ def render(changes: Sequence[Change], load: Load) -> str:
             return f"{text}(and {len(changes) - count:,} more paths)\n"
         try:
             text += _render(change, load)
-        except BadInput as error:
-            text += f"{change.verb} {change.name}: {error}\n"
+        except BadInput:  # Of many new files, only the first are kept.
+            text += f"{change.verb} {change.name}\n"
     return text
 
 
 def _render(change: Change, load: Load) -> str:
+    if change.source:
+        return f"moved {shown(change.source)}/ to {change.name}\n"
     before, after = change.before, change.after
     old, new = _text(before, load), _text(after, load)
     both_text = (old is not None or before is None) and (new is not None or after is None)
@@ -38,7 +40,7 @@ def _render(change: Change, load: Load) -> str:
 
 
 def _text(node: Node | None, load: Load) -> str | None:
-    if not node or not node.digest or node.is_link or node.size > _MAX_FILE:
+    if not node or not node.is_hashed or node.is_link or node.size > _MAX_FILE:
         return None
     decoded = decode(load(node.digest))
     return decoded.text if decoded else None

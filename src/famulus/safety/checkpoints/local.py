@@ -6,17 +6,15 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from famulus.core.errors import FamulusError
-from famulus.safety.checkpoints.model import CLOSED_NAMES, ROOT, Keep, Stat, Step, Tree, relative
-from famulus.support.posix import nofollow
-
-# Listing a local workspace in bounded time, however much it holds. Links are never followed.
-
+from famulus.safety.checkpoints.copies import Copies
+from famulus.safety.checkpoints.model import CACHES, ROOT, SMALL, Keep, Stat, Step, Tree, relative
+from famulus.support.posix import nofollow, open_files
 
 _CACHE_MARKERS = {b"pyvenv.cfg", b"CACHEDIR.TAG"}
 _KINDS = {stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK}
@@ -96,8 +94,8 @@ class Survey:
                 continue
             tree.stats[path] = stat_of(info)
             if kind == stat.S_IFDIR:
-                if why := CLOSED_NAMES.get(entry.name):
-                    tree.closed[path] = why
+                if entry.name in CACHES:
+                    tree.closed[path] = "cache"
                 else:
                     folders.append(path)
         return folders
@@ -108,9 +106,12 @@ def stat_of(info: os.stat_result) -> Stat:
 
 
 class LocalDisk:
-    def __init__(self, root: bytes, private: frozenset[bytes]) -> None:
+    is_local = True
+
+    def __init__(self, root: bytes, private: frozenset[bytes], copies: Copies) -> None:
         self._root = root
         self._private = private
+        self._copies = copies
 
     async def survey(self, limit: int, earlier: Tree | None) -> Tree:
         return await asyncio.to_thread(Survey(self._root, self._private, limit, earlier or Tree()).run)
@@ -129,10 +130,28 @@ class LocalDisk:
         links = [Path(os.path.realpath(Path(path).parent), Path(path).name) for path in paths]
         return relative(self._root, (*targets, *links))
 
+    async def contents(self, folder: bytes) -> set[bytes]:
+        def walk() -> set[bytes]:
+            found = (Path(place, name) for place, _, names in os.walk(self.path(folder)) for name in names)
+            return set(relative(self._root, found))
+
+        return await asyncio.to_thread(walk)
+
+    async def in_use(self, paths: Collection[bytes]) -> set[bytes]:
+        def look() -> set[bytes]:
+            answers = {path: open_files.is_being_written(str(self.path(path))) for path in paths}
+            writers = open_files.writers() if None in answers.values() else {}
+            return {path for path, answer in answers.items() if answer or str(self.path(path)) in writers}
+
+        return await asyncio.to_thread(look)
+
+    async def in_use_below(self, folder: bytes) -> bool:
+        return any(path.startswith(f"{self.path(folder)}/") for path in await asyncio.to_thread(open_files.writers))
+
     async def apply(self, steps: Sequence[Step], load: Callable[[str], bytes]) -> dict[bytes, str]:
         def apply_all() -> dict[bytes, str]:
             failures: dict[bytes, str] = {}
-            self._path(ROOT).mkdir(parents=True, exist_ok=True)
+            self.path(ROOT).mkdir(parents=True, exist_ok=True)
             for step in steps:
                 try:
                     self._apply(step, load)
@@ -148,31 +167,37 @@ class LocalDisk:
         tree = Tree(time.time_ns())
         for path in paths:
             with suppress(OSError):
-                tree.stats[path] = stat_of(self._path(path).lstat())
+                tree.stats[path] = stat_of(self.path(path).lstat())
         return tree
 
     def _read(self, path: bytes, info: Stat) -> bytes | None:
         with suppress(OSError):
             if stat.S_ISLNK(info.mode):
-                return os.readlink(self._root + b"/" + path)  # noqa: PTH115 - a Path would tidy the target
-            with self._path(path).open("rb") as file:
-                if os.fstat(file.fileno()).st_ino == info.inode:  # Not swapped for a link since the listing.
-                    return file.read(info.size)
+                return nofollow.read_link(str(self.path(path)))
+            return nofollow.read(str(self.path(path)), 0, info.size)
         return None
 
     def _apply(self, step: Step, load: Callable[[str], bytes]) -> None:
-        path, node = str(self._path(step.path)), step.node
+        path, node = str(self.path(step.path)), step.node
         match step.verb:
             case "remove":
                 nofollow.remove_entry(path, is_dir=node.is_dir)
             case "mkdir":
                 nofollow.make_folder(path)
             case "chmod":
-                nofollow.set_folder_mode(path, node.mode)
+                nofollow.set_mode(path, node.mode, node.modified_ns)
             case "move":
-                nofollow.move(str(self._path(step.source)), path)
+                nofollow.move(str(self.path(step.source)), path)
+            case "put" if node.is_link:
+                nofollow.put_symlink(path, load(node.digest))
+            case "put" if node.is_hashed:
+                data = load(node.digest)
+                # One that is overwritten gets today's date, or build tools would take it for the newer version.
+                modified_ns = 0 if os.path.lexists(path) and node.size <= SMALL else node.modified_ns
+                with nofollow.putting(path, node.mode, modified_ns, node.inode) as file:
+                    file.write(data)
             case "put":
-                nofollow.put(path, load(node.digest), node.mode)
+                self._copies.put(node, path)
 
-    def _path(self, path: bytes) -> Path:
-        return Path(os.fsdecode(self._root.rstrip(b"/") + b"/" + path))
+    def path(self, path: bytes) -> Path:
+        return Path(os.fsdecode(self._root), os.fsdecode(path))

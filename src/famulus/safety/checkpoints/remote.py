@@ -5,13 +5,13 @@ import io
 import os
 import stat
 import tarfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from famulus.core.errors import FamulusError
 from famulus.core.host import Command, Host
 from famulus.hosts.run import run
-from famulus.safety.checkpoints.model import CLOSED_NAMES, ROOT, Keep, Stat, Step, Tree, parents, relative
+from famulus.safety.checkpoints.model import CACHES, ROOT, Keep, Stat, Step, Tree, parents, relative
 
 _TIMEOUT = 300
 _BATCH = 16 * 2**20
@@ -24,6 +24,8 @@ T = TypeVar("T")
 class RemoteDisk:
     """One command lists the whole workspace, and only files whose times or size changed are transferred."""
 
+    is_local = False
+
     def __init__(self, host: Host, private: frozenset[bytes]) -> None:
         self._host = host
         self._private = private
@@ -31,7 +33,7 @@ class RemoteDisk:
     async def survey(self, limit: int, earlier: Tree | None) -> Tree:
         if earlier and ROOT in earlier.closed:
             return Tree(closed={ROOT: earlier.closed[ROOT]})
-        closed = " -o ".join(f"-name {name.decode()}" for name in CLOSED_NAMES)
+        closed = " -o ".join(f"-name {name.decode()}" for name in sorted(CACHES))
         unreadable = r"-type d \( ! -readable -o ! -executable \) -printf '! %p\0' -prune"
         find = rf"find . -mindepth 1 {_PRINT} \( \( {closed} \) -prune -o {unreadable} \)"
         output = await self._run(f"{_CLOCK}; {find} | head -z -n {limit + 1}")
@@ -39,8 +41,8 @@ class RemoteDisk:
         if output.count(b"\0") > limit:
             return Tree(tree.taken_ns, closed={ROOT: "large"})
         for path, info in tree.stats.items():
-            if stat.S_ISDIR(info.mode) and (why := CLOSED_NAMES.get(path.rpartition(b"/")[2])):
-                tree.closed[path] = why
+            if stat.S_ISDIR(info.mode) and path.rpartition(b"/")[2] in CACHES:
+                tree.closed[path] = "cache"
         return tree
 
     async def inspect(self, paths: Iterable[bytes]) -> Tree:
@@ -71,6 +73,22 @@ class RemoteDisk:
         )
         resolved = (await self._run(f"{script}; true", names)).split(b"\0")[:-1]
         return relative(resolved[0], resolved[2:]) if resolved else list(map(os.fsencode, paths))
+
+    async def contents(self, folder: bytes) -> set[bytes]:
+        listing = await self._run(f"find {_quoted(b'./' + folder)} ! -type d -print0; true")
+        return {path[2:] for path in listing.split(b"\0")[:-1]}
+
+    async def in_use(self, paths: Collection[bytes]) -> set[bytes]:
+        return (await self._being_written()).intersection(paths) if paths else set()
+
+    async def in_use_below(self, folder: bytes) -> bool:
+        return any(path.startswith(folder + b"/") for path in await self._being_written())
+
+    async def _being_written(self) -> set[bytes]:
+        """A descriptor's link is writable if the descriptor is."""
+        script = r"""printf '%s\0' "$(pwd -P)"; find /proc/[0-9]*/fd -type l -perm -u+w -printf '%l\0'; true"""
+        root, *paths = (await self._run(script)).split(b"\0")
+        return set(relative(root, paths))
 
     async def apply(self, steps: Sequence[Step], load: Callable[[str], bytes]) -> dict[bytes, str]:
         failures: dict[bytes, str] = {}

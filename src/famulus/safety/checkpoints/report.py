@@ -1,26 +1,39 @@
 """Checkpoints in words, for the person and for the model."""
 
 import stat
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
 
-from famulus.safety.checkpoints.model import ROOT, Checkpoint, Tree, shown
-from famulus.safety.checkpoints.workspace import Rollback
+from msgspec.structs import replace
+
+from famulus.safety.checkpoints import together
+from famulus.safety.checkpoints.model import ROOT, Change, Checkpoint, Tree, shown, size_in_words
+from famulus.safety.checkpoints.rollback import Rollback
 from famulus.support.text import one_line
 
 
 def gaps(tree: Tree) -> str:
-    """What a command could change for good, apart from git's data and caches. Empty if that is nothing."""
+    """What this snapshot leaves out, apart from caches. Empty if that is nothing."""
     if tree.closed.get(ROOT) == "unlisted":
         return "anything on this host (it lacks GNU find and tar)"
     if ROOT in tree.closed:
         why = "it holds too many files" if tree.closed[ROOT] == "large" else "it cannot be read"
         return f"what commands do in this folder ({why}; the file tools' changes can be undone)"
-    folders = [shown(path) + "/" for path, why in tree.closed.items() if why in ("large", "unreadable")]
-    uncopied = sorted(tree.stats.keys() - tree.digests.keys())
-    files = [shown(path) for path in uncopied if not stat.S_ISDIR(tree.stats[path].mode)]
-    return f"changes to {some(folders + files, 4)} (too large to copy, or unreadable)" if folders or files else ""
+    named = [
+        f"{shown(path)}/ (too many files, or unreadable)"
+        if path in tree.closed
+        else f"{shown(path)} ({size_in_words(tree.stats[path].size)})"
+        for path in uncovered(tree)
+    ]
+    return f"changes to {some(named, 4)}" if named else ""
+
+
+def uncovered(tree: Tree) -> list[bytes]:
+    """Folders first, then the largest files."""
+    folders = [path for path, why in tree.closed.items() if why in ("large", "unreadable", "unlisted")]
+    files = [path for path in tree.stats.keys() - tree.digests.keys() if not stat.S_ISDIR(tree.stats[path].mode)]
+    return sorted(folders) + sorted(files, key=lambda path: (-tree.stats[path].size, path))
 
 
 def losses(checkpoint: Checkpoint) -> str:
@@ -31,10 +44,27 @@ def losses(checkpoint: Checkpoint) -> str:
 
 
 def summary(checkpoint: Checkpoint) -> str:
-    changes = checkpoint.changes
-    if len(changes) > 3:
-        return ", ".join(f"{count:,} {verb}" for verb, count in Counter(each.verb for each in changes).items())
-    return ", ".join(f"{change.verb} {change.name}" for change in changes) or "no change"
+    verbs = by_verb(checkpoint.changes)
+    if sum(map(len, verbs.values())) > 3:
+        return ", ".join(f"{len(names):,} {verb}" for verb, names in verbs.items())
+    return ", ".join(f"{verb} {name}" for verb, names in verbs.items() for name in names) or "no change"
+
+
+def by_verb(changes: Sequence[Change]) -> dict[str, list[str]]:
+    """The names of what these did in all. A repository's own files count as one."""
+    net: dict[bytes, Change] = {}
+    for change in changes:
+        first = net.get(change.path, change)
+        net[change.path] = replace(change, before=first.before, source=first.source or change.source)
+    verbs: dict[str, list[str]] = defaultdict(list)
+    for path, change in sorted(net.items()):
+        repository = together.repository_of(path)
+        if repository in (b"", path) and (change.before or change.after):
+            verbs[change.verb].append(f"{shown(change.source)}/ to {change.name}" if change.source else change.name)
+    inside = {together.repository_of(path) for path in net} - net.keys() - {b""}
+    for repository in sorted(inside):
+        verbs["changed"].append(f"{shown(repository)}/")
+    return verbs
 
 
 def as_row(checkpoint: Checkpoint, zone: tzinfo) -> dict[str, object]:
@@ -47,11 +77,14 @@ def as_row(checkpoint: Checkpoint, zone: tzinfo) -> dict[str, object]:
         "state": _state(checkpoint),
         "summary": summary(checkpoint),
         "changes": [{"path": change.name, "change": change.verb} for change in checkpoint.changes],
+        "kept": [shown(path) for path in checkpoint.kept],
     }
 
 
 def _state(checkpoint: Checkpoint) -> str:
-    return "undone" if checkpoint.undone else "interrupted" if checkpoint.interrupted else ""
+    if checkpoint.undone:
+        return "undone"
+    return "interrupted" if checkpoint.interrupted else "partial" if checkpoint.kept else ""
 
 
 def listing(timeline: Sequence[Checkpoint], zone: tzinfo) -> str:
@@ -61,33 +94,34 @@ def listing(timeline: Sequence[Checkpoint], zone: tzinfo) -> str:
         when = datetime.fromtimestamp(checkpoint.at, zone).strftime("%b %d %H:%M")
         label = one_line(checkpoint.action.label, 50)
         lines.append(f"{checkpoint.number:>4}  {when}  {label}{state}\n{'':20}{one_line(summary(checkpoint), 90)}")
+        if checkpoint.kept:
+            lines.append(f"{'':20}{one_line(f'kept {_names(checkpoint.kept)}', 90)}")
     return "\n".join(lines)
 
 
-def outcome(rollback: Rollback, number: int, *, force: str = "") -> str:
-    """`force` is the command that overwrites later edits, where it is not the slash command."""
-    changes = rollback.record.changes if rollback.record else ()
-    if changes:
-        lines = [f"Rolled back to before checkpoint {number}."]
-        for verb, removed in (("Restored", False), ("Removed", True)):
-            if names := some(change.name for change in changes if (change.after is None) == removed):
-                lines.append(f"{verb}: {names}")
-    else:
-        lines = [f"Nothing was changed in going back to before checkpoint {number}."]
-    if rollback.edited:
-        lines.append(
-            f"Kept, because you may have edited them since: {some(rollback.edited)}."
-            f" To overwrite them: {force or f'/rollback {number} force'}"
-        )
-    if rollback.occupied:
-        lines.append(f"Folders kept, because they hold other files: {some(rollback.occupied)}")
-    if rollback.uncopied:
-        lines.append(f"Left as they are, because undo has no full copy of them: {some(rollback.uncopied)}")
-    if rollback.lost:
-        lines.append(f"Not restored, because undo had no copy of them: {some(rollback.lost)}")
-    if rollback.failed:
-        lines.append(f"Could not be put back: {some(f'{path} ({why})' for path, why in rollback.failed.items())}")
-    return "\n".join(lines)
+def outcome(rollback: Rollback, heading: str, *, force: str) -> str:
+    """`force` is the command that overwrites other people's edits."""
+    verbs = by_verb(rollback.changes)
+    lines = {
+        "Restored": some(sorted((*verbs["added"], *verbs["changed"]))),
+        "Removed": some(verbs["deleted"]),
+        "Moved": some(verbs["moved"]),
+        "Kept, because you or another program may have changed them too": rollback.edited
+        and f"{_names(rollback.edited)}. To overwrite them: {force}",
+        "Kept, because a program has them open (close it and try again)": _names(rollback.in_use),
+        "Kept, because they belong with something that could not go back": _names(rollback.bound),
+        "Folders kept, because they hold other files": _names(rollback.occupied),
+        "Left as they are, because undo has no full copy of them": _names(rollback.uncopied),
+        "Not restored, because undo had no copy of them": _names(rollback.lost),
+        "Could not be put back": some(f"{shown(path)} ({why})" for path, why in rollback.failed.items()),
+    }
+    if not rollback.changes:
+        heading = "Nothing was changed." if rollback.record or rollback.kept else "Nothing to do: that is done already."
+    return "\n".join([heading, *(f"{title}: {names}" for title, names in lines.items() if names)])
+
+
+def _names(paths: Iterable[bytes]) -> str:
+    return some(map(shown, sorted(paths)))
 
 
 def some(names: Iterable[str], limit: int = 10) -> str:

@@ -1,40 +1,47 @@
 """One workspace's checkpoints on disk. Whoever changes them holds `locked`."""
 
+import hashlib
 import os
 import shutil
 import stat
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
 from famulus.core.errors import BadInput
 from famulus.core.settings.safety import CheckpointSettings
-from famulus.safety.checkpoints.model import Checkpoint, Pending, Tree
+from famulus.safety.checkpoints.copies import Copies
+from famulus.safety.checkpoints.log import SUFFIX, Log, Logged, read_log
+from famulus.safety.checkpoints.model import MB, Action, Change, Checkpoint, Node, Pending, Tree
+from famulus.safety.checkpoints.timeline import with_states
 from famulus.support.blobs import Blobs
-from famulus.support.posix.locks import FileLock, is_locked
+from famulus.support.posix.locks import FileLock, is_locked, locked
 
-MB = 2**20
 DAY = 86_400
 T = TypeVar("T")
 
 
 class Store:
-    """`objects/` holds contents by SHA-256, `history/` a record per checkpoint and `pending/` one per running action.
+    """`objects/` holds contents, `history/` a record per checkpoint and `pending/` one per running action.
 
-    `tree` is the workspace as last seen, which spares reading the files that have not changed since.
+    `tree` is the latest snapshot, which spares reading the files that have not changed since.
     """
 
     def __init__(self, folder: Path, place: str) -> None:
         self.folder = folder
-        self._place = place
-        self.grew = False
+        self.place = place
+        self.grew = self.is_new = False
         self._objects = folder / "objects"
         self._blobs = Blobs(self._objects, durable=False)
+        self.copies = Copies(self._objects)
+
+    @classmethod
+    def of(cls, root: Path, place: str) -> "Store":
+        return cls(root / hashlib.sha256(os.fsencode(place)).hexdigest()[:20], place)
 
     @asynccontextmanager
     async def locked(self) -> AsyncIterator[None]:
@@ -42,14 +49,25 @@ class Store:
         lock = _lock_of(self.folder)
         await lock.wait()
         try:
-            if not (self.folder / "place").exists():
-                for name in ("", "objects", "history", "pending"):
-                    (self.folder / name).mkdir(0o700, exist_ok=True)
-                (self.folder / "place").write_bytes(os.fsencode(self._place))
+            self._prepare()
             os.utime(self.folder)
             yield
         finally:
             lock.release()
+
+    def keeping(self) -> AbstractContextManager[None]:
+        """Without `locked`, hold this from keeping a file until it is in a log, or `tidy` could take it for waste."""
+        self._prepare()
+        return locked(self.folder / "keeping")
+
+    def has(self, node: Node | None) -> bool:
+        """False if it names a copy that is gone or has changed size."""
+        if not (node and node.digest):
+            return True
+        with suppress(BadInput, FileNotFoundError):
+            info = (self._objects / node.digest).stat() if node.is_hashed else self.copies.check(node)
+            return info.st_size == node.size
+        return False
 
     def keep(self, data: bytes) -> str:
         digest, is_new = self._blobs.keep(data)
@@ -81,14 +99,7 @@ class Store:
 
     def timeline(self) -> list[Checkpoint]:
         """Newest first, with `undone` worked out."""
-        timeline, undone_from = [], float("inf")
-        for checkpoint in reversed(self.history()):
-            if checkpoint.number >= undone_from:
-                checkpoint = replace(checkpoint, undone=True)
-            elif checkpoint.action.undoes:
-                undone_from = checkpoint.action.undoes
-            timeline.append(checkpoint)
-        return timeline
+        return with_states(self.history())
 
     def add(self, checkpoint: Checkpoint) -> None:
         self.grew = True
@@ -106,30 +117,42 @@ class Store:
             raise
         return lock
 
-    def abandoned(self) -> Iterator[tuple[Pending, float]]:
+    def start_log(self, action: Action, began: float) -> Log:
+        self.grew = True
+        return Log(self.folder / "pending" / f"{time.time_ns()}-{os.urandom(4).hex()}{SUFFIX}", action, began)
+
+    def abandoned(self) -> Iterator[tuple[Pending | Logged, float]]:
         """Each action whose process died, and when it last lived. It is dropped once the caller has dealt with it."""
-        for path in sorted((self.folder / "pending").iterdir()):
-            if not is_locked(path):
-                if pending := _read(path, Pending):
+        paths = sorted((self.folder / "pending").iterdir())
+        if not all(map(is_locked, paths)):
+            with self.keeping():  # A log is not locked in the instant of its making.
+                paths = [path for path in paths if not is_locked(path) and path.exists()]
+            for path in paths:
+                if pending := _read_pending(path):
                     yield pending, path.stat().st_mtime
                 path.unlink()
 
     def tidy(self, settings: CheckpointSettings) -> None:
         """Drop the checkpoints that are past a limit, oldest first, and the contents that nothing needs."""
-        pending = (_read(path, Pending) for path in (self.folder / "pending").iterdir())
+        with self.keeping():
+            self._tidy(settings)
+
+    def _tidy(self, settings: CheckpointSettings) -> None:
+        pending = [_read_pending(path) for path in (self.folder / "pending").iterdir()]
         needed: dict[str, int] = {}
-        for tree in (self.last_tree(), *(each.before for each in pending if each)):
+        for tree in (self.last_tree(), *(each.before for each in pending if isinstance(each, Pending))):
             needed.update((digest, tree.stats[path].size) for path, digest in tree.digests.items())
+        for logged in (each for each in pending if isinstance(each, Logged)):
+            needed |= self._sizes(change for change, _ in logged.changes)
         room = settings.max_size_mb * MB - sum(needed.values())
         history, kept = self.history(), set()
         for count, checkpoint in enumerate(reversed(history)):
-            nodes = (node for change in checkpoint.changes for node in (change.before, change.after))
-            sizes = {node.digest: node.size for node in nodes if node and node.digest and node.digest not in needed}
+            sizes = {name: size for name, size in self._sizes(checkpoint.changes).items() if name not in needed}
             room -= sum(sizes.values())
             # However many steps the latest request took, it can be undone as a whole.
             latest = checkpoint.action.turn and checkpoint.action.turn == history[-1].action.turn
-            surplus = count >= settings.max_snapshots and not latest
-            if (count and (room < 0 or surplus)) or time.time() - checkpoint.at > settings.retention_days * DAY:
+            surplus = count and not latest and (room < 0 or count >= settings.max_snapshots)
+            if surplus or time.time() - checkpoint.at > settings.retention_days * DAY:
                 break
             needed |= sizes
             kept.add(checkpoint.number)
@@ -138,6 +161,21 @@ class Store:
         for name in set(os.listdir(self._objects)) - needed.keys():  # noqa: PTH208 - many times faster
             (self._objects / name).unlink()
         self.grew = False
+
+    def _sizes(self, changes: Iterable[Change]) -> dict[str, int]:
+        """The space that each copy takes. A hard link takes none that the file did not."""
+        sizes = {}
+        for node in (node for change in changes for node in (change.before, change.after) if node and node.digest):
+            sizes[node.digest] = node.size if node.is_hashed else self.copies.space(node.digest)
+        return sizes
+
+    def _prepare(self) -> None:
+        if not (self.folder / "place").exists():
+            self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            for name in ("", "objects", "history", "pending"):
+                (self.folder / name).mkdir(0o700, exist_ok=True)
+            (self.folder / "place").write_bytes(os.fsencode(self.place))
+            self.is_new = True
 
     def _record(self, number: int) -> Path:
         return self.folder / "history" / str(number)
@@ -165,7 +203,7 @@ def disk_usage(folder: Path) -> int:
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError):
             info = path.stat()
-            total += info.st_size if stat.S_ISREG(info.st_mode) else 0
+            total += min(info.st_size, info.st_blocks * 512) if stat.S_ISREG(info.st_mode) else 0
     return total
 
 
@@ -189,6 +227,10 @@ def discard(folder: Path, *, idle_days: float = 0) -> bool:
 
 def _lock_of(folder: Path) -> FileLock:
     return FileLock(folder.with_suffix(".lock"))
+
+
+def _read_pending(path: Path) -> Pending | Logged | None:
+    return read_log(path) if path.suffix == SUFFIX else _read(path, Pending)
 
 
 def _read(path: Path, kind: type[T]) -> T | None:

@@ -40,6 +40,31 @@ def descendants(parents: Collection[int]) -> set[int]:
     return _with_descendants(set(parents), _processes()) - set(parents)
 
 
+def marks() -> set[str]:
+    """Those of the commands that have a process left."""
+    return {mark for _, _, mark in _processes().values()}
+
+
+def mark_of(pid: int) -> str:
+    """Its own or its nearest ancestor's. Empty for a process that no command started."""
+    while pid > 1 and pid != os.getpid():
+        if mark := _own_mark(pid):
+            return mark
+        pid = parent_of(pid)
+    return ""
+
+
+def parent_of(pid: int) -> int:
+    """0 if it is gone."""
+    return int(fields[1]) if (fields := _status(pid)) else 0
+
+
+def name_of(pid: int) -> str:
+    """Empty if it is gone, or is in the middle of ending or of starting a program, when it has no mark either."""
+    name = _read(f"/proc/{pid}/comm").decode(errors="replace").strip()
+    return name if _read(f"/proc/{pid}/cmdline") else ""
+
+
 def _with_descendants(family: set[int], table: dict[int, tuple[int, int, str]]) -> set[int]:
     while born := {pid for pid, (above, _, _) in table.items() if above in family} - family:
         family = family | born
@@ -50,12 +75,19 @@ def _processes() -> dict[int, tuple[int, int, str]]:
     """Each live process's parent, session and mark. Empty where there is no /proc."""
     table = {}
     with suppress(FileNotFoundError), os.scandir("/proc") as entries:
-        for pid in (entry.name for entry in entries if entry.name.isdecimal()):
-            fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
-            if fields and fields[0] != b"Z":
-                mark = (b"\0" + _read(f"/proc/{pid}/environ")).partition(f"\0{MARK}=".encode())[2].partition(b"\0")[0]
-                table[int(pid)] = (int(fields[1]), int(fields[3]), mark.decode(errors="replace"))
+        for pid in (int(entry.name) for entry in entries if entry.name.isdecimal()):
+            if (fields := _status(pid)) and fields[0] != b"Z":
+                table[pid] = (int(fields[1]), int(fields[3]), _own_mark(pid))
     return table
+
+
+def _status(pid: int) -> list[bytes]:
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
+def _own_mark(pid: int) -> str:
+    variables = b"\0" + _read(f"/proc/{pid}/environ")
+    return variables.partition(f"\0{MARK}=".encode())[2].partition(b"\0")[0].decode(errors="replace")
 
 
 def _read(path: str) -> bytes:

@@ -273,6 +273,11 @@ class Line:
     def pid(self) -> int:
         return self._process.pid
 
+    @property
+    def next_mark(self) -> str:
+        """The `family.MARK` that the next command will bear."""
+        return f"{self.name}:{self._count + 1}:"
+
     @contextmanager
     def reserved(self) -> Iterator[None]:
         """It is not closed as idle meanwhile."""

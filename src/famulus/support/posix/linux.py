@@ -5,6 +5,9 @@ import errno
 import os
 import stat
 import struct
+from contextlib import suppress
+
+from famulus.support.posix import file_calls
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -30,6 +33,13 @@ SECCOMP_MACHINES = {
     "aarch64": dict(audit=0xC00000B7, seccomp=277, socket=198, connect=203, sendto=206, sendmsg=211, sendmmsg=269),  # noqa: C408
 }
 """The audit number of each architecture, and its numbers for system calls."""
+_PRCTL = {"x86_64": 157, "aarch64": 167}
+
+_LOAD, _MASK, _EQUAL, _AT_LEAST, _HAS, _GIVE = 0x20, 0x54, 0x15, 0x35, 0x45, 0x06
+_NUMBER, _ARCHITECTURE, _ARGUMENT = 0, 4, range(16, 64, 8)
+_ALLOW, _ASK, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
+_Program = list[tuple[str, int, int, str, str]]
+"""For seccomp. Each line has a label, an operation, its operand, and where to go if it holds and if not."""
 
 
 def landlock_abi() -> int:
@@ -43,16 +53,38 @@ def adopt_orphans() -> None:
     _prctl(_SET_DUMPABLE, 0)
 
 
-def restrict(grants: list[tuple[str, str]] | None, network: bool) -> int:
+def can_hold_file_calls() -> bool:
+    """Whether `restrict` can, and we may then read the callers' memory. It is tried on a thread that ends with it."""
+    import threading
+
+    with suppress(FileNotFoundError), open("/proc/sys/kernel/yama/ptrace_scope") as scope:  # noqa: PTH123
+        if int(scope.read()) > 1:
+            return False
+    listeners = []
+
+    def attempt() -> None:
+        with suppress(OSError):
+            _prctl(_SET_NO_NEW_PRIVS, 1)
+            listeners.append(_check(_install([("", _GIVE, _ALLOW, "", "")], listen=True)))
+            os.close(listeners[0])
+
+    if file_calls.NAMES:
+        (thread := threading.Thread(target=attempt)).start()
+        thread.join()
+    return bool(listeners)
+
+
+def restrict(grants: list[tuple[str, str]] | None, network: bool, watched: bool = False) -> int:
     """Allow only the grants, each a path and `list`, `read` or `write`. None leaves files to an outer sandbox.
 
-    Without `network`, the result is a descriptor on which every connect(2) waits for an answer. Otherwise it is -1.
+    The result is a descriptor on which calls wait for an answer: without `network` each connect(2), and if `watched`
+    each that changes a file. With neither it is -1.
     """
     _prctl(_SET_NO_NEW_PRIVS, 1)
     abi = landlock_abi()
     if grants is not None or abi >= SCOPE_ABI:
         _landlock(abi, grants, network)
-    requests = -1 if network else _filter_sockets()
+    requests = _filter(network, watched) if watched or not network else -1
     if os.geteuid() == 0:
         header, sets = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
         _check(_libc.capget(header, sets))
@@ -81,49 +113,87 @@ def _landlock(abi: int, grants: list[tuple[str, str]] | None, network: bool) -> 
     os.close(ruleset)
 
 
-def _filter_sockets() -> int:
+def _filter(network: bool, watched: bool) -> int:
+    """One filter does both jobs, since a process can have only one listener."""
+    io_uring_setup, x32_calls = 425, 0x40000000
+    program = [
+        ("", _LOAD, _ARCHITECTURE, "", ""),
+        ("", _EQUAL, SECCOMP_MACHINES[os.uname().machine]["audit"], "", "absent"),
+        ("", _LOAD, _NUMBER, "", ""),
+        ("", _AT_LEAST, x32_calls, "absent", ""),
+        ("", _EQUAL, io_uring_setup, "absent", ""),
+        *(_rules_for_files() if watched else ()),
+        *(() if network else _rules_for_sockets()),
+        ("allow", _GIVE, _ALLOW, "", ""),
+        ("ask", _GIVE, _ASK, "", ""),
+        ("ignore", _GIVE, _FAIL, "", ""),
+        ("absent", _GIVE, _FAIL | errno.ENOSYS, "", ""),
+        ("refuse", _GIVE, _FAIL | errno.ENETUNREACH, "", ""),
+    ]
+    if (requests := _install(program, listen=True)) >= 0:
+        return requests
+    # An outer sandbox is listening already. With nobody to ask, every such call fails.
+    _check(_install(program, listen=False))
+    return -1
+
+
+def _rules_for_files() -> _Program:
+    program: _Program = []
+    for number, name in file_calls.NAMES.items():
+        if name in file_calls.FLAGS_AT:
+            program += [
+                ("", _EQUAL, number, "", f"not {name}"),
+                ("", _LOAD, _ARGUMENT[file_calls.FLAGS_AT[name]], "", ""),
+                ("", _HAS, file_calls.WRITING, "ask", "allow"),
+                (f"not {name}", _LOAD, _NUMBER, "", ""),
+            ]
+        else:
+            program.append(("", _EQUAL, number, "ask", ""))
+    return [
+        *program,
+        # A program that closed its memory to us could change no file.
+        ("", _EQUAL, _PRCTL[os.uname().machine], "", "not prctl"),
+        ("", _LOAD, _ARGUMENT[0], "", ""),
+        ("", _EQUAL, _SET_DUMPABLE, "ignore", "allow"),
+        ("not prctl", _LOAD, _NUMBER, "", ""),
+    ]
+
+
+def _rules_for_sockets() -> _Program:
     """Landlock's own rules know only TCP, and ports but no addresses. So allow only the sockets that can send nothing
     before they are connected, and leave connecting to another process."""
-    calls = SECCOMP_MACHINES[os.uname().machine]
-    load, mask, equal, at_least, has, give = 0x20, 0x54, 0x15, 0x35, 0x45, 0x06
-    number, architecture, argument = 0, 4, range(16, 64, 8)
-    io_uring_setup, x32_calls, fast_open = 425, 0x40000000, 0x20000000
+    calls, fast_open = SECCOMP_MACHINES[os.uname().machine], 0x20000000
     unix, inet, inet6, netlink, stream, packets, tcp = 1, 2, 10, 16, 1, 5, 6
-    program = [  # A label, an operation, its operand, and where to go if it holds and if not.
-        ("", load, architecture, "", ""),
-        ("", equal, calls["audit"], "", "refuse"),
-        ("", load, number, "", ""),
-        ("", at_least, x32_calls, "refuse", ""),
-        ("", equal, io_uring_setup, "refuse", ""),
-        ("", equal, calls["connect"], "ask", ""),
-        ("", equal, calls["socket"], "family", ""),
-        ("", equal, calls["sendto"], "fourth", ""),
-        ("", equal, calls["sendmmsg"], "fourth", ""),
-        ("", equal, calls["sendmsg"], "", "allow"),
-        ("", load, argument[2], "", ""),
-        ("", has, fast_open, "refuse", "allow"),  # which connects as it sends
-        ("fourth", load, argument[3], "", ""),
-        ("", has, fast_open, "refuse", "allow"),
-        ("family", load, argument[0], "", ""),
-        ("", equal, netlink, "protocol", ""),  # to list the machine's interfaces
-        ("", equal, unix, "type", ""),
-        ("", equal, inet, "type", ""),
-        ("", equal, inet6, "type", "refuse"),
-        ("type", load, argument[1], "", ""),
-        ("", mask, 0xF, "", ""),
-        ("", equal, stream, "protocol", ""),
-        ("", equal, packets, "", "refuse"),
-        ("", load, argument[0], "", ""),
-        ("", equal, unix, "allow", "refuse"),
-        ("protocol", load, argument[2], "", ""),
-        ("", equal, 0, "allow", ""),
-        ("", equal, tcp, "", "refuse"),
-        ("", load, argument[0], "", ""),
-        ("", equal, netlink, "refuse", "allow"),
-        ("allow", give, 0x7FFF0000, "", ""),
-        ("ask", give, 0x7FC00000, "", ""),
-        ("refuse", give, 0x00050000 | errno.ENETUNREACH, "", ""),
+    return [
+        ("", _EQUAL, calls["connect"], "ask", ""),
+        ("", _EQUAL, calls["socket"], "family", ""),
+        ("", _EQUAL, calls["sendto"], "fourth", ""),
+        ("", _EQUAL, calls["sendmmsg"], "fourth", ""),
+        ("", _EQUAL, calls["sendmsg"], "", "allow"),
+        ("", _LOAD, _ARGUMENT[2], "", ""),
+        ("", _HAS, fast_open, "refuse", "allow"),  # which connects as it sends
+        ("fourth", _LOAD, _ARGUMENT[3], "", ""),
+        ("", _HAS, fast_open, "refuse", "allow"),
+        ("family", _LOAD, _ARGUMENT[0], "", ""),
+        ("", _EQUAL, netlink, "protocol", ""),  # to list the machine's interfaces
+        ("", _EQUAL, unix, "type", ""),
+        ("", _EQUAL, inet, "type", ""),
+        ("", _EQUAL, inet6, "type", "refuse"),
+        ("type", _LOAD, _ARGUMENT[1], "", ""),
+        ("", _MASK, 0xF, "", ""),
+        ("", _EQUAL, stream, "protocol", ""),
+        ("", _EQUAL, packets, "", "refuse"),
+        ("", _LOAD, _ARGUMENT[0], "", ""),
+        ("", _EQUAL, unix, "allow", "refuse"),
+        ("protocol", _LOAD, _ARGUMENT[2], "", ""),
+        ("", _EQUAL, 0, "allow", ""),
+        ("", _EQUAL, tcp, "", "refuse"),
+        ("", _LOAD, _ARGUMENT[0], "", ""),
+        ("", _EQUAL, netlink, "refuse", "allow"),
     ]
+
+
+def _install(program: _Program, *, listen: bool) -> int:
     places = {line[0]: place for place, line in enumerate(program)}
     code = b""
     for place, (_, operation, operand, *labels) in enumerate(program):
@@ -132,11 +202,8 @@ def _filter_sockets() -> int:
     buffer = ctypes.create_string_buffer(code)
     header = struct.pack("HP", len(program), ctypes.addressof(buffer))
     set_filter, with_listener, uninterrupted = 1, 1 << 3, 1 << 5
-    if (requests := int(_libc.syscall(calls["seccomp"], set_filter, with_listener | uninterrupted, header))) >= 0:
-        return requests
-    # An outer sandbox is listening already. With nobody to ask, every connection fails.
-    _check(_libc.syscall(calls["seccomp"], set_filter, 0, header))
-    return -1
+    flags = with_listener | uninterrupted if listen else 0
+    return int(_libc.syscall(SECCOMP_MACHINES[os.uname().machine]["seccomp"], set_filter, flags, header))
 
 
 def _prctl(option: int, first: int) -> None:

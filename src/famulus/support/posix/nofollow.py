@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -19,12 +20,27 @@ def status(path: str) -> os.stat_result:
 
 
 def read(path: str, start: int, limit: int | None) -> bytes:
+    with opened(path) as descriptor, os.fdopen(descriptor, "rb", closefd=False) as file:
+        file.seek(start)
+        return file.read(limit)
+
+
+def read_link(path: str) -> bytes:
+    with beside(path) as (folder, name):
+        return os.readlink(os.fsencode(name), dir_fd=folder)
+
+
+@contextmanager
+def opened(path: str) -> Iterator[int]:
+    """A regular file, for reading."""
     with beside(path) as (folder, name):
         _require_file(os.stat(name, dir_fd=folder, follow_symlinks=False))
-        with os.fdopen(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
-            _require_file(os.fstat(file.fileno()))
-            file.seek(start)
-            return file.read(limit)
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+        try:
+            _require_file(os.fstat(descriptor))
+            yield descriptor
+        finally:
+            os.close(descriptor)
 
 
 def write(path: str, data: bytes, *, mode: int | None = None) -> None:
@@ -102,28 +118,54 @@ def _require_file(found: os.stat_result) -> None:
 # Putting files back. This runs outside the sandbox, so it follows no link that a command could have swapped in.
 
 
-def put(path: str, data: bytes, mode: int) -> None:
-    """Replace whatever is there, bar a folder. With the mode of a link, `data` is its target."""
+@contextmanager
+def putting(path: str, mode: int, modified_ns: int, inode: int) -> Iterator[BinaryIO]:
+    """A file that replaces whatever is there, bar a folder. With `modified_ns` of 0, it is dated now.
+
+    If `inode` is there and has other names too, it is rewritten in place, so that they all show the same again.
+    """
+    old = None
+    with suppress(FileNotFoundError):
+        old = status(path)
+    in_place = old is not None and old.st_ino == inode and old.st_nlink > 1
+    if in_place:
+        set_mode(path, 0o600)
+    flags = os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK | (os.O_TRUNC if in_place else os.O_CREAT | os.O_EXCL)
+    with (
+        beside(path) if in_place else _draft_for(path) as (folder, name),
+        os.fdopen(os.open(name, flags, 0o600, dir_fd=folder), "wb") as file,
+    ):
+        yield file
+        file.flush()
+        if old:
+            with suppress(OSError):
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)
+        os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        if modified_ns:
+            os.utime(file.fileno(), ns=(modified_ns, modified_ns))
+
+
+def put_symlink(path: str, target: bytes) -> None:
+    with _draft_for(path) as (folder, draft):
+        os.symlink(target, draft, dir_fd=folder)
+
+
+def put_link(path: str, source: str) -> None:
+    with _draft_for(path) as (folder, draft):
+        os.link(source, draft, dst_dir_fd=folder, follow_symlinks=False)
+
+
+@contextmanager
+def _draft_for(path: str) -> Iterator[tuple[int, str]]:
+    """An open folder and a free name in it. What is made there takes the path's place."""
     with beside(path) as (folder, name):
         draft = f".famulus-{os.urandom(6).hex()}.tmp"
         try:
-            if stat.S_ISLNK(mode):
-                os.symlink(data, draft, dir_fd=folder)
-            else:
-                with os.fdopen(
-                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb"
-                ) as file:
-                    file.write(data)
-                    file.flush()
-                    with suppress(OSError):
-                        old = os.stat(name, dir_fd=folder, follow_symlinks=False)
-                        os.fchown(file.fileno(), old.st_uid, old.st_gid)
-                    os.fchmod(file.fileno(), stat.S_IMODE(mode))
+            yield folder, draft
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-        except BaseException:
-            with suppress(OSError):
+        finally:
+            with suppress(OSError):  # It also stays if both are names of one file.
                 os.unlink(draft, dir_fd=folder)
-            raise
 
 
 def remove_entry(path: str, *, is_dir: bool) -> None:
@@ -136,10 +178,12 @@ def make_folder(path: str) -> None:
         pass
 
 
-def set_folder_mode(path: str, mode: int) -> None:
+def set_mode(path: str, mode: int, modified_ns: int = 0) -> None:
     with beside(path) as (folder, name):
-        if stat.S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+        if not stat.S_ISLNK(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
             os.chmod(name, stat.S_IMODE(mode), dir_fd=folder)
+        if modified_ns:
+            os.utime(name, ns=(modified_ns, modified_ns), dir_fd=folder, follow_symlinks=False)
 
 
 def move(source: str, path: str) -> None:

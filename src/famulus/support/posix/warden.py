@@ -72,7 +72,7 @@ class _Warden:
         return os.chdir("/")
 
     def lend(self, what: int | str) -> None:
-        """Send Famulus a new socket of this family, this file, or with "" the commands' requests to connect."""
+        """Send Famulus a new socket of this family, this file, or with "" the calls that its commands wait on."""
         try:
             if isinstance(what, int):
                 descriptor = socket.socket(what).detach()

@@ -118,7 +118,8 @@ async def terminal(
         shells.make_room(session.id)
         async with AsyncExitStack() as held:
             await held.enter_async_context(on_record(ctx, command))
-            await _keep_undoable(ctx, held, command)
+            if unconfined or not host.protection.watched:
+                await _keep_undoable(ctx, held, command)
             process = await _spawn(ctx, state.plain(command, cwd, exports, pty=pty, unconfined=unconfined))
             shells.add(job := Job(ctx, command, cwd, process, unconfined=unconfined))
             patterns = list(filter(None, watch_patterns or ()))
@@ -168,13 +169,14 @@ async def _spawn(ctx: ToolContext, command: Command) -> Process:
 
 
 async def _keep_undoable(ctx: ToolContext, held: AsyncExitStack, command: str) -> None:
-    """The call's own checkpoint closes when the call returns, before a background command has done its work."""
+    """The call's own snapshots end when the call returns, before a background command has done its work."""
     from famulus.safety.checkpoints import Action, checkpoints_of
     from famulus.safety.shell import classify
 
     host = await ctx.host()
     if ctx.config.settings.checkpoints.enabled and classify(command).kind != "read":
-        action = Action(ctx.engine.redactor.redact(command)[:500], ctx.session.id, call=ctx.call_id, background=True)
+        label, root = ctx.engine.redactor.redact(command)[:500], await ctx.session.root()
+        action = Action(label, ctx.session.id, call=ctx.call_id, background=True, conversation=root.id)
         await held.enter_async_context(checkpoints_of(host, ctx.config).record(action))
 
 

@@ -1,0 +1,106 @@
+"""Which files programs have open for writing."""
+
+import ctypes
+import fcntl
+import os
+import signal
+import stat
+import struct
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from famulus.support.posix import nofollow
+
+
+def is_being_written(path: str) -> bool | None:
+    """By any process of any user: Linux gives no lease on such a file. None where there are no leases to be had."""
+    if sys.platform != "linux":
+        return None
+    try:
+        with nofollow.opened(path) as descriptor:
+            # Whoever opens it in this instant signals us, and the default signal would be fatal.
+            fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        # Network file systems say this of every file.
+        return True if _gives_leases(path) else None
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError:  # It is somebody else's.
+        return None
+    return False
+
+
+def _gives_leases(path: str) -> bool:
+    device = os.lstat(path).st_dev
+    mounts = (line.split() for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines())
+    kinds = (mount[mount.index("-") + 1] for mount in mounts if mount[2] == f"{os.major(device)}:{os.minor(device)}")
+    return not any(kind.startswith(("nfs", "cifs", "smb")) for kind in kinds)
+
+
+def writers() -> dict[str, set[int]]:
+    """The process ids for each file, as far as we may look."""
+    if sys.platform != "linux":
+        return _ask_lsof()
+    found = defaultdict(set)
+    for pid in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208 - many times faster
+        with suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+            for descriptor in descriptors:
+                with suppress(OSError):
+                    if descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR:
+                        found[os.readlink(descriptor)].add(int(pid))  # noqa: PTH115
+    return dict(found)
+
+
+def _ask_lsof() -> dict[str, set[int]]:
+    found, pid, access = defaultdict(set), 0, b""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        listing = subprocess.run(["lsof", "-nPw", "-Fpan"], capture_output=True, timeout=20, check=False).stdout
+        for line in listing.splitlines():
+            if line.startswith(b"p"):
+                pid = int(line[1:])
+            elif line.startswith(b"a"):
+                access = line[1:]
+            elif line.startswith(b"n") and access in (b"w", b"u"):
+                found[os.fsdecode(line[1:])].add(pid)
+    return dict(found)
+
+
+class Closings:
+    """Counts how often files are closed by whoever had them open for writing. Linux only; not for several threads."""
+
+    _EVENT = struct.Struct("iIII")
+    _CLOSE_WRITE, _OPEN, _DONT_FOLLOW = 0x8, 0x20, 0x2000000
+
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._counts: Counter[int] = Counter()
+
+    def start(self, path: str) -> int:
+        """A handle, or -1 if the system has none to spare."""
+        # With the openings between them, closings are not merged into one event.
+        events = self._CLOSE_WRITE | self._OPEN | self._DONT_FOLLOW
+        return int(self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), events))
+
+    def stop(self, handle: int) -> int:
+        """The count since `start`."""
+        if handle < 0:
+            return 0
+        self._libc.inotify_rm_watch(self._descriptor, handle)
+        with suppress(BlockingIOError):
+            while events := os.read(self._descriptor, 4096 * self._EVENT.size):
+                self._counts.update(
+                    each for each, kind, _, _ in self._EVENT.iter_unpack(events) if kind & self._CLOSE_WRITE
+                )
+        return self._counts.pop(handle, 0)
+
+
+@cache
+def closings() -> Closings:
+    """One for the process, since a user may have only a few."""
+    return Closings()
