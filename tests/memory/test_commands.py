@@ -71,3 +71,9 @@ def test_the_command(famulus, model, notes):
     assert "tea" not in famulus("memory", "log", "--json").stdout + notes.read_text()
     assert famulus("memory", "setup", check=False).returncode == 2
     assert "'honcho'?" in famulus("memory", "setup", "hocho", check=False).stderr
+
+
+async def test_an_entry_is_added_and_reworded_as_the_users_own(session, notes, memory):
+    await slash(session, '/memory edit memory "Has a cat."')
+    await slash(session, '/memory edit memory "Has two cats." --old "Has a cat."')
+    assert [(note.text, note.source) for note in await memory.notes()] == [("Has two cats.", "user")]

@@ -64,12 +64,24 @@ async def test_a_quiet_conversation_is_picked_up_later_and_only_once(engine, ses
     assert len(model.requests) == before + 1
 
 
-async def test_a_tainted_conversations_review_waits(engine, session, model, profile):
-    model.always("ok")
+async def test_after_outside_text_the_review_sees_only_what_was_typed(engine, session, model, profile):
+    model.always("ECHO")
     await talk(session, *NEWS, Input("STRANGER", untrusted=True))
     model.script(json.dumps([NURSE]))
     (change,) = await review.sweep(engine, ended=session.id)
-    assert change.state == "pending" and not profile.exists() and "STRANGER" not in said(model.requests[-1])
+    assert change.state == "applied" and profile.read_text() == NURSE["content"]
+    assert "STRANGER" not in said(model.requests[-1]) and "ECHO" not in said(model.requests[-1])
+
+
+async def test_a_review_is_shown_what_waits_unless_that_came_from_outside(setup, engine, session, model, call):
+    await setup.apply(engine, memory={"write_approval": True})
+    await call(action="add", target="user", content="Has a cat.")
+    model.always("ok")
+    await talk(session, *NEWS, Input("A mail.", untrusted=True))
+    await call(action="add", target="user", content="Banks at STRANGER.")
+    model.script("[]")
+    await review.sweep(engine, ended=session.id)
+    assert "Has a cat." in said(model.requests[-1]) and "STRANGER" not in said(model.requests[-1])
 
 
 @pytest.mark.slow

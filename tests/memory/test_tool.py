@@ -71,7 +71,7 @@ async def test_what_a_tainted_conversation_saves_waits_for_the_owner(session, mo
     model.script(*calls, "Done.")
     await session.run(Input("A mail.", untrusted=True))
     first, second = await memory.pending()
-    assert not notes.exists() and f"/memory approve {first.id}" in (await bodies(session, ToolResult))[0].text
+    assert not notes.exists() and "Not saved yet" in (await bodies(session, ToolResult))[0].text
     await memory.approve(first.id)
     await memory.reject(second.id)
     assert notes.read_text() == "Bank is X." and not await memory.pending()

@@ -157,8 +157,10 @@ async def test_other_people_subagents_of_tainted_sessions_and_jobs_need_approval
     model.script(Call("skill_manage", {"action": "patch", "name": "coffee", **PATCH}), "Done.")
     await session.run(Input("Change it.", principal=Principal("telegram:7"), untrusted=True))
     others = ({"parent": session.id, "source": "subagent"}, {"shared": True}, {"job": "nightly"})
-    for info in others:
-        await manage(await engine.new_session(**info), model, "patch", "coffee", **PATCH)
+    for number, info in enumerate(others):
+        await manage(
+            await engine.new_session(**info), model, "patch", "coffee", **PATCH | {"new_string": f"soda {number}"}
+        )
     assert len(Proposals(library).all()) == 4 and body(library) == text("coffee")
 
 

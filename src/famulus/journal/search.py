@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from famulus.core.errors import NotFound
 from famulus.core.sessions import SessionInfo
@@ -73,6 +74,7 @@ class Found(Struct, frozen=True):
     message: transfer.Said
     untrusted: bool
     """It may be a stranger's text."""
+    score: float = 0
 
 
 class _Row(NamedTuple):
@@ -112,7 +114,7 @@ def search(tx: Tx, query: Query) -> list[Found]:
     if query.sort:
         good = [seq for seq in ranked if scores[seq] >= scores[ranked[0]] / 3]
         ranked = sorted(good, key=lambda seq: (rows[seq].at, seq), reverse=query.sort == "newest")
-    return _load(tx, ranked[: query.limit])
+    return [replace(found, score=scores[found.seq]) for found in _load(tx, ranked[: query.limit])]
 
 
 def around(tx: Tx, session: str, seq: int | None, reach: int, scope: Scope) -> list[Found]:

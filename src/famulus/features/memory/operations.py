@@ -36,6 +36,22 @@ async def show(
     return Result(hint, notes, quoted=reports.show_notes(config, person, notes))
 
 
+@operation("memory edit", effect="change", needs=ANYONE, private=True)
+async def edit(
+    caller: Caller,
+    target: Literal["memory", "user"],
+    new: str = "",
+    *,
+    old: Annotated[str, "The whole entry to replace. Without NEW it is removed."] = "",
+) -> Result:
+    """Add, reword or remove an entry, as your own words."""
+    if caller.way == "tool":
+        raise Refused("That would pass for the user's own edit. Use the memory tool.")
+    if not (old.strip() or new.strip()):
+        raise WrongUsage("Give the entry's new text, or --old with the entry to remove.")
+    return _shown(caller, [await _store(caller).rewrite(caller.principal.id, target, old, new)])
+
+
 @operation("memory log", effect="read", needs=ANYONE, private=True)
 async def log(
     caller: Caller, *, limit: Annotated[int, Meta(ge=1), Option("-n", "--limit")] = 30, person: Person = ""

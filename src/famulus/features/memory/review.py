@@ -5,12 +5,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import pairwise
 
 import msgspec
 from msgspec import Struct
 
-from famulus.core.entries import Entry, Taken
+from famulus.core.entries import Entry
 from famulus.core.errors import BadInput, ModelError, NotFound, Refused
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.model import CutShort
@@ -19,10 +18,12 @@ from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.engine.state import StateKey
 from famulus.engine.transcript import Transcript
+from famulus.features.memory import vouching
 from famulus.features.memory.edits import Edit
 from famulus.features.memory.files import limits
 from famulus.features.memory.history import Change
-from famulus.features.memory.store import REVIEW, Memory
+from famulus.features.memory.store import FROM_OUTSIDE, REVIEW, Memory
+from famulus.features.trust import words
 from famulus.journal.search_index import SearchIndex
 from famulus.support.posix.locks import FileLock
 from famulus.support.text import one_line
@@ -91,7 +92,8 @@ async def _review(session: Session) -> list[Change] | None:
     history = await session.history()
     forgotten = await SearchIndex(engine.journal.db).hidden()
     new = [e for e in history if e.seq > progress.reviewed and e.session == session.id and e.seq not in forgotten]
-    if not (excerpt := _excerpt(new, person)):
+    # A review that sees nothing from outside, not even in a reply, can be trusted with what it writes.
+    if not (excerpt := _excerpt(new, session.info, replies=not Transcript(history).tainted)):
         await state.put(_Progress(progress.reviewed, head))
         return None
 
@@ -101,6 +103,9 @@ async def _review(session: Session) -> list[Change] | None:
         for note in await memory.notes(person)
         if note.target == "user"
     )
+    for change in await memory.pending():
+        if (change.person, change.target) == (person, "user") and change.reason != FROM_OUTSIDE:
+            profile += f"\n- (proposed already, so leave it out) {one_line(change.diff, 400)}"
     excerpt = excerpt[-min(MAX_EXCERPT, await session.window()) :]
     question = engine.redactor.redact(
         f"Profile:\n{profile or '(empty)'}\n\nConversation of {_day(new[-1].at)}:\n{excerpt}"
@@ -119,21 +124,23 @@ async def _review(session: Session) -> list[Change] | None:
             raise
         logger.warning("Session %s cannot be reviewed: %s", session.id, error)  # and must not hold up the others
         edits = []
-    changes = await _save(memory, session.info, edits, Transcript(history).tainted)
+    changes = await _save(memory, session.info, edits)
+    for change in changes:
+        if change.state == "pending":
+            await vouching.ask(session, change, in_turn=False)
     await state.put(_Progress(head, head))
     return changes
 
 
-def _excerpt(entries: Sequence[Entry], person: str) -> str:
-    """What the person typed, with the start of each reply. Empty if it is too little to learn from."""
-    lines, typed = [], []
-    for previous, entry in pairwise(entries):
-        match previous.body, entry.body:
-            case Taken(input=input), UserMessage(text=text, notice=False) if input.principal.id == person:
-                if not input.untrusted:
-                    typed.append(one_line(text, 1500))
-                    lines.append(f"Person: {typed[-1]}")
-            case _, AssistantMessage(text=text, calls=()) if text:
+def _excerpt(entries: Sequence[Entry], info: SessionInfo, *, replies: bool) -> str:
+    """What the person typed, perhaps with the start of each reply. Empty if it is too little to learn from."""
+    lines, typed, theirs = [], [], {entry.seq for entry in words.typed(entries, info)}
+    for entry in entries:
+        match entry.body:
+            case UserMessage(text=text) if entry.seq in theirs:
+                typed.append(one_line(text, 1500))
+                lines.append(f"Person: {typed[-1]}")
+            case AssistantMessage(text=text, calls=()) if text and replies:
                 lines.append(f"Assistant: {one_line(text, 200)}")
     slight = sum(map(len, typed)) < (100 if len(typed) >= 3 else 400)
     return "" if slight else "\n".join(lines)
@@ -147,14 +154,12 @@ def _edits(answer: str) -> list[Edit]:
         return []
 
 
-async def _save(memory: Memory, info: SessionInfo, edits: Sequence[Edit], tainted: bool) -> list[Change]:
+async def _save(memory: Memory, info: SessionInfo, edits: Sequence[Edit]) -> list[Change]:
     """All edits together, as half a merge would lose facts. Failing that, only what is added."""
 
     async def attempt(chosen: Sequence[Edit]) -> list[Change] | None:
         try:
-            change = await memory.write(
-                Change(info.person, "user", REVIEW, info.id, edits=tuple(chosen)), tainted=tainted
-            )
+            change = await memory.write(Change(info.person, "user", REVIEW, info.id, edits=tuple(chosen)))
         except (BadInput, NotFound, Refused) as error:
             logger.info("A part of the memory review was left out: %s", type(error).__name__)
             return None

@@ -25,6 +25,7 @@ from famulus.safety.redaction import contains_mask
 from famulus.safety.secrets import find_tokens, known_secrets
 
 REVIEW = "review"
+FROM_OUTSIDE = "the conversation held text from outside"
 TARGETS: tuple[Target, ...] = ("memory", "user")
 _CHANGES = Space("memory", Change, Whose(person="person", session="session"))
 _COUNTER = Space("memory-counter", int, NOBODYS)
@@ -42,7 +43,7 @@ class Memory:
         """Make all of `request.edits` or none. The result is `pending` if it must wait for the owner."""
         for edit in request.edits:
             self._screen(edit.content, request)
-        reason = "the conversation held text from outside" if tainted else ""
+        reason = FROM_OUTSIDE if tainted else ""
         reason = reason or ("memory.write_approval is on" if self._config.settings.memory.write_approval else "")
 
         def work(tx: Tx) -> Change:

@@ -1,6 +1,6 @@
 """Saving what should outlast a conversation."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
@@ -11,9 +11,12 @@ from famulus.engine.registry import Registry, Section
 from famulus.engine.session import Session
 from famulus.engine.tool import HIDDEN, Brief, tool
 from famulus.features.memory import prompt
-from famulus.features.memory.files import Target, limits
+from famulus.features.memory.files import Document, Target, limits, path_of
 from famulus.features.memory.recall.tools import session_search
 from famulus.support.text import one_line
+
+if TYPE_CHECKING:
+    from famulus.features.memory.history import Change
 
 
 def _offered(session: Session) -> bool:
@@ -34,9 +37,11 @@ async def memory(
 ) -> str:
     """Save a short fact for future chats, unasked: preferences, corrections, who they are (target user); their
     setup, lessons (memory). Not task progress, secrets or what is easy to look up. Replace outdated entries."""
+    from famulus.features.memory import vouching
     from famulus.features.memory.edits import Edit
     from famulus.features.memory.history import Change
     from famulus.features.memory.store import Memory
+    from famulus.features.trust.words import OwnWords, has_read_outside_text
 
     person = ctx.session.info.person
     if ctx.principal.role != "owner" and ctx.principal.id != person:
@@ -53,18 +58,34 @@ async def memory(
         target = next(iter(limits(ctx.config, person)))
 
     author = "agent" if ctx.transcript.turn else ctx.session.info.source  # outside a turn, no model has called
-    request = Change(person, target, author, ctx.session.id, edits=tuple(edits))
-    seen = ctx.transcript.told.get(prompt.SECTION, "")
-    change = await Memory(ctx.config, ctx.engine.journal).write(request, tainted=ctx.transcript.tainted, seen=seen)
+    store, seen = Memory(ctx.config, ctx.engine.journal), ctx.transcript.told.get(prompt.SECTION, "")
+    doubted: list[Edit] = []
+    if tainted := await has_read_outside_text(ctx.session):
+        entries = Document.read(path_of(ctx.config.home, person, target)).entries
+        edits, doubted = vouching.divide(edits, OwnWords.latest(ctx.transcript.entries, ctx.session.info), entries)
+
+    lines = []
+    for chosen in filter(None, (edits, doubted)):
+        request = Change(person, target, author, ctx.session.id, edits=tuple(chosen))
+        change = await store.write(request, tainted=chosen is doubted, seen=seen)
+        if change.state == "pending":
+            await vouching.ask(ctx.session, change)
+        lines += _outcome(change, quoted=tainted)
+    return "\n".join(lines)
+
+
+def _outcome(change: "Change", *, quoted: bool) -> list[str]:
     if change.state == "pending":
-        return (
-            f"Not saved yet: because {change.reason}, it waits for the owner's approval. "
-            f"Tell the user: /memory approve {change.id}"
-        )
+        return [
+            f"Not saved yet, because {change.reason}: {change.summary}",
+            "The owner is being asked to keep or drop it.",
+        ]
     lines = ["Saved." if change.added != change.kept else "Removed." if change.id else "Already saved."]
+    if quoted:
+        lines += [f"Only their own words were kept. {edit.content}" for edit in change.edits if edit.content]
     lines += [f"Kept, because the user typed it: {one_line(text, 200)}" for text in change.kept]
     lines += [f"Moved to the searchable archive to make room: {one_line(text)}" for text in change.archived]
-    return "\n".join(lines)
+    return lines
 
 
 def register(registry: Registry) -> None:

@@ -6,8 +6,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from famulus.core.events import Notice
 from famulus.engine.commands import Invocation, Outcome, SlashCommand
 from famulus.engine.engine import Engine
+from famulus.engine.hooks import InputTaken
 from famulus.engine.registry import CommandSource, Registry, Section
 from famulus.engine.session import Session
 from famulus.features.skills import index, review
@@ -48,6 +50,22 @@ class Indexes:
         return text
 
 
+async def _remind(taken: InputTaken) -> None:
+    """A terminal keeps no messages, so whoever comes back to one is told of what still waits."""
+    session, input, told = taken.session, taken.input, taken.session.engine.shared(_reminded)
+    if not input.attended or input.reply_to or session.info.shared or session.info.person in told:
+        return
+    from famulus.features.skills.report import waiting
+
+    told.add(session.info.person)
+    if count := len(await waiting(session.engine, session.info.person)):
+        session.publish(Notice(f"Changes to memory or skills that wait for you: {count}. See /skills review."))
+
+
+def _reminded(engine: Engine) -> set[str]:
+    return set()
+
+
 async def section(session: Session) -> str:
     tools = await session.tools()
     if session.config.safe_mode or "skill_view" not in tools or (await session.fit()).small:
@@ -75,4 +93,5 @@ async def _invoke(name: str, call: Invocation) -> Outcome:
 
 def register(registry: Registry) -> None:
     review.register(registry)
+    registry.on(InputTaken, _remind)
     registry.add(Section("skills", 30, section), CommandSource("skills", skill_commands))

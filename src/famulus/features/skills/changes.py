@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from famulus.core.errors import BadInput, Refused
 from famulus.engine.session import Session
-from famulus.engine.transcript import Transcript
 from famulus.features.skills import checks, document, edits, outcomes, scanner
 from famulus.features.skills.catalog import MAIN, Skill
+from famulus.features.skills.dictation import is_dictated
 from famulus.features.skills.document import parse
 from famulus.features.skills.edits import Edit
 from famulus.features.skills.files import Files, changed, diff, text_of
@@ -21,17 +21,22 @@ from famulus.features.skills.library import Library, writable
 from famulus.features.skills.matching import overlapping
 from famulus.features.skills.proposals import Proposal, Proposals
 from famulus.features.skills.stored import now
+from famulus.features.trust.words import OwnWords, has_read_outside_text
 from famulus.safety.redaction import Redactor, contains_mask
+
+APPROVAL_IS_ON = "skills.write_approval is on"
+FROM_OUTSIDE = "the conversation read untrusted content"
 
 
 class Learner(Struct, frozen=True):
     by: Author
     session: str = ""
     doubt: str = ""
-    """Why nothing that it writes may go live unapproved."""
+    """Why nothing that it writes may go live unapproved, except the owner's own words."""
     unasked: bool = True
     """Nobody watches, so only the agent's own skills are its to change."""
     seen: outcomes.Seen = {}
+    own_words: OwnWords = OwnWords()
 
 
 class Changed(NamedTuple):
@@ -45,7 +50,7 @@ class Changed(NamedTuple):
         if waiting := self.waiting:
             return (
                 f"The change to the skill {self.name} ({self.note}) waits for the owner's approval, because "
-                f"{waiting.reason}. To decide: /skills review {waiting.id}"
+                f"{waiting.reason}. They are asked to keep or drop it, and can read it with /skills review {waiting.id}"
             )
         number = f" as revision {self.revision}" if self.revision else ""
         return f"Skill {self.name}: {self.note}{number}. To undo: /skills revert {self.name}"
@@ -61,18 +66,13 @@ class _Draft(NamedTuple):
 
 
 async def learner_in(session: Session, by: Author, *, for_owner: bool = True) -> Learner:
-    """Taint outlasts a summary, and passes to subagents. `for_owner`: whoever owns the skills is the one who asks."""
-    journal, root = session.engine.journal, await session.root()
-    info, tainted = session.info, Transcript(await session.history()).tainted
-    while info.parent and not tainted:
-        info = await journal.sessions.get(info.parent)
-        tainted = Transcript(await journal.entries.history(info.id)).tainted
-    doubt = ""
+    """`for_owner`: whoever owns the skills is the one who asks."""
+    root, doubt, own = await session.root(), "", OwnWords()
     if not for_owner or root.shared:
         doubt = "it comes from a conversation with someone else"
-    elif tainted:
-        doubt = "the conversation read untrusted content"
-    return Learner(by, session.id, doubt, by != "agent" or bool(root.job), await outcomes.seen(session))
+    elif await has_read_outside_text(session):
+        doubt, own = FROM_OUTSIDE, OwnWords.latest((await session.transcript()).entries, session.info)
+    return Learner(by, session.id, doubt, by != "agent" or bool(root.job), await outcomes.seen(session), own)
 
 
 async def change(library: Library, learner: Learner, steps: Sequence[Edit], why: str = "") -> Changed:
@@ -109,7 +109,8 @@ def _draft(library: Library, learner: Learner, steps: Sequence[Edit]) -> _Draft:
         raise BadInput(f"That leaves {name} exactly as it is, so nothing was saved.")
     _refuse_secrets(library, start, files)
     lookalike = _lookalike(library, first, files)
-    doubt = learner.doubt or lookalike or (waiting.reason if waiting else _doubt(library, learner, skill, live, files))
+    doubt = "" if is_dictated(learner.own_words, live, files, first.category) else learner.doubt
+    doubt = doubt or lookalike or (waiting.reason if waiting else _doubt(library, learner, skill, live, files))
     notes = dict.fromkeys([*(waiting.note.split(", ") if waiting else ()), *(step.summary for step in steps)])
     category = waiting.category if waiting else first.category * (first.action == "create")
     return _Draft(name, live, files, ", ".join(notes), category, doubt)
@@ -157,7 +158,7 @@ class Overlap(Refused):
 
 def _doubt(library: Library, learner: Learner, skill: Skill | None, live: Files, files: Files) -> str:
     if library.config.settings.skills.write_approval:
-        return "skills.write_approval is on"
+        return APPROVAL_IS_ON
     if skill and not files and skill.origin != "home":
         raise Refused(f"{skill.name} is built in. The user can hide it with skills.disabled.")
     if skill and (learner.unasked or not files) and not library.is_agents(skill):
@@ -198,6 +199,8 @@ def _commit(library: Library, learner: Learner, draft: _Draft) -> Changed:
             return done._replace(note="the waiting change is withdrawn")
         if draft.doubt:
             base, files = library.shelf.keep(draft.live), library.shelf.keep(draft.files)
+            if same := next((p for p in proposals.all() if (p.name, p.base, p.files) == (name, base, files)), None):
+                return done._replace(waiting=same)
             id = os.urandom(3).hex()
             proposals.put(
                 p := Proposal(id, name, now(), by, session, draft.note, draft.doubt, base, files, draft.category)

@@ -6,6 +6,7 @@ from famulus.engine.engine import Engine
 from famulus.engine.hooks import InputTaken, RolledBack, TurnEnded
 from famulus.engine.registry import Registry, Service
 from famulus.engine.session import Session
+from famulus.features.skills.notices import ask_about_waiting
 from famulus.features.skills.review import signals
 from famulus.features.skills.review.queue import Reviews
 
@@ -23,7 +24,7 @@ async def heard(taken: InputTaken) -> None:
         if learns and blamed:
             taken.notes.append(f"If the skill {', '.join(blamed)} led to this mistake, patch it once you know the fix.")
         if learns and (blamed or signals.work_in(latest)):
-            await session.engine.shared(Reviews).owe(session, latest[0].seq, "the user corrected the agent")
+            await session.engine.shared(Reviews).owe(session, latest[0].seq, signals.CORRECTED)
     if learns and not transcript.turn:
         interval = session.engine.config.settings.skills.creation_nudge_interval
         if interval and signals.calls_since_reminded(transcript.entries) >= interval:
@@ -38,6 +39,8 @@ async def ended(turn: TurnEnded) -> None:
     session, entries, reviews = turn.session, turn.entries, turn.session.engine.shared(Reviews)
     failed = await outcomes.conclude(session, entries, turn.end)
     reviews.when_quiet()
+    if signals.work_in(entries):
+        await ask_about_waiting(session, entries[0].at)
     if turn.end.status != "done" or not signals.work_in(entries) or not await _learns(session):
         return
     if signals.saved_a_skill(entries):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from famulus.core.errors import FamulusError, NotFound
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
-from famulus.features.skills.notices import tell_owner
+from famulus.features.skills.notices import ask_about_waiting, tell_owner
 from famulus.journal.records import KEY, NOBODYS, Space, Whose
 from famulus.support.posix.locks import FileLock
 
@@ -104,9 +105,13 @@ class Reviews:
         except NotFound:
             logger.info("Session %s was deleted before its review", session_id)
         except FamulusError as error:
-            logger.warning(report := f"The review of session {session_id} failed, and is still owed: {error}")
-            return [report]
+            logger.warning(failure := f"The review of session {session_id} failed, and is still owed: {error}")
+            return [failure]
         await self.owed.update(session_id, lambda old: None if old == begun else old)
-        for report in reports if announce else ():
-            await tell_owner(self._engine, report, loaded)
-        return reports
+        if announce and reports:
+            for report in reports:
+                if not report.waiting:
+                    await tell_owner(self._engine, str(report), loaded)
+            with suppress(NotFound):
+                await ask_about_waiting(await self._engine.session(session_id), begun.at, in_turn=False)
+        return list(map(str, reports))

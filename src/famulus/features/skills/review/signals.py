@@ -17,6 +17,7 @@ from famulus.support.clock import user_zone
 
 COMPLEX_CALLS = 8
 RECOVERY_CALLS = 4
+CORRECTED = "the user corrected the agent"
 NUDGE = "If the recent work taught a method that will be needed again, save it with skill_manage. If not, carry on."
 
 _BOOKKEEPING = ("todo", "memory", "clarify", "skills_list", "skill_view", "session_search", "tool_search")
