@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks._gateway import make_home
@@ -16,6 +17,7 @@ from tests.gateway.fork_server import open_nursery
 from tests.helpers import eventually, said
 
 PEOPLE = (1, 2, 3)
+SET_ASIDE = "set this request aside"
 
 
 def respond(body):
@@ -43,13 +45,19 @@ class Errands:
             found = re.search(r"Errand (\d+) is (\w+)", shown.text)
             if found and self._open.get(shown.chat) == int(found[1]):
                 self.outcomes[self._open.pop(shown.chat)] = found[2]
-            elif "set this request aside" in shown.text and not self._was_shown(shown):
+            elif SET_ASIDE in shown.text and not self._was_shown(shown):
                 self.outcomes[self._open.pop(shown.chat)] = "set aside"
         return not self._open
 
-    def _was_shown(self, repeat):
-        earlier = self._telegram.messages(repeat.chat)
-        return sum(shown.reply_to == repeat.reply_to for shown in earlier[: earlier.index(repeat)]) > 0
+    def _was_shown(self, notice):
+        """A notice does not name its errand, so a repeat of one must not end the next."""
+        chat = self._telegram.messages(notice.chat)
+        before = chat[: chat.index(notice)][-1:]
+        return "possible repeat" in notice.text and any(SET_ASIDE in shown.text for shown in before)
+
+    def unanswered(self):
+        """With the last thing that each one's chat was told."""
+        return {number: self._telegram.texts(person)[-1:] for person, number in self._open.items()}
 
     def hand_out(self):
         self.all_ended()
@@ -74,14 +82,16 @@ async def main(folder, kills, seed):
                 errands.hand_out()
                 await asyncio.sleep(chance.uniform(0, 0.5))
         async with nursery.gateway(home):
-            await eventually(errands.all_ended)
+            with suppress(TimeoutError):
+                await eventually(errands.all_ended)
     effects = Counter(int(line) for file in folder.rglob("effects") for line in file.read_text().split())
     repeated = sum(times > 1 for times in effects.values())
     missing = sum(outcome == "done" and number not in effects for number, outcome in errands.outcomes.items())
     print(f"{kills:,} kills, {errands.count:,} messages: {dict(Counter(errands.outcomes.values()))}")
     print(f"{len(effects):,} effects, {repeated} repeated, {missing} reported as done but missing")
     print(f"{errands.repeats} replies were marked as a possible repeat")
-    return bool(repeated or missing)
+    print(f"Unanswered: {errands.unanswered() or 'none'}")
+    return bool(repeated or missing or errands.unanswered())
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ async def sit_out(session: Session, turn: Turn, error: ModelError | OverBudget) 
     if (left := wait.until - now) <= 0 or (error.retry_after or 0) > left:
         return False
     await _begin(session, turn, wait)
-    usual = min(max(FIRST_PAUSE, (patience - left) / 10), LONGEST_PAUSE)
+    usual = min(max(FIRST_PAUSE, abs(patience - left) / 10), LONGEST_PAUSE)  # the clock may have gone back
     pause = min(max(usual, min(error.retry_after or 0, _LONGEST_ASKED_PAUSE)), left)
     session.publish(Retrying(reason, pause))
     await asyncio.sleep(pause)
