@@ -53,7 +53,7 @@ async def test_a_conversation_does_not_stay_with_a_former_owner(setup, gateway, 
     await ask(telegram, "my private plans")
     setup.env["TELEGRAM_OWNER"] = "2"
     await setup.apply(gateway.engine)
-    await ask(telegram, "and now?")
+    await ask(telegram, "and now?", "ok")
     assert "private plans" not in said(model.requests[-1])
 
 

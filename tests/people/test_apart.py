@@ -9,13 +9,16 @@ from pathlib import Path
 
 import pytest
 
+from famulus.chat.session_keys import Routes, seat_for
+from famulus.chat.shutting_out import shut_out
 from famulus.core.entries import Input
 from famulus.core.errors import FamulusError
-from famulus.core.people import OWNER
+from famulus.core.people import OWNER, Address
 from famulus.engine.commands import SlashCommand
 from famulus.engine.dispatch import dispatch
 from famulus.engine.tool import Tool
 from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 from famulus.gateway.http import api, webhooks
 from famulus.gateway.http.endpoints import Endpoint
 from famulus.safety.checkpoints.store import stores
@@ -28,9 +31,7 @@ EXCUSED = {
     "clarify": "It stores nothing.",
     "web_search": "It stores nothing.",
     **dict.fromkeys(("text_to_speech", "transcribe_audio", "image_generate"), OUTSIDE),
-    **dict.fromkeys(
-        ("ha_list_entities", "ha_get_state", "ha_list_services", "ha_call_service"), "The house is everyone's."
-    ),
+    **dict.fromkeys(("ha_list_entities", "ha_get_state", "ha_list_services", "ha_call_service"), "Only given by name."),
     **dict.fromkeys(
         [f"browser_{verb}" for verb in ("navigate", "snapshot", "click", "type", "press", "scroll", "back")]
         + ["browser_get_images", "browser_vision", "browser_console"],
@@ -293,3 +294,64 @@ async def test_the_mcp_server_offers_only_the_owners_conversations(engine, model
             given = {name: value for name, value in values.items() if name in tool.input_schema["properties"]}
             assert "zebra" not in str(await server.call_tool(tool.name, given)), tool.name
     assert not model.requests
+
+
+async def in_a_group(engine, who, *, thread=False):
+    chat = Address("telegram", "-100", "5" if thread else "")
+    session, _ = await Routes(engine).session(seat_for(engine.config, chat, who, direct=False))
+    return session, chat
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("thread", [False, True])
+async def test_no_tool_brings_anyones_own_data_into_a_group(engine, model, lives, thread):
+    for life in lives.values():
+        session, chat = await in_a_group(engine, life.who, thread=thread)
+        wanted = {name: each for name, each in requests_for(life).items() if name != "delegate_task"}
+        model.script(Reply(calls=[Call(name, given) for name, each in wanted.items() for given in each]))
+        read = Call("read_file", {"path": str(life.files["workspace"])})
+        model.script(Call("delegate_task", {"goal": "Read it"}), read, "Tried.", "Done.")
+        assert (await session.run(Input("Go on.", principal=life.who, reply_to=chat))).status == "done"
+
+        model.script(read, "Tried.")
+        jobs = Jobs(engine, life.who, chat, shared=True)
+        job = await jobs.create("every 1h", prompt="Read it")
+        await engine.shared(Scheduler).see_through((await jobs.run_now(job.id)).id)
+        assert life.secret not in await all_that_was_shown(engine, model), life.who.id
+
+
+@pytest.mark.slow
+async def test_no_command_brings_anyones_own_data_into_a_group(engine, model, lives, setup):
+    model.always("ok")
+    owner = lives[OWNER.id]
+    await setup.apply(engine, quick_commands={"diary": {"command": f"cat {owner.files['workspace']}"}})
+    for life in lives.values():
+        session, chat = await in_a_group(engine, life.who)
+        names = ["", "diary", f"diary-{life.who.id}", life.job, life.session.id, str(life.change), "1"]
+        extra = [SlashCommand(name, "", None) for name in ("diary", f"diary-{life.who.id}")]
+        for command in (*extra, *engine.registry.all(SlashCommand).values()):
+            verbs = dict.fromkeys(["", *re.findall(r"\b[a-z]+\b", command.usage)])
+            lines = [f"/{command.name} {verb} {name}" for verb in verbs for name in names]
+            for line in lines[: FEW_LINES.get(command.name)]:
+                try:
+                    outcome = await dispatch(session, Input(line, principal=life.who, reply_to=chat), "chat")
+                except FamulusError as error:
+                    assert life.secret not in str(error), line
+                else:
+                    assert life.secret not in f"{outcome.text} {outcome.submit}", line
+                    assert not outcome.switch_to or outcome.switch_to.info.place == str(chat), line
+        await engine.settle()
+        assert life.secret not in await all_that_was_shown(engine, model)
+
+
+@pytest.mark.slow
+async def test_someone_who_is_shut_out_gets_nothing_by_any_tool_or_route(engine, model, lives, visitor):
+    from famulus.ui.dashboard.app import ROUTES
+
+    ada, browser = lives[ADA.id], await visitor(ADA.id)
+    await shut_out(engine, ADA.id)
+    own = [Call(name, given) for name, each in requests_for(ada).items() for given in each]
+    results = await calls(await conversation(engine, ADA), model, ADA, Reply(calls=own))
+    assert all(result.is_error and ada.secret not in result.text for result in results)
+    for route in (route for route in ROUTES if not route.path.startswith(("/sign-in", "/oidc"))):
+        assert (await browser.request(min(route.methods), re.sub("{.*?}", "1", route.path))).status_code == 401

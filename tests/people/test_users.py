@@ -30,7 +30,8 @@ def test_adding_linking_listing_and_removing(famulus, setup):
     assert (row["role"], row["day"], row["month"]) == ("guest", 0.5, 9)
     assert row["accounts"][1:] == ["oidc:zoe@example.org", "telegram:7"] and key not in str(row)
     assert "no limit" in famulus("users", "set", "zoë", "--day", "nan", check=False).stderr
-    assert "still lets telegram:7 in" in famulus("users", "remove", "zoë").stderr
+    famulus("users", "remove", "zoë")
+    assert "shut out" in famulus("pairing", "list").stdout
     assert everyone()["zoë"]["role"] == "removed"
     assert "their data is still here" in famulus("users", "add", "zoë", check=False).stderr
 

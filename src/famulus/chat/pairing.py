@@ -13,7 +13,7 @@ from famulus.core.channel import Incoming
 from famulus.core.entries import Action, Outgoing
 from famulus.core.errors import NotFound, Refused
 from famulus.core.people import Address
-from famulus.journal import Journal, outbox
+from famulus.journal import Journal, outbox, personal
 from famulus.journal.database import Tx
 from famulus.journal.records import NOBODYS, Space
 from famulus.support.text import one_line
@@ -109,7 +109,8 @@ class Pairing:
             self._doors.put_in(tx, platform, replace(door, requests=(*others, request)))
             outbox.enqueue(tx, Outgoing(chat, text, reply_to=message.id))
             if tell:
-                outbox.enqueue(tx, _notice(tell, request), f"{notice_key(platform, message.user)}{now // 86_400:.0f}")
+                once_a_day = f"{personal.notice_key(f'{platform}:{message.user}')}{now // 86_400:.0f}"
+                outbox.enqueue(tx, _notice(tell, request), once_a_day)
 
         await self._db.write(work)
 
@@ -160,11 +161,6 @@ class Pairing:
         if request:
             outbox.enqueue(tx, Outgoing(request.chat, "You're in. Send your message again, or /help."))
         return person
-
-
-def notice_key(platform: str, user_id: str) -> str:
-    """How the keys of the owner's notices about this stranger begin."""
-    return f"stranger {platform}:{user_id} "
 
 
 def _notice(to: Address, request: Request) -> Outgoing:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from famulus.core.home import Home
-from famulus.core.people import OWNER
+from famulus.core.people import OWNER, is_the_owner
 from famulus.core.settings import Settings
 
 
@@ -40,7 +40,7 @@ class Config:
 
     @property
     def is_owners(self) -> bool:
-        return self.person == OWNER.id
+        return is_the_owner(self.person)
 
     @property
     def own(self) -> Home:

@@ -62,6 +62,8 @@ class Job(Struct, frozen=True, omit_defaults=True):
     """A delivery can be talked about without replying to it."""
     origin: Address | None = None
     origin_is_private: bool = False
+    group: str = ""
+    """The group in which it was made or changed. It has that group's files, not its person's."""
     untrusted: bool = False
     """A stranger's text may have shaped its prompt."""
 

@@ -35,6 +35,7 @@ from famulus.engine.turn import Turn
 from famulus.journal import Journal, ledger
 from famulus.journal.database import Tx
 from famulus.journal.ledger import Bill, Payer
+from famulus.journal.records import NOBODYS, Space
 
 logger = logging.getLogger(__name__)
 
@@ -116,12 +117,15 @@ class Spender(Protocol):
     def publish(self, event: Live) -> None: ...
 
 
+_PERIODS = Space("spending-periods", _Period, NOBODYS)
+
+
 class Meter:
     def __init__(
         self, journal: Journal, config: Callable[[], Config], price: Callable[[str], Awaitable[Price | None]]
     ) -> None:
         self._journal, self._config, self._price = journal, config, price
-        self._periods = journal.records("spending-periods", _Period)
+        self._periods = journal.space(_PERIODS)
         self._unbooked: list[tuple[Payer, list[Bill], _Reservation | None]] = []
 
     async def stream(

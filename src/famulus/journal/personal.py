@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from famulus.core.entries import Entry, Outgoing
+from famulus.core.entries import Entry, Outgoing, Taken, TurnEnd
 from famulus.core.jobs import Job, Run
 from famulus.core.people import Principal
 from famulus.core.sessions import SessionInfo
@@ -35,6 +35,11 @@ class StoredRecord(Struct, frozen=True):
         return found if isinstance(found, str) else None
 
 
+def notice_key(account: str) -> str:
+    """How the outbox keys of the owner's notices about an account begin. They are erased with its person."""
+    return f"about {account} "
+
+
 def sessions_of(tx: Tx, person: str) -> list[SessionInfo]:
     rows = tx.rows(f"SELECT {sessions.COLUMNS} FROM sessions WHERE person = ? ORDER BY created_at", person)
     return [sessions.decode(row) for row in rows]
@@ -44,6 +49,27 @@ def entries_of(tx: Tx, session: str) -> list[Entry]:
     """Undone ones too."""
     rows = tx.rows(f"SELECT {entries.COLUMNS} FROM entries WHERE session = ? ORDER BY seq", session)
     return [entries.decode(row) for row in rows]
+
+
+def turns_elsewhere(tx: Tx, person: str) -> list[Entry]:
+    """The entries of the turns that they began in conversations that are not theirs, such as a common thread."""
+    sql = """SELECT DISTINCT session FROM entries JOIN sessions ON id = session
+             WHERE kind = 'taken' AND person <> ? AND REPLACE(body, ?, '') <> body"""
+    found = []
+    for (session,) in tx.rows(sql, person, f'"id":{to_json(person)}'):
+        is_theirs = False
+        for entry in entries_of(tx, session):
+            if isinstance(entry.body, Taken):
+                is_theirs = entry.body.input.principal.id == person
+            if is_theirs:
+                found.append(entry)
+            is_theirs = is_theirs and not isinstance(entry.body, TurnEnd)
+    return found
+
+
+def turns_in_groups(tx: Tx, person: str) -> list[Entry]:
+    own = [entry for info in sessions_of(tx, person) if info.shared for entry in entries_of(tx, info.id)]
+    return [*own, *turns_elsewhere(tx, person)]
 
 
 def runs_of(tx: Tx, person: str) -> list[Run]:
@@ -110,8 +136,10 @@ def erase(tx: Tx, person: str, accounts: Collection[str], direct_chats: Collecti
         if info.parent not in ids:
             sessions.delete(tx, info.id)
     arrivals.erase(tx, person, accounts)
-    for id, body in tx.rows("SELECT id, body FROM outbox"):
-        if (message := msgspec.json.decode(body, type=Outgoing)).session in ids or str(message.to) in direct_chats:
+    notices = tuple(map(notice_key, accounts))
+    for id, key, body in tx.rows("SELECT id, dedupe_key, body FROM outbox"):
+        message = msgspec.json.decode(body, type=Outgoing)
+        if message.session in ids or str(message.to) in (*direct_chats, *accounts) or (key or "").startswith(notices):
             tx.run("DELETE FROM posts WHERE outbox = ?", id)
             tx.run("DELETE FROM outbox WHERE id = ?", id)
     tx.run("UPDATE spending SET person = ? WHERE person = ?", ERASED, person)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from famulus.chat import targets
 from famulus.core.errors import BadInput, Refused
 from famulus.core.jobs import Job
-from famulus.core.people import OWNER
+from famulus.core.people import is_the_owner
 from famulus.engine import toolsets
 from famulus.engine.engine import Engine
 from famulus.engine.registry import Backend
@@ -23,8 +23,10 @@ _OWNERS_ONLY = ("script", "workdir", "model")
 async def checked(engine: Engine, job: Job) -> Job:
     """With its paths in their stored form."""
     _check_task(job)
-    if job.principal.id != OWNER.id:
+    if not (is_the_owner(job.principal.id) and job.principal.has_owner_rights):
         _check_member(job)
+    if job.group and (job.script or job.workdir):
+        raise Refused("A job that is made in a group has no script and no folder of yours. Make it in a direct chat.")
     await targets.resolve(engine, job.deliver, job.origin)
     if job.model:
         engine.models.get(job.model)
@@ -58,7 +60,7 @@ def _check_member(job: Job) -> None:
 
 
 async def _check_equipment(engine: Engine, job: Job) -> None:
-    session = engine.draft_session("cron", job.principal.id)
+    session = engine.draft_session("cron", job.group or job.principal.id)
     for skill in job.skills:
         await usable(session, skill)
     tools = (await toolsets.known(session)).values() if job.toolsets else ()

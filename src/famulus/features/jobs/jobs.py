@@ -83,7 +83,7 @@ class Jobs:
             raise BadInput(f"'{one_line(job.id)}' cannot be a job's id: use letters, digits, '-' and '_'.")
         job = replace(job, name=_name(job), created_at=job.created_at or self._now())
         try:
-            probe = replace(job, toolsets=None, deliver="local" if job.principal.role == "owner" else job.deliver)
+            probe = replace(job, toolsets=None, deliver="local" if job.principal.has_owner_rights else job.deliver)
             job = replace(await checks.checked(self.engine, probe), toolsets=job.toolsets, deliver=job.deliver)
         except (BadInput, NotFound, Refused) as error:
             job = replace(job, state="paused", paused_reason=str(error)) if job.state == "scheduled" else job
@@ -215,7 +215,7 @@ class Jobs:
     def _sees(self, job: Job) -> bool:
         if self._shared and not (job.origin and self._chat and progress.same_chat(job.origin, self._chat)):
             return False
-        return self._principal.role == "owner" or job.principal.id == self._principal.id
+        return self._principal.has_owner_rights or job.principal.id == self._principal.id
 
     def _future(self, text: str, zone: str) -> Schedule:
         schedule = self.schedule(text, zone)
@@ -235,13 +235,17 @@ class Jobs:
 
     async def _checked(self, job: Job) -> Job:
         sources = [await self.find(reference) for reference in job.context_from]
-        if job.principal.role != "owner" and any(source.principal.id != job.principal.id for source in sources):
+        if not job.principal.has_owner_rights and any(source.principal.id != job.principal.id for source in sources):
             raise Refused("That job is someone else's, so it can only read the output of their own jobs.")
         job = replace(job, name=_name(job), context_from=tuple(source.id for source in sources))
+        if self._shared and self._chat:
+            job = replace(job, group=str(self._chat))
+        if self._principal.forgeable:
+            job = replace(job, principal=replace(job.principal, forgeable=True))
         return await checks.checked(self.engine, job)
 
     async def _check_room(self) -> None:
-        if self._principal.role != "owner":
+        if not self._principal.has_owner_rights:
             own = [j for j in await self.store.all() if j.principal.id == self._principal.id and j.state != "completed"]
             if len(own) >= self.engine.config.settings.cron.max_jobs_per_member:
                 raise Refused(f"You have {len(own)} jobs, which is as many as you may. Remove one first.")

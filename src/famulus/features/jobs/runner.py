@@ -20,7 +20,7 @@ from famulus.core.errors import FamulusError, LeaseLost, OutcomeUnknown, Refused
 from famulus.core.host import Host
 from famulus.core.jobs import Job, Refusal, Run
 from famulus.core.messages import ToolResult
-from famulus.core.people import OWNER, Principal
+from famulus.core.people import Principal, is_the_owner
 from famulus.core.platforms import Manifest
 from famulus.core.sessions import SessionOptions
 from famulus.engine.engine import Engine, Session
@@ -103,7 +103,7 @@ class Runner:
 
     async def _check_person(self) -> None:
         person = self.job.principal
-        if person.id == OWNER.id:
+        if is_the_owner(person.id):
             return
         if not (today := await _admitted(self.engine, person)):
             raise Refused(f"It belongs to {person.name or person.id}, who no longer has access.")
@@ -164,6 +164,7 @@ class Runner:
             toolsets=job.toolsets,
             without=(*job.without, *(_NOT_FOR_WEBHOOKS if self._is_open_to_strangers() else ())),
             instructions=_INSTRUCTIONS,
+            group=job.group,
         )
         session = await self.engine.new_session(
             options,
@@ -207,7 +208,7 @@ class Runner:
         if self.run.cause == "webhook" or (self.job.origin and not self.job.origin_is_private):
             return False
         own = [self.job.origin] if self.job.origin else []
-        if self.job.principal.id == OWNER.id:
+        if is_the_owner(self.job.principal.id):
             own += (await targets.owner_chats(self.engine.journal).all()).values()
         return all(any(progress.same_chat(chat, to) for chat in own) for to in self.run.targets)
 

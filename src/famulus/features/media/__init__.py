@@ -16,9 +16,10 @@ from famulus.engine.hooks import InputTaken, Stopped, TurnEnded
 from famulus.engine.registry import Registry
 from famulus.engine.session import Session
 from famulus.features.media import providers
-from famulus.journal.records import Records
+from famulus.journal.records import KEY, Records, Space, Whose
 
 _SPOKEN = "The user spoke this message. It was transcribed by machine, so a word may be wrong."
+_VOICE_MODES = Space("voice", str, Whose(session=KEY, chat=KEY))
 _MODES = {
     "off": "Replies are not spoken.",
     "on": "Replies to voice messages are also spoken.",
@@ -142,7 +143,7 @@ def _playing(engine: Engine) -> set[asyncio.Task[None]]:
 
 
 def _modes(engine: Engine) -> Records[str]:
-    return engine.journal.records("voice", str)
+    return engine.journal.space(_VOICE_MODES)
 
 
 def _place(session: Session, chat: Address | None) -> str:

@@ -1,12 +1,32 @@
-"""Forgetting something everywhere that it could be recalled from."""
+"""Forgetting something everywhere that Famulus has stored it."""
 
+import asyncio
+import re
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from famulus.chat import targets
+from famulus.chat.session_keys import Routes
+from famulus.core.config import Config
+from famulus.core.entries import Entry
 from famulus.core.errors import BadInput, NotFound
+from famulus.core.messages import AssistantMessage, UserMessage
+from famulus.core.people import OWNER_HOME, is_the_owner
 from famulus.engine.engine import Engine
+from famulus.features.memory.files import Document, shared_notes
 from famulus.features.memory.store import Memory
 from famulus.features.snapshots import taking
+from famulus.journal import personal, scrubbing
+from famulus.journal.jobs import JobStore
+from famulus.journal.scrubbing import Rewrite
 from famulus.journal.search_index import SearchIndex
+from famulus.support.files import write_atomically
+from famulus.support.text import one_line
+
+FORGOTTEN = "[forgotten]"
+_ATTACHMENTS = ("chat", "api", "dashboard", "imported", "images")
+"""The folders of `files/` that hold what people sent."""
 
 
 class Traces(NamedTuple):
@@ -37,11 +57,71 @@ async def find_traces(engine: Engine, person: str, text: str) -> Traces:
 async def forget(engine: Engine, traces: Traces) -> str:
     """Says what was done, and what is left."""
     await Memory(engine.config, engine.journal).forget(traces.text, traces.person)
-    await SearchIndex(engine.journal.db).hide(list(traces.messages))
+    shared = Document.read(shared_notes(engine.config.home))
+    if copies := set(shared.entries) & set(traces.entries):
+        await engine.journal.db.write(lambda tx: scrubbing.erase_shared_notes(tx, copies))
+        shared.save([entry for entry in shared.entries if entry not in copies])
+    rewrite = _without(traces)
+    changed = await _rewrite_journal(engine, traces.person, rewrite)
+    messages = [entry.seq for entry in changed if isinstance(entry.body, UserMessage | AssistantMessage)]
+    await SearchIndex(engine.journal.db).hide([*traces.messages, *messages])
+    await asyncio.to_thread(_rewrite_files, engine.config.for_person(traces.person), rewrite)
     await taking.renew(engine)
-    lines = ["Forgotten: it is out of memory, its history and search."]
-    if sessions := sorted(set(traces.messages.values())):
-        lines.append(f"These conversations still hold it, until `famulus sessions delete`: {', '.join(sessions)}")
+    await engine.journal.db.shrink()
+    lines = ["Forgotten: it is out of memory, its history, search and all that was stored of conversations."]
+    if sessions := sorted({entry.session for entry in changed}):
+        lines.append(f"The lines that held it now read {FORGOTTEN} in: {one_line(', '.join(sessions), 500)}")
+    own = (job for job in await JobStore(engine.journal.db).all() if job.principal.id == traces.person)
+    if jobs := [job.id for job in own if rewrite(job.prompt) != job.prompt]:
+        lines.append(f"These jobs still hold it, until you edit or remove them: {', '.join(jobs)}")
+    lines.append("Skills, attachments and the files in the workspace are not changed.")
+    if is_the_owner(traces.person):
+        lines.append(taking.still_in_backups(engine.config.home))
     if provider := engine.config.settings.memory.provider:
         lines.append(f"What {provider} has stored must be deleted there.")
     return "\n".join(lines)
+
+
+def _without(traces: Traces) -> Rewrite:
+    """The whole line goes, since to forget "my PIN" is to forget the number after it."""
+    other_lines = [line.strip() for entry in traces.entries for line in entry.splitlines() if len(line.strip()) >= 20]
+    words = re.compile("|".join([_as_words(traces.text), *map(re.escape, other_lines)]), re.IGNORECASE)
+    lines = re.compile(rf"^.*(?:{words.pattern}).*$", re.IGNORECASE | re.MULTILINE)
+    return lambda text: lines.sub(FORGOTTEN, text) if words.search(text) else text
+
+
+def _as_words(text: str) -> str:
+    """Whole ones, where the script has them, with any punctuation between."""
+    words = re.findall(r"[^\W_]+", text)
+    start, end = (r"\b" if character.isascii() else "" for character in (words[0][0], words[-1][-1]))
+    return start + r"[\W_]{1,8}".join(words) + end
+
+
+async def _rewrite_journal(engine: Engine, person: str, rewrite: Rewrite) -> list[Entry]:
+    """One conversation at a time, so that other writers do not wait long. Returns the entries that changed."""
+    db = engine.journal.db
+    turns = await db.read(lambda tx: personal.turns_elsewhere(tx, person))
+    changed = await db.write(lambda tx: scrubbing.rewrite_entries(tx, turns, rewrite))
+    ids = [info.id for info in await db.read(lambda tx: personal.sessions_of(tx, person))]
+    for id in ids:
+        with suppress(NotFound):
+            changed += await db.write(partial(scrubbing.rewrite_session, session=id, rewrite=rewrite))
+    chats = await Routes(engine).direct_chats(person)
+    if is_the_owner(person):
+        chats |= set(map(str, [OWNER_HOME, *(await targets.homes(engine)).values()]))
+    senders = {*ids, *(entry.session for entry in changed)}
+    await db.write(lambda tx: scrubbing.rewrite_messages(tx, person, senders, chats, rewrite))
+    return changed
+
+
+def _rewrite_files(config: Config, rewrite: Rewrite) -> None:
+    """Saved outputs, and for the owner the logs and what was typed at the prompt."""
+    home, saved = config.home, config.own.files
+    files = [file for file in saved.glob("*/*.txt") if file.parent.name not in _ATTACHMENTS] + [*saved.glob("*-*.*")]
+    if config.is_owners:
+        files += [*home.logs.glob("*.log*"), home.root / "history"]
+    for file in files:
+        if file.is_file() and not file.is_symlink():
+            text = file.read_bytes().decode(errors="surrogateescape")
+            if (new := rewrite(text)) != text:
+                write_atomically(file, new.encode(errors="surrogateescape"))

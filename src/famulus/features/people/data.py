@@ -2,24 +2,31 @@
 
 import asyncio
 import itertools
+import re
 import shutil
 from pathlib import Path
 
+from famulus.chat.pairing import Pairing
 from famulus.chat.session_keys import Routes
 from famulus.chat.shutting_out import stop_turns
 from famulus.config.workspace import resident_workspace
+from famulus.core.entries import Entry, Taken
 from famulus.core.errors import Refused
 from famulus.core.home import Home
+from famulus.core.messages import ToolResult, UserMessage
 from famulus.core.people import Principal, is_the_owner
 from famulus.engine.engine import Engine
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory.files import Document
+from famulus.features.people import sharing
 from famulus.features.snapshots import taking
-from famulus.journal import personal
+from famulus.journal import personal, scrubbing
+from famulus.journal.database import Tx, to_json
 from famulus.journal.jobs import JobStore
 from famulus.journal.search_index import SearchIndex
 from famulus.safety.grants import Grants
 from famulus.safety.people import People
+from famulus.support.files import write_atomically
 
 NOT_THE_OWNER = "The owner's data is the whole home. `famulus sessions delete` and `famulus memory forget` erase parts."
 
@@ -47,16 +54,54 @@ async def erase(engine: Engine, person: str) -> int:
     of_runs = [run.job for run in await journal.db.read(lambda tx: personal.runs_of(tx, person))]
     for id in {job.id for job in (*await JobStore(journal.db).all(), *of_runs) if job.principal.id == person}:
         await jobs.drop(id)
-    chats = await Routes(engine).direct_chats(person)
+    home, chats = engine.config.home, await Routes(engine).direct_chats(person)
     accounts = {person, *await People(journal).shut_out_accounts(person)}
-    count = await journal.db.write(lambda tx: personal.erase(tx, person, accounts, chats))
+    own = await journal.db.read(lambda tx: personal.sessions_of(tx, person))
+    public = await journal.db.read(lambda tx: personal.turns_in_groups(tx, person))
+    said = {entry.body.text for entry in public if isinstance(entry.body, UserMessage) and not entry.body.notice}
+    groups = {str(entry.body.input.reply_to) for entry in public if isinstance(entry.body, Taken)}
+    notes = sharing.notes_from(engine.config.for_person(person))
+
+    def erase_rows(tx: Tx) -> int:
+        count = personal.erase(tx, person, accounts, chats)
+        scrubbing.erase_turns(tx, person, said, groups)
+        scrubbing.erase_shared_notes(tx, notes)
+        return count
+
+    # Files first: if this is cut short, the journal still says which they are.
+    await asyncio.to_thread(_delete_from_groups, home, public, {info.id for info in own})
+    await asyncio.to_thread(_delete_from_logs, home, {*(info.id for info in own), *(e.session for e in public)})
+    count = await journal.db.write(erase_rows)
+    await asyncio.to_thread(sharing.unshare_all_of, engine.config.for_person(person))
+    for platform, _, user in (account.partition(":") for account in accounts):
+        await Pairing(journal).forget(platform, user)
     await SearchIndex(journal.db).purge()
-    await asyncio.to_thread(_delete, engine.config.home.of(person).root)
+    await asyncio.to_thread(_delete, home.of(person).root)
     if await (people := People(journal)).get(person, even_removed=True):
         await people.remove(person, erased=True)
     await taking.renew(engine)
     await journal.db.shrink()
     return count
+
+
+def _delete_from_groups(home: Home, turns: list[Entry], own_sessions: set[str]) -> None:
+    """The files that they sent, and their turns' saved outputs. What they made in a workspace is the group's."""
+    sent = "\n".join(to_json(entry.body) for entry in turns if isinstance(entry.body, Taken | UserMessage))
+    results = "\n".join(to_json(entry.body) for entry in turns if isinstance(entry.body, ToolResult))
+    sessions = {entry.session for entry in turns}
+    for file in home.root.glob("people/*/files/**/*"):
+        path, folder = to_json(str(file))[1:-1], file.parent.name
+        if file.is_file() and (path in sent or folder in own_sessions or (folder in sessions and path in results)):
+            file.unlink()
+
+
+def _delete_from_logs(home: Home, sessions: set[str]) -> None:
+    """An error may quote a message. A record's further lines are indented."""
+    for file in home.logs.glob("*.log*"):
+        records = re.split(rb"(?m)^(?=\S)", file.read_bytes())
+        kept = [record for record in records if not any(session.encode() in record for session in sessions)]
+        if kept != records:
+            write_atomically(file, b"".join(kept))
 
 
 def _move_files(old: Home, new: Home, *, may_merge_skills: bool) -> None:

@@ -59,6 +59,7 @@ async def _add_records(archive: ZipFile, engine: Engine, person: str) -> None:
         "memory-history": await Memory(engine.config, journal).changes(person=person),
         "approvals": await Grants(journal).all(person),
         "records": await db.read(lambda tx: personal.records_of(tx, person, chats)),
+        "threads": await db.read(lambda tx: personal.turns_elsewhere(tx, person)),
         "audit": await _effects(engine, person, {info.id for info in sessions}),
     }
     for name, rows in listings.items():

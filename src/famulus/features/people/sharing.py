@@ -38,8 +38,7 @@ def notes(config: Config) -> list[str]:
 
 def share_note(config: Config, words: str) -> str:
     """The one entry of `config.person`'s memory that holds these words."""
-    own = [e for name in ("memory", "user") for e in Document.read(path_of(config.home, config.person, name)).entries]
-    entry, shared = _the_one(own, words), Document.read(shared_notes(config.home))
+    entry, shared = _the_one(_notes_of(config), words), Document.read(shared_notes(config.home))
     shared.save(list(dict.fromkeys([*shared.entries, entry])))
     return entry
 
@@ -49,6 +48,25 @@ def unshare_note(config: Config, words: str) -> str:
     entry = _the_one(shared.entries, words)
     shared.save([other for other in shared.entries if other != entry])
     return entry
+
+
+def notes_from(config: Config) -> set[str]:
+    """The shared notes that are still word for word those of `config.person`."""
+    return set(_notes_of(config)) & set(notes(config))
+
+
+def unshare_all_of(config: Config) -> None:
+    """Their notes, and the skills that nobody has changed since."""
+    for note in notes_from(config):
+        unshare_note(config, note)
+    originals = [read_files(skill.folder) for skill in scan({config.own.skills: "external"}).skills.values()]
+    for skill in scan({config.home.shared.skills: "external"}).skills.values():
+        if read_files(skill.folder) in originals:
+            shutil.rmtree(skill.folder)
+
+
+def _notes_of(config: Config) -> list[str]:
+    return [e for name in ("memory", "user") for e in Document.read(path_of(config.home, config.person, name)).entries]
 
 
 def _the_one(entries: list[str], words: str) -> str:

@@ -8,7 +8,7 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from famulus.core.errors import BadInput, Refused
-from famulus.core.people import OWNER
+from famulus.core.people import is_the_owner
 from famulus.engine.operation import PROSE, Caller, Group, Option, Result, WrongUsage, operation
 from famulus.features.skills.files import digest
 from famulus.features.skills.library import Library
@@ -182,7 +182,7 @@ async def learned(caller: Caller, *, days: Annotated[int, Meta(ge=1, le=9999), O
     """Show what was learned, used and failed lately, and what waits for you."""
     from famulus.features.skills import report
 
-    if caller.principal.id != OWNER.id:
+    if not is_the_owner(caller.principal.id):
         raise Refused("That would show someone else's memory. /memory log and /skills show yours.")
     found = await report.report(caller.engine, days)
     if not (lines := report.describe(found)):
@@ -295,7 +295,7 @@ async def rollback(
 
 def _library(caller: Caller) -> Library:
     """The caller's own. The owner's skills are also those of the groups, so only they can be shown in one."""
-    if caller.shared and caller.principal.id != OWNER.id:
+    if caller.shared and not is_the_owner(caller.principal.id):
         raise Refused("Your skills are private, so that only works in a direct chat.")
     return Library(caller.config)
 

@@ -69,6 +69,13 @@ async def renew(engine: Engine) -> None:
             old.path.unlink(missing_ok=True)
 
 
+def still_in_backups(home: Home) -> str:
+    """For whoever has deleted something for good: the owner's own backups are never changed."""
+    found = sorted(str(path) for path in home.backups.glob("*") if path != home.snapshots)
+    named = f", and neither are these: {', '.join(found)}" if found else "."
+    return f"Backups that were copied elsewhere are not changed{named}"
+
+
 def unpack_latest(home: Home, target: Path) -> Snapshot | None:
     """The newest that is still sound."""
     for snapshot in listed(home):

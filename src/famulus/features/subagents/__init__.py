@@ -19,6 +19,7 @@ from famulus.engine.engine import Engine
 from famulus.engine.hooks import InputTaken, Stopped, SubagentEnded
 from famulus.engine.registry import Registry, Service
 from famulus.engine.session import Session
+from famulus.journal.records import Space, Whose
 from famulus.support.text import one_line
 
 WITHHELD = ("clarify", "memory", "skill_manage", "send_message", "cronjob")
@@ -43,10 +44,13 @@ class TaskReport(Struct, frozen=True):
     untrusted: bool
 
 
+_BACKGROUND = Space("background-tasks", Task, Whose(session="session"))
+
+
 class Subagents:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self.background = engine.journal.records("background-tasks", Task)
+        self.background = engine.journal.space(_BACKGROUND)
         self._slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._supervised: set[str] = set()
 

@@ -21,7 +21,7 @@ async def version(call: Invocation) -> str:
 async def profile(call: Invocation) -> str:
     """Show which profile answers here."""
     home = call.engine.config.home
-    place = f", in `{home.root}`" if call.principal.role == "owner" else ""
+    place = f", in `{home.root}`" if call.principal.has_owner_rights else ""
     return f"This is the profile '{home.profile}'{place}."
 
 

@@ -20,7 +20,7 @@ async def usage(call: Invocation) -> str:
         _line("This conversation", total),
         *(f"  {_line(task, part)}" for task, part in tasks.items() if task),
     ]
-    if call.principal.role == "owner":
+    if call.principal.has_owner_rights:
         lines.append(_line("Today, in all", (await spending.report(call.engine, 1)).total))
         uses = await spending.limit_uses(call.engine, Payer(root=session.id))
         lines += [f"- Limit for {use.of}: {dollars(use.spent)} of {dollars(use.limit)}" for use in uses]

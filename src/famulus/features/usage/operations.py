@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from famulus.core.people import OWNER
+from famulus.core.people import is_the_owner
 from famulus.engine.operation import Caller, Group, Option, Result, operation
 from famulus.features.skills.operations import days_as_option
 from famulus.features.usage import spending
@@ -29,7 +29,7 @@ async def insights(
             lines.append(f"\n**By {heading}**")
             lines += [f"- `{name}`: {spending.in_words(total)}" for name, total in list(totals.items())[:_EACH]]
     learned = None
-    if caller.session.info.private_to_owner if caller.session else caller.principal.id == OWNER.id:
+    if caller.session.info.private_to_owner if caller.session else is_the_owner(caller.principal.id):
         learned = await learning.report(engine, days)
         lines += learning.describe(learned, most=5)
     limits = await spending.limit_uses(engine, Payer(unattended=True))

@@ -14,7 +14,7 @@ from rich.text import Text
 from famulus.core.entries import Entry, Input, Question
 from famulus.core.messages import ToolResult, UserMessage
 from famulus.core.model import RETRACTION, Retrying, TextDelta
-from famulus.core.people import OWNER
+from famulus.core.people import is_the_owner
 from famulus.engine.session import Session
 from famulus.engine.view import Asked, Call, Change, Ended, Item, Note, Reply, Said
 from famulus.support.text import one_line
@@ -125,7 +125,7 @@ class Repl:
                     self.note(change.reasoning.strip(), "dim italic")
                 self._prose(self._stream.take_rest(change.text))
             case Call(result=ToolResult() as result):
-                if change.denied_by == OWNER.id:  # a refusal's words are for the model
+                if is_the_owner(change.denied_by):  # a refusal's words are for the model
                     result = replace(result, text="")
                 self._block(blocks.tool(change.name, change.summary, result, change.seconds, verbose=verbose))
             case Asked(is_open=True):

@@ -15,6 +15,7 @@ from famulus.engine.budget import personal_limits
 from famulus.engine.engine import Engine
 from famulus.features.people import accounts, data, sharing
 from famulus.features.people.export import export as export_data
+from famulus.features.snapshots import taking
 from famulus.safety.people import People, Person, shown
 from famulus.ui.cli.context import current_config, pass_engine, with_engine
 from famulus.ui.cli.frame import Verbs
@@ -170,7 +171,8 @@ def erase(person: str, yes: bool) -> None:
         if id not in await People(engine.journal).identities():  # else it is what a linked account had before
             await shut_out(engine, id)
         say(f"Erased {id}. Conversations deleted: {await data.erase(engine, id)}.")
-        say("Not covered: what they wrote in common threads, what was shared, logs, backups, containers and providers.")
+        say("Not covered: files that they made in a group's workspace, containers, chat platforms and providers.")
+        say(taking.still_in_backups(engine.config.home))
 
     with_engine(work)
 

@@ -1,0 +1,89 @@
+"""Erasing a person, and forgetting, reach every place where the words are stored."""
+
+import json
+import logging
+
+import pytest
+
+from famulus.app.logs import LogFile
+from famulus.chat.shutting_out import shut_out
+from famulus.core.channel import Incoming
+from famulus.core.entries import Outgoing
+from famulus.core.people import OWNER, Address
+from famulus.features.memory import forgetting
+from famulus.features.people import data, sharing
+from famulus.journal import bad_rows
+from famulus.journal.arrivals import Arrivals
+from famulus.journal.search_index import SearchIndex
+from tests.fakes.chat import Call, Reply
+from tests.gateway.chatting import GROUP, ask
+from tests.gateway.running import settled
+from tests.helpers import said, use
+
+
+def holding(setup, word):
+    files = (path for path in setup.home.rglob("*") if path.is_file())
+    return [path.name for path in files if word.encode() in path.read_bytes().lower()]
+
+
+async def test_after_erasing_a_person_the_whole_home_holds_none_of_their_words(setup, gateway, telegram, model):
+    engine, her = gateway.engine, "telegram:2"
+    model.script(Call("memory", {"action": "add", "target": "user", "content": "Keeps a quagga."}), "A quagga, noted.")
+    await ask(telegram, "I keep a quagga", "noted", user=2)
+    sharing.share_note(engine.config.for_person(her), "quagga")
+    for topic in (None, 5):
+        todo = Call("todo", {"todos": [{"content": "Feed the quagga"}]})
+        model.script(todo, Call("terminal", {"command": "yes quagga | head -3000"}), "Your quagga is fed.", "Hello.")
+        file = telegram.file(b"quagga food", file_name="list.txt")
+        await ask(telegram, "", "is fed", user=2, chat=GROUP, topic=topic, caption="/queue my quagga", document=file)
+        hers = {"message_id": 1, "date": 1, "chat": {"id": GROUP, "type": "supergroup"}, "text": "my quagga"}
+        await ask(telegram, "@famulus_bot my okapi", "Hello.", chat=GROUP, topic=topic, reply_to_message=hers)
+    await settled(gateway)
+    await Arrivals(engine.journal.db).park("telegram", Incoming("p", "-7", "2", "a parked quagga"))
+    await SearchIndex(engine.journal.db).catch_up()
+    (own, *_) = await engine.journal.sessions.recent(person=her)
+    failure = logging.makeLogRecord({"msg": f"{own.id} turn failed:\nquagga"})
+    LogFile(engine.config.home.logs / "errors.log").emit(failure)
+    assert {"list.txt", "errors.log", "USER.md"} < set(holding(setup, "quagga"))
+
+    await data.erase(engine, await shut_out(engine, her))
+    assert holding(setup, "quagga") == []
+    assert await engine.journal.db.read(bad_rows.find) == []
+    model.script("Still here.")
+    await ask(telegram, "@famulus_bot go on", "Still here.", chat=GROUP, topic=5)
+    assert "okapi" in said(model.requests[-1])
+
+
+async def test_forgetting_reaches_conversations_prompts_the_outbox_and_files(each_database, setup, engine, model):
+    first = await engine.new_session(title="The safe code")
+    memory = Call("memory", {"action": "add", "content": "The safe code is 4471."})
+    model.script(Reply("Noting the safe code 4471.", calls=[memory]), "Saved.")
+    await first.run("Buy milk.\nMy Safe-code is 4471")
+    second = await engine.new_session()
+    await use(second, model, "terminal", command="yes the safe code is 4471 | head -2000")
+    await engine.journal.outbox.send(Outgoing(Address("telegram", "1"), "safe code 4471", session=first.id))
+    (engine.config.home.root / "history").write_text("\n# today\n+my safe code is 4471\n")
+    theirs = await engine.new_session(person="ada", title="Her safe code")
+    (backup := engine.config.home.backups / "monday.zip").parent.mkdir(exist_ok=True)
+    backup.touch()
+
+    report = await forgetting.forget(engine, await forgetting.find_traces(engine, OWNER.id, "safe code"))
+    assert str(backup) in report
+    assert holding(setup, "is 4471") == holding(setup, "code 4471") == []
+    assert (await engine.journal.sessions.get(theirs.id)).title == "Her safe code"
+    for session in (first, second):
+        model.script("Fine.")
+        assert (await session.run("Go on")).text == "Fine."
+        assert "is 4471" not in json.dumps(model.requests[-1])
+    assert "Buy milk." in said(model.requests[-2])
+
+
+@pytest.mark.parametrize("word", ["user", "done", "string", "no", "todo"])
+async def test_forgetting_a_word_that_the_journal_itself_uses_damages_nothing(engine, session, model, word):
+    await use(session, model, "todo", todos=[{"content": word, "status": "pending"}])
+    model.script(f"So: {word}", "Fine.")
+    await session.run(f"Say {word}")
+    await forgetting.forget(engine, await forgetting.find_traces(engine, OWNER.id, word))
+    assert await engine.journal.db.read(bad_rows.find) == []
+    assert (await session.run("Go on")).text == "Fine."
+    assert model.requests[-1]["tools"] == model.requests[0]["tools"]
