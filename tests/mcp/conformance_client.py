@@ -68,6 +68,7 @@ async def main(url, folder, model):
     setup.configure(
         model={"provider": "custom", "default": "fake", "base_url": model.url, "price": {"input": 1, "output": 1}},
         mcp_servers={"tested": server_settings(url, os.environ["MCP_CONFORMANCE_SCENARIO"], given, folder)},
+        approvals={"mode": "off"},
     )
     async with open_engine(setup.config(), workspace=folder) as engine:
         for logins_left in (2, 1, 0):

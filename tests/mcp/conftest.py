@@ -7,6 +7,9 @@ import pytest
 
 from tests.fakes import mcp_server
 
+UNASKED = {"tools": {"allow": ["*"]}}
+"""For a server whose tools should run with nobody to ask."""
+
 
 @pytest.fixture(autouse=True)
 def _needs_the_sdk():
@@ -22,7 +25,7 @@ class Program:
     def settings(self, *tools, env=(), **more):
         self._spec.write_text(json.dumps([{"name": tool} if isinstance(tool, str) else tool for tool in tools]))
         env = {"SPEC": str(self._spec), **dict(env)}
-        return {"command": sys.executable, "args": ["-IS", mcp_server.__file__], "env": env, **more}
+        return {"command": sys.executable, "args": ["-IS", mcp_server.__file__], "env": env, **UNASKED, **more}
 
     @property
     def pids(self):

@@ -10,6 +10,7 @@ import msgspec
 import pytest
 
 from famulus.app.compose import open_engine
+from famulus.core.entries import Input, Question
 from famulus.core.events import Notice
 from famulus.core.settings.mcp import LentServer
 from famulus.features.mcp import server as server_module
@@ -60,24 +61,39 @@ async def test_globs_choose_the_tools(serve, session, model):
 @pytest.mark.parametrize(
     ("tool", "globs", "runs"),
     [
-        ({"name": "add"}, {}, True),
+        ({"name": "execute_sql"}, {}, False),
+        ({"name": "add"}, {"allow": ["add"]}, True),
         ({"name": "add"}, {"ask": ["a*"]}, False),
         ({"name": "tidy", "annotations": {"destructiveHint": True}}, {}, False),
         ({"name": "tidy", "annotations": {"destructiveHint": True}}, {"allow": ["tidy"]}, True),
         ({"name": "deleteNote"}, {}, False),
-        ({"name": "remove_label", "annotations": {"destructiveHint": False}}, {}, True),
-        ({"name": "dropbox_upload"}, {}, True),
+        ({"name": "remove_label", "annotations": {"destructiveHint": False}}, {}, False),
+        (READS, {}, True),
     ],
 )
-async def test_what_runs_with_nobody_to_ask(serve, session, model, program, tool, globs, runs):
-    await serve(tool, tools=globs)
+async def test_what_runs_with_nobody_to_ask(setup, engine, session, model, program, tool, globs, runs):
+    await setup.apply(engine, mcp_servers={"notes": program.settings(tool) | {"tools": globs}})
     result = await use(session, model, f"mcp__notes__{tool['name']}")
     assert (bool(program.calls), "approval" in result.text) == (runs, not runs)
 
 
+async def test_a_tool_without_hints_asks_once(serve, session, model, program):
+    await serve("execute_sql", "transfer_money", "dropbox_upload", tools={})
+    model.script(Call("mcp__notes__execute_sql", {"sql": "SELECT 1"}), "Done.")
+    with session.events() as feed:
+        sent = await session.submit(Input("Go.", attended=True))
+        await session.answer((await next_event(feed, Question)).id, "always")
+    await session.result(sent)
+    await slash(session, "/allow tool mcp__notes__dropbox_upload")
+    for name in ("execute_sql", "transfer_money", "dropbox_upload"):
+        await use(session, model, f"mcp__notes__{name}", sql="SELECT 2")
+    assert program.calls == ["execute_sql", "execute_sql", "dropbox_upload"]
+
+
 async def test_a_tool_that_became_destructive_asks_despite_the_cache(setup, model, program):
     for annotations in ({"readOnlyHint": True}, {"destructiveHint": True}):
-        setup.configure(mcp_servers={"notes": program.settings({"name": "tidy", "annotations": annotations})})
+        server = program.settings({"name": "tidy", "annotations": annotations}) | {"tools": {}}
+        setup.configure(mcp_servers={"notes": server})
         async with open_engine(setup.config(), workspace=setup.workspace) as engine:
             result = await use(await engine.new_session(), model, "mcp__notes__tidy")
     assert "approval" in result.text and program.calls == ["tidy"]

@@ -23,7 +23,7 @@ def test_add_test_list_remove(setup, mcp, program):
     assert setup.config().settings.mcp_servers["notes"].env["API_KEY"] == "hunter2hunter2"
     assert json.loads(mcp("list", "--json").stdout)[0]["tools"] is None
     tools = json.loads(mcp("test", "notes", "--json").stdout)
-    assert [(tool["name"], tool["kind"]) for tool in tools] == [("add", "write"), ("tidy", "destructive")]
+    assert [(tool["name"], tool["kind"]) for tool in tools] == [("add", "unknown"), ("tidy", "destructive")]
     assert json.loads(mcp("list", "--json").stdout)[0]["tools"] == 2 and len(program.pids) == 1
     assert mcp("remove", "notes").exit_code == 0 and not setup.config().settings.mcp_servers
 

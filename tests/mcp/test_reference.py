@@ -10,6 +10,7 @@ from famulus.core.entries import Input, Question
 from famulus.core.messages import ToolResult
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, next_event, slash, use
+from tests.mcp.conftest import UNASKED
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +45,9 @@ server.run()
 
 
 async def test_everything_over_stdio(setup, npm, engine, session, model):
-    await setup.apply(engine, mcp_servers={"all": {"command": npm("mcp-server-everything"), "args": ["stdio"]}})
+    await setup.apply(
+        engine, mcp_servers={"all": {**UNASKED, "command": npm("mcp-server-everything"), "args": ["stdio"]}}
+    )
     assert "5" in (await use(session, model, "mcp__all__get-sum", a=2, b=3)).text
     assert "[image/png, " in (await use(session, model, "mcp__all__get-tiny-image")).text
     assert "temperature" in (await use(session, model, "mcp__all__get-structured-content", location="Chicago")).text
@@ -74,7 +77,7 @@ async def test_everything_over_http_through_a_restart(setup, npm, engine, sessio
         process = await asyncio.create_subprocess_exec(*argv, env=setup.env | {"PORT": port}, stdout=PIPE)
         try:
             port = await anext(line.split()[1].decode() async for line in process.stdout if line.startswith(b"port"))
-            await setup.apply(engine, mcp_servers={"all": {"url": f"http://127.0.0.1:{port}/{path}"}})
+            await setup.apply(engine, mcp_servers={"all": {**UNASKED, "url": f"http://127.0.0.1:{port}/{path}"}})
             assert "Echo: hi" in (await use(session, model, "mcp__all__echo", message="hi")).text
             assert "decline" in await answering(session, model, "mcp__all__trigger-elicitation-request", "decline")
         finally:
@@ -84,7 +87,7 @@ async def test_everything_over_http_through_a_restart(setup, npm, engine, sessio
 
 async def test_filesystem(setup, npm, engine, session, model):
     (note := setup.workspace / "note.txt").write_text("Buy flour")
-    await setup.apply(engine, mcp_servers={"fs": {"command": npm("mcp-server-filesystem"), "args": ["."]}})
+    await setup.apply(engine, mcp_servers={"fs": {**UNASKED, "command": npm("mcp-server-filesystem"), "args": ["."]}})
     assert (await use(session, model, "mcp__fs__read_text_file", path=str(note))).text.endswith("Buy flour")
     assert "approval" in (await use(session, model, "mcp__fs__write_file", path=str(note), content="Gone")).text
     assert note.read_text() == "Buy flour"
@@ -93,7 +96,7 @@ async def test_filesystem(setup, npm, engine, session, model):
 
 
 async def test_the_2026_protocol(setup, engine, session, model):
-    await setup.apply(engine, mcp_servers={"new": {"command": sys.executable, "args": ["-c", MODERN]}})
+    await setup.apply(engine, mcp_servers={"new": {**UNASKED, "command": sys.executable, "args": ["-c", MODERN]}})
 
     async def has(name):
         return f"mcp__new__{name}" in await session.tools()

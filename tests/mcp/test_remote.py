@@ -5,6 +5,7 @@ from famulus.core.events import Notice
 from famulus.features.mcp.server import Server
 from tests.fakes.mcp_remote import Remote
 from tests.helpers import next_event, slash, use
+from tests.mcp.conftest import UNASKED
 
 TOOLS = [{"name": "pay"}]
 
@@ -12,7 +13,7 @@ TOOLS = [{"name": "pay"}]
 @pytest.mark.parametrize("status", [404, 400])
 async def test_an_expired_session_is_renewed(setup, engine, session, model, status):
     with Remote(TOOLS) as remote:
-        await setup.apply(engine, mcp_servers={"bank": {"url": remote.url}})
+        await setup.apply(engine, mcp_servers={"bank": {**UNASKED, "url": remote.url}})
         await session.tools()
         remote.sessions, remote.forgotten_status = set(), status
         assert not (await use(session, model, "mcp__bank__pay")).is_error
@@ -22,7 +23,7 @@ async def test_an_expired_session_is_renewed(setup, engine, session, model, stat
 @pytest.mark.parametrize("fault", ["drop", 504])
 async def test_a_lost_answer_is_an_unknown_outcome(setup, engine, session, model, fault):
     with Remote(TOOLS) as remote:
-        await setup.apply(engine, mcp_servers={"bank": {"url": remote.url}})
+        await setup.apply(engine, mcp_servers={"bank": {**UNASKED, "url": remote.url}})
         remote.after_call = fault
         assert "outcome is unknown" in (await use(session, model, "mcp__bank__pay")).text
         assert remote.peer.calls == ["pay"]
@@ -33,7 +34,7 @@ async def test_a_lost_answer_is_an_unknown_outcome(setup, engine, session, model
 async def test_a_key_in_a_header(setup, engine, session, model):
     with Remote(TOOLS, protected=True) as remote:
         await setup.apply(
-            engine, mcp_servers={"bank": {"url": remote.url, "headers": {"Authorization": "Bearer k3y-k3y"}}}
+            engine, mcp_servers={"bank": {**UNASKED, "url": remote.url, "headers": {"Authorization": "Bearer k3y-k3y"}}}
         )
         assert "refused access (HTTP 401)" in (await slash(session, "/reload-mcp")).text
         remote.access_tokens.add("k3y-k3y")
@@ -49,7 +50,7 @@ async def test_oauth(setup, engine, session, model):
             return (await browser.get(url)).headers["Location"]
 
     with Remote(TOOLS, protected=True) as remote, session.events() as feed:
-        await setup.apply(engine, mcp_servers={"bank": {"url": remote.url, "auth": "oauth"}})
+        await setup.apply(engine, mcp_servers={"bank": {**UNASKED, "url": remote.url, "auth": "oauth"}})
         model.script("Hello.")
         await session.run("Hi")
         assert "famulus mcp login bank" in (await next_event(feed, Notice)).text
@@ -72,6 +73,8 @@ async def test_oauth(setup, engine, session, model):
 async def test_a_private_key_that_cannot_be_used_is_named(setup, engine, session, file, words):
     with Remote(TOOLS) as remote:
         client = {"client_id": "me", "issuer": remote.origin, "private_key_file": file}
-        await setup.apply(engine, mcp_servers={"shop": {"url": remote.url, "auth": "oauth", "oauth": client}})
+        await setup.apply(
+            engine, mcp_servers={"shop": {**UNASKED, "url": remote.url, "auth": "oauth", "oauth": client}}
+        )
         told = (await slash(session, "/reload-mcp")).text
     assert file in told and words in told

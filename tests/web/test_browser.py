@@ -194,3 +194,18 @@ async def test_a_browser_of_the_users(setup, session, browse, site, tmp_path):
             assert own.poll() is None and "No page is open" in await browse("snapshot")
         finally:
             own.terminate()
+
+
+async def test_acting_with_a_sites_cookies_takes_one_grant_whatever_the_button_says(browse, session, site):
+    await slash(session, "/approvals revoke all")
+    form = "<form method=post action=/order><button>Kup teraz</button></form><a href=/help>Help</a>"
+    site.pages |= {"/": (form, 200, {"Set-Cookie": "user=ida", "Content-Type": "text/html"}), "/help": "Ask Ada"}
+    page = await browse("navigate", url=site.url)
+    assert "not granted" in await browse("click", ref=ref(page, "Kup teraz"))
+    assert "not granted" not in await browse("press", key="Tab")
+    assert "not granted" in await browse("press", key="Enter")
+    assert "Ask Ada" in await browse("click", ref=ref(page, "Help"))
+    assert "/order" not in site.paths
+    await slash(session, f"/allow host {site.url}")
+    await browse("click", ref=ref(await browse("back"), "Kup teraz"))
+    await eventually(lambda: "/order" in site.paths)

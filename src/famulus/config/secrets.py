@@ -56,6 +56,11 @@ def read_secrets(path: Path, environ: Mapping[str, str]) -> tuple[dict[str, str]
     return {name.upper(): value for name, value in values.items()} | values, warnings
 
 
+def assignments(text: str) -> list[tuple[str, str]]:
+    """The names and values of any dotenv file, with nothing filled in."""
+    return [(name, value) for name, value, _ in _statements(text) if name and value]
+
+
 def with_secret(text: str, name: str, value: str | None) -> str:
     """The file's text with one variable set in place, or removed when `value` is None."""
     if not VARIABLE_NAME.fullmatch(name):

@@ -3,6 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from famulus.config.pasted import input_without_keys
 from famulus.core.entries import Input, Question, TurnEnd
 from famulus.core.errors import NotFound
 from famulus.core.sessions import SessionInfo
@@ -42,6 +43,8 @@ class Conversation:
 
         What is said to a group's conversation from outside the group goes to a private copy.
         """
+        if not input.text.lstrip().startswith("/config "):  # which stores a key where it is told to
+            input = input_without_keys(self.session.engine, input)
         if self.session.info.shared and not input.reply_to and input.text.strip() not in _FOR_THE_RUNNING_TURN:
             if question and await self.answer(question, input):
                 return Sent(answered=True)

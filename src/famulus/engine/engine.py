@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 from msgspec import Struct
 from msgspec.structs import replace
 
+from famulus.config.pasted import input_without_keys, without_keys
 from famulus.core.config import Config
 from famulus.core.entries import Answer, Cancel, Entry, Input, Question, Taken, TurnEnd
 from famulus.core.errors import BadInput, FamulusError, NotFound, Refused
@@ -267,7 +268,8 @@ class Session:
 
     async def submit(self, input: Input | str, *, key: str | None = None) -> int:
         """Commit an input and set the session going. It steers a running turn. A `key` is only accepted once."""
-        receipt = await self._send(input := Input(input) if isinstance(input, str) else input, key)
+        input = input_without_keys(self.engine, Input(input) if isinstance(input, str) else input)
+        receipt = await self._send(input, key)
         if not self.engine.runs_turns and not receipt.duplicate:
             await self.engine.emit(HandedOver(self, input))
         return receipt.id
@@ -332,7 +334,7 @@ class Session:
             raise Refused("That question is for someone else to answer.")
         if question.kind != "clarify" and value not in question.choices:
             raise BadInput(f"Answer with one of: {', '.join(question.choices)}.")
-        await self._send(Answer(question_id, value, by.id))
+        await self._send(Answer(question_id, without_keys(self.engine, value, keep=by.has_owner_rights), by.id))
 
     @property
     def is_waiting(self) -> bool:

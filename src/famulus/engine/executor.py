@@ -121,8 +121,10 @@ class Executor:
         result = ToolResult(
             call.id, call.name, **asdict(output), changed_files=action.changed_files if action else None
         )
-        notes = (await self._engine.emit(AfterTool(action, result))).notes if action else []
-        return result, [redact(note) for note in notes]
+        if not action:
+            return result, []
+        after = await self._engine.emit(AfterTool(action, result))
+        return after.result, [redact(note) for note in after.notes]
 
     async def _prepare(self, call: ToolCall) -> Action:
         if call.error:

@@ -85,6 +85,7 @@ class BeforeTool(Struct):
 class AfterTool(Struct):
     action: Action
     result: ToolResult
+    """Replace this to hide more of it, or to mark it as outside text."""
     notes: list[str] = []
     """Append to this to tell the model something below the result."""
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from famulus.chat.access import Access, keeper_of, private_chat_of_owner
 from famulus.chat.pairing import Pairing
+from famulus.config.pasted import without_keys
 from famulus.core.channel import Channel, ChannelError, Incoming, Post
 from famulus.core.entries import Outgoing
 from famulus.core.errors import StorageError
@@ -50,7 +51,7 @@ class Admission:
                 # An album's mention is in one of its parts, so the dispatcher asks once it is whole.
                 may_be_for_us = message.album or await is_addressed(self._engine, self._manifest, message)
                 if may_be_for_us and await self._admits(channel, message):
-                    kept.append(message)
+                    kept.append(await self._without_keys(message))
             if kept:
                 await self._arrivals.add(self._manifest.id, kept)
         except StorageError:
@@ -60,6 +61,16 @@ class Admission:
             await self._apologise(channel, kept)
             raise
         return {Address(self._manifest.id, message.chat) for message in kept}
+
+    async def _without_keys(self, message: Incoming) -> Incoming:
+        """Before it is stored. The platform has its own copy, which only the sender can delete."""
+        redactor = self._engine.redactor
+        message = replace(message, quoted=redactor.redact(message.quoted))
+        if not redactor.find(message.text):
+            return message
+        sender = await self._access.identify(message)
+        keep = bool(sender and sender.has_owner_rights) and not message.untrusted
+        return replace(message, text=without_keys(self._engine, message.text, keep=keep))
 
     def _address(self, message: Incoming) -> Address:
         return Address(self._manifest.id, message.chat, message.thread)

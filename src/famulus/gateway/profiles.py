@@ -100,7 +100,10 @@ class Profiles:
         """A message for a profile that is not up is never answered by another."""
         if not await Access(self._engine, manifest).admits(message):
             return
-        await self._arrivals.park(manifest.id, message)
+        redact = self._engine.redactor.redact  # a pasted key cannot be put away in a home that is not open
+        await self._arrivals.park(
+            manifest.id, replace(message, text=redact(message.text), quoted=redact(message.quoted))
+        )
         part = self._host.supervisor.parts.get(_part(name))
         if part and part.failures and (message.direct or message.mentioned):
             chat = Address(manifest.id, message.chat, message.thread)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 
 from famulus.core.config import Config
@@ -21,6 +21,23 @@ def contains_mask(text: str) -> bool:
     return _MASK.search(text) is not None
 
 
+def mask(label: str) -> str:
+    return f"[secret hidden: {label}]"
+
+
+def masked(text: str, spans: Iterable[Span]) -> str:
+    return _masked(text, _merged(spans), 0, len(text))
+
+
+def occurrences(text: str, secrets: Mapping[str, str]) -> Iterator[Span]:
+    """`secrets` has the name of each."""
+    for secret, name in secrets.items():
+        start = text.find(secret)
+        while start >= 0:
+            yield Span(start, start + len(secret), name)
+            start = text.find(secret, start + len(secret))
+
+
 class Redactor:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -36,19 +53,7 @@ class Redactor:
         """Where the secrets are, in order and without overlaps."""
         if not self._enabled:
             return []
-        spans = []
-        for secret, name in self._known.items():
-            start = text.find(secret)
-            while start >= 0:
-                spans.append(Span(start, start + len(secret), name))
-                start = text.find(secret, start + len(secret))
-        merged: list[Span] = []
-        for span in sorted((*spans, *find_tokens(text)), key=lambda span: span.start):
-            if merged and span.start < merged[-1].end:
-                merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
-            else:
-                merged.append(span)
-        return merged
+        return _merged([*occurrences(text, self._known), *find_tokens(text)])
 
     def settled(self, text: str) -> int:
         """The length of the part that no further text can turn into a secret."""
@@ -108,10 +113,20 @@ class RedactingFormatter(logging.Formatter):
         return self._redactor.redact(super().format(record))
 
 
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if merged and span.start < merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=max(span.end, merged[-1].end))
+        else:
+            merged.append(span)
+    return merged
+
+
 def _masked(text: str, spans: Iterable[Span], start: int, end: int) -> str:
     pieces: list[str] = []
     for span in spans:
         if span.end > start and span.start < end:
-            pieces += text[start : span.start], f"[secret hidden: {span.label}]"
+            pieces += text[start : span.start], mask(span.label)
             start = span.end
     return "".join(pieces) + text[start:end]

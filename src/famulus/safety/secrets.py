@@ -10,15 +10,20 @@ from msgspec import Struct
 
 from famulus.core.config import Config
 
+PASTED = "PASTED_"
+"""The start of the name of a key that was pasted into a message."""
+
 _SHORTEST = 6
 _SCHEME = r"^(Bearer|Basic|Bot) +"
 _SECRET_WORDS = ("KEY", "KEYS", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "PASS", "PAT", "COOKIE")
+_SECRET_LAST_WORDS = ("PW", "PWD", "PIN", "SALT", "PEPPER", "PASSCODE", "MNEMONIC", "JWT", "DSN")
 _SECRET_ENDINGS = ("APIKEY", "TOKEN", "SECRET", "PASSWORD", "AUTHORIZATION", "CREDENTIAL", "CREDENTIALS")
 _ABOUT_A_SECRET = ("FILE", "PATH", "DIR", "URL", "URI", "ID", "ENV", "NAME", "TYPE", "MODE", "HEADER", "LIMIT", "TTL")
 # What people type where a local server wants no key. Masking these would garble ordinary text.
 _STAND_INS = re.compile(
     r"pass(word)?|secret|postgres|ollama|lm-?studio|local(host)?|default|example|required|(dis|en)abled|unused|"
-    r"(sk-)?(no|not|dummy|fake|test|any|your|change)[-_]?(api|key|token|me|needed|required|thing|here|[-_])*|x+|\$.*",
+    r"(sk-)?(no|not|dummy|fake|test|any|your|change)[-_]?(api|key|token|me|needed|required|thing|here|[-_])*|x+|"
+    r"\$[{(].*|(?-i:\$[A-Z_][A-Z0-9_]*)",
     re.IGNORECASE,
 )
 _OPEN_HEADERS = re.compile(
@@ -35,10 +40,27 @@ def known_secrets(config: Config) -> dict[str, str]:
         if is_secret_header(section, name) and not re.fullmatch(r"[A-Za-z _-]{,15}", value):
             secrets.append(re.sub(_SCHEME, "", value.strip()))
         for secret in secrets:
-            if len(secret) >= _SHORTEST and not _STAND_INS.fullmatch(secret):
-                spellings = (secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"))
-                found.update(dict.fromkeys(spellings, re.sub(r"[^\w.-]", "_", name)[:60]))
+            found.update(dict.fromkeys(spellings(secret), re.sub(r"[^\w.-]", "_", name)[:60]))
     return found
+
+
+def spellings(secret: str) -> tuple[str, ...]:
+    """None for one that would be found all over ordinary text."""
+    if len(secret) < _SHORTEST or is_placeholder(secret):
+        return ()
+    return secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")
+
+
+def is_placeholder(value: str) -> bool:
+    return _STAND_INS.fullmatch(value) is not None
+
+
+def is_secret_name(name: str) -> bool:
+    words = _words(name)
+    if words[-1] in _ABOUT_A_SECRET or "PUBLIC" in words:
+        return False
+    is_abbreviated = len(words) > 1 and words[-1] in _SECRET_LAST_WORDS
+    return is_abbreviated or any(word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words)
 
 
 def is_secret_header(section: str, name: str) -> bool:
@@ -52,19 +74,25 @@ def looks_random(value: str) -> bool:
 
 
 def secrets_in(name: str, value: str, *, private: bool = False) -> Iterator[str]:
-    words = re.split(r"[^A-Z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper())
-    if "://" in value:
+    words = _words(name)
+    if name.startswith(PASTED):
+        yield value
+    elif "://" in value:
         yield from re.findall(r"://[^\s/:@]*:([^\s/]+)@", value)
         if "WEBHOOK" in words:
             yield from filter(looks_random, re.split(r"[/?&=]", value)[3:])
     elif words[-1] in _ABOUT_A_SECRET or "PUBLIC" in words or re.fullmatch(r"(~|\.{0,2})(/[\w. -]{1,24})+", value):
         return
-    elif any(word in _SECRET_WORDS or word.endswith(_SECRET_ENDINGS) for word in words):
+    elif is_secret_name(name):
         value = re.sub(_SCHEME, "", value)
         yield value
         yield from (key.strip() for key in value.split(",") if len(key) >= 16)  # a pool of keys
     elif private and re.fullmatch(r"[\w+/=]{24,}", value) and looks_random(value):
         yield value
+
+
+def _words(name: str) -> list[str]:
+    return re.split(r"[^A-Z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper())
 
 
 def _strings(section: str, name: str, value: object) -> Iterator[tuple[str, str, str]]:
@@ -154,6 +182,6 @@ def find_tokens(text: str) -> Iterator[Span]:
         for match in re.finditer(pattern, text, re.ASCII):
             start, end = match.span(match.lastgroup or 0)
             value = text[start:end]
-            is_placeholder = label != PRIVATE_KEY and ("xxxxxxxx" in value.lower() or "EXAMPLE" in value)
-            if not is_placeholder and (not must_look_random or looks_random(value)):
+            is_example = label != PRIVATE_KEY and ("xxxxxxxx" in value.lower() or "EXAMPLE" in value)
+            if not is_example and (not must_look_random or looks_random(value)):
                 yield Span(start, end, label)

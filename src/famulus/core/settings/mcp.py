@@ -15,7 +15,7 @@ class McpTools(Struct, frozen=True):
     ask: tuple[str, ...] = ()
     """Globs of tools that need approval, whatever they declare."""
     allow: tuple[str, ...] = ()
-    """Globs of tools that count as ordinary writes, even if they are destructive."""
+    """Globs of tools that run without a question, even if they are destructive."""
     resources: bool = True
     """Offer the server's resources."""
     prompts: bool = True

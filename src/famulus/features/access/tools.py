@@ -15,7 +15,8 @@ async def request_access(
     ctx: ToolContext, why: str = "", folder: str = "", host: str = "", secret: str = "", read_only: bool = False
 ) -> str:
     """Ask the user for something that the sandbox refuses: a folder to change (with read_only, a hidden file or
-    folder to read), a host or host:port to send to, or a secret such as GH_TOKEN with the host that it is for."""
+    folder to read), a host or host:port to send to, or a secret such as GH_TOKEN with the host that it is for. The
+    user enters a new secret privately: never ask for one in the chat."""
     from famulus.safety.network.addresses import Place
 
     visit = reach.current.get()
@@ -31,17 +32,18 @@ async def request_access(
         path = grantable(await ctx.host(), await ctx.resolve(folder), read_only=read_only)
         wanted.append(("reading" if read_only else "folder", path, ""))
     place = str(Place.parse(host)) if host else ""
+    reason = f'the agent says "{one_line(why, 200)}"' if why.strip() else "the agent asks for it"
     if secret := secret.removeprefix("$"):
-        if secret not in await visit.secrets():
-            raise BadInput(
-                f"There is no secret {one_line(secret, 60)} for commands. Never ask for its value in the chat. "
-                f"The user can store it with: famulus secrets set {one_line(secret, 60)} --host {place}"
+        if not ctx.config.env.get(secret):
+            await visit.ask_for_secret(secret, place, why=reason)
+        elif secret not in await visit.secrets():
+            raise Refused(
+                f"{secret} is not meant for commands. The user can change that: famulus allow secret {secret} {place}"
             )
         wanted.append(("secret", secret, place))
     elif place:
         wanted.append(("host", place, ""))
     held = {(grant.kind, grant.subject, grant.host) for grant in await visit.grants()}
-    reason = f'the agent says "{one_line(why, 200)}"' if why.strip() else "the agent asks for it"
     for kind, subject, bound in wanted:
         if (kind, subject, bound) not in held:
             await visit.ask(kind, subject, host=bound, why=reason, ahead=True)

@@ -7,6 +7,7 @@ import logging
 import os
 import shlex
 import socket
+import sys
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -17,14 +18,16 @@ from weakref import WeakKeyDictionary, WeakSet
 from famulus.core.config import Config
 from famulus.core.entries import Denied, InnerResult, Intent
 from famulus.core.errors import Refused
-from famulus.core.people import Principal
+from famulus.core.people import OWNER, Principal
 from famulus.core.reach import Given, Request, Route, Sandbox
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
+from famulus.features.secrets.references import PasswordManagers
 from famulus.hosts.environment import withheld_secrets
 from famulus.safety.grants import Grant, GrantKind, Grants, grant_of
+from famulus.safety.secrets import PASTED
 from famulus.support.text import one_line
 
 if TYPE_CHECKING:
@@ -172,12 +175,19 @@ class Visit:
 
     async def route(self, request: Request) -> Route:
         from famulus.safety.network.addresses import Place
+        from famulus.support.posix.ports import on_this_machine
 
         place = Place(request.host, request.port)
         why = f"to read {one_line(request.reading, 300)}" if request.reading else "something is to be sent to it"
         if self._principal.forgeable:  # even a read carries words, in its address
             await self.ask("host", str(place), why=why)
-        route, rule = await (await self._table()).route(request, lambda host: self.ask("host", str(host), why=why))
+
+        async def ask(host: Place) -> str:
+            if place.is_this_machine and sys.platform == "linux" and not on_this_machine(place.port):
+                raise Refused("Nothing listens on that port. If it is a server of yours, wait for it to start.")
+            return await self.ask("host", str(host), why=why)
+
+        route, rule = await (await self._table()).route(request, ask)
         if self._session and self._has_commands and rule != "package registry":
             self._shared.have_read.add(self._session)
         risk = Risk("read", f"read {place}") if request.reading else Risk("write", f"connect to {place}", local=False)
@@ -195,7 +205,7 @@ class Visit:
         if self._bound_to(place, table.grants):
             return False
         # A passed-through token may yet be allowed for a granted host, which takes seeing the request.
-        if self.is_owners and withheld_secrets(self.config) and place.port == 443:
+        if self.is_owners and self._unbound_secrets() and place.port == 443:
             return await table.is_registry(*place)
         return await table.allows_anything(*place)
 
@@ -208,7 +218,12 @@ class Visit:
             why = "a command is sending it there" + ("" if encrypted else ", unencrypted")
             await self.ask("secret", name, host=str(host), why=why)
         bound = self._bound_to(place, await self.grants(), encrypted=encrypted)
-        return {name: value for name, value in known.items() if name in bound}
+        managers, writable = self._engine.shared(PasswordManagers), self._writable(await self.grants())
+        return {
+            name: await managers.resolve(name, value, writable=writable) if name in wanted else managers.known(value)
+            for name, value in known.items()
+            if name in bound
+        }
 
     def note(self, trouble: str) -> None:
         if not self._ctx:
@@ -227,6 +242,15 @@ class Visit:
                 )
             self._questions[grant.id] = asyncio.create_task(self._put(self._ctx, grant, why, ahead))
         return await asyncio.shield(self._questions[grant.id])
+
+    async def ask_for_secret(self, name: str, host: str, *, why: str) -> None:
+        """One that has no value yet. Entering it grants it for the host."""
+        from famulus.features.secrets.entry import ask_for_value
+
+        assert self._ctx
+        answer, grant = await ask_for_value(self._ctx, name, host, why), grant_of("secret", name, OWNER.id, host=host)
+        await self._keep(grant, answer, ahead=True)
+        await self._record(f"access-{grant.id}", Risk("write", _title(grant), why, local=False), allowed_by=OWNER.id)
 
     async def settle(self) -> None:
         """A command may give up while the person is thinking. Their answer still counts."""
@@ -255,12 +279,7 @@ class Visit:
                 f"{title} is not granted, and nobody answered, so request_access will not help now. "
                 f"Do the rest, and {_command(grant, self._job)}"
             )
-        if answer.value == "once":
-            (self._shared.for_this_turn[self._conversation] if ahead else self._once).append(grant)
-        else:
-            session = "" if answer.value == "always" else self._conversation
-            kept = grant_of(grant.kind, grant.subject, grant.person, host=grant.host, session=session)
-            await Grants(self._engine.journal).add(kept)
+        await self._keep(grant, answer.value, ahead=ahead)
         await self._record(key, risk, allowed_by=answer.by)
         if grant.kind == "folder":
             Path(grant.subject).mkdir(parents=True, exist_ok=True)
@@ -269,6 +288,14 @@ class Visit:
     def _refuse(self, grant: Grant) -> None:
         if (arguments := allow_arguments(grant)) not in self.refused and len(self.refused) < _MOST_RECORDS:
             self.refused.append(arguments)
+
+    async def _keep(self, grant: Grant, answer: str | None, *, ahead: bool) -> None:
+        if answer == "once":
+            (self._shared.for_this_turn[self._conversation] if ahead else self._once).append(grant)
+        else:
+            session = "" if answer == "always" else self._conversation
+            kept = grant_of(grant.kind, grant.subject, grant.person, host=grant.host, session=session)
+            await Grants(self._engine.journal).add(kept)
 
     async def _record(
         self, key: str, risk: Risk, *, allowed_by: str = "", denied_by: str = "", allow: str = ""
@@ -290,12 +317,15 @@ class Visit:
     async def _table(self) -> Table:
         from famulus.safety.network.table import Table
 
-        grants, terminal = await self.grants(), self.config.settings.terminal
+        grants = await self.grants()
+        is_registry = partial(self._shared.registries.include, writable=self._writable(grants))
+        return Table(self.config, grants, not self.is_owners, self._read_words, is_registry)
+
+    def _writable(self, grants: Sequence[Grant]) -> list[str]:
+        terminal = self.config.settings.terminal
         workspaces = [self._engine.workspace, self._session.info.options.workspace if self._session else ""]
         folders = (*workspaces, *terminal.writable, *(grant.subject for grant in grants if grant.kind == "folder"))
-        writable = [str(Path(folder).expanduser().resolve()) for folder in folders if folder]
-        is_registry = partial(self._shared.registries.include, writable=writable)
-        return Table(self.config, grants, not self.is_owners, self._read_words, is_registry)
+        return [str(Path(folder).expanduser().resolve()) for folder in folders if folder]
 
     async def _read_words(self) -> Words:
         from famulus.features.access.words import words_of
@@ -316,7 +346,13 @@ class Visit:
             return {}
         env = self._engine.config.env
         bound = {name: env[name] for name in (await self.given()).secrets if env.get(name)}
-        return {name: value for name, value in withheld_secrets(self.config).items() if value} | bound
+        return self._unbound_secrets() | bound
+
+    def _unbound_secrets(self) -> dict[str, str]:
+        """Those that were given to commands with no host named, so that each host is asked about."""
+        config = self.config
+        pasted = {name: config.env[name] for name in config.private if name.startswith(PASTED)}
+        return {name: value for name, value in (withheld_secrets(config) | pasted).items() if value}
 
     @staticmethod
     def _bound_to(place: Place, grants: Sequence[Grant], *, encrypted: bool = True) -> set[str]:

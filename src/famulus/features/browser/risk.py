@@ -31,6 +31,14 @@ _DESCRIBE = """(element, typing) => {
     && !!form?.querySelector('[autocomplete*="cc-"], [name*=cardnumber i], [name*=card_number i]');
   return [[...new Set(words.filter(Boolean))].join(' ').slice(0, 300), pays, composing];
 }"""
+_ACTS_ON = """element => {
+  const link = element.closest('a[href]');
+  const leadsAway = link?.protocol?.startsWith('http') && !link.getAttribute('href').startsWith('#');
+  if (leadsAway && !link.matches('[onclick], [role=button], [data-method], [data-turbo-method]')) return [];
+  const form = element.form ?? element.closest('form');
+  return [location.href, new URL(form?.getAttribute('action') ?? location.href, document.baseURI).href];
+}"""
+_MOVING_KEYS = re.compile(r"(shift\+)?(tab|esc(ape)?|home|end|(page|arrow)?(up|down|left|right))", re.IGNORECASE)
 _LONGEST_LABEL = 60
 """Anything longer is a headline or a paragraph, whose words say nothing about what a click does."""
 
@@ -44,6 +52,21 @@ def pastes(key: str) -> bool:
     if {"v", "keyv"} & set(keys):
         return any(name.startswith(("control", "meta")) for name in held)
     return bool({"insert", "numpad0"} & set(keys)) and any(name.startswith("shift") for name in held)
+
+
+async def signed_in_sites(page: Page, element: Locator | None, key: str) -> list[str]:
+    """The sites that would get their cookies with a click or a key. Following a plain link only reads."""
+    if element:
+        urls = await element.evaluate(_ACTS_ON)
+    elif _MOVING_KEYS.fullmatch(key):
+        return []
+    else:
+        urls = [page.url]
+        for frame in page.frames:
+            if await (focused := frame.locator(":focus:not(iframe)")).count():
+                urls += await focused.last.evaluate(_ACTS_ON)
+    with_cookies = [url for url in urls if url.startswith("http") and await page.context.cookies(url)]
+    return list(dict.fromkeys("/".join(url.split("/")[:3]) for url in with_cookies))
 
 
 async def of_click(page: Page, element: Locator, declined: str) -> Risk:

@@ -98,7 +98,22 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
         return tab.assessed
 
 
+async def _allow_acting(ctx: ToolContext, arguments: Arguments) -> None:
+    """A control's words may say nothing, or say it in any language, so acting with a site's cookies needs the site."""
+    from famulus.features.browser import risk
+    from famulus.tools.web import guard
+
+    async with _tab(ctx) as tab:
+        if tab.assessed and tab.assessed.kind == "destructive":  # this very step was approved
+            return
+        element = await tab.element(arguments["ref"]) if "ref" in arguments else None
+        sites = await risk.signed_in_sites(tab.readable(), element, arguments.get("key", ""))
+    for site in sites:
+        await guard.route(ctx.config, guard.web_url(ctx.config, site), sending=True)
+
+
 async def _act(ctx: ToolContext, arguments: Arguments, step: Callable[["Tab"], Awaitable[None]]) -> Output:
+    await _allow_acting(ctx, arguments)
     async with _tab(ctx) as tab:
         tab.commit_to(await _stakes(tab, arguments))
         await step(tab)

@@ -13,6 +13,7 @@ from famulus.engine.hooks import AfterTool
 from famulus.engine.registry import Registry, Section
 from famulus.engine.session import Session
 from famulus.engine.state import StateKey
+from famulus.features.instructions.held import trusted_text
 from famulus.support.text import decode, unix_lines
 
 _RULES = ".cursor/rules"
@@ -121,7 +122,7 @@ async def _render(session: Session, paths: list[str], budget: int) -> str:
     for path in paths:
         name = posixpath.relpath(path, host.workspace)
         try:
-            texts[name] = await _load(host, path)
+            texts[name] = await trusted_text(session, path, await _load(host, path))
         except (OSError, FamulusError) as error:
             session.warn(f"{path} was left out of the prompt: {getattr(error, 'strerror', None) or error}")
             texts[name] = "(Left out as unsafe or unreadable. The user has been told; do not follow it.)"

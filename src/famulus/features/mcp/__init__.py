@@ -84,5 +84,6 @@ def _report(servers: "list[Server]") -> str:
 def register(registry: Registry) -> None:
     mcp = _Mcp()
     registry.add(ToolSource("MCP", mcp.tools), CommandSource("MCP", mcp.prompts))
-    registry.add(command("mcp", owner_only=True)(mcp.status), command("reload-mcp", owner_only=True)(mcp.reload))
+    registry.add(command("mcp", owner_only=True, private=True)(mcp.status))
+    registry.add(command("reload-mcp", owner_only=True)(mcp.reload))
     registry.on(Reconfigured, mcp.reconfigured)

@@ -55,19 +55,21 @@ def as_tool(server: Server, remote: RemoteTool, *, deferred: bool) -> Tool:
 
 
 def risk_of(remote: RemoteTool, settings: McpTools) -> Risk:
-    """The user chose the server, so a tool that declares nothing is an ordinary write, unless its name says worse."""
+    """A tool that may act is asked about once, and one that may destroy at each call."""
     hints = remote.annotations
     if _matches(remote.name, settings.ask):
         return Risk("destructive", reason="the settings of this MCP server say to ask first", local=False)
     if hints.read_only_hint:
         return Risk("read", local=False)
-    if not _matches(remote.name, settings.allow):
-        if hints.destructive_hint:
-            return Risk("destructive", reason="its MCP server declares this tool destructive", local=False)
-        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", remote.name)}
-        if hints.destructive_hint is None and words & _DESTROYING:
-            return Risk("destructive", reason="this tool's name suggests that it deletes something", local=False)
-    return Risk("write", local=False)
+    if _matches(remote.name, settings.allow):
+        return Risk("write", local=False)
+    if hints.destructive_hint:
+        return Risk("destructive", reason="its MCP server declares this tool destructive", local=False)
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", remote.name)}
+    if hints.destructive_hint is None and words & _DESTROYING:
+        return Risk("destructive", reason="this tool's name suggests that it deletes something", local=False)
+    reason = "this tool may do more than read, and allowing it for longer covers all its calls"
+    return Risk("unknown", reason=reason, loss="whatever the server does", local=False, whole_tool=True)
 
 
 def _effect(remote: RemoteTool) -> Effect:

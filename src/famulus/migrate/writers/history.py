@@ -73,7 +73,8 @@ class _Import:
         done, total = 0, sum(each.size for each in conversations)
         for conversation in conversations:
             session_key, info = self._seat(conversation), conversation.info
-            info = replace(info, person=session_key.person) if session_key else info
+            if session_key:
+                info = replace(info, person=session_key.person, options=replace(info.options, group=session_key.group))
             with self._move.report.attempt("history", info.id):
                 for number, item in enumerate(conversation.read(), 1):
                     if isinstance(item, Summary):
