@@ -1,16 +1,19 @@
 import asyncio
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import time
 
+import msgspec
 import pytest
 
 from famulus.core.errors import FamulusError, NotFound
 from famulus.safety.checkpoints import Action, local, report
 from famulus.safety.checkpoints.model import Stat
 from famulus.safety.checkpoints.store import disk_usage, stores
+from famulus.support.posix import open_files
 from tests.checkpoints.conftest import LiveDatabase
 
 only_local = pytest.mark.parametrize("place", ["local"], indirect=True)
@@ -72,6 +75,41 @@ async def test_a_database_that_a_program_has_open_is_left_alone(place):
     assert not (await place.rollback(1)).changes
     assert list(place.picture()) == ["app.db"]
     assert database.is_whole()
+
+
+@pytest.mark.skipif(not shutil.which("lsof"), reason="needs lsof")
+def test_without_proc_lsof_names_the_writers(tmp_path, monkeypatch):
+    (tmp_path / "read").touch()
+    with (tmp_path / "written").open("w"), (tmp_path / "read").open():
+        monkeypatch.setattr(sys, "platform", "darwin")
+        found = open_files.writers()
+    assert found[str(tmp_path / "written")] == {os.getpid()}
+    assert str(tmp_path / "read") not in found
+
+
+@only_local
+async def test_the_checkpoints_of_the_first_release_roll_back(place):
+    """As 0.1.0 stored them: an edit, its rollback, that one's rollback, and a move of a file without a copy."""
+    place.write({"a": "new", "moved": BIG})
+    await place.checkpoints.snapshot([])
+    [folder] = stores(place.config.home.checkpoints)
+    old, new = ([0o100644, 3, hashlib.sha256(data).hexdigest(), ""] for data in (b"old", b"new"))
+    (folder / "objects" / old[2]).write_text("old")
+    info = (place / "moved").stat()
+    film = [info.st_mode, info.st_size, "", f"{info.st_ino} {info.st_size} {info.st_mtime_ns}"]
+    history = [
+        (0, [[b"a", old, new, False]]),
+        (1, [[b"a", new, old, False]]),
+        (2, [[b"a", old, new, False]]),
+        (0, [[b"film", film, None, False], [b"moved", None, film, False]]),
+    ]
+    for number, (undoes, changes) in enumerate(history, start=1):
+        action = {"label": "old", "session": "s", "turn": "", "call": "", "background": False, "undoes": undoes}
+        record = {"number": number, "at": time.time(), "action": action, "changes": changes, "interrupted": False}
+        (folder / "history" / str(number)).write_bytes(msgspec.msgpack.encode(record))
+    assert [each.undone for each in await place.checkpoints.timeline()] == [False, False, True, False]
+    assert not (await place.rollback(1)).kept
+    assert {name: data for name, (_, data) in place.picture().items()} == {"a": b"old", "film": BIG}
 
 
 async def test_what_has_no_copy_is_moved_back_and_never_removed(place):

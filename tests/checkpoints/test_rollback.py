@@ -95,6 +95,19 @@ async def test_without_a_sandbox_what_has_no_copy_gets_a_question(setup, engine,
     assert "photos/" in (await bodies(session, Denied))[-1].risk.loss
 
 
+async def test_unwatched_other_folders_need_a_question(setup, engine, session, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("famulus.support.posix.linux.can_hold_file_calls", lambda: False)
+    (notes := tmp_path / "notes").mkdir()
+    await setup.apply(engine, terminal={"writable": [str(notes)]})
+    if not (await session.host()).protection.confined:
+        pytest.skip("no sandbox works here")
+    (setup.workspace / "edit.sh").write_text(f"touch {notes}/a")
+    assert "covers only the workspace" in (await use(session, model, "terminal", command="sh edit.sh")).text
+    assert (await use(session, model, "write_file", path=str(notes / "b"), content="")).is_error
+    assert not list(notes.iterdir())
+    assert not (await use(session, model, "terminal", command="touch c")).is_error
+
+
 async def test_a_chat_is_told_what_changed_and_can_undo_just_that(setup, engine, session, model):
     chat = Address("telegram", "1")
     model.script(write("a"), write("b_*"), "Done.", "Hello.", write("c"), "Done.")

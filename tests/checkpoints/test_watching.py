@@ -11,7 +11,7 @@ from famulus.core.entries import Denied
 from famulus.core.errors import NotFound
 from famulus.safety.checkpoints import checkpoints_of
 from famulus.support.posix.open_files import is_being_written
-from tests.checkpoints.conftest import LiveDatabase, both, git, picture
+from tests.checkpoints.conftest import WRITER, LiveDatabase, both, git, picture
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, slash, use
 
@@ -256,6 +256,27 @@ os.system("mkdir node_modules; mv d node_modules; echo x >> twin; rm twin")
 async def test_folders_that_can_be_made_again_stay_outside(desk):
     await desk.run("mkdir -p node_modules/a __pycache__ && touch node_modules/a/b __pycache__/c /tmp/d")
     assert await desk.changed() == []
+    await desk.call("write_file", path="node_modules/a/fix.js", content="1")
+    assert await desk.changed() == [["node_modules/a/fix.js"]]
+
+
+async def test_the_space_that_deleted_files_still_take_is_mentioned(desk):
+    with (desk / "film").open("wb") as file:
+        file.truncate(2**31)
+    assert "Undo keeps" not in str((await desk.run("mv film other"), desk.model.requests[-1]))
+    await desk.run("rm other")
+    assert "Undo keeps the 2 GB" in str(desk.model.requests[-1])
+
+
+async def test_its_own_servers_log_may_be_cleared_but_not_its_database(desk):
+    (desk / "server.py").write_text(WRITER)
+    await desk.call("terminal", command="python3 server.py app.db > log", background=True, notify_on_complete=False)
+    await eventually(lambda: (desk / "log").exists() and (desk / "log").read_text())
+    await desk.run("true > log")
+    assert not desk.questions
+    await desk.run("true > app.db")
+    assert "another command has it open" in desk.questions[0].text
+    assert (desk / "app.db").stat().st_size
 
 
 @pytest.mark.parametrize("mechanism", ["landlock"])

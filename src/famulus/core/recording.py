@@ -28,6 +28,8 @@ class Touch(Struct, frozen=True):
     """Whether it has by now been done, or has failed."""
     source: Target = Target("")
     """What is being moved or linked to the target."""
+    by_file_tool: bool = False
+    """Such an edit cannot be made again by a build, so it is kept even among caches."""
 
 
 class Irreversible(Exception):

@@ -169,7 +169,7 @@ class LocalHost:
                 missing = [str(folder) for folder in reversed(Path(path).parents) if not folder.exists()]
                 for each in (*missing, path):
                     if target := self._sandbox.target(each, given):
-                        await _announce(recorder, Touch("remove", target, over.is_set))
+                        await _announce(recorder, Touch("remove", target, over.is_set, by_file_tool=True))
             yield
         finally:
             over.set()

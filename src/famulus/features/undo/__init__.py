@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager
 
 from famulus.engine.hooks import Action, AfterTool, BeforeTool, InputTaken, TurnEnded
 from famulus.engine.registry import Registry
-from famulus.features.undo.note import explain_refusals, send_note
+from famulus.features.undo.note import pass_on_remarks, send_note
 from famulus.features.undo.rollback import pass_on_news
 
 
 def register(registry: Registry) -> None:
     registry.around_tool(_checkpointed)
-    registry.on(BeforeTool, _mind_gaps, order="last")
-    registry.on(AfterTool, explain_refusals)
+    registry.on(BeforeTool, _name_losses, order="last")
+    registry.on(AfterTool, pass_on_remarks)
     registry.on(InputTaken, pass_on_news)
     registry.on(TurnEnded, send_note)
 
@@ -28,8 +28,8 @@ async def _checkpointed(action: Action) -> AsyncIterator[None]:
         yield
 
 
-async def _mind_gaps(hook: BeforeTool) -> None:
+async def _name_losses(hook: BeforeTool) -> None:
     if hook.action.touches != [] and hook.action.risk.kind not in ("read", "forbidden"):
         from famulus.features.undo import recording
 
-        await recording.mind_gaps(hook.action)
+        await recording.name_losses(hook.action)

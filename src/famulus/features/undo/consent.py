@@ -9,6 +9,8 @@ from famulus.engine import gate
 from famulus.engine.hooks import Action
 from famulus.safety.policy import Decision, Policy
 
+_NO_DETOURS = "It must not be tried another way."
+
 
 async def get_consent(action: Action, key: str, what: str, why: str, *, can_ask: bool = True) -> None:
     """Return if `what` may be changed for good, or raise `Refused`. `key` tells apart the questions of one call."""
@@ -33,4 +35,4 @@ async def get_consent(action: Action, key: str, what: str, why: str, *, can_ask:
         await ctx.record(Denied(id, "undo", shown, ctx.principal.id, by))
     if not is_allowed:
         said = "The user said no." if by not in ("unattended", "timeout") else "Nobody could be asked, or answered."
-        raise Refused(f"Changing {what} was refused, because undo could not take it back: {why}. {said}")
+        raise Refused(f"Changing {what} was refused, because undo could not take it back: {why}. {said} {_NO_DETOURS}")

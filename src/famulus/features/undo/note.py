@@ -1,4 +1,4 @@
-"""What undo has to say: to a chat, which files a turn changed, and to the model, which changes were refused."""
+"""What undo has to say: to a chat, which files a turn changed, and to the model, what a command's output leaves out."""
 
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -16,13 +16,18 @@ class Changed:
     def __init__(self, engine: Engine) -> None:
         self.checkpoints: dict[str, list[Checkpoint]] = {}
         """Those of each conversation's running turn, its subagents' included."""
-        self.refusals: WeakKeyDictionary[ToolContext, list[str]] = WeakKeyDictionary()
+        self.notes: WeakKeyDictionary[ToolContext, list[str]] = WeakKeyDictionary()
 
 
-async def explain_refusals(hook: AfterTool) -> None:
-    """The command itself was told only that permission is denied."""
-    refusals = hook.action.context.engine.shared(Changed).refusals.pop(hook.action.context, ())
-    hook.notes += [f"[{each} Do not try another way.]" for each in refusals if each not in hook.result.text]
+def remark(ctx: ToolContext, text: str) -> None:
+    """For the person now, and for the model below the call's result."""
+    ctx.session.warn(text)
+    ctx.engine.shared(Changed).notes.setdefault(ctx, []).append(text)
+
+
+async def pass_on_remarks(hook: AfterTool) -> None:
+    notes = hook.action.context.engine.shared(Changed).notes.pop(hook.action.context, ())
+    hook.notes += [f"[{note}]" for note in notes if note not in hook.result.text]
 
 
 async def send_note(hook: TurnEnded) -> None:

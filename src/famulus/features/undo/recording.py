@@ -4,25 +4,28 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from famulus.core import recording
+from famulus.core import reach, recording
 from famulus.core.errors import FamulusError, Refused
 from famulus.core.host import Host
 from famulus.core.recording import Irreversible, Touch
 from famulus.engine.hooks import Action
 from famulus.features.undo.consent import get_consent
-from famulus.features.undo.note import Changed
+from famulus.features.undo.note import Changed, remark
+from famulus.hosts.sandbox.rules import is_within
 from famulus.safety import checkpoints
 from famulus.safety.checkpoints import Checkpoint, Checkpoints, checkpoints_of, report
-from famulus.safety.checkpoints.model import ROOT, Tree, shown
+from famulus.safety.checkpoints.model import Tree, shown, size_in_words
 
 _FIRST_LOOK, _SLOWEST_LOOK = 0.02, 0.2
 _SAVE_SECONDS = 0.5
 _MOST_QUESTIONS = 5
+_WORTH_FREEING = 2**30
 _WILDCARD = re.compile(r"[*?$`\[{]|(^|\s)\.\.?/?(\s|$)|\bgit\b")
 
 
@@ -39,40 +42,49 @@ async def recorded(action: Action) -> AsyncIterator[None]:
             yield
 
 
-async def mind_gaps(action: Action) -> None:
-    """Before a call that will not be watched: what snapshots leave out is named in its question, or gets one."""
-    ctx, risk, host = action.context, action.risk, await action.context.host()
-    settings = ctx.config.settings
-    is_routine = risk.kind == "write" or (risk.kind == "unknown" and host.protection.confined)
-    will_ask = not is_routine or risk.unconfined or settings.approvals.mode == "manual"
-    if not settings.checkpoints.enabled:
-        loss = "any change to files, since checkpoints are off" if will_ask else ""
-    elif _is_watched(action, host) or (host.protection.disposable and not will_ask):
+async def name_losses(action: Action) -> None:
+    """Complete the "cannot be undone" line of the question that this call may get."""
+    ctx, host = action.context, await action.context.host()
+    if not _may_be_asked(action, host):
+        return
+    if not ctx.config.settings.checkpoints.enabled:
+        loss = "any change to files, since checkpoints are off"
+    elif _is_watched(action, host):
         return
     else:
-        tree = await checkpoints_of(host, ctx.config).snapshot(action.touches)
-        loss = report.gaps(tree)
-        if risk.unconfined:
-            loss = "; ".join(filter(None, (loss, "changes outside the workspace")))
-        elif not will_ask:
-            if _may_reach_gaps(action, tree):
-                await get_consent(action, "undo", "the files that have no copy", f"undo does not cover {loss}")
-            return
-    if loss:
-        action.risk = replace(risk, loss="; ".join(filter(None, (risk.loss, loss))))
+        loss = report.gaps(await checkpoints_of(host, ctx.config).snapshot(action.touches))
+    action.risk = replace(action.risk, loss="; ".join(filter(None, (action.risk.loss, loss))))
 
 
-def _may_reach_gaps(action: Action, tree: Tree) -> bool:
-    """A command that is understood changes only what it names."""
-    if not (paths := report.uncovered(tree)):
-        return False
-    if action.touches or action.risk.kind != "write" or ROOT in paths or _WILDCARD.search(action.risk.subject):
-        return True
+def _may_be_asked(action: Action, host: Host) -> bool:
+    risk = action.risk
+    is_routine = risk.kind == "write" or (risk.kind == "unknown" and host.protection.confined)
+    return not is_routine or risk.unconfined or action.context.config.settings.approvals.mode == "manual"
+
+
+async def _ask_about_gaps(action: Action, host: Host, tree: Tree) -> None:
+    """Snapshots can make nothing read-only, so the question has to come before the action."""
+    if _may_reach(action, [os.fsdecode(path) for path in report.uncovered(tree)]):
+        await get_consent(action, "undo", "the files that have no copy", f"undo does not cover {report.gaps(tree)}")
+    if host.name != "local" or not host.protection.confined:
+        return
+    granted = (await asker.given()).writable if (asker := reach.current.get()) else ()
+    folders = [*action.context.config.settings.terminal.writable, *granted]
+    if action.touches:
+        folders = [path for path in action.touches if not is_within(path, host.workspace)] if action.risk.loss else []
+    if _may_reach(action, folders):
+        why = "on this machine, undo covers only the workspace"
+        await get_consent(action, "undo-outside", report.some(folders, 4), why)
+
+
+def _may_reach(action: Action, paths: Sequence[str]) -> bool:
+    """A command that is understood changes only what it names. An empty path stands for the whole workspace."""
+    if action.touches or action.risk.kind != "write" or _WILDCARD.search(action.risk.subject):
+        return bool(paths)
     words = f"{action.context.session.cwd} {action.risk.subject}"
     # Quoting may break up a name, but not a run of its letters.
-    return any(
-        max(re.findall(r"\w*", os.fsdecode(name)), key=len) in words for path in paths for name in path.split(b"/")
-    )
+    names = (name for path in paths for name in ([Path(path).name] if path.startswith("/") else path.split("/")))
+    return any(max(re.findall(r"\w*", name), key=len) in words for name in names)
 
 
 def _is_watched(action: Action, host: Host) -> bool:
@@ -96,7 +108,14 @@ def _report(action: Action, checkpoint: Checkpoint | None) -> None:
     if (top := ctx.engine.loaded_session(conversation)) and top.turn:
         ctx.engine.shared(Changed).checkpoints.setdefault(conversation, []).append(checkpoint)
     if lost := report.losses(checkpoint):
-        ctx.session.warn(f"Undo has no copy of what was just changed or deleted in: {lost}")
+        remark(ctx, f"Undo has no copy of what was just changed or deleted in: {lost}")
+    if (size := report.held_back(checkpoint)) > _WORTH_FREEING:
+        days = ctx.config.settings.checkpoints.retention_days
+        remark(
+            ctx,
+            f"Undo keeps the {size_in_words(size)} that were deleted on the disk for up to {days} days."
+            " To free the space now, the user can run: famulus checkpoints clear",
+        )
 
 
 @asynccontextmanager
@@ -105,6 +124,8 @@ async def _between_snapshots(action: Action, host: Host) -> AsyncIterator[None]:
     async with checkpoints_of(host, ctx.config).record(await _cause(action), action.touches) as taken:
         if gaps := report.gaps(taken.before):
             ctx.session.warn(f"Undo does not cover {gaps}.")
+        if not _may_be_asked(action, host):
+            await _ask_about_gaps(action, host, taken.before)
         yield
     action.changed_files = True if taken.checkpoint else None if gaps else False
     _report(action, taken.checkpoint)
@@ -153,10 +174,7 @@ class _Watch:
         try:
             await get_consent(self._action, f"undo{count}", name, change.why, can_ask=can_ask)
         except Refused as refusal:
-            ctx = self._action.context
-            ctx.session.warn(str(refusal))
-            if not self._has_returned:
-                ctx.engine.shared(Changed).refusals.setdefault(ctx, []).append(str(refusal))
+            remark(self._action.context, str(refusal))  # The command is told only that permission is denied.
             raise
 
     def _wake(self) -> None:

@@ -109,7 +109,7 @@ class Confinement:
         if self._mechanism.name == "landlock":
             from famulus.hosts.sandbox import landlock
 
-            return landlock.gaps(self.boundary.rules(), self._workspace)
+            return landlock.gaps(self.boundary.rules(), self._workspace, watched=self.is_watched)
         if self._mechanism.name == "seatbelt":
             from famulus.hosts.sandbox import seatbelt
 

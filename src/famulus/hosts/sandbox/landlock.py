@@ -25,11 +25,12 @@ def enclose(rules: Rules) -> tuple[Enclosure, list[str]]:
     return Enclosure((), {"grants": grants, "network": rules.network}), listed
 
 
-def gaps(rules: Rules, workspace: str) -> tuple[str, ...]:
+def gaps(rules: Rules, workspace: str, *, watched: bool) -> tuple[str, ...]:
     abi, rules = linux.landlock_abi(), rules.existing()
     found = {
         "Git hooks and settings are put back after a change instead of being locked.": True,
-        "Commands can change the permissions of any of your files, and list the names in hidden folders.": True,
+        "Commands can list the names in hidden folders.": True,
+        "Commands can change the permissions of any of your files.": not watched,
         "The workspace holds protected files, so commands can add or remove files only in its subfolders.": (
             workspace in _divided(rules)
         ),

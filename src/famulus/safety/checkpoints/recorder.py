@@ -31,6 +31,8 @@ _SHOWN = 200
 """How many new versions an action keeps, for its diff. Undo itself needs only the old ones."""
 _ENVIRONMENT = {"bin", "lib", "lib64", "include", "share", "pyvenv.cfg"}
 _MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
+_OUTSIDE = ("mode", "time")
+"""The changes that leave a file's contents alone."""
 _LIMIT = "checkpoints.max_size_mb"
 
 Version = tuple[int, ...] | None
@@ -159,7 +161,7 @@ class Recorder:
             self._new = {}
 
     def _touch(self, how: How, target: Target, touch: Touch) -> None:
-        if not self._covers(target):
+        if not (target.root if touch.by_file_tool else self._covers(target)):
             return
         info = _status(target.path)
         if how == ("create" if info else "mode") or (how == "time" and not _file(target.path)):
@@ -172,12 +174,14 @@ class Recorder:
                 self._begin(how, name, touch)
 
     def _begin(self, how: How, path: str, touch: Touch) -> None:
-        if (going := self._place.open.get(path)) and going.recorder is not self:
+        going = self._place.open.get(path)
+        is_own = going is not None and going.recorder is self
+        is_shared = not is_own and how not in _OUTSIDE and self._is_in_use(path)
+        if going and not is_own:
             going.recorder._close(path)
-            going = None
         try:
             with self._store.keeping():
-                going = self._open(how, path, going)
+                going = self._open(how, path, going if is_own else None, is_shared)
         except OSError as error:
             if "storage" not in self.permitted:
                 why = f"no copy can be kept in {self._store.folder.parent}: {error.strerror}"
@@ -189,13 +193,11 @@ class Recorder:
         if how == "remove":
             going.stop_counting()
 
-    def _open(self, how: How, path: str, going: _Open | None) -> _Open:
-        keeps_contents = how in ("mode", "time")
-        is_shared = not (going or keeps_contents) and self._is_in_use(path)
+    def _open(self, how: How, path: str, going: _Open | None, is_shared: bool) -> _Open:
         if how in ("write", "time") and (linked := _file(path)) and linked.st_nlink > 1:
             self._spend(path, linked, lambda room: ("", self._store.copies.separate(path, linked, room)))
         change, info = going.change if going else self._new_change(path, is_shared), _file(path)
-        if info and not keeps_contents and change.before and change.before.is_bare:
+        if info and how not in _OUTSIDE and change.before and change.before.is_bare:
             kept = self._keep_large(how, path, info, change.before)
             change = replace(change, before=kept, after=kept if change.after is change.before else change.after)
         if going and change is going.change:
@@ -301,11 +303,18 @@ class Recorder:
     def _is_in_use(self, path: str) -> bool:
         """A copy of what another program is writing is not sound, and putting it back would lose that one's work."""
         database = os.fsdecode(together.database_of(os.fsencode(path)))
-        for each in {path, database} - self._place.open.keys():
-            if who := self._stranger(each):
-                if database not in self.permitted:
-                    size = size_in_words(info.st_size if (info := _status(each)) else 0)
-                    raise Irreversible(each, f"it has {size}, and {who} has it open for writing", covers=database)
+        for each in dict.fromkeys((database, path)):
+            going = self._place.open.get(each)
+            if (going and going.recorder is self) or not self._holders(each, fresh=not going):
+                continue
+            # The log of the conversation's own server may be cleared. Its database could not be copied in one piece.
+            is_others = going is not None and going.recorder.action.owner != self.action.owner
+            if not (who := self._stranger(each)) and (is_others or _is_database(database)):
+                who = "another command"
+            if who and database not in self.permitted:
+                size = size_in_words(info.st_size if (info := _status(each)) else 0)
+                raise Irreversible(each, f"it has {size}, and {who} has it open for writing", covers=database)
+            if who:
                 return True
         return False
 
@@ -406,6 +415,8 @@ class Recorder:
         folder = target.root.rstrip("/")
         names = target.path.removeprefix(folder).split("/")[1:]
         for depth, name in enumerate(names):
+            if name == ".git":  # A branch may have any name.
+                return True
             marker = self._marker(folder) if depth else ""
             if os.fsencode(name) in CACHES or marker == "CACHEDIR.TAG" or (marker and name in _ENVIRONMENT):
                 return False
@@ -438,6 +449,12 @@ def _file(path: str) -> os.stat_result | None:
 def _version(path: str) -> Version:
     info = _status(path)
     return (info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns) if info else None
+
+
+def _is_database(path: str) -> bool:
+    with suppress(OSError):
+        return nofollow.read(path, 0, len(together.SQLITE)) == together.SQLITE
+    return False
 
 
 def _outside_of(node: Node) -> Node:

@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 from msgspec.structs import replace
 
 from famulus.safety.checkpoints import together
-from famulus.safety.checkpoints.model import ROOT, Change, Checkpoint, Tree, shown, size_in_words
+from famulus.safety.checkpoints.model import LINK, ROOT, Change, Checkpoint, Tree, shown, size_in_words
 from famulus.safety.checkpoints.rollback import Rollback
 from famulus.support.text import one_line
 
@@ -41,6 +41,13 @@ def losses(checkpoint: Checkpoint) -> str:
     surviving = {"", *(change.after.mark for change in checkpoint.changes if change.after)}
     gone = (each for each in checkpoint.changes if each.before and each.before.mark not in surviving)
     return some(change.name for change in gone if not change.is_cache)
+
+
+def held_back(checkpoint: Checkpoint) -> int:
+    """The bytes of the large files that it deleted, which stay on the disk for as long as it does."""
+    moved = {(each.after.size, each.after.modified_ns) for each in checkpoint.changes if each.after}
+    linked = {each.before for each in checkpoint.changes if each.before and each.before.digest.startswith(LINK)}
+    return sum(node.size for node in linked if (node.size, node.modified_ns) not in moved)
 
 
 def summary(checkpoint: Checkpoint) -> str:

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from famulus.safety.checkpoints.model import parents
 
+SQLITE = b"SQLite format 3\0"
 JOURNALS = (b"-wal", b"-shm", b"-journal")
 _REPOSITORY = re.compile(rb"(.*?\.git|(?:.*?/)?\.(?:hg|svn|jj))(?:/|$)", re.DOTALL)
 _BARE = re.compile(rb"(.*)/objects/(?:[0-9a-f]{2}/[0-9a-f]{38}|pack/pack-)", re.DOTALL)

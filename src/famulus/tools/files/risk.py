@@ -9,7 +9,7 @@ from famulus.tools.files.places import Place
 async def of_writing(tool: str, paths: list[str], place: Place, config: Config) -> Risk:
     host = place.host
     subject = f"{tool} {' '.join(map(place.short, paths))}"
-    if host.protection.disposable or await checkpoints_of(host, config).covers(paths):
+    if host.protection.disposable or host.protection.watched or await checkpoints_of(host, config).covers(paths):
         return Risk("write", subject)
     loss = f"the change to {', '.join(paths)}, since checkpoints cover only the workspace's own files"
     if host.protection.confined:  # The sandbox refuses all but the folders that the user opened to commands.

@@ -1,4 +1,4 @@
-"""Git. Checkpoints leave `.git` alone, so whatever drops history or unsaved changes is destructive."""
+"""Git. Whatever drops history or unsaved changes is destructive, as deleting files is."""
 
 import re
 from collections.abc import Iterator
