@@ -125,8 +125,8 @@ class Watcher:
             raise OSError(errno.EROFS, "Landlock has no rules for these")
         if not (targets and all(targets)):
             return None
-        *source, target = filter(None, targets)
-        return Touch(how, target, partial(self._is_over, call), *source)
+        found = list(filter(None, targets))
+        return Touch(how, found[-1], partial(self._is_over, call), source=found[0])
 
     def _is_over(self, call: HeldCall) -> bool:
         return self._latest.get(call.thread) != call.id or call.has_returned()
