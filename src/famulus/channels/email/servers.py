@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import aiosmtplib
@@ -21,8 +22,27 @@ _IDLE_SECONDS, _POLL_SECONDS = 240, 30
 _DAILY_LIMIT = "5.4.5 "  # Gmail's, which it reports as a permanent failure
 
 
+@dataclass(frozen=True)
+class Login:
+    host: str
+    port: int
+    tls: bool
+    """From the first byte, rather than by STARTTLS."""
+    user: str
+    secret: str = field(repr=False)
+    env: Mapping[str, str] = field(repr=False)
+    when_refused: str
+    """What the user should do about it."""
+    is_token: bool = False
+    """The secret is an OAuth token."""
+
+    @property
+    def starts_tls(self) -> bool:
+        return not self.tls and self.host not in THIS_MACHINE
+
+
 class Mailbox:
-    """The inbox, read-only. The library blocks, so each call is made in a thread."""
+    """One folder, read-only. The library blocks, so each call is made in a thread."""
 
     def __init__(self, client: IMAPClient, status: dict[bytes, Any]) -> None:
         self._client = client
@@ -67,25 +87,31 @@ class Mailbox:
 
 
 @asynccontextmanager
-async def mailbox(spec: ChannelSpec) -> AsyncIterator[Mailbox]:
-    host, port = spec.variable("EMAIL_IMAP_HOST"), spec.port("EMAIL_IMAP_PORT", 993)
-    context, (user, password) = tls_context(spec.config.env), _credentials(spec)
+async def imap(login: Login) -> AsyncIterator[IMAPClient]:
+    host, port, context = login.host, login.port, tls_context(login.env)
     try:
-        client = await asyncio.to_thread(IMAPClient, host, port, ssl=port == 993, ssl_context=context, timeout=_TIMEOUT)
+        client = await asyncio.to_thread(IMAPClient, host, port, ssl=login.tls, ssl_context=context, timeout=_TIMEOUT)
         try:
-            if port != 993 and host not in THIS_MACHINE:
+            if login.starts_tls:
                 await asyncio.to_thread(client.starttls, context)
-            await asyncio.to_thread(client.login if (user + password).isascii() else client.plain_login, user, password)
+            by_password = client.login if (login.user + login.secret).isascii() else client.plain_login
+            await asyncio.to_thread(client.oauth2_login if login.is_token else by_password, login.user, login.secret)
             await asyncio.to_thread(_introduce, client)
-            yield Mailbox(client, await asyncio.to_thread(client.select_folder, "INBOX", readonly=True))
+            yield client
         finally:
             with suppress(OSError):
                 await asyncio.to_thread(_hang_up, client)
     except LoginError as error:
         fault: Fault = "outage" if "UNAVAILABLE" in str(error) else "auth"
-        raise ChannelError(fault, f"{host} refuses the login. EMAIL_PASSWORD may have to be an app password.") from None
+        raise ChannelError(fault, f"{host} refuses the login. {login.when_refused}") from None
     except (IMAPClientError, OSError, UnicodeError) as error:
         raise ChannelError("outage", f"IMAP at {host}:{port} failed: {error}") from None
+
+
+@asynccontextmanager
+async def mailbox(spec: ChannelSpec) -> AsyncIterator[Mailbox]:
+    async with imap(_login(spec, "IMAP", usual_port=993, tls_port=993)) as client:
+        yield Mailbox(client, await asyncio.to_thread(client.select_folder, "INBOX", readonly=True))
 
 
 def _introduce(client: IMAPClient) -> None:
@@ -103,28 +129,28 @@ def _hang_up(client: IMAPClient) -> None:
 
 
 @asynccontextmanager
-async def submission(spec: ChannelSpec) -> AsyncIterator[aiosmtplib.SMTP]:
-    host, port = spec.variable("EMAIL_SMTP_HOST"), spec.port("EMAIL_SMTP_PORT", 587)
+async def smtp(login: Login, sender: str) -> AsyncIterator[aiosmtplib.SMTP]:
+    host, port = login.host, login.port
     client = aiosmtplib.SMTP(
         hostname=host,
         port=port,
-        local_hostname=spec.variable("EMAIL_ADDRESS").partition("@")[2],
-        use_tls=port == 465,
-        start_tls=port != 465 and host not in THIS_MACHINE,
-        tls_context=tls_context(spec.config.env),
+        local_hostname=sender.partition("@")[2],
+        use_tls=login.tls,
+        start_tls=login.starts_tls,
+        tls_context=tls_context(login.env),
         timeout=_TIMEOUT,
     )
     ready = False
     try:
         await client.connect()
-        await client.login(*_credentials(spec))
+        await (client.auth_xoauth2 if login.is_token else client.login)(login.user, login.secret)
         ready = True
         yield client
     except (aiosmtplib.SMTPException, OSError) as error:
         cause = error.recipients[0] if isinstance(error, aiosmtplib.SMTPRecipientsRefused) else error
         code = getattr(cause, "code", 0)
         if isinstance(cause, aiosmtplib.SMTPAuthenticationError) and code >= 500:
-            raise ChannelError("auth", f"{host} refuses the login for sending. Check EMAIL_PASSWORD.") from None
+            raise ChannelError("auth", f"{host} refuses the login for sending. {login.when_refused}") from None
         fault: Fault = "outage" if not ready or 400 <= code < 500 else "rejected" if code >= 500 else "unsure"
         if getattr(cause, "message", "").startswith(_DAILY_LIMIT):
             fault = "quota"
@@ -136,5 +162,12 @@ async def submission(spec: ChannelSpec) -> AsyncIterator[aiosmtplib.SMTP]:
         client.close()
 
 
-def _credentials(spec: ChannelSpec) -> tuple[str, str]:
-    return spec.variable("EMAIL_USERNAME") or spec.variable("EMAIL_ADDRESS"), spec.variable("EMAIL_PASSWORD")
+def submission(spec: ChannelSpec) -> AbstractAsyncContextManager[aiosmtplib.SMTP]:
+    return smtp(_login(spec, "SMTP", usual_port=587, tls_port=465), spec.variable("EMAIL_ADDRESS"))
+
+
+def _login(spec: ChannelSpec, protocol: str, *, usual_port: int, tls_port: int) -> Login:
+    host, port = spec.variable(f"EMAIL_{protocol}_HOST"), spec.port(f"EMAIL_{protocol}_PORT", usual_port)
+    user, password = spec.variable("EMAIL_USERNAME") or spec.variable("EMAIL_ADDRESS"), spec.variable("EMAIL_PASSWORD")
+    advice = "EMAIL_PASSWORD may have to be an app password."
+    return Login(host, port, port == tls_port, user, password, spec.config.env, advice)
