@@ -1,4 +1,4 @@
-# Real mail, IRC, Matrix and ntfy servers, for tests/channels.
+# Real mail, IRC, Matrix and ntfy servers, for tests/channels and tests/accounts.
 apt_install dovecot-imapd ngircd openssl
 
 # Synapse has an environment of its own, so that its pins are not ours.

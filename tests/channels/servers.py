@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ import pytest
 
 from tests.hosts.helpers import free_port
 
-PASSWORD = "pw"
+PASSWORD = "correct-horse"
 NTFY_TOKEN = "tk_" + "a" * 29
 
 
@@ -60,7 +61,7 @@ def certificate(folder):
 
 
 @contextmanager
-def dovecot():
+def dovecot(settings=""):
     """Yields its port, its folder, its certificate and its key. Any user logs in with `PASSWORD`."""
     program, port = _program("dovecot"), free_port()
     if os.geteuid():
@@ -79,6 +80,7 @@ def dovecot():
             ssl_key = <{key}
             auth_failure_delay = 0
             mail_location = maildir:~/Maildir
+            {settings}
             passdb {{
               driver = static
               args = password={PASSWORD} nodelay=y
@@ -98,6 +100,19 @@ def dovecot():
         """)
         with _serving(folder, port, program, "-F", "-c", folder / "dovecot.conf"):
             yield port, folder, cert, key
+
+
+@contextmanager
+def radicale(password):
+    """Yields its address. The user `ann` logs in with this password, and so does `ann0` up to `ann99`."""
+    pytest.importorskip("radicale")
+    with _folder() as folder:
+        (folder / "users").write_text("".join(f"ann{number}:{password}\n" for number in ("", *range(100))))
+        port = free_port()
+        options = f"""--config= --server-hosts=127.0.0.1:{port} --storage-filesystem-folder=data --auth-type=htpasswd
+            --auth-htpasswd-filename=users --auth-htpasswd-encryption=plain --auth-delay=0"""
+        with _serving(folder, port, sys.executable, "-m", "radicale", *options.split()):
+            yield f"http://127.0.0.1:{port}"
 
 
 @contextmanager

@@ -28,5 +28,7 @@ class Risk(Struct, frozen=True, omit_defaults=True):
     """A grant covers every call of the tool, whatever its subject."""
     targets: tuple[str, ...] = ()
     """What it acts on, such as devices. A grant covers every call of the tool on one of them."""
+    recipients: tuple[str, ...] = ()
+    """The mail addresses that it writes to. A grant covers these, whatever is written."""
     parts: tuple[str, ...] = ()
     """The simple commands inside a shell command, wrappers removed. Deny globs are tried on each."""

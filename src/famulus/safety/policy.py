@@ -121,6 +121,10 @@ class Policy:
 
     async def grant(self, risk: Risk, situation: Situation, *, always: bool) -> None:
         session = "" if always else situation.session
+        if risk.recipients:
+            for address in risk.recipients:
+                await self._grants.add(grant_of("recipient", address, situation.principal.id, session=session))
+            return
         if subjects := [situation.tool] if risk.whole_tool else _targets(risk, situation):
             for subject in subjects:
                 await self._grants.add(grant_of("tool", subject, situation.principal.id, session=session))

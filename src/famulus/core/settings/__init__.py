@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from famulus.core.settings.accounts import AccountSettings
 from famulus.core.settings.agent import (
     AgentSettings,
     CompressionSettings,
@@ -62,6 +63,8 @@ class Settings(Struct, frozen=True):
     checkpoints: CheckpointSettings = CheckpointSettings()
     security: SecuritySettings = SecuritySettings()
 
+    accounts: dict[str, AccountSettings] = {}
+    """Your mail, calendars and contacts, by name. `famulus accounts add` writes these."""
     mcp_servers: dict[str, McpServer] = {}
     web: WebSettings = WebSettings()
     browser: BrowserSettings = BrowserSettings()

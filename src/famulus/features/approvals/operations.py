@@ -1,22 +1,25 @@
 """Giving, listing and taking back what the agent may reach."""
 
 import posixpath
+import re
 from pathlib import Path
 from typing import Annotated
 
 from msgspec.structs import asdict
 
+from famulus.channels.email import ADDRESS
 from famulus.chat.session_keys import Routes
 from famulus.config.editing import set_secret, unset_secret
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.people import OWNER
+from famulus.engine import toolsets
 from famulus.engine.operation import ANYONE, PROSE, Caller, Group, Option, Result, WrongUsage, operation
 from famulus.features.access.folders import grantable
 from famulus.safety.grants import Grant, GrantKind, Grants, grant_of
 from famulus.safety.network.addresses import Place
-from famulus.support.text import one_line
+from famulus.support.text import did_you_mean, one_line
 
-ALLOW = Group("allow", "Let the agent reach a folder or a host, or use a secret, from now on.")
+ALLOW = Group("allow", "Let the agent reach a folder, a host or a recipient, or use a secret or a tool.")
 APPROVALS = Group("approvals", "List or revoke what the agent was granted.")
 SECRETS = Group("secrets", "Keep tokens that commands can use for their hosts, but never see.")
 
@@ -67,6 +70,23 @@ async def allow_secret(
     if not caller.engine.config.env.get(name):
         raise NotFound(f"There is no variable {one_line(name, 60)}. Store it with `famulus secrets set`.")
     return await give(caller, "secret", name, host=str(Place.parse(host)), job=job)
+
+
+@operation("allow recipient", effect="widen")
+async def allow_recipient(caller: Caller, address: str, *, job: Job = "") -> Result:
+    """Let the agent send mail and invitations to an address without asking."""
+    if not re.fullmatch(ADDRESS, address):
+        raise BadInput(f"'{one_line(address, 60)}' is not a mail address. Write it like ann@example.org.")
+    return await give(caller, "recipient", address.lower(), job=job)
+
+
+@operation("allow tool", effect="widen")
+async def allow_tool(caller: Caller, name: str) -> Result:
+    """Let a tool such as mail or calendar make its changes without asking. Writing to other people still asks."""
+    known = await toolsets.known(caller.engine.draft_session("cli", caller.principal.id))
+    if name not in known:
+        raise NotFound(f"There is no tool '{one_line(name, 60)}'.{did_you_mean(name, known)}")
+    return await give(caller, "tool", name)
 
 
 @operation("approvals list", effect="read", needs=ANYONE, default=True)

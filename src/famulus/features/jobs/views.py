@@ -51,6 +51,9 @@ async def confirmation(engine: Engine, job: Job) -> str:
         left = min(3, job.repeat - job.completed) if job.repeat else 3
         coming = [times.spoken(at, job.schedule) for at in times.upcoming(job.schedule, job.next_run_at, left)]
         lines.append(f"{'Runs once' if job.schedule.at else 'Next runs'} ({job.schedule.zone}): {'; '.join(coming)}")
+    if job.next_run_at or (job.on_mail and job.state == "scheduled"):
+        lines += [f"Runs on new mail: {job.on_mail}"] if job.on_mail else []
+        lines += [f"Unless mail comes: {job.unless_mail}"] if job.unless_mail else []
         saved = (
             f"Its output is sent to nobody; `famulus cron output {job.id}` shows it. To be told, set deliver to a chat "
             "platform (`famulus gateway setup` adds one)."

@@ -20,7 +20,7 @@ from famulus.models.faults import Rejection
 from famulus.models.provider import Provider
 from famulus.models.providers import CHATGPT, CHATGPT_USAGE
 from famulus.models.routes import Router
-from famulus.models.sign_in import sign_in
+from famulus.models.sign_in import Paste, Show, sign_in
 from famulus.models.vault import Credential, Vault
 from famulus.ui.models.local import set_up_local
 from famulus.ui.models.lookup import catalog_for, router_for
@@ -43,6 +43,12 @@ async def ask_for_model(config: Config, *, after: FamulusError | None = None) ->
 
 
 async def run_sign_in(config: Config, provider: Provider, *, browser: bool = True, label: str = "") -> Credential:
+    if provider.chatgpt_plan:
+        tell(f"Continue with ChatGPT. Chats and scheduled jobs will count against your plan: see {CHATGPT_USAGE}.")
+    return await sign_in(config, provider, *ways_to_sign_in(config, browser=browser), label)
+
+
+def ways_to_sign_in(config: Config, *, browser: bool = True) -> tuple[Show, Paste | None]:
     # Without a desktop, `webbrowser` would start a text browser in this terminal.
     desktop = any(config.env.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER", "__CFBundleIdentifier"))
     browser = browser and desktop
@@ -52,9 +58,7 @@ async def run_sign_in(config: Config, provider: Provider, *, browser: bool = Tru
         if browser and url.startswith("https://"):
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
 
-    if provider.chatgpt_plan:
-        tell(f"Continue with ChatGPT. Chats and scheduled jobs will count against your plan: see {CHATGPT_USAGE}.")
-    return await sign_in(config, provider, show, None if browser else _paste, label)
+    return show, None if browser else _paste
 
 
 async def _paste() -> str:

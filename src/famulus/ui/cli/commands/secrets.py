@@ -27,14 +27,14 @@ def command() -> None:
 def set_(name: str, hosts: tuple[str, ...]) -> None:
     """Store a secret, read from stdin or a hidden prompt. Commands use it as $NAME."""
     places = [Place.parse(host) for each in hosts for host in each.split(",")]
-    value = click.prompt(f"Value of {name}", hide_input=True) if sys.stdin.isatty() else _piped()
+    value = click.prompt(f"Value of {name}", hide_input=True) if sys.stdin.isatty() else piped()
     result = with_engine(lambda engine: store_secret(Caller(engine), name, value.strip(), places))
     say(result.text)
     for warning in result.warnings:
         warn(warning)
 
 
-def _piped() -> str:
+def piped() -> str:
     data = sys.stdin.buffer.read(_LONGEST + 1)
     if len(data) > _LONGEST or not (decoded := decode(data)):
         raise BadInput(f"A secret is text of at most {_LONGEST:,} bytes.")

@@ -1,0 +1,1 @@
+"""The owner's calendars and contacts: CalDAV, ICS feeds and CardDAV."""
