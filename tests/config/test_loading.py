@@ -53,7 +53,7 @@ def test_profiles_are_separate_homes(place):
         ("terminal: {writable: '[\"/a, b\", /c]'}", "terminal.writable", ("/a, b", "/c")),
         ("terminal: {writable: '/a, /b'}", "terminal.writable", ("/a", "/b")),
         ("command_allowlist: '[gh]it status'", "command_allowlist", ("[gh]it status",)),
-        ("terminal:\nagent: ''\nmemory: {}", "terminal.network", True),
+        ("terminal:\nagent: ''\nmemory: {}", "terminal.network", "ask"),
         ("checkpoints: off", "checkpoints.enabled", False),
         ("spend_limit: {job: null}", "spend_limit.job", None),
         ("timezone: europe/paris", "timezone", "Europe/Paris"),

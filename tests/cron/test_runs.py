@@ -239,7 +239,7 @@ async def test_the_service_sleeps_until_something_changes(engine, sent, monkeypa
 @pytest.mark.parametrize(
     ("schedule", "fields", "says"),
     [
-        ("today at 7:00", {}, "has passed"),
+        ("today at 7am", {}, "has passed"),
         ("1h", {"prompt": " "}, "something to do"),
         ("1h", {"deliver": "telegramm"}, "telegram"),
         ("1h", {"script": "absent.sh"}, "no script"),

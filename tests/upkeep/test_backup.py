@@ -19,7 +19,7 @@ KEY = "k3y-9f8e7d6c5b4a3f2e1d0c"
 @pytest.fixture
 def lived_in(setup, cli, model):
     home = setup.home
-    model.script("Noted: the boiler code is 4711.")
+    model.script("Noted: the boiler code is 4711.", "Hello.")
     cli("-z", "Remember the boiler.")
     cli("cron", "create", "every 2h", "Water the plants", "--name", "plants")
     cli("profile", "create", "work", "--clone")
