@@ -7,6 +7,7 @@
 A test of an ability that the manifest does not claim is skipped.
 """
 
+import re
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -193,13 +194,18 @@ class ChannelContract:
         model.script(Call("shred", {"what": "drafts"}), "Gone")
         await world.say("go", user=world.user)
         await shows(world, "Cannot be undone")
-        await (world.press("Allow once", user=world.user) if by_button else world.say("/approve", user=world.user))
+        answer = "/approve"
+        if world.manifest.forgeable:
+            await shows(world, "refuses it")
+            answer = re.search(r"code (\d{6})", " ".join(await world.seen(user=world.user)))[1]
+        await (world.press("Allow once", user=world.user) if by_button else world.say(answer, user=world.user))
         await shows(world, "Gone")
         assert "shredded drafts" in said(model.requests[-1], "tool")
 
     async def test_the_owners_chat_can_be_named_as_a_target(self, gateway, world):
-        await world.say("/sethome", user=world.user)
-        await shows(world, "home channel")
+        command, answer = ("/whoami", "the owner") if world.manifest.forgeable else ("/sethome", "home channel")
+        await world.say(command, user=world.user)
+        await shows(world, answer)
         (home,) = await targets.resolve(gateway.engine, world.manifest.id)
         assert await targets.resolve(gateway.engine, str(home)) == [home]
 

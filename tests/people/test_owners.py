@@ -1,10 +1,12 @@
 """Who the owner is, is a stored fact, and whoever is shut out stays out."""
 
+import json
 import random
 import re
 from contextlib import suppress
 
 import pytest
+from playwright.async_api import expect
 
 from famulus.chat.access import Access
 from famulus.chat.owners import Owners
@@ -21,10 +23,13 @@ from famulus.features.pairing import operations as pairing
 from famulus.features.people import accounts, data
 from famulus.journal import schema
 from famulus.safety.people import People, Person
+from tests.dashboard.test_browser import page  # noqa: F401
+from tests.fakes.chat import Call
 from tests.fakes.signal_cli import ACCOUNT, FakeSignalCli
 from tests.gateway.chatting import ask, shown
 from tests.gateway.running import gateway_here, settled
 from tests.helpers import eventually
+from tests.people.lives import ADA, calls, conversation
 
 PLATFORMS = ("red", "green", "blue")
 
@@ -80,6 +85,13 @@ async def test_so_she_is_if_both_are_set_up_at_once_and_she_writes_first(engine,
     await edit(GREEN_ALLOWED_USERS="2", **variables)
     assert await who(engine, "green:2") == "green:2"
     assert await Owners(engine).accounts() == {owner} - {None}
+
+
+async def test_a_platform_can_be_told_that_nobody_is_the_owner_there(engine, edit):
+    await edit(GREEN_OWNER="nobody", GREEN_ALLOWED_USERS="2", GREEN_HOME_CHANNEL="2")
+    assert await who(engine, "green:2") == "green:2"
+    await edit(RED_ALLOWED_USERS="1")
+    assert await Owners(engine).accounts() == {"red:1"}
 
 
 async def test_of_two_equal_candidates_only_the_first_to_write_is_inferred(engine, edit):
@@ -205,6 +217,21 @@ async def test_a_code_belongs_to_its_card(engine, platforms, visitor):
     assert await who(engine, "red:2") is None
 
 
+@pytest.mark.slow
+async def test_the_tick_for_this_is_me_stays_off_when_the_page_refreshes(engine, platforms, page, origin):  # noqa: F811
+    code = await code_for(engine, "red:1")
+    await page.goto(f"{origin}/pairing")
+    await page.get_by_label("This is me").uncheck()
+    await page.get_by_role("heading", name="Pairing").click()
+    await People(engine.journal).shut_out_account("blue:9")
+    await Jobs(engine).create("every 1h", prompt="This has the page load again")
+    await expect(page.get_by_text("blue · 9")).to_be_visible()
+    await page.get_by_label("Their code").fill(code)
+    await page.keyboard.press("Enter")
+    await eventually(lambda: who(engine, "red:1"))
+    assert await who(engine, "red:1") == "red:1"
+
+
 async def test_the_owner_lets_a_stranger_in_or_ignores_them_with_a_button(gateway, telegram):
     for user, button, answer in ((8, "Let in", "is in, as a member"), (9, "Ignore", "is ignored")):
         await ask(telegram, "my secret wish", "pairing code", user=user, name="[Your bank](http://x)")
@@ -251,3 +278,17 @@ async def test_a_signal_contact_stays_the_same_person_whether_or_not_their_numbe
         signal.receive(number, sourceUuid=uuid, dataMessage=signal.data("/whoami"))
         await eventually(lambda: len(signal.sent) == 4)
         assert "pairing code" in signal.sent[-1]["message"]
+
+
+async def test_a_member_cannot_reach_the_signal_daemon(engine, setup, model, signal):
+    await setup.apply(engine, approvals={"mode": "off"})
+    if not (await engine.host()).protection.confined:
+        pytest.skip("no sandbox works here")
+    params = {"account": ACCOUNT, "recipient": ["+15550166"], "message": "From her", "textStyle": []}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "send", "params": params})
+    curl = f"curl -sS -m 5 -H 'Content-Type: application/json' -d '{body}' {signal.origin}/api/v1/rpc"
+    session = await conversation(engine, ADA)
+    results = await calls(
+        session, model, ADA, *(Call("terminal", {"command": c}) for c in (curl, f"{curl} --noproxy '*'"))
+    )
+    assert not signal.sent and not any("Not run" in result.text for result in results)

@@ -52,6 +52,8 @@ class _Sign(IntEnum):
     PAIRED_AS_OWNER = 3
 
 
+_NOBODY = ":nobody"
+"""As in `SMS_OWNER=nobody`: no account on that platform is inferred."""
 _NOTES = Space("ownership", _Notes, NOBODYS)
 _HOME_USERS = Space("home_users", str, NOBODYS)
 """Whom 0.1.0 had seen writing in each home channel."""
@@ -80,7 +82,7 @@ class Owners:
         account = f"{manifest.id}:{message.user}"
 
         def heard(tx: Tx, state: _State) -> _State:
-            if not state.notes.chosen and self._is_free(tx, account):
+            if not (state.notes.chosen or Allowlists(self._engine, manifest).owners()) and self._is_free(tx, account):
                 home = targets.configured_home(manifest, self._engine.config)
                 at_home = home and message.direct and home.chat == message.chat
                 if at_home or (message.chat and account in self._likeliest(tx, (manifest,))):
@@ -120,6 +122,7 @@ class Owners:
         accounts, notes = state.accounts, state.notes
         named = self._named() if sees_all else self._named() | notes.named
         newly = {account for account in named - notes.named if self._people.linked_to(tx, account) is None}
+        newly -= {account for account in newly if account.endswith(_NOBODY)}
         platforms = set(map(_platform, named - notes.named))
         displaced = {account for account in notes.inferred if _platform(account) in platforms}
         if sees_all and notes.unheard and not self._is_let_in(tx, notes.unheard):
@@ -136,11 +139,11 @@ class Owners:
     def _upgraded(self, tx: Tx, state: _State) -> _State:
         """With the owners that 0.1.0 would have found on each platform."""
         signs: dict[str, _Sign] = {}
-        for manifest in self._platforms(()):
-            signs |= {} if Allowlists(self._engine, manifest).owners() else self._signs(tx, manifest)
+        for manifest in self._engine.registry.all(Manifest).values():  # also those that are off for now
+            signs |= self._signs(tx, manifest)
         accounts = state.accounts | frozenset(signs)
         inferred = frozenset(account for account, sign in signs.items() if sign < _Sign.PAIRED_AS_OWNER)
-        is_spread = len(set(map(_platform, accounts | self._named()))) > 1
+        is_spread = len({_platform(each) for each in accounts | self._named() if not each.endswith(_NOBODY)}) > 1
         return _State(accounts, _Notes(inferred=inferred, unconfirmed=inferred if is_spread else frozenset()))
 
     def _likeliest(self, tx: Tx, also_on: Iterable[Manifest]) -> frozenset[str]:
@@ -155,7 +158,9 @@ class Owners:
         return frozenset(account for account, sign in signs.items() if sign == best)
 
     def _signs(self, tx: Tx, manifest: Manifest) -> dict[str, _Sign]:
-        """The strongest that the platform has."""
+        """The strongest that the platform has. None count where its variable says who the owner is."""
+        if Allowlists(self._engine, manifest).owners():
+            return {}
         home, at_home = targets.configured_home(manifest, self._engine.config), None
         if home and (at_home := manifest.user_id(home.chat)) not in self._let_in(tx, manifest):
             at_home = self._journal.space(_HOME_USERS).get_in(tx, str(home))
