@@ -48,6 +48,7 @@ def test_a_released_home_shows_all_that_it_did_and_goes_on(kept, model):
     model.always("ok")
     use_model(kept, model)
     written = json.loads((kept / "written.json").read_text())
+    written["listings"]["users list"][0]["accounts"] = ["telegram:1"]  # the upgrade stores who the owner is
     for line, then in written["listings"].items():
         now = json.loads(json.dumps(listing(kept, line)).replace(written["folder"], "FOLDER"))
         assert restricted(now, then) == then, line
