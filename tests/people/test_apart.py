@@ -27,9 +27,11 @@ from tests.fakes.chat import Call, Reply
 from tests.people.lives import ADA, BO, CHATS, GUS, Life, calls, conversation, live
 
 OUTSIDE = "It needs a vendor or a browser, so test_outside.py tries it."
+ACCOUNTS = ("mail", "calendar", "contacts")
 EXCUSED = {
     "clarify": "It stores nothing.",
     "web_search": "It stores nothing.",
+    **dict.fromkeys(ACCOUNTS, "It is offered only to the owner, in private."),
     **dict.fromkeys(("text_to_speech", "transcribe_audio", "image_generate"), OUTSIDE),
     **dict.fromkeys(("ha_list_entities", "ha_get_state", "ha_list_services", "ha_call_service"), "Only given by name."),
     **dict.fromkeys(
@@ -114,6 +116,12 @@ async def test_every_tool_is_either_tried_or_excused(engine, session):
     assert set(engine.registry.all(Tool)) == {*requests_for(nobody), *EXCUSED}, (
         "Add the new tool to requests_for, or to EXCUSED if it can reach nothing of a person's."
     )
+
+
+async def test_the_owners_accounts_are_offered_to_nobody_else_and_in_no_group(engine, session):
+    elsewhere = [await conversation(engine, ADA), (await in_a_group(engine, OWNER))[0]]
+    for tool in map(engine.registry.all(Tool).get, ACCOUNTS):
+        assert tool.offered(session) and not any(map(tool.offered, elsewhere)), tool.name
 
 
 @pytest.mark.slow

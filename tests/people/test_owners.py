@@ -114,6 +114,12 @@ async def test_a_mistyped_id_that_never_wrote_does_not_stay_the_owner(engine, ed
     assert [await who(engine, account) for account in ("red:12", "red:21")] == [None, "owner"]
 
 
+async def test_nor_does_its_place_go_to_someone_on_another_platform(engine, edit):
+    await edit(RED_ALLOWED_USERS="12")
+    await edit(RED_ALLOWED_USERS="", GREEN_ALLOWED_USERS="2")
+    assert await who(engine, "green:2") == "green:2"
+
+
 async def test_the_variable_replaces_an_inference_and_the_old_account_gets_nothing_more(engine, edit):
     await edit(RED_ALLOWED_USERS="1")
     assert await who(engine, "red:1") == "owner"

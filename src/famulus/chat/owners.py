@@ -78,7 +78,10 @@ class Owners:
         await self._change(lambda tx, state: self._settled(tx, state, (), sees_all=True))
 
     async def hear_from(self, manifest: Manifest, message: Incoming) -> None:
-        """Of several accounts that could equally be the owner's, it is the first to write."""
+        """Of several accounts that could equally be the owner's, it is the first to write.
+
+        A message with no chat only asks about its user, as for a job.
+        """
         account = f"{manifest.id}:{message.user}"
 
         def heard(tx: Tx, state: _State) -> _State:
@@ -86,9 +89,8 @@ class Owners:
                 home = targets.configured_home(manifest, self._engine.config)
                 at_home = home and message.direct and home.chat == message.chat
                 if at_home or (message.chat and account in self._likeliest(tx, (manifest,))):
-                    return _State(
-                        frozenset([account]), replace(state.notes, chosen=True, inferred=frozenset([account]))
-                    )
+                    only = frozenset([account])
+                    return _State(only, replace(state.notes, chosen=True, inferred=only))
             is_first_word = message.chat and state.notes.unheard == account
             return replace(state, notes=replace(state.notes, unheard="")) if is_first_word else state
 
@@ -119,15 +121,14 @@ class Owners:
     def _settled(self, tx: Tx, state: _State, also_on: Iterable[Manifest], *, sees_all: bool) -> _State:
         if state.notes.upgrading:
             state = self._upgraded(tx, state)
+        if sees_all and state.notes.unheard:
+            state = self._corrected(tx, state)
         accounts, notes = state.accounts, state.notes
         named = self._named() if sees_all else self._named() | notes.named
         newly = {account for account in named - notes.named if self._people.linked_to(tx, account) is None}
         newly -= {account for account in newly if account.endswith(_NOBODY)}
         platforms = set(map(_platform, named - notes.named))
         displaced = {account for account in notes.inferred if _platform(account) in platforms}
-        if sees_all and notes.unheard and not self._is_let_in(tx, notes.unheard):
-            displaced.add(notes.unheard)
-            notes = replace(notes, chosen=False)
         accounts = (accounts | newly) - ((notes.named | displaced) - named)
         for account in named | displaced:
             notes = _without_doubts(notes, account)
@@ -135,6 +136,15 @@ class Owners:
             accounts = likeliest
             notes = replace(notes, inferred=likeliest, unheard=min(likeliest))
         return _State(accounts, replace(notes, named=named, chosen=notes.chosen or bool(accounts)))
+
+    def _corrected(self, tx: Tx, state: _State) -> _State:
+        """An id that never wrote and has left its list gives way, but only to the one that took its place there."""
+        platform, _, user = (old := state.notes.unheard).partition(":")
+        manifest = self._engine.registry.all(Manifest).get(platform)
+        if not manifest or user in self._let_in(tx, manifest):
+            return state
+        new = frozenset(sorted(self._signs(tx, manifest))[:1]) if state.accounts == {old} else frozenset()
+        return _State((state.accounts - {old}) | new, replace(state.notes, inferred=new, unheard=min(new, default="")))
 
     def _upgraded(self, tx: Tx, state: _State) -> _State:
         """With the owners that 0.1.0 would have found on each platform."""
@@ -184,11 +194,6 @@ class Owners:
     def _let_in(self, tx: Tx, manifest: Manifest) -> frozenset[str]:
         paired = {person.user_id for person in self._pairing.approved_in(tx) if person.platform == manifest.id}
         return Allowlists(self._engine, manifest).users() | paired
-
-    def _is_let_in(self, tx: Tx, account: str) -> bool:
-        platform, _, user = account.partition(":")
-        manifest = self._engine.registry.all(Manifest).get(platform)
-        return manifest is not None and user in self._let_in(tx, manifest)
 
     def _is_free(self, tx: Tx, account: str) -> bool:
         return self._people.linked_to(tx, account) is None and not self._people.is_shut_out_in(tx, account)
