@@ -178,6 +178,16 @@ async def test_a_rewrite_that_keeps_size_and_time_is_undone(desk):
     assert picture(desk.root) == before
 
 
+async def test_closed_folders_and_unreadable_files_go_back(desk):
+    """Only an ordinary user can fail this."""
+    large(desk / "old/film")
+    (desk / "note").write_text("1")
+    before = picture(desk.root)
+    await desk.run("mkdir new; echo 1 > new/a; echo 2 >> old/film; echo 2 > note; chmod 000 new old/film old note")
+    assert "Not everything" not in await desk.slash("/rollback last")
+    assert picture(desk.root) == before
+
+
 async def test_times_come_back_and_do_not_spoil_a_copy(desk):
     large(desk / "film")
     (desk / "photo").write_text("1")
@@ -189,6 +199,10 @@ async def test_times_come_back_and_do_not_spoil_a_copy(desk):
     assert (desk / "photo").stat().st_mtime == 1e9
     await desk.slash("/rollback 1")
     assert picture(desk.root) == before
+    taken = (desk / "film").stat().st_mtime_ns
+    await desk.run("touch -c film; rm film")
+    await desk.slash("/rollback last")
+    assert (picture(desk.root), (desk / "film").stat().st_mtime_ns) == (before, taken)
 
 
 async def test_what_is_too_large_to_copy_gets_one_question(desk):

@@ -48,6 +48,7 @@ class Copies:
         name = f"{COPY}{info.st_dev}-{info.st_ino}-{info.st_ctime_ns}"
         if info.st_ctime_ns > time.time_ns() - _TICK_NS:  # It could change again under the same time.
             name += f"-{os.urandom(4).hex()}"
+        name += _seal(info)
         return name, 0 if (self._folder / name).exists() else self._copy(path, info, name, room)
 
     def separate(self, path: str, info: os.stat_result, room: float) -> int:
@@ -66,14 +67,14 @@ class Copies:
     def check(self, node: Node) -> os.stat_result:
         with suppress(FileNotFoundError):
             info = (self._folder / node.digest).lstat()
-            if stat.S_ISREG(info.st_mode) and (info.st_size, info.st_mtime_ns) == (node.size, node.modified_ns):
+            if stat.S_ISREG(info.st_mode) and node.digest.endswith(_seal(info)):
                 return info
         raise BadInput(f"its saved copy in {self._folder} is missing, or was changed under another name")
 
     def put(self, node: Node, path: str) -> None:
         saved = self._folder / node.digest
         info = self.check(node)
-        if node.digest == _link_name(info) and info.st_mode == node.mode:
+        if node.digest == _link_name(info) and (info.st_mode, info.st_mtime_ns) == (node.mode, node.modified_ns):
             with suppress(OSError):
                 return nofollow.put_link(path, str(saved))
         with saved.open("rb") as source, nofollow.putting(path, node.mode, node.modified_ns, node.inode) as target:
@@ -100,7 +101,12 @@ class Copies:
 
 
 def _link_name(info: os.stat_result) -> str:
-    return f"{LINK}{info.st_dev}-{info.st_ino}-{info.st_size}-{info.st_mtime_ns}"
+    return f"{LINK}{info.st_dev}-{info.st_ino}{_seal(info)}"
+
+
+def _seal(info: os.stat_result) -> str:
+    """How a copy's name ends, for as long as the copy is unchanged."""
+    return f"-{info.st_size}-{info.st_mtime_ns}"
 
 
 def _clone(source: int, target: int) -> bool:

@@ -167,7 +167,9 @@ class Recorder:
         if how == ("create" if info else "mode") or (how == "time" and not _file(target.path)):
             return
         if info and stat.S_ISDIR(info.st_mode) and how == "mode":
-            self.settle()  # What is inside may be out of sight afterwards.
+            # What is inside may be out of sight afterwards, so this is a change of its own, after all of those.
+            self.settle()
+            self._settled.pop(target.path, None)
         self._begin(how, target.path, touch)
         if info and how in ("write", "mode", "time") and stat.S_ISREG(info.st_mode) and info.st_nlink > 1:
             for name in self._other_names(target):
@@ -289,9 +291,7 @@ class Recorder:
             if version != going.version or (change.after and change.after.is_hashed):
                 change = replace(change, after=self._describe(path, keep=False))
             self._settled[path] = version, change
-            if going.is_retimed and change.before and change.after and not (change.is_real or change.after.gist):
-                change = replace(change, before=_outside_of(change.before), after=_outside_of(change.after))
-            self._new[change.at] = change
+            self._new[change.at] = change = _as_retimed(change) if going.is_retimed else change
             self._note(change, settled=True)
 
     def _note(self, change: Change, *, settled: bool = False) -> None:
@@ -457,9 +457,13 @@ def _is_database(path: str) -> bool:
     return False
 
 
-def _outside_of(node: Node) -> Node:
-    """Without a digest, nodes are compared by their times."""
-    return Node(node.mode, node.size, modified_ns=node.modified_ns) if node.is_hashed else node
+def _as_retimed(change: Change) -> Change:
+    """If nothing else has changed, its digests are left out. Without them, nodes are compared by their times."""
+    old, new = change.before, change.after
+    if change.is_real or not (old and new and old.is_hashed) or old.gist or old.inode != new.inode:
+        return change
+    before, after = (Node(node.mode, node.size, modified_ns=node.modified_ns) for node in (old, new))
+    return replace(change, before=before, after=after)
 
 
 def _uncopied(info: os.stat_result) -> Node:

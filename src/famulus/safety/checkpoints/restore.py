@@ -44,7 +44,7 @@ def chains_of(changes: Iterable[Change]) -> Chains:
             last = chain.pop()
             before = last.before
             if before and before.is_bare and change.before:  # Only its mode or its time had changed.
-                before = replace(change.before, mode=before.mode)
+                before = replace(change.before, mode=before.mode, modified_ns=before.modified_ns)
             change = Change(change.path, before, change.after, last.doubtful or change.doubtful, last.at)
         if change.is_real:
             chain.append(change)
