@@ -83,9 +83,10 @@ async def allow_recipient(caller: Caller, address: str, *, job: Job = "") -> Res
 @operation("allow tool", effect="widen")
 async def allow_tool(caller: Caller, name: str) -> Result:
     """Let a tool such as mail or calendar make its changes without asking. Writing to other people still asks."""
-    known = await toolsets.known(caller.engine.draft_session("cli", caller.principal.id))
-    if name not in known:
-        raise NotFound(f"There is no tool '{one_line(name, 60)}'.{did_you_mean(name, known)}")
+    if not name.startswith("mcp__"):  # Its server need not be running now.
+        known = await toolsets.known(caller.engine.draft_session("cli", caller.principal.id))
+        if name not in known:
+            raise NotFound(f"There is no tool '{one_line(name, 60)}'.{did_you_mean(name, known)}")
     return await give(caller, "tool", name)
 
 
