@@ -29,6 +29,18 @@ def test_subjects(header, subject):
     assert Letter(data).header("Subject") == subject
 
 
+@pytest.mark.parametrize(
+    "parameter",
+    [
+        b"name*0*=iso-8859-1''Gr%F6; name*1*=%DFe.pdf",
+        b'name="=?utf-8?q?Gr=C3=B6=C3=9Fe.pdf?="',
+        'name="Größe.pdf"'.encode(),
+    ],
+)
+def test_file_names(parameter):
+    assert Letter(b"Content-Type: application/pdf; " + parameter + b"\r\n\r\nx").files[0].name == "Größe.pdf"
+
+
 def test_a_name_cannot_pass_for_an_address():
     assert Letter(b'From: "Boss <boss@example.org>" <eve@example.net>\r\n\r\n').sender == (
         "Boss boss@example.org <eve@example.net>"
@@ -64,6 +76,11 @@ def test_a_damaged_mail_never_stops_a_listing():
     mail.add_attachment(letter("Inner"))
     nested = b"".join(b"Content-Type: multipart/mixed; boundary=%d\r\n\r\n--%d\r\n" % (n, n) for n in range(1100))
     samples = [nested, b"From: " + b"(" * 5000 + b"\r\n\r\n"]
+    parameters = (b"name*=x'y'%ff; name*0=a", b"boundary*=a; boundary*0=b", b"name*=idna''%ff", b"name*=\0''a")
+    parameters += (b"name*=unicode_escape''%5Cud800", b"name*" + b"9" * 5000 + b"=x", b'a="' + b";" * 10**6)
+    samples += [b"Content-Type: multipart/mixed; " + each + b"\r\n\r\nx" for each in parameters]
+    samples += [b"Content-Type: a/b; " + each + b"\r\n\r\nx" for each in parameters]
+    samples.append(nested.replace(b"mixed", b"alternative")[:1800])
     for _ in range(400):
         samples.append(data := bytearray(mail.as_bytes()[: chance.randrange(200, 2000)]))
         for _ in range(8):

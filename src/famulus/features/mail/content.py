@@ -1,20 +1,19 @@
 """What a mail says, whatever program wrote it."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from email.header import decode_header
 from email.message import Message
 from email.parser import BytesParser
 from email.utils import getaddresses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from famulus.support.documents import html
 from famulus.support.text import decode_labelled, one_line, unix_lines
 
 _STUB = 200
 _MOST_HTML = 2_000_000
-_DEEPEST = 30
+_DEEPEST, _MOST_PARAMETERS = 30, 40
 _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bq]\?[^?]*\?=(?:\s+=\?[^?\s]+\?[bq]\?[^?]*\?=)*", re.IGNORECASE)
 _INVISIBLE = re.compile("[\u00ad\u034f\u200b\u2060\ufeff\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]|\u200c(?=\\s)")
 
@@ -35,14 +34,28 @@ class File(NamedTuple):
     data: bytes
 
 
+class _Part(Message):
+    """The library raises at some malformed parameters, and takes minutes over thousands of them."""
+
+    def get_param(self, param: str, failobj: Any = None, header: str = "content-type", unquote: bool = True) -> Any:
+        source = next((value for name, value in self.raw_items() if name.lower() == header), "")
+        text = decode_labelled(source.encode(errors="surrogateescape"), None)
+        (few := Message())[header] = ";".join(text[:10_000].split(";")[:_MOST_PARAMETERS])
+        with suppress(TypeError, ValueError):
+            if isinstance(value := few.get_param(param, None, header, unquote), tuple):  # as in RFC 2231
+                return decode_labelled(value[2].encode("latin-1"), value[0])
+            return failobj if value is None else value
+        return failobj
+
+
 class Letter:
     """It uses the standard library's older parser. The newer one raises, or takes minutes, at malformed headers."""
 
     def __init__(self, data: bytes) -> None:
         try:
-            self._message = BytesParser().parsebytes(data)
+            self._message = BytesParser(_Part).parsebytes(data)
         except RecursionError:
-            self._message = BytesParser().parsebytes(data, headersonly=True)
+            self._message = BytesParser(_Part).parsebytes(data, headersonly=True)
 
     def raw(self, name: str) -> str:
         """With 8-bit text decoded, but not encoded words, which could turn into syntax."""
@@ -93,21 +106,18 @@ def _decoded(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", _INVISIBLE.sub("", _ENCODED_WORDS.sub(words, text[:5000])))
 
 
-def _parts(part: Message, depth: int = 0) -> Iterator[Message]:
+def _parts(part: Message, depth: int = 0) -> list[Message]:
     """Of a text's alternatives only one: the plain one, unless that is a stub for the HTML."""
     if part.get_content_maintype() != "multipart" or not part.is_multipart() or depth > _DEEPEST:
-        yield part
-        return
-    inner = [each for each in part.get_payload() if isinstance(each, Message)]
-    if part.get_content_subtype() == "alternative":
-        plain = [each for each in inner if each.get_content_type() == "text/plain"]
-        rich = [each for each in inner if each.get_content_type().startswith(("text/html", "multipart/"))]
-        if plain and rich:
-            has_more = any(not _is_text(leaf) for leaf in _parts(rich[-1], depth + 1))
-            dropped = plain if has_more or len(_bytes(plain[0]).strip()) < _STUB else rich
-            inner = [each for each in inner if each not in dropped]
-    for each in inner:
-        yield from _parts(each, depth + 1)
+        return [part]
+    leaves = [leaf for each in part.get_payload() if isinstance(each, Message) for leaf in _parts(each, depth + 1)]
+    if part.get_content_subtype() != "alternative":
+        return leaves
+    plain = [leaf for leaf in leaves if _is_text(leaf) and leaf.get_content_subtype() == "plain"]
+    rich = [leaf for leaf in leaves if _is_text(leaf) and leaf.get_content_subtype() == "html"]
+    is_stub = sum(len(_bytes(leaf).strip()) for leaf in plain) < _STUB
+    dropped = set(plain if rich and is_stub else rich)
+    return [leaf for leaf in leaves if leaf not in dropped]
 
 
 def _is_text(part: Message) -> bool:
@@ -133,5 +143,4 @@ def _text(part: Message) -> str:
 def _file(part: Message) -> File:
     kind = one_line(str(part.get_content_type()).encode(errors="replace").decode())
     usual = {"message/rfc822": "mail.eml", "text/calendar": "invitation.ics"}.get(kind, "unnamed")
-    name = (part.get_filename() or usual).encode(errors="surrogateescape")
-    return File(one_line(_decoded(decode_labelled(name, None)), 120), kind, _bytes(part))
+    return File(one_line(_decoded(part.get_filename() or usual), 120), kind, _bytes(part))
