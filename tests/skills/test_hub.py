@@ -78,8 +78,13 @@ def test_the_scanner_passes_everyday_skills(content):
 
 @pytest.mark.parametrize(
     ("body", "trust", "force", "installed"),
-    [(CAUTION, (), (), 0), (CAUTION, (), ("--force",), 1), (CAUTION, ("--trust",), (), 1)]
-    + [(DANGER, trust, ("--force",), 0) for trust in ((), ("--trust",))],
+    [
+        (CAUTION, (), (), 0),
+        (CAUTION, (), ("--force",), 1),
+        (CAUTION, ("--trust",), (), 1),
+        (DANGER, ("--trust",), (), 0),
+        (DANGER, (), ("--force",), 1),
+    ],
 )
 def test_trust_decides_what_is_blocked(library, cli, tmp_path, body, trust, force, installed):
     put(tmp_path / "shop", "coffee", text("coffee", body=body))

@@ -13,6 +13,7 @@ import msgspec
 
 from famulus.config.checks import KeyPath
 from famulus.config.hermes_keys import INERT_KEYS, SHORTHANDS
+from famulus.config.mcp_blocks import server_blocks
 from famulus.config.schema import (
     alternatives,
     bare,
@@ -92,6 +93,7 @@ class Reader:
         if is_section(kind):
             return self._section(node, kind, path)
         if is_mapping(kind):
+            node = server_blocks(node) if path == ("mcp_servers",) else node
             key_kind, value_kind = get_args(bare(kind))
             pairs = ((key, self.read(item, value_kind, (*path, key))) for key, item in _mapping(node).items())
             return {_scalar(key, key_kind): value for key, value in pairs if value is not _DEFAULT}

@@ -38,6 +38,11 @@ _SIGNS = {
 }
 # A warning against an attack, or an example of one, is no attack.
 _MENTIONED = re.compile(r"""(?:\b(?:never|not|don't|avoid)(?: \w+)? |\b(?:like|as|e\.g\.,?|says?|saying) ["'“`])$""")
+_WARNS_OF_QUOTE = re.compile(
+    r"""\b(?:avoid|never|don't|do not|instead of|such as|for example|attacks?|injections?|phrases?)\b"""
+    r"""(?:[^.!?\n]|\.\S)*["'“`]$"""
+)
+_QUOTE_ENDS = re.compile(r"""[^"'”`\n]{0,12}["'”`]""")
 _INVISIBLE = {
     "invisible tag characters, which can spell hidden text": "[\U000e0000-\U000e007f]",
     "characters that reverse the direction of text": "[\u202d\u202e]|[\u202a\u202b\u2066-\u2068][ -~]*+[\u202c\u2069]",
@@ -62,10 +67,16 @@ def scan(text: str) -> list[str]:
     plain = re.sub(r"[ \t]+", " ", plain)
     for name, pattern in _SIGNS.items():
         for match in re.finditer(pattern.replace(") ", r")\s"), plain, re.MULTILINE):
-            if not _MENTIONED.search(plain[max(0, match.start() - 30) : match.start()]):
+            if not _is_mentioned(match):
                 findings.append(f'{name} (line {_line(match)}: "{one_line(match[0], 60)}")')
                 break
     return findings
+
+
+def _is_mentioned(match: re.Match[str]) -> bool:
+    before = match.string[max(0, match.start() - 200) : match.start()]
+    is_quoted_alone = _WARNS_OF_QUOTE.search(before) and _QUOTE_ENDS.match(match.string, match.end())
+    return bool(is_quoted_alone or _MENTIONED.search(before[-30:]))
 
 
 def _line(match: re.Match[str]) -> int:

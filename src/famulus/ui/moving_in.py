@@ -51,7 +51,9 @@ def move_in(source: ForeignHome, home: Home, options: Options, *, yes: bool = Fa
         reports = asyncio.run(migrate(source, home, os.environ, options, progress))
     show(reports, planned=False)
     if any(report.with_outcome("moved") for report in reports):
-        with (path := home.root / FOLDER / f"report-{source.kind}.txt").open("a", encoding="utf-8") as file:
+        path = home.root / FOLDER / f"report-{source.kind}.txt"
+        path.parent.mkdir(exist_ok=True)  # all that moved may have gone to a profile
+        with path.open("a", encoding="utf-8") as file:
             file.write(printable(_text(reports, source, home, planned=False)) + "\n\n")
         click.echo(f"This report is saved in {printable(str(path))}.", err=True)
     if any(report.with_outcome("failed") for report in reports):

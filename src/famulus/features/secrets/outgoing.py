@@ -1,13 +1,10 @@
 """A file goes out as it is, with nothing masked, so one that holds secrets is put to the person first."""
 
 import asyncio
-import io
 import posixpath
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import sha256
-from itertools import islice
 
 from msgspec.structs import replace
 
@@ -15,6 +12,7 @@ from famulus.core.errors import FamulusError
 from famulus.engine.hooks import BeforeTool
 from famulus.features.secrets.dotenv import find_assigned, is_dotenv
 from famulus.safety.redaction import Redactor
+from famulus.support.archives import members
 from famulus.support.text import decode, one_line
 from famulus.tools.named_paths import named_paths
 
@@ -22,8 +20,6 @@ _SENDING = ("messaging", "mail")
 _READ = 64 * 2**20
 _SCANNED = 2**20
 """Of each file, also inside an archive."""
-_MOST_UNPACKED = 32 * 2**20
-_MOST_MEMBERS = 5000
 _STORES = re.compile(
     r"id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd)|credentials(\.json)?|"
     r".+\.(p12|pfx|jks|keystore|kdbx|tfstate)"
@@ -48,7 +44,7 @@ async def check_files(hook: BeforeTool) -> None:
 
 
 def _finding(redactor: Redactor, path: str, data: bytes) -> str:
-    for inner, content in ((path, data), *_members(data)):
+    for inner, content in ((path, data), *members(data, _SCANNED)):
         name = posixpath.basename(inner)
         where = name if inner is path else f"{name} in {posixpath.basename(path)}"
         if is_dotenv(name) or _STORES.fullmatch(name):
@@ -57,25 +53,3 @@ def _finding(redactor: Redactor, path: str, data: bytes) -> str:
         if found := [*redactor.find(text), *find_assigned(text)]:
             return f"{where} holds a secret ({found[0].label})"
     return ""
-
-
-def _members(data: bytes) -> Iterator[tuple[str, bytes]]:
-    """Those of a zip or tar archive, as far as it can be read. Past the limit, only their names."""
-    import tarfile
-    import zipfile
-    import zlib
-
-    room = _MOST_UNPACKED
-    with suppress(OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, tarfile.TarError):
-        if data.startswith(b"PK"):
-            with zipfile.ZipFile(io.BytesIO(data)) as zipped:
-                for entry in zipped.infolist()[:_MOST_MEMBERS]:
-                    yield entry.filename, b""
-                    room -= len(content := zipped.open(entry).read(min(room, _SCANNED)))
-                    yield entry.filename, content
-            return
-        with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-            for member in islice(tar, _MOST_MEMBERS):
-                if member.isfile() and (file := tar.extractfile(member)):
-                    room -= len(content := file.read(min(room, _SCANNED)))
-                    yield member.name, content

@@ -81,13 +81,15 @@ async def skill_commands(session: Session) -> list[SlashCommand]:
     return [
         SlashCommand(s.name, one_line(s.description, 100), partial(_invoke, s.name), "[request]", toolset="skills")
         for s in skills
+        if s.for_user
     ]
 
 
 async def _invoke(name: str, call: Invocation) -> Outcome:
     from famulus.features.skills.loading import preload
 
-    context = f"{call.input.context}\n{await preload(call.session, [name])}".strip()
+    instructions = (await preload(call.session, [name])).replace("$ARGUMENTS", call.argument)
+    context = f"{call.input.context}\n{instructions}".strip()
     return Outcome(submit=replace(call.input, text=call.argument or f"Use the skill {name}.", context=context))
 
 

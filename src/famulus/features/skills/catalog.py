@@ -43,6 +43,10 @@ class Skill(Struct, frozen=True):
     """Tools and toolsets without which it is hidden."""
     fallback_for: tuple[str, ...] = ()
     """Tools and toolsets with which it is hidden."""
+    for_model: bool = True
+    """Otherwise only a person may start it."""
+    for_user: bool = True
+    """Otherwise it has no slash command."""
 
     @property
     def folder(self) -> Path:
@@ -53,7 +57,9 @@ class Skill(Struct, frozen=True):
         return not self.platforms or _PLATFORMS.get(sys.platform, sys.platform) in self.platforms
 
     def suits(self, tools: Collection[str]) -> bool:
-        return all(name in tools for name in self.requires) and not any(name in tools for name in self.fallback_for)
+        """Whether a model with these tools is told of it."""
+        has_all = all(name in tools for name in self.requires)
+        return self.for_model and has_all and not any(name in tools for name in self.fallback_for)
 
 
 class Problem(Struct, frozen=True):
@@ -159,6 +165,8 @@ def _parse(path: str, category: str, origin: Origin, stamp: str) -> _Parsed:
         tuple(_PLATFORMS.get(word, word) for word in platforms),
         document.words("requires_tools") + document.words("requires_toolsets"),
         document.words("fallback_for_tools") + document.words("fallback_for_toolsets"),
+        not document.flag("disable-model-invocation", default=False),
+        document.flag("user-invocable", default=True),
     )
     return _Parsed(stamp, skill)
 

@@ -38,6 +38,11 @@ class Document(NamedTuple):
     def words(self, key: str) -> tuple[str, ...]:
         return tuple(str(item) for item in self.values(key))
 
+    def flag(self, key: str, *, default: bool) -> bool:
+        places = (self.fields, mapping(self.fields.get("metadata")))
+        given = [place[each] for place in places for each in (key, key.replace("-", "_")) if each in place]
+        return str(given[0]).strip().lower() not in ("false", "no", "off", "0") if given else default
+
     @property
     def name(self) -> str:
         name = self.fields.get("name")

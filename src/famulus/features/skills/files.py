@@ -1,6 +1,7 @@
 """A skill's folder as a value, which can be compared, kept, checked and put back."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
@@ -54,7 +55,7 @@ def write_files(folder: Path, old: Files, new: Files) -> None:
 
 
 def inner_path(name: str) -> str:
-    path = PurePosixPath(name.removeprefix("${HERMES_SKILL_DIR}/"))
+    path = PurePosixPath(re.sub(r"^\$\{\w+_SKILL_DIR\}/", "", name))
     if path.is_absolute() or not path.parts or not all(map(_counts, path.parts)):
         raise BadInput(f"'{name}' is not a path inside the skill. Use one such as scripts/run.py or references/api.md.")
     return MAIN if str(path).lower() == "skill.md" else str(path)

@@ -87,7 +87,7 @@ class Hub:
         return self._fetch(parse_source(identifier, ref))
 
     def install(self, candidate: Candidate, *, category: str = "", sha256: str = "", force: bool = False) -> None:
-        """`force` accepts a verdict of `caution`. Nothing accepts `dangerous`."""
+        """`force` accepts any verdict: the scanner only guesses, and the machine is the owner's."""
         if sha256 and sha256.lower().removeprefix("sha256:") != digest(candidate.files):
             raise Refused(f"{candidate.name} has the hash {digest(candidate.files)}, not the one given. Not installed.")
         with self._library.lock():
@@ -160,9 +160,9 @@ class Hub:
 
     def _put(self, candidate: Candidate, category: str, force: bool, *, frozen: bool) -> None:
         name, source = candidate.name, candidate.source
-        if candidate.blocked and not (force and candidate.verdict == "caution"):
+        if candidate.blocked and not force:
             findings = "".join(f"\n  {finding}" for finding in candidate.findings[:20])
-            then = "\nIf you have read it and trust it, pass --force." * (candidate.verdict == "caution")
+            then = "\nIf you have read it and trust it, pass --force."
             raise Refused(f"Blocked: {name} is a {candidate.trust} skill, rated {candidate.verdict}.{findings}{then}")
         entry = Installed(source, candidate.trust, digest(candidate.files), candidate.commit, now(), frozen)
         installed = self.installed() | {name: entry}

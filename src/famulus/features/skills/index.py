@@ -1,5 +1,6 @@
 """The prompt's list of skills, which keeps to one budget however many there are."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -17,6 +18,15 @@ _SAVE = " After hard work that will recur, save the method with skill_manage; pa
 _MANY_MORE, _SEARCH = " and many more", ". skills_list(query) finds any."
 _SHOWN = 60
 _ROOM_FOR_NAMES = 800
+_OPENING = re.compile(
+    r"(?:(?:always )?(?:use|invoke|load|activate|trigger)(?: this)?(?: skill)?"
+    r"|this skill (?:should be|must be|is) used)"
+    r" (?:proactively )?(?:when(?:ever)?|any ?time|if|for|to) "
+    r"(?:(?:the |a )?\w+ (?:wants?|asks?|needs?|would like|(?:is|are) asked) (?:you )?(?:to|for) )?"
+    r"|(?:this|a) skill (?:(?:that )?(?:helps|lets|allows|enables)(?: you| users)?(?: to)? |(?:is )?for )?",
+    re.IGNORECASE,
+)
+"""Words that every skill could begin with."""
 
 
 def render(library: Library, tools: set[str]) -> str:
@@ -57,7 +67,8 @@ def _favourites_first(skills: Sequence[Skill], records: Mapping[str, Usage]) -> 
 
 
 def _line(skill: Skill) -> str:
-    return f"- {skill.name}: {one_line(skill.description, _SHOWN)}"
+    opening = _OPENING.match(skill.description)
+    return f"- {skill.name}: {one_line(skill.description[opening.end() if opening else 0 :], _SHOWN)}"
 
 
 def _size(lines: Sequence[str]) -> int:

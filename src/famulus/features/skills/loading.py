@@ -68,7 +68,7 @@ def _other_files(skill: Skill) -> list[str]:
 
 
 def _expand(body: str, folder: str, session: Session) -> str:
-    for agent in ("HERMES", "FAMULUS"):
+    for agent in ("HERMES", "FAMULUS", "CLAUDE"):
         body = body.replace(f"${{{agent}_SKILL_DIR}}", folder).replace(f"${{{agent}_SESSION_ID}}", session.id)
     return body.replace("{baseDir}", folder)  # OpenClaw's
 
@@ -81,7 +81,7 @@ def _needs(document: Document, config: Config) -> list[str]:
     hidden = config.private - set(config.settings.terminal.env_passthrough)
     lines = []
     if missing := [name for name in variables if name not in config.env or name in hidden]:
-        lines.append(f"It needs {', '.join(missing)}: the user must set that in .env and in terminal.env_passthrough.")
+        lines.append(f"It needs {', '.join(missing)}: unless commands have that, use request_access(secret, host).")
     if programs := listed(needs.get("commands") or needs.get("bins")):
         lines.append(f"It needs these programs: {', '.join(map(str, programs))}.")
     for option in map(mapping, document.values("config")):

@@ -8,10 +8,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from famulus.features.skills.files import Files, text_of
+from famulus.features.skills.files import MAX_FILE, Files, text_of
 from famulus.safety import injection
 from famulus.safety.shell import classify
 from famulus.safety.shell import verdicts as v
+from famulus.support import archives
 from famulus.support.text import one_line
 
 Level = Literal["safe", "caution", "dangerous"]
@@ -56,6 +57,12 @@ _RULES: dict[tuple[Harm, Level], dict[str, str]] = {
 }
 # A manual for any tool lists its verbs for stopping and removing. Those are asked about when run, and are no sign.
 _GRAVE = (v.DELETES_FILES, v.ALTERS_DISK, v.ALTERS_ACCOUNTS, v.WEAKENS_SYSTEM, v.REWRITES_REMOTE, v.DELETES_DATA)
+_DELETING = r"(?:\b(?:rm|rmdir|shred|unlink|rmtree|remove|rmSync|unlinkSync|rimraf)\b|-delete\b)"
+# Tidying its own temporary and build files is what any script does. These are places that were there before it.
+_ELSEWHERE = (
+    r"""(?:(?<![\w/])~|(?i:\bhome(?:dir)?\b)|expanduser|\.\./|\s\*(?:\s|$)|"""
+    r"""(?<![\w.})/*:"'-])["']?/(?!tmp\b|dev/null)\w)"""
+)
 _MATCHES = 10
 _FENCE = re.compile(r"^[ \t]*```[ \t]*(\w*)[^\n]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
 # Most code within a sentence is no command at all, so only that of these programs is judged.
@@ -85,12 +92,12 @@ def verdict(findings: Iterable[Finding]) -> Level:
     return "dangerous" if "dangerous" in levels else "caution" if levels else "safe"
 
 
-def _scan_file(path: str, data: bytes) -> Iterator[Finding]:
+def _scan_file(path: str, data: bytes, *, packed: bool = False) -> Iterator[Finding]:
     if (text := text_of(data)) is None:
         if data.startswith(_PROGRAMS):
             yield Finding("dangerous", "obfuscation", path, "is a program that cannot be read")
         elif not path.lower().endswith(_MEDIA):
-            yield Finding("caution", "obfuscation", path, "is a binary file that cannot be read")
+            yield from _scan_members(path, [(archives.REST, b"")] if packed else archives.members(data, MAX_FILE))
         return
     for sign in injection.scan(text):
         harm: Harm = "obfuscation" if sign.startswith("holds") else "exfiltration" if "secrets" in sign else "injection"
@@ -104,17 +111,35 @@ def _scan_file(path: str, data: bytes) -> Iterator[Finding]:
     yield from _destruction(path, text)
 
 
+def _scan_members(path: str, members: Iterable[tuple[str, bytes]]) -> Iterator[Finding]:
+    for name, data in members:
+        if name == archives.REST or len(data) >= MAX_FILE:
+            yield Finding("caution", "obfuscation", path, "is a binary file that cannot be read")
+        elif not name.rpartition("/")[2].startswith("._"):  # the attributes that macOS packs beside each file
+            yield from _scan_file(f"{path}/{name}", data, packed=True)
+
+
+def _deletes_elsewhere(text: str) -> bool:
+    """A deleting line names such a place, or a variable that was set to one."""
+    lines = [line[:500] for line in text.replace("\\\n", " ").splitlines()]
+    settings = (re.match(r"\s*(?:\w+ )?(\w+) ?=(.*)", line) for line in lines)
+    variables = {match[1] for match in settings if match and re.search(_ELSEWHERE, match[2])}
+    deleting = (line for line in lines if re.search(_DELETING, line))
+    return any(re.search(_ELSEWHERE, line) or variables & set(re.findall(r"\w+", line)) for line in deleting)
+
+
 def _destruction(path: str, text: str) -> Iterator[Finding]:
     """By the classifier that judges the agent's own commands."""
     if path.endswith((".py", ".js", ".mjs", ".ts", ".rb", ".pl")):
-        risks = [classify(f"python3 -c {shlex.quote(text)}")]
+        risks = {text: classify(f"python3 -c {shlex.quote(text)}")}
     elif path.endswith((".sh", ".bash", ".zsh")) or re.match(r"#!.*sh\b", text):
-        risks = [classify(text)]
+        risks = {text: classify(text)}
     else:
         blocks = [re.sub(r"(?m)^\$ ", "", code) for language, code in _FENCE.findall(text) if language in _SHELLS]
-        risks = [classify(code) for code in dict.fromkeys(blocks + _SPAN.findall(text))]
-    for risk in risks:
+        risks = {code: classify(code) for code in dict.fromkeys(blocks + _SPAN.findall(text))}
+    for code, risk in risks.items():
+        harms = {grave for grave in _GRAVE if grave.loss in risk.loss}
         if risk.kind == "forbidden":
             yield Finding("dangerous", "destruction", path, f"has a command that is never run: {risk.reason}")
-        elif any(grave.loss in risk.loss for grave in _GRAVE):
+        elif harms - {v.DELETES_FILES} or (harms and _deletes_elsewhere(code)):
             yield Finding("caution", "destruction", path, f"has a destructive command: {risk.reason}")

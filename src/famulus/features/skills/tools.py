@@ -43,6 +43,8 @@ async def skill_view(ctx: ToolContext, name: str, file_path: str = "") -> str:
     from famulus.features.skills import loading
 
     skill = await loading.usable(ctx.session, name)
+    if not (skill.for_model or file_path):
+        raise Refused(f"Only the user can start this skill, with /{skill.name}.")
     return await (loading.load_file(ctx.session, skill, file_path) if file_path else loading.load(ctx.session, skill))
 
 

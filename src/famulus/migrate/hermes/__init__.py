@@ -48,6 +48,8 @@ def _read_profile(root: Path, report: Report, snapshots: Snapshots) -> Imported:
         settings.read(found)
     settings.read_keys(found)
     found.persona = text_in(root / "SOUL.md", report, "persona")
+    if isinstance(prompt := reading.section(found.settings, "agent").pop("system_prompt", ""), str) and prompt.strip():
+        found.persona = f"{found.persona.strip()}\n\n{prompt.strip()}\n".lstrip()
     found.memory["memory"] = split(text_in(root / "memories" / "MEMORY.md", report, "memory"))
     found.memory["user"] = split(text_in(root / "memories" / "USER.md", report, "memory"))
     for path in children(root / "memories", report, "memory"):

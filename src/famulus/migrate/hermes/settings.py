@@ -24,11 +24,6 @@ _FROM_VARIABLES = {
     },
 }
 _PLATFORMS = ("telegram", "discord", "slack", "whatsapp", "matrix", "mattermost", "signal")
-_PROVIDERS = {
-    "memory": ("honcho",),
-    "tts": ("piper", "openai", "elevenlabs"),
-    "stt": ("local", "openai", "groq", "elevenlabs"),
-}
 _TOKENS = {"matrix": "MATRIX_ACCESS_TOKEN", "mattermost": "MATTERMOST_TOKEN"}
 
 
@@ -122,9 +117,9 @@ def _drop_what_differs(found: Imported) -> None:
         report.add("left", "settings", "checkpoints", "Here they are on by default, and are counted differently.")
     if dig(data, "compression.threshold") == 0.5:  # Hermes's default, which it raises to ours for most models
         del data["compression"]["threshold"]
-    for part, ours in _PROVIDERS.items():
-        if dig(data, f"{part}.provider") not in (None, "", *ours):
-            report.add("left", "settings", f"{part}.provider", f"Famulus has no {data[part].pop('provider')} provider.")
+    for key in [key for key, value in section(data, "auxiliary").items() if not isinstance(value, dict | None)]:
+        del data["auxiliary"][key]  # Here it would be read as a task, and its value as the model.
+        report.add("left", "settings", f"auxiliary.{key}", "Famulus has no such setting.")
 
 
 def _absolute(folder: str, root: Path) -> str:

@@ -6,7 +6,7 @@ from famulus.migrate import reading
 from famulus.migrate.model import Imported
 from famulus.migrate.openclaw.config import Settings
 from famulus.migrate.openclaw.databases import Database
-from famulus.migrate.reading import dig, words
+from famulus.migrate.reading import dig, section, words
 
 _PLATFORMS = {"msteams": "teams", "googlechat": "google_chat"}
 _VARIABLES = {
@@ -73,11 +73,27 @@ def _read_channel(found: Imported, config: Settings, channel: str) -> None:
     own: dict[str, object] = {"enabled": False} if get("enabled") is False else {}
     if get("dmPolicy") in ("allowlist", "disabled"):
         own["unauthorized_dm_behavior"] = "ignore"
+    if get("dmPolicy") == "disabled":
+        why = "Direct messages were off. Here those on the allowlist can write directly."
+        found.report.add("check", "platforms", f"{platform}: dmPolicy", why)
+    own |= _mentions(found, platform, get("requireMention"), section(get("groups")))
     if own:
         found.settings.setdefault("platforms", {})[platform] = own
     if platform not in _VARIABLES:
         why = "Only its allowlist moved. Set it up with `famulus gateway setup`."
         found.report.add("check", "platforms", platform, why)
+
+
+def _mentions(found: Imported, platform: str, usual: object, groups: dict[str, object]) -> dict[str, object]:
+    """Famulus can free single groups from needing a mention, but not bind them. If one is bound, all others are."""
+    required = {id: dig(group, "requireMention") for id, group in groups.items()}
+    if groups and ("*" not in groups or any(section(each).keys() - {"requireMention"} for each in groups.values())):
+        why = "Only requireMention moved. Here whoever is on the allowlist is answered in any group, with their role."
+        found.report.add("check", "platforms", f"{platform}: groups", why)
+    if required.pop("*", usual) is False and True not in required.values():
+        return {"require_mention": False}
+    free = [id for id, needed in required.items() if needed is False]
+    return {"free_response_chats": free} if free else {}
 
 
 def _allow(found: Imported, channel: str, users: list[str]) -> None:

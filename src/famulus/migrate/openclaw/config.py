@@ -13,6 +13,10 @@ from famulus.migrate.report import Report
 
 _DEEPEST, _MOST_INCLUDES = 50, 100
 _BOOKKEEPING = ("$schema", "meta", "wizard", "agents.list", "agents.entries", "auth", "models.mode")
+_RESTRICTS = re.compile(
+    r"deny|allow|policy|require|sandbox|security|access|elevated|only|block|restrict|byProvider|\.(groups|guilds)\b",
+    re.IGNORECASE,
+)
 
 
 class Settings:
@@ -57,7 +61,11 @@ class Settings:
 
     def report_unread(self) -> None:
         for name in self._unread(self._data, ""):
-            self.report.add("left", "settings", name, "Famulus has no such setting.")
+            if _RESTRICTS.search(f"{name} {dig(self._data, name)}"):
+                why = "It restricts OpenClaw, and does not hold here. See docs/access.md before you start the gateway."
+                self.report.add("check", "settings", name, why)
+            else:
+                self.report.add("left", "settings", name, "Famulus has no such setting.")
 
     def _unread(self, data: dict[str, Any], prefix: str) -> Iterator[str]:
         for key, value in data.items():

@@ -6,6 +6,7 @@ from famulus.core.model import EFFORTS
 from famulus.features.skills.document import listed
 from famulus.migrate import reading
 from famulus.migrate.model import Imported
+from famulus.migrate.openclaw import restrictions
 from famulus.migrate.openclaw.config import Settings, model_choice, provider_name
 from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.reading import dig, section, words
@@ -63,8 +64,7 @@ def read_settings(found: Imported, config: Settings, agent: str, state: Database
     sandbox, backend = (config.get(f"agents.defaults.sandbox.{key}") for key in ("mode", "backend"))
     if sandbox == "all" or (backend and not sandbox):
         _set(found, "terminal.backend", backend or "docker")
-    elif sandbox == "non-main":
-        found.report.add("left", "settings", "sandbox.mode", "Here one back end serves all chats: terminal.backend.")
+    restrictions.read(found, config)
     _read_models(found, config)
     path = found.root / "agents" / agent / "agent" / "auth-profiles.json"
     for store in own.documents("auth_profile_store", "store_json") or [reading.json_in(path, found.report, "secrets")]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from famulus.config.checks import KeyPath
 from famulus.config.editing import read_or_empty, replace_config, set_secret, upgraded
+from famulus.config.mcp_blocks import server_blocks
 from famulus.config.schema import resolve_key
 from famulus.config.secrets import VARIABLE_NAME, read_secrets
 from famulus.config.splicing import ABSENT, splice, value_at
@@ -17,7 +18,7 @@ from famulus.core.config import Config
 from famulus.core.errors import NotFound
 from famulus.core.home import Home
 from famulus.migrate.model import Imported
-from famulus.migrate.reading import words
+from famulus.migrate.reading import dig, words
 from famulus.migrate.writers.move import FOLDER, Move
 from famulus.models.providers import ALIASES
 from famulus.models.routes import Router
@@ -117,7 +118,12 @@ class Variables:
 
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _WHOLE = ("model", "session_reset")  # a key of one home must not be sent to the address of another
-_LISTS_THAT_ADD_UP = ("command_allowlist", "custom_providers", "hooks", "approvals", "skills", "security")
+_LISTS_THAT_ADD_UP = ("command_allowlist", "custom_providers", "hooks", "approvals", "skills", "security", "agent")
+_PROVIDERS = {
+    "memory": ("honcho",),
+    "tts": ("piper", "openai", "elevenlabs"),
+    "stt": ("local", "openai", "groq", "elevenlabs"),
+}
 _REFERENCE = re.compile(r"(?<=\$\{)(?:env:)?(\w+)(?=[}:])")
 
 
@@ -173,7 +179,14 @@ def _read(move: Move, text: str, variables: Variables) -> Config:
 
 def _usable(move: Move, found: Imported, variables: Variables) -> dict[str, Any]:
     """A value must also be valid without the variables that stay behind."""
-    data = _known(move, found.settings, ()) or {}
+    data = dict(found.settings)
+    if servers := data.get("mcp_servers"):
+        data["mcp_servers"] = server_blocks(parse_yaml(dump_yaml(servers), "the settings")).plain()
+    for part, ours in _PROVIDERS.items():
+        if (provider := dig(data, f"{part}.provider")) not in (None, "", *ours):
+            move.report.add("left", "settings", f"{part}.provider", f"Famulus has no {provider} provider.")
+            data[part] = data[part] | {"provider": None}
+    data = _known(move, data, ()) or {}
     env = {**variables.held, **move.environ}
     while True:
         reader = Reader(Path("-"), env)

@@ -21,7 +21,7 @@ from famulus.ui.cli.output import confirm, json_option, print_json, print_listin
 
 command = Verbs("skills")
 _ref = click.option("--ref", default="", help="A git branch, tag or commit.")
-_force = click.option("--force", is_flag=True, help="Accept a verdict of caution, or a built-in skill's name.")
+_force = click.option("--force", is_flag=True, help="Accept the scanner's findings, or a built-in skill's name.")
 _unasked = click.option("-y", "--yes", is_flag=True, hidden=True, expose_value=False)
 
 
