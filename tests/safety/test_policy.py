@@ -62,15 +62,16 @@ async def test_modes(setup, engine, session, model, shell, mode, protection, out
         (Reply("bad request", status=400), "asked"),
     ],
 )
-async def test_without_a_sandbox_a_model_judges_what_is_unknown(session, model, shell, verdict, outcome):
-    shell.protect(NONE)
-    assert await attempt(session, model, f"frobnicate {SECRET}", judge=[verdict]) == outcome
-    assert json.loads(said(model.requests[1]))["action"] == "frobnicate [secret hidden: GitHub token]"
-
-
-async def test_with_gaps_what_reaches_outside_is_judged(session, model, shell):
+async def test_with_gaps_a_model_judges_what_reaches_outside(session, model, shell, verdict, outcome):
     shell.protect(GAPS)
-    assert await attempt(session, model, "docker run alpine", judge=["ASK: a container"]) == "asked"
+    assert await attempt(session, model, f"docker run {SECRET}", judge=[verdict]) == outcome
+    assert json.loads(said(model.requests[1]))["action"] == "docker run [secret hidden: GitHub token]"
+
+
+async def test_without_a_sandbox_a_person_decides_what_is_unknown(session, model, shell):
+    shell.protect(NONE)
+    assert await attempt(session, model, "frobnicate") == "asked"
+    assert all(request.get("tools") for request in model.requests)
 
 
 async def test_no_model_is_consulted_about_the_irreversible(session, model, shell):

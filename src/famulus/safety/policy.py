@@ -109,7 +109,9 @@ class Policy:
                 return Decision("allow", f"grant {grant.id}")
         if risk.unconfined:
             return Decision("deny", "sandbox", _SANDBOX_STAYS) if mode == "off" else Decision("ask", "", reason)
-        if mode == "smart" and risk.kind == "unknown" and not risk.loss:
+        # With nothing to contain a command, a model that was talked round would have all of the user's rights.
+        is_bare = situation.workspace and not (situation.protection.confined or situation.protection.disposable)
+        if mode == "smart" and risk.kind == "unknown" and not (risk.loss or is_bare):
             action = self._redactor.redact(risk.subject)
             ruling, why = await second_opinion(self._judge, tool=situation.tool, action=action, folder=situation.cwd)
             reason = why.removesuffix(".") or reason
