@@ -196,3 +196,27 @@ async def test_a_two_character_word_finds_every_match(engine):
     for n, text in enumerate([*texts, "苏州的园林"]):
         await add(engine, f"s{n}", text)
     assert sorted(await found(engine, "杭州")) == sorted(texts)
+
+
+async def test_a_word_inside_a_compound_or_an_identifier_is_found(engine):
+    expected = {
+        "profile": "Call getUserProfile first",
+        "user": "Call getUserProfile first",
+        "versicherung": "Die Hausratversicherung ist bezahlt",
+        "Hausrat": "Die Hausratversicherung ist bezahlt",
+        "Where is the prüfung held?": "Abschlussprüfung im Saal 3",
+    }
+    for number, text in enumerate({*expected.values(), "I was training"}):
+        await add(engine, f"s{number}", text)
+    assert {query: await found(engine, query) for query in expected} == {q: [text] for q, text in expected.items()}
+    assert await found(engine, "rain") == await found(engine, "profile", scope=Scope(person="ida")) == []
+
+
+async def test_a_reply_to_outside_text_is_outside_text_in_branches_and_subagents_too(engine, session, model):
+    model.script("plum early", "plum late", "plum branch", "plum child")
+    await session.run('Is "untrusted":true valid JSON?')
+    await session.run(Input("A mail.", untrusted=True))
+    await (await editing.branch(session)).run("Go on.")
+    await (await engine.new_session(parent=session.id)).run("Go on.")
+    hits = await recall(engine, Query("plum"))
+    assert len(hits) == 4 and [hit.message.content for hit in hits if not hit.untrusted] == ["plum early"]

@@ -4,6 +4,7 @@ A message scores by its own words (BM25) and meaning, by those of its neighbours
 question, and by the best message of its conversation.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -15,15 +16,19 @@ from famulus.core.errors import NotFound
 from famulus.core.sessions import SessionInfo
 from famulus.journal import entries, sessions, transfer
 from famulus.journal.database import Tx, to_json
-from famulus.journal.search_words import AMONG_NUMBERS, Terms, prepare, terms_of
+from famulus.journal.search_words import AMONG_NUMBERS, Terms, compounds, prepare, terms_of
 
 SCORED_MATCHES = 2500
 """BM25 is computed for about this many messages: those that hold the query's rarest words."""
 CANDIDATES, SEEDS = 300, 40
 REACH, NEIGHBOUR, REPLY = 2, 0.25, 0.75
 """The share of its score that a message lends to those near it, and to the next if it asks something."""
-CONVERSATION, MEANING, LITERAL, PERIOD, SOURCE = 0.5, 0.5, 1.0, 0.5, 0.25
+CONVERSATION, MEANING, LITERAL, PERIOD, SOURCE = 0.5, 1.0, 1.0, 0.5, 0.25
 """Weights, where the best match by words counts 1."""
+
+LATEST_HOLDERS = 1500
+"""How many of the messages that hold a word `covering` looks at."""
+_COMPOUND_WORDS, _COMPOUND_MESSAGES = 3, 40
 
 Period = tuple[float, float]
 Sort = Literal["newest", "oldest"]
@@ -73,8 +78,10 @@ class Found(Struct, frozen=True):
     at: float
     message: transfer.Said
     untrusted: bool
-    """It may be a stranger's text."""
+    """It may be a stranger's text, or a model wrote it after reading some."""
     score: float = 0
+    odds: float | None = None
+    """The log odds that it answers the query, if a reranker has read it."""
 
 
 class _Row(NamedTuple):
@@ -117,6 +124,31 @@ def search(tx: Tx, query: Query) -> list[Found]:
     return [replace(found, score=scores[found.seq]) for found in _load(tx, ranked[: query.limit])]
 
 
+def covering(tx: Tx, phrases: Sequence[str], scope: Scope, share: float, limit: int) -> list[Found]:
+    """Messages that hold at least this share of the phrases, rare ones counting most. The share is their score.
+
+    It is quick enough for every message, and its score means the same for any query, which BM25's does not.
+    """
+    if not (total := tx.value("SELECT MAX(seq) FROM search_messages")):
+        return []
+    total = max(total, LATEST_HOLDERS)  # in a short history, every word seems common
+    held, whole = defaultdict[int, list[float]](list), 0.0
+    for phrase in phrases:
+        holds, params = tx.words.holding(phrase)
+        rows = tx.rows(
+            f"SELECT rowid FROM search_text WHERE {holds} ORDER BY rowid DESC LIMIT ?", *params, LATEST_HOLDERS
+        )
+        span = total - rows[-1][0] + 1 if len(rows) == LATEST_HOLDERS else total
+        whole += (rarity := math.log(1 + span / (len(rows) + 1)))
+        for (seq,) in rows:
+            held[seq].append(rarity)
+    least = min(2, len(phrases))
+    shares = {seq: sum(found) / whole for seq, found in held.items() if len(found) >= least}
+    enough = _rows(tx, [seq for seq in shares if shares[seq] >= share], scope)
+    ranked = sorted(enough, key=lambda seq: (-shares[seq], -enough[seq].at, -seq))[:limit]
+    return [replace(found, score=shares[found.seq]) for found in _load(tx, ranked)]
+
+
 def around(tx: Tx, session: str, seq: int | None, reach: int, scope: Scope) -> list[Found]:
     """A message with `reach` others on each side, or without `seq` the conversation's end."""
     earlier, later = _beside(tx, session, 2**62 if seq is None else seq, 2 * reach if seq is None else reach)
@@ -135,7 +167,9 @@ def conversation_of(tx: Tx, session: str) -> SessionInfo:
 
 def _by_words(tx: Tx, terms: Terms, query: Query) -> dict[int, float]:
     counts = sorted((_count(tx, phrase), phrase) for phrase in terms.phrases)
-    if not (counts := [(matches, phrase) for matches, phrase in counts if matches]):
+    scarce = [phrase for matches, phrase in counts if matches < (1 if terms.is_question else query.limit)]
+    counts += [(_count(tx, phrase), phrase) for phrase in _compounds(tx, scarce, query.scope) - {*terms.phrases}]
+    if not (counts := sorted((matches, phrase) for matches, phrase in counts if matches)):
         return {}
     phrases = [phrase for _, phrase in counts]
     chosen: set[int] = set()
@@ -155,6 +189,20 @@ def _by_words(tx: Tx, terms: Terms, query: Query) -> dict[int, float]:
         for seq in _spelling(tx, list(scores), literal):
             scores[seq] += LITERAL
     return scores
+
+
+def _compounds(tx: Tx, phrases: Sequence[str], scope: Scope) -> set[str]:
+    """Longer words that these are part of. The index knows only whole words, so this reads the text."""
+    where, params = scope.sql()
+    sql = f"""SELECT words FROM search_text CROSS JOIN {_MESSAGES} WHERE m.seq = search_text.rowid
+              AND INSTR(LOWER(words), ?) > 0 AND {where} ORDER BY search_text.rowid DESC LIMIT ?"""
+    words = [word for phrase in phrases if (word := phrase.strip('"')).isalpha() and len(word) > 3]
+    return {
+        compound
+        for word in words[:_COMPOUND_WORDS]
+        for (text,) in tx.rows(sql, word, *params, _COMPOUND_MESSAGES)
+        for compound in compounds(text, word)
+    }
 
 
 def _count(tx: Tx, phrase: str) -> int:
@@ -212,8 +260,21 @@ def _load(tx: Tx, seqs: Sequence[int]) -> list[Found]:
               FROM entries e WHERE seq = ?"""
     found = []
     for seq in seqs:
-        for *row, untrusted in tx.rows(sql, seq):
+        for *row, from_outside in tx.rows(sql, seq):
             entry = entries.decode(row)
             if message := transfer.said(tx, entry, entry.session):
+                by_model = message.role != "user" or sessions.get(tx, entry.session).parent
+                untrusted = from_outside or (by_model and _follows_outside_text(tx, entry.session, seq))
                 found.append(Found(seq, entry.at, message, bool(untrusted)))
     return found
+
+
+def _follows_outside_text(tx: Tx, session: str, seq: int) -> bool:
+    """In this conversation, the one that it branched from, or the one that delegated it."""
+    sql = """SELECT 1 FROM entries WHERE session = ? AND seq <= ? AND INSTR(body, '"untrusted":true') > 0 LIMIT 1"""
+    if tx.value(sql, session, seq):
+        return True
+    sql = """SELECT session, seq FROM entries
+             WHERE seq = (SELECT parent FROM entries WHERE session = ? ORDER BY seq LIMIT 1)
+             UNION ALL SELECT parent, ? FROM sessions WHERE id = ? AND parent <> ''"""
+    return any(_follows_outside_text(tx, *origin) for origin in tx.rows(sql, session, seq, session))

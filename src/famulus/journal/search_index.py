@@ -21,6 +21,12 @@ class SearchIndex:
         while await self._db.read(lambda tx: tx.value(_BEHIND)):
             await self._db.write(_advance)
 
+    async def take_in_others(self, session: str) -> None:
+        """One batch at most, and only if another session is behind."""
+        sql = "SELECT 1 FROM entries WHERE seq > (SELECT seq FROM search_progress) AND session <> ? LIMIT 1"
+        if await self._db.read_inline(lambda tx: tx.value(sql, session)):
+            await self._db.write(_advance)
+
     async def rebuild(self) -> None:
         def work(tx: Tx) -> None:
             tx.words.clear(tx)

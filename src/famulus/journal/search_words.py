@@ -20,6 +20,7 @@ _SYMBOLS = "\xa6\xa9\xae\xb0\u2100-\u2bff\ufffc\ufffd\U0001f000-\U0001faff"
 _SINGLE = re.compile(f"[{_UNSPACED}{_SYMBOLS}]")
 _PIECE = re.compile(f'"([^"]+)"|([{_UNSPACED}]+)|([{_SYMBOLS}])|([^\\s"{_UNSPACED}{_SYMBOLS}]+)')
 _WORD = re.compile(r"[^\W_]+")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|\d+")
 # The index stems only English. Nearly every Russian or Ukrainian word inflects, so it is also sought by its start.
 _CYRILLIC = re.compile("([а-яёіїєґ]{3,}?)(?:[аея]ми|[ое]го|[ое]му|[оеая][мвх]|[аеёиоуыэюяьйіїє]{1,2})?")
 _FOLDED = {0: " ", ord("’"): "'", ord("“"): '"', ord("”"): '"', 0xFE0F: None}
@@ -50,6 +51,17 @@ def prepare(text: str) -> str:
 
 def phrase(text: str) -> str:
     return '"{}"'.format(prepare(text).replace('"', " "))
+
+
+def compounds(text: str, part: str) -> list[str]:
+    """As phrases: "user" is part of `getUserProfile`, and "rain" of `rainfall` but not of `training`."""
+    found = []
+    for word in set(_WORD.findall(text)):
+        before, inside, after = word.lower().partition(part)
+        at_an_end = (len(before) > 2 and not after) or (len(after) > 3 and not before)
+        if inside and (at_an_end or (before and len(part) > 5) or part in map(str.lower, _HUMP.split(word))):
+            found.append(phrase(word.lower()))
+    return found[:MAX_TERMS]
 
 
 def terms_of(query: str) -> Terms:

@@ -58,5 +58,9 @@ class MemorySettings(Struct, frozen=True):
     """An external memory provider, such as `honcho`. It is sent every private conversation."""
     embeddings: str = ""
     """The model for search by meaning: a folder, or a name that `famulus memory setup embeddings` downloaded."""
+    reranker: str = ""
+    """The model that puts the best results of a search by meaning in order: a folder, or a downloaded name."""
+    recall: bool = True
+    """Add a few lines from earlier conversations to a message that they clearly bear on."""
     search_summary: bool = False
     """Have the auxiliary model `session_search` sum up what a search found."""

@@ -1,4 +1,4 @@
-"""What a small model would not think to look up: the folder, the files that a message names, a skill, earlier words."""
+"""What a small model would not think to look up: the folder, the files that a message names, a skill."""
 
 import asyncio
 import csv
@@ -13,11 +13,8 @@ from famulus.engine.hooks import LookingAhead
 from famulus.engine.session import Session
 from famulus.features.coaching import wording
 from famulus.features.coaching.record import can_change
-from famulus.features.memory.recall.questions import recall
-from famulus.features.memory.recall.results import speaker
 from famulus.features.skills import matching
 from famulus.features.skills.library import Library
-from famulus.journal import search
 from famulus.support.text import one_line
 from famulus.tools.files.places import Place
 
@@ -59,8 +56,6 @@ async def look_ahead(ahead: LookingAhead) -> None:
     if skill:
         ahead.notes.append(skill)
     to_change = can_change(request, toolsets.listed(tools, ctx.fit))
-    if "session_search" in tools and not (files or skill) and wording.is_question(request):
-        ahead.notes.append(await _earlier_words(ctx, request))
     ahead.needs_call = to_run or to_compute or to_change
 
 
@@ -115,7 +110,8 @@ def _columns(start: str) -> str:
 
 async def _skill(ctx: ToolContext, request: str) -> str:
     """One of the user's own. Those that come with Famulus are written for larger models."""
-    own = [skill for skill in await asyncio.to_thread(Library(ctx.config).enabled) if skill.origin != "bundled"]
+    enabled = await asyncio.to_thread(Library(ctx.config).enabled)
+    own = [skill for skill in enabled if skill.origin != "bundled" and skill.for_model]
     asked = set(matching.terms(request))
     for skill in (await asyncio.to_thread(matching.search, own, request))[:1]:
         named, described = set(matching.terms(skill.name)), set(matching.terms(skill.description))
@@ -124,19 +120,3 @@ async def _skill(ctx: ToolContext, request: str) -> str:
             if not result.is_error and len(result.text) <= _SMALL_SKILL:
                 return f"Follow these instructions now, with your tools.\n{result.text}"
     return ""
-
-
-async def _earlier_words(ctx: ToolContext, request: str) -> str:
-    """What the person said in other conversations. Only their own words, so nothing from outside comes in."""
-    info, asked = ctx.session.info, set(matching.terms(request))
-    if not info.is_private_conversation or info.parent or ctx.principal.id != info.person or not asked:
-        return ""
-    hits = await recall(ctx.engine, search.Query(request, search.Scope(person=info.person, roles=("user",)), 5))
-    own = await ctx.engine.journal.db.read(lambda tx: [hit for hit in hits if speaker(tx, hit) == "user"])
-    said = [
-        one_line(ctx.engine.redactor.redact(text), 300)
-        for hit in own
-        if hit.message.session != info.id and (text := " ".join(wording.statements(hit.message.content[:_MESSAGE])))
-        if len(asked & set(matching.terms(text))) >= min(2, len(asked))
-    ]
-    return "\n".join(f'The user said earlier: "{text}"' for text in said[:2])

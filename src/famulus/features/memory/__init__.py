@@ -7,7 +7,7 @@ from contextlib import suppress
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.engine.engine import Engine
-from famulus.engine.hooks import InputTaken, SessionEnded, TurnEnded
+from famulus.engine.hooks import InputTaken, LookingAhead, SessionEnded, TurnEnded
 from famulus.engine.registry import Registry, Service
 from famulus.features.memory import provider
 
@@ -58,6 +58,8 @@ class _Upkeep:
                 from famulus.features.memory.recall.meaning import Meaning
 
                 await self._engine.shared(Meaning).catch_up()
+                if self._engine.config.settings.memory.recall:
+                    await self._engine.shared(Meaning).load_reranker()
 
 
 async def _serve(engine: Engine) -> None:
@@ -66,6 +68,13 @@ async def _serve(engine: Engine) -> None:
 
 async def _on_input(taken: InputTaken) -> None:
     taken.session.engine.shared(_Upkeep).start()
+
+
+async def _recall(ahead: LookingAhead) -> None:
+    if ahead.context.config.settings.memory.recall:
+        from famulus.features.memory.recall.unasked import note_for
+
+        ahead.notes.append(await note_for(ahead.context))
 
 
 async def _on_end(ended: SessionEnded) -> None:
@@ -83,5 +92,6 @@ def register(registry: Registry) -> None:
     registry.add(Service("memory", _serve), provider.MemoryProvider("honcho", _open_honcho, "HONCHO_API_KEY"))
     registry.on(InputTaken, _on_input)
     registry.on(InputTaken, provider.recall)
+    registry.on(LookingAhead, _recall)
     registry.on(TurnEnded, provider.record)
     registry.on(SessionEnded, _on_end)

@@ -9,7 +9,7 @@ from typing import Literal
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.home import Home
-from famulus.core.people import OWNER
+from famulus.core.people import is_the_owner
 from famulus.support.files import write_atomically
 from famulus.support.text import Decoded, decode, unix_lines, warn_of_guess
 
@@ -32,7 +32,7 @@ def limits(config: Config, person: str) -> dict[Target, int]:
     settings = config.settings.memory
     notes: dict[Target, int] = {"memory": settings.memory_char_limit}
     profile: dict[Target, int] = {"user": settings.user_char_limit}
-    has_notes = settings.memory_enabled and person == OWNER.id
+    has_notes = settings.memory_enabled and is_the_owner(person)
     return (notes if has_notes else {}) | (profile if settings.user_profile_enabled else {})
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from famulus.config import unset_setting
 from famulus.core.errors import NotFound, Refused
-from famulus.core.people import OWNER
+from famulus.core.people import is_the_owner
 from famulus.engine.operation import ANYONE, Caller, Group, Option, Result, WrongUsage, Yes, operation
 from famulus.features.memory import reports
 from famulus.features.memory.files import Document, limits, path_of, size
@@ -147,7 +147,9 @@ async def status(caller: Caller) -> Result:
         "pending": len(await _pending(caller)),
         "review": config.settings.memory.review,
         "provider": config.settings.memory.provider,
+        "recall": config.settings.memory.recall,
         "embeddings": config.settings.memory.embeddings,
+        "reranker": config.settings.memory.embeddings and config.settings.memory.reranker,
     }
     lines = ["{path}: {characters:,} of {limit:,} characters".format(**file) for file in files]
     for name, value in facts.items():
@@ -175,7 +177,7 @@ def _whose(caller: Caller, person: str) -> str:
 
 def _may_see(caller: Caller, change: Change) -> bool:
     """The owner decides on everyone's waiting changes."""
-    decides = caller.principal.id == OWNER.id and change.state == "pending"
+    decides = is_the_owner(caller.principal.id) and change.state == "pending"
     return caller.way == "shell" or change.person == caller.principal.id or decides
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from famulus.core.config import Config
-from famulus.core.people import OWNER
+from famulus.core.people import is_the_owner
 from famulus.features.memory.files import limits, size
 from famulus.features.memory.history import Change, Note
 from famulus.support.clock import user_zone
@@ -25,7 +25,7 @@ def show_notes(config: Config, person: str, notes: Sequence[Note]) -> str:
 
 
 def show_change(config: Config, change: Change) -> str:
-    whose = "" if change.person == OWNER.id else f" of {change.person}"
+    whose = "" if is_the_owner(change.person) else f" of {change.person}"
     origin = f"{change.source} in {change.session}" if change.session else change.source
     state = f"pending, because {change.reason}" if change.state == "pending" else change.state
     heading = f"Change {change.id} to {change.target.upper()}.md{whose} by {origin}"

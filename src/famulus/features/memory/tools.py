@@ -44,7 +44,7 @@ async def memory(
     from famulus.features.trust.words import OwnWords, has_read_outside_text
 
     person = ctx.session.info.person
-    if ctx.principal.role != "owner" and ctx.principal.id != person:
+    if not ctx.principal.has_owner_rights and ctx.principal.id != person:
         raise Refused("Not saved: this conversation's memory belongs to someone else.")
     try:
         edits = msgspec.convert(operations or [], list[Edit])
@@ -60,7 +60,7 @@ async def memory(
     author = "agent" if ctx.transcript.turn else ctx.session.info.source  # outside a turn, no model has called
     store, seen = Memory(ctx.config, ctx.engine.journal), ctx.transcript.told.get(prompt.SECTION, "")
     doubted: list[Edit] = []
-    if tainted := await has_read_outside_text(ctx.session):
+    if tainted := ctx.principal.forgeable or await has_read_outside_text(ctx.session):
         entries = Document.read(path_of(ctx.config.home, person, target)).entries
         edits, doubted = vouching.divide(edits, OwnWords.latest(ctx.transcript.entries, ctx.session.info), entries)
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from famulus.core.entries import Entry, Taken
+from famulus.core.entries import Entry, Input, Taken
 from famulus.core.messages import UserMessage
 from famulus.core.sessions import SessionInfo
 from famulus.engine.session import Session
@@ -46,15 +46,18 @@ async def has_read_outside_text(session: Session) -> bool:
     return True
 
 
+def is_typed(input: Input, info: SessionInfo) -> bool:
+    """Whether it is surely the words of the conversation's person. A model wrote a subagent's task, or a job's."""
+    is_theirs = input.principal.id == info.person and not input.principal.forgeable
+    return is_theirs and info.is_private_conversation and not (info.parent or input.untrusted or input.notice)
+
+
 def typed(entries: Sequence[Entry], info: SessionInfo) -> list[Entry]:
-    """The messages that the conversation's person wrote. A model wrote a subagent's task, and maybe a job's."""
-    if info.parent or not info.is_private_conversation:
-        return []
     return [
         entry
         for previous, entry in pairwise(entries)
         if isinstance(previous.body, Taken) and isinstance(entry.body, UserMessage)
-        if previous.body.input.principal.id == info.person and not (previous.body.input.untrusted or entry.body.notice)
+        if is_typed(previous.body.input, info)
     ]
 
 

@@ -9,9 +9,12 @@ from msgspec.structs import replace
 
 from famulus.core.errors import BadInput
 from famulus.engine.engine import Engine
+from famulus.features.memory.recall.meaning import Meaning
+from famulus.features.memory.recall.results import excerpt
 from famulus.journal import search
 from famulus.journal.search import Found, Period, Query
 from famulus.journal.search_index import SearchIndex
+from famulus.journal.search_words import terms_of
 from famulus.support.clock import user_zone
 
 Days = tuple[date, date]
@@ -75,20 +78,31 @@ def _relative(text: str, today: date) -> Days | None:
 
 
 MAX_QUERY = 10_000
+RERANKED, RERANKED_WIDTH = 30, 800
+ODDS = 0.25
+"""The weight of the reranker's log odds, beside a score in which the best match by words counts 1."""
 _FILTER = re.compile(r"(?<!\S)(?:(after|before|on):(\d{4}\S*|today|yesterday)|source:([\w,-]+))(?!\S)")
 
 
-async def recall(engine: Engine, query: Query) -> list[Found]:
+async def recall(engine: Engine, query: Query, *, reranked: int = RERANKED) -> list[Found]:
     """Best first. The tool and the command both rank through here."""
     if len(query.text) > MAX_QUERY:
         raise BadInput(f"The query is longer than the limit of {MAX_QUERY:,} characters. Give its key words.")
     query = _understood(query, user_zone(engine.config))
     await SearchIndex(engine.journal.db).catch_up()
-    if engine.config.settings.memory.embeddings and query.text:
-        from famulus.features.memory.recall.meaning import Meaning
-
+    settings, terms = engine.config.settings.memory, terms_of(query.text)
+    if settings.embeddings and query.text:
         query = replace(query, similar=await engine.shared(Meaning).similar(query.text))
-    return await engine.journal.db.read(lambda tx: search.search(tx, query))
+    by_spelling = not terms.phrases or (terms.literals and not terms.is_question)
+    if not (settings.embeddings and settings.reranker) or query.sort or by_spelling:
+        return await engine.journal.db.read(lambda tx: search.search(tx, query))
+
+    hits = await engine.journal.db.read(lambda tx: search.search(tx, replace(query, limit=max(query.limit, reranked))))
+    texts = [excerpt(hit.message.content, query.text, RERANKED_WIDTH) for hit in hits[:reranked]]
+    odds = await engine.shared(Meaning).odds(query.text, texts)
+    # The reranker reads one message alone. The first score knows its neighbours and its date, so both count.
+    best = [replace(hit, score=hit.score + ODDS * each, odds=each) for hit, each in zip(hits, odds, strict=False)]
+    return [*sorted(best, key=lambda hit: -hit.score), *hits[len(best) :]][: query.limit]
 
 
 def period_named(text: str, zone: ZoneInfo) -> Period | None:

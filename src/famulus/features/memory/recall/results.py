@@ -27,13 +27,22 @@ def speaker(tx: Tx, found: Found) -> str:
     return "user or someone else" if role == "user" and found.untrusted else role
 
 
+def excerpt(text: str, query: str, width: int) -> str:
+    """The stretch that holds most of the query's words."""
+    if len(text) <= width:
+        return text
+    folded, stems = text.lower(), _stems(query)
+    places = sorted(at for stem in stems if (at := folded.find(stem)) >= 0)
+    starts = [max(0, min(at - width // 4, len(text) - width)) for at in places]
+    start = max(starts, key=lambda start: sum(stem in folded[start : start + width] for stem in stems), default=0)
+    return "…" * (start > 0) + text[start : start + width] + "…" * (start + width < len(text))
+
+
 class Page:
     def __init__(self, zone: ZoneInfo, query: str = "") -> None:
         self.lines: list[str] = []
         self.untrusted = False
-        self._zone = zone
-        # Short of their endings, so that "running" shows the place where "runs" stands.
-        self._stems = [_stem(phrase) for phrase in terms_of(query).phrases]
+        self._zone, self._query = zone, query
 
     def _heading(self, info: SessionInfo) -> None:
         self.lines.append(f"# {one_line(info.title) or 'Untitled'} ({info.source}, session_id {info.id})")
@@ -53,11 +62,7 @@ class Page:
         self.lines.append(f"{mark}[{found.seq}] {self._time(found.at)} {speaker(tx, found)}: {text}")
 
     def excerpt(self, text: str, width: int) -> str:
-        """Around the first of the query's words."""
-        folded = text.lower()
-        first = min((at for stem in self._stems if (at := folded.find(stem)) >= 0), default=0)
-        start = max(0, min(first - width // 4, len(text) - width))
-        return "…" * (start > 0) + text[start : start + width] + "…" * (start + width < len(text))
+        return excerpt(text, self._query, width)
 
     def hits(self, tx: Tx, hits: Sequence[Found], reach: int, scope: Scope) -> None:
         """By conversation, the best first, each hit with its neighbours."""
@@ -73,12 +78,18 @@ class Page:
 
     def archive(self, config: Config, person: str) -> None:
         entries = Document.read(path_of(config.home, person, "archive")).entries
-        scored = [(sum(stem in entry.lower() for stem in self._stems), n, entry) for n, entry in enumerate(entries)]
+        stems = _stems(self._query)
+        scored = [(sum(stem in entry.lower() for stem in stems), n, entry) for n, entry in enumerate(entries)]
         if best := [entry for score, _, entry in sorted(scored, reverse=True)[:ARCHIVED] if score]:
             self.lines += ["# Archived memory", *(f"- {one_line(entry, HIT_WIDTH)}" for entry in best)]
 
     def _time(self, at: float) -> str:
         return f"{datetime.fromtimestamp(at, self._zone):%Y-%m-%d %H:%M}"
+
+
+def _stems(query: str) -> list[str]:
+    """Short of their endings, so that "running" shows the place where "runs" stands."""
+    return [_stem(phrase) for phrase in terms_of(query).phrases]
 
 
 def _stem(phrase: str) -> str:

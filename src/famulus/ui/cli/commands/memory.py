@@ -1,8 +1,10 @@
 """See, undo and forget what is remembered."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import replace
+from pathlib import Path
 
 import click
 
@@ -10,7 +12,7 @@ from famulus.config import set_secret, set_setting
 from famulus.core.people import OWNER
 from famulus.engine.engine import Engine
 from famulus.features.memory.provider import MemoryProvider, provider_named
-from famulus.features.memory.recall import meaning
+from famulus.features.memory.recall import encoders, meaning
 from famulus.journal.search_index import SearchIndex
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.frame import Verbs
@@ -24,9 +26,12 @@ command = Verbs("memory")  # its other verbs are operations
 
 @command.command()
 @click.argument("name", metavar="[embeddings|PROVIDER]", required=False)
-@click.option("--model", default=meaning.DEFAULT_MODEL, show_default=True, help="For embeddings: a name or a folder.")
-def setup(name: str | None, model: str) -> None:
-    """Switch on search by meaning, which downloads a model of 90 MB, or an external provider."""
+@click.option(
+    "--model", default=encoders.DEFAULT_EMBEDDER, show_default=True, help="The embedding model's name or folder."
+)
+@click.option("--reranker", default=encoders.DEFAULT_RERANKER, show_default=True, help="The same, or '' for none.")
+def setup(name: str | None, model: str, reranker: str) -> None:
+    """Switch on search by meaning, which downloads about 700 MB, or an external provider."""
 
     async def choices(engine: Engine) -> list[str]:
         return ["embeddings", *engine.registry.all(MemoryProvider)]
@@ -34,12 +39,24 @@ def setup(name: str | None, model: str) -> None:
     if not name and not interactive():
         raise click.UsageError(f"Say what to set up: {' or '.join(with_engine(choices))}.")
     chosen: str = name or click.prompt("Set up", type=click.Choice(with_engine(choices)))
-    with_engine(lambda engine: _set_up_meaning(engine, model) if chosen == "embeddings" else _set_up(engine, chosen))
+    if chosen == "embeddings":
+        with_engine(lambda engine: _set_up_meaning(engine, model, reranker))
+    else:
+        with_engine(lambda engine: _set_up(engine, chosen))
 
 
-async def _set_up_meaning(engine: Engine, model: str) -> None:
-    model = await asyncio.to_thread(meaning.fetch, engine.config, model)
+async def _set_up_meaning(engine: Engine, model: str, reranker: str) -> None:
+    """Nothing is saved until both models have run."""
+
+    def fetch(name: str, load: Callable[[Path], object]) -> str:
+        name = encoders.fetch(engine.config, name)
+        load(encoders.folder_of(engine.config, name))
+        return name
+
+    model = await asyncio.to_thread(fetch, model, encoders.Embedder)
+    reranker = reranker and await asyncio.to_thread(fetch, reranker, encoders.Reranker)
     set_setting(engine.config.home, "memory.embeddings", model)
+    set_setting(engine.config.home, "memory.reranker", reranker)
     await engine.reconfigure(current_config())
     say("Search by meaning is on. Indexing your conversations; Ctrl+C leaves the rest to the background.")
     await SearchIndex(engine.journal.db).catch_up()
