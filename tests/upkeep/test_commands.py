@@ -9,7 +9,7 @@ import pytest
 from famulus.app import logs
 from famulus.core.errors import BadInput, FamulusError, NotFound, Refused
 from famulus.core.people import Principal
-from famulus.upkeep.log_reading import LogReader
+from famulus.support.log_reading import LogReader
 from tests.helpers import said, slash
 from tests.upkeep.helpers import state_of, write
 
@@ -81,7 +81,7 @@ def test_following_loses_nothing_at_a_rotation(tmp_path, monkeypatch):
     log = logs.LogFile(path := tmp_path / "agent.log")
     with ExitStack() as stack:
         followed = LogReader(path, stack).follow()
-        monkeypatch.setattr("famulus.upkeep.log_reading._POLL_SECONDS", 0)
+        monkeypatch.setattr("famulus.support.log_reading._POLL_SECONDS", 0)
         for number in range(12):
             log.emit(logging.makeLogRecord({"msg": f"line {number}"}))
             assert next(followed).text == f"line {number}"

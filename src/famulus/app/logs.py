@@ -8,10 +8,10 @@ from pathlib import Path
 
 from famulus.core.config import Config
 from famulus.safety.redaction import RedactingFormatter, Redactor
+from famulus.support.log_reading import BACKUPS
 from famulus.support.posix.locks import locked
 
 MAX_BYTES = 5 * 2**20
-BACKUPS = 3
 """`agent.log.1` is the newest of them."""
 _FORMAT = "%(asctime)s %(levelname)s %(name)s[%(process)d]: %(message)s"
 _others: list[Callable[[str], str]] = []

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from famulus.core.errors import BadInput, NotFound
-from famulus.core.home import Home
+from famulus.core.errors import BadInput, NotFound, Refused
+from famulus.core.home import CONFINED, Home
 from famulus.support.text import did_you_mean, read_text
 
 PROFILE_NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -27,6 +27,12 @@ def base_home(environ: Mapping[str, str]) -> Path:
 def find_home(root: Path | None, environ: Mapping[str, str], profile: str = "") -> Home:
     """Creates nothing. The active profile only applies when no `root` is given."""
     base = root.expanduser().absolute() if root else base_home(environ)
+    if (confined_by := environ.get(CONFINED)) and base.resolve().is_relative_to(Path(confined_by).resolve()):
+        raise Refused(
+            "This command is confined to Famulus's sandbox, which hides its settings, its journal and its gateway, so "
+            "any answer from here would be wrong. The agent can use its `famulus` tool instead, with a slash command "
+            "such as /status or /help. A person can run this in their own shell."
+        )
     if not profile and not root and (base / ACTIVE_PROFILE).is_file():
         profile = read_text(base / ACTIVE_PROFILE).strip()
     if profile in ("", "default"):

@@ -6,6 +6,9 @@ from urllib.parse import quote
 
 from famulus.core.people import OWNER
 
+CONFINED = "FAMULUS_CONFINED"
+"""A variable of commands in the sandbox. It names the home that is hidden from them."""
+
 
 @dataclass(frozen=True)
 class Home:

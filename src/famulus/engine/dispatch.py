@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from famulus.core.entries import Input
 from famulus.core.errors import NotFound, Refused
 from famulus.core.people import FORGEABLE, Principal
@@ -10,7 +12,7 @@ from famulus.engine.hooks import CommandRan
 from famulus.engine.registry import CommandSource
 from famulus.engine.session import Session
 from famulus.engine.toolsets import is_among
-from famulus.support.text import did_you_mean
+from famulus.support.text import did_you_mean, with_plain_words
 
 # A path such as /etc/hosts is not a command.
 _COMMAND = re.compile(r"/(\w[\w.-]*)(?:\s+(.*))?", re.DOTALL)
@@ -39,7 +41,10 @@ async def dispatch(session: Session, input: Input, surface: Surface) -> Outcome 
     argument = (match[2] or "").strip()
     result = await command.run(Invocation(session, argument, input, surface))
     await session.engine.emit(CommandRan(session, command.name, argument))
-    return Outcome(result) if isinstance(result, str) else result
+    outcome = Outcome(result) if isinstance(result, str) else result
+    if input.reply_to and _is_built_in(command):  # a plugin's answer may use all of Markdown
+        return replace(outcome, text=with_plain_words(outcome.text))
+    return outcome
 
 
 async def available(session: Session, principal: Principal, surface: Surface) -> list[SlashCommand]:
@@ -49,6 +54,10 @@ async def available(session: Session, principal: Principal, surface: Surface) ->
         for command in await _all(session)
         if command.only_on in (None, surface) and _may_use(session, principal, command)
     ]
+
+
+def _is_built_in(command: SlashCommand) -> bool:
+    return getattr(command.run, "func", command.run).__module__.startswith("famulus.")
 
 
 def _may_use(session: Session, who: Principal, command: SlashCommand) -> bool:

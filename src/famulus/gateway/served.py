@@ -19,6 +19,7 @@ from famulus.gateway.dispatcher import Dispatcher
 from famulus.gateway.link import Link
 from famulus.gateway.paused import Holding
 from famulus.gateway.previews import Previews
+from famulus.gateway.progress import ProgressMessages
 from famulus.gateway.supervisor import Supervisor
 
 
@@ -30,6 +31,7 @@ class ServedProfile:
         self._admissions: dict[str, Admission] = {}
         self._hooks = ExitStack()
         self._previews, self._holding = Previews(engine, self.links), Holding(engine)
+        self._progress = ProgressMessages(engine, self.links)
         self._deliverer = Deliverer(engine, self.links, self._previews)
         self._dispatcher = Dispatcher(engine, self.links, self._holding)
 
@@ -38,6 +40,9 @@ class ServedProfile:
         self._hooks.enter_context(engine.registry.during(BeforeModel, self._previews.follow))
         self._hooks.enter_context(engine.registry.during(TurnEnded, self._previews.leave))
         self._hooks.enter_context(engine.registry.during(HandedOver, self._previews.follow_worker))
+        self._hooks.enter_context(engine.registry.during(BeforeModel, self._progress.follow))
+        self._hooks.enter_context(engine.registry.during(TurnEnded, self._progress.leave))
+        self._hooks.enter_context(engine.registry.during(HandedOver, self._progress.follow_worker))
         self.start_services()
         self.supervisor.start(Part("outbox", "gateway"), self._deliverer.run)
         if engine.runs_turns:

@@ -15,6 +15,7 @@ from typing import Literal
 from famulus.core import reach, recording
 from famulus.core.config import Config
 from famulus.core.errors import OutcomeUnknown, Refused
+from famulus.core.home import CONFINED
 from famulus.core.host import Command, FileInfo, Host, HostSpec, Process, Protection
 from famulus.core.recording import Irreversible, Touch
 from famulus.hosts.environment import UNATTENDED, child_environment, withheld_secrets
@@ -148,7 +149,8 @@ class LocalHost:
         if self._sandbox and not self._config.is_owners:
             return self._sandbox.environment_apart(self._env) | UNATTENDED
         withheld = withheld_secrets(self._config)
-        return {name: value for name, value in self._env.items() if name not in withheld}
+        kept = {name: value for name, value in self._env.items() if name not in withheld}
+        return kept | ({CONFINED: str(self._config.home.base)} if self._sandbox else {})
 
     async def _start_unconfined(self, argv: list[str], command: Command) -> Process:
         return await self._unconfined.start(

@@ -82,6 +82,11 @@ class Outbox:
         post = "SELECT outbox FROM posts WHERE platform = ? AND chat = ? AND message_id = ?"
         return await self._one(f"id = ({post})", chat.platform, chat.chat, message_id)
 
+    async def message_ids(self, id: int) -> list[str]:
+        """What the platform calls the posts of a delivery."""
+        sql = "SELECT message_id FROM posts WHERE outbox = ?"
+        return [message_id for (message_id,) in await self._db.read(lambda tx: tx.rows(sql, id))]
+
     async def next_for(self, chat: Address) -> Delivery | None:
         return await self._one("state = 'pending' AND platform = ? AND chat = ? ORDER BY id", chat.platform, chat.chat)
 

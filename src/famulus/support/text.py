@@ -154,6 +154,21 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
+def with_plain_words(answer: str) -> str:
+    """Markdown in which only code, lists and a bold opening are styles. All other signs are shown as they are.
+
+    A command's answer needs no more than these, and the rest of it may be a person's own words, such as a title.
+    """
+    return re.sub(
+        r"(?P<kept>^(?P<fence>`{3,})[^`\n]*\n(?s:.*?)\n(?P=fence)$|`[^`\n]+`|&#\d+;"
+        r"|(?:^|(?<=^- )|(?<=\. ))\*\*\w[\w -]*\*\*(?=$|[:,]| \())"
+        r"|[\\`*_\[\]<>~|&]|^[#+=]|^-(?! )|(?<=^- )[#+-]",
+        lambda found: found["kept"] or f"&#{ord(found[0])};",
+        answer,
+        flags=re.MULTILINE,
+    )
+
+
 def did_you_mean(word: str, options: Iterable[str]) -> str:
     """A sentence to append to an error, with a leading space, or nothing."""
     from difflib import get_close_matches

@@ -8,6 +8,7 @@ from famulus.core.errors import BadInput
 from famulus.engine.context import ToolContext
 from famulus.engine.hooks import Compacted
 from famulus.engine.registry import Registry
+from famulus.engine.session import Session
 from famulus.engine.state import StateKey
 from famulus.engine.tool import tool
 
@@ -40,8 +41,12 @@ async def todo(ctx: ToolContext, todos: list[Item] | None = None, merge: bool = 
     return _render(list(items.values())) or "The list is empty."
 
 
+async def items_of(session: Session) -> list[Item]:
+    return await _TODO.of(session).get() or []
+
+
 async def carry_over(compacted: Compacted) -> None:
-    items = await _TODO.of(compacted.session).get() or []
+    items = await items_of(compacted.session)
     if any(item.status in ("pending", "in_progress") for item in items):
         compacted.notes.append(f"Your todo list:\n{_render(items)}")
 

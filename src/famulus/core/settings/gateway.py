@@ -58,6 +58,8 @@ class GatewaySettings(Struct, frozen=True):
     """Seconds that running turns get to finish at a stop. The rest go on at the next start."""
     watchdog_timeout: Seconds = 120
     """The gateway exits with code 75 when its event loop has been stuck for this many seconds."""
+    progress_after: Annotated[float, Meta(ge=0)] = 20
+    """Seconds after which a turn that uses tools gets a message in the chat that shows how far it is. 0 for never."""
     callback_host: str = "127.0.0.1"
     """Where to listen for platforms that deliver by HTTP. Nothing listens until one needs it."""
     callback_port: Annotated[int, Meta(ge=1, le=65535)] = 8645

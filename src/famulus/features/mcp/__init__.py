@@ -60,11 +60,6 @@ class _Mcp:
         if servers := self.servers(hook.engine):
             servers.current()
 
-    async def status(self, call: Invocation) -> str:
-        """List the MCP servers."""
-        servers = self.servers(call.engine)
-        return _report(servers.current() if servers else [])
-
     async def reload(self, call: Invocation) -> str:
         """Read the MCP servers' settings again, and reconnect to each."""
         if call.engine.config.safe_mode:
@@ -84,6 +79,5 @@ def _report(servers: "list[Server]") -> str:
 def register(registry: Registry) -> None:
     mcp = _Mcp()
     registry.add(ToolSource("MCP", mcp.tools), CommandSource("MCP", mcp.prompts))
-    registry.add(command("mcp", owner_only=True, private=True)(mcp.status))
     registry.add(command("reload-mcp", owner_only=True)(mcp.reload))
     registry.on(Reconfigured, mcp.reconfigured)

@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from famulus.engine.commands import Invocation, SlashCommand
 from famulus.engine.operation import AnyOperation, Caller, Group, Operation, Parameter, Result, WrongUsage
-from famulus.engine.registry import Registry
+from famulus.engine.parts import Parts
 from famulus.support.text import did_you_mean, fenced, one_line
 
 # Phones curl quotes, and make one dash of two.
@@ -17,46 +18,78 @@ _WORD = re.compile(r"(\S*)\s*")
 _FLAG = re.compile(r"(?<!\S)(?:--|—)([a-z][a-z-]*)(?:=|\s+|$)")
 
 
-def slash_commands(registry: Registry) -> Iterator[SlashCommand]:
-    """One for each first word of the operations' names."""
+class Family:
+    """The operations whose names begin with the same word, which make one slash command."""
+
+    def __init__(self, group: Group, operations: list[AnyOperation]) -> None:
+        self.group, self.operations, self.name = group, operations, group.slash or group.name
+        self._verbs = {verb: each for each in operations for verb in (each.verb, *each.aliases) if verb}
+
+    def has_verb(self, line: str) -> bool:
+        return first_word(line)[0].lower() in self._verbs
+
+    def read(self, line: str) -> tuple[AnyOperation, dict[str, Any]] | None:
+        """The operation that a line asks for, with its arguments as typed. None if it asks for help."""
+        line = self.group.expand(line) if self.group.expand else line
+        default = next((each for each in self.operations if each.default), None)
+        verb, rest = first_word(line)
+        if chosen := self._verbs.get(verb.lower()):
+            line = rest
+        elif default and (not line or not default.verb or _FLAG.match(line)):
+            chosen = default
+        elif verb.lower() in ("", "help"):
+            return None
+        else:
+            hint = did_you_mean(verb, self._verbs)
+            raise WrongUsage(f"/{self.name} has no '{one_line(verb, 40)}'.{hint} Use:\n{self.forms()}")
+        with self.advising(chosen):
+            return chosen, _parse(chosen, line)
+
+    def forms(self) -> str:
+        offered = (each for each in self.operations if not each.shell_only)
+        return "\n".join(f"- `{_form(self.name, each)}` {each.help}" for each in offered)
+
+    @contextmanager
+    def advising(self, operation: AnyOperation) -> Iterator[None]:
+        try:
+            yield
+        except WrongUsage as error:
+            raise WrongUsage(f"{error} Use {_form(self.name, operation)}") from None
+
+
+def families(registry: Parts) -> dict[str, Family]:
     grouped: dict[str, list[AnyOperation]] = defaultdict(list)
     for each in registry.all(Operation).values():
         grouped[each.group].append(each)
-    for name, operations in grouped.items():
-        if not (offered := [each for each in operations if not each.shell_only]):
-            continue
-        group = registry.all(Group).get(name) or Group(name, offered[0].help)
+    found = (
+        Family(registry.all(Group).get(name) or Group(name, offered[0].help), operations)
+        for name, operations in grouped.items()
+        if (offered := [each for each in operations if not each.shell_only])
+    )
+    return {family.name: family for family in found}
+
+
+def slash_commands(registry: Parts) -> Iterator[SlashCommand]:
+    for name, family in families(registry).items():
+        offered = [each for each in family.operations if not each.shell_only]
         needs = {each.needs for each in offered} - {"owner"}
         verbs = " | ".join(each.verb for each in offered if each.verb)
         yield SlashCommand(
-            group.slash or name,
-            group.help.partition("\n")[0],
-            partial(_run, group, operations),
-            usage=group.usage or (f"[{verbs}]" if verbs else _usage(offered[0])),
+            name,
+            family.group.help.partition("\n")[0],
+            partial(_run, family),
+            usage=family.group.usage or (f"[{verbs}]" if verbs else _usage(offered[0])),
             owner_only=not needs,
             toolset=needs.pop() if len(needs) == 1 else "",
         )
 
 
-async def _run(group: Group, operations: list[AnyOperation], call: Invocation) -> str:
-    command, line = f"/{group.slash or group.name}", group.expand(call.argument) if group.expand else call.argument
-    verbs = {verb: each for each in operations for verb in (each.verb, *each.aliases) if verb}
-    default = next((each for each in operations if each.default), None)
-    verb, rest = first_word(line)
-    if chosen := verbs.get(verb.lower()):
-        line = rest
-    elif default and (not line or not default.verb or _FLAG.match(line)):
-        chosen = default
-    else:
-        forms = "\n".join(f"- `{_form(command, each)}` {each.help}" for each in operations if not each.shell_only)
-        if verb.lower() in ("", "help"):
-            return forms
-        raise WrongUsage(f"{command} has no '{one_line(verb, 40)}'.{did_you_mean(verb, verbs)} Use:\n{forms}")
-    try:
-        caller = Caller.in_conversation(call.session, call.input, "slash")
-        return as_markdown(await chosen.run(caller, _parse(chosen, line)))
-    except WrongUsage as error:
-        raise WrongUsage(f"{error} Use {_form(command, chosen)}") from None
+async def _run(family: Family, call: Invocation) -> str:
+    if not (found := family.read(call.argument)):
+        return family.forms()
+    operation, typed = found
+    with family.advising(operation):
+        return as_markdown(await operation.run(Caller.in_conversation(call.session, call.input, "slash"), typed))
 
 
 def as_markdown(result: Result) -> str:
@@ -113,7 +146,7 @@ def _last_argument(parameter: Parameter, line: str) -> tuple[str, str]:
 
 
 def _form(command: str, operation: AnyOperation) -> str:
-    return " ".join(filter(None, (command, operation.verb, _usage(operation))))
+    return " ".join(filter(None, (f"/{command}", operation.verb, _usage(operation))))
 
 
 def _usage(operation: AnyOperation) -> str:

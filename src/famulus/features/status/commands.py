@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 
-from famulus.chat.gateway_status import NO_GATEWAY, is_paused
+from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
 from famulus.core.errors import FamulusError, Refused
 from famulus.core.host import Host
 from famulus.engine.commands import Invocation, command
 from famulus.engine.registry import Registry
 from famulus.features.snapshots import damage
+from famulus.features.status import progress
 
 
 async def sandbox_in_words(backend: str, open_host: Callable[[], Awaitable[Host]]) -> str:
@@ -37,10 +38,16 @@ async def status(call: Invocation) -> str:
         f"- Context: about {(await session.transcript()).tokens():,} of {await session.window():,} tokens",
         f"- Sandbox: {await sandbox_in_words(backend, session.host)}",
     ]
+    if call.principal.role == "owner":
+        lines.append(f"- Gateway: {'running' if gateway_running(call.engine.config.home) else 'not running'}")
     if await is_paused(journal):
         lines.append("- New work is paused until `famulus resume`")
     if call.principal.role == "owner" and (found := damage.reported(call.engine.config.home)):
         lines.append(f"- {found}")
+    if under_way := await progress.of(session):
+        lines.append(f"\n{under_way.markdown()}")
+    else:
+        lines += [f"- {line}" for line in await progress.aims(session)]
     return "\n".join(lines)
 
 

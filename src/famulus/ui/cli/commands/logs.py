@@ -4,14 +4,15 @@ import time
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import chain, islice
+from typing import get_args
 
 import click
 
+from famulus.support.log_reading import Level, LogReader, Record
 from famulus.ui.cli.context import current_home
 from famulus.ui.cli.output import age, json_option, print_json, print_listing, say
-from famulus.upkeep.log_reading import LogReader, Record
 
-_LEVELS = ("debug", "info", "warning", "error", "critical")
+_LEVELS = get_args(Level)
 
 
 @click.command()
@@ -39,8 +40,7 @@ def command(
     start = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(max(since, 0))) if since else ""
 
     def wanted(record: Record) -> bool:
-        holds = all(word.lower() in record.text.lower() for word in words)
-        return holds and record.time >= start and (not level or record.is_at_least(level))
+        return record.fits(words, level, start)
 
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         reader = LogReader(folder / f"{name}.log", stack)

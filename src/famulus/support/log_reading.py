@@ -4,13 +4,14 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Literal, NamedTuple
 
-from famulus.app.logs import BACKUPS
-
+BACKUPS = 3
+"""How many rotated files a log keeps."""
+Level = Literal["debug", "info", "warning", "error", "critical"]
 _RECORD_START = re.compile(r"\n(?=\S)")
 _HEAD = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)\S* ([A-Z]+) ")
 _POLL_SECONDS = 0.2
@@ -26,6 +27,10 @@ class Record(NamedTuple):
     def is_at_least(self, level: str) -> bool:
         ranks = logging.getLevelNamesMapping()
         return ranks.get(self.level, 0) >= ranks[level.upper()]
+
+    def fits(self, words: Iterable[str], level: str | None, since: str = "") -> bool:
+        holds = all(word.lower() in self.text.lower() for word in words)
+        return holds and self.time >= since and (not level or self.is_at_least(level))
 
 
 class LogReader:

@@ -1,0 +1,125 @@
+"""One message in the chat for a long turn, which is edited in place and has a Stop button.
+
+It is first sent through the outbox, under a key that names the turn. So its button works like any other, and after a
+restart the same message goes on. The edits are not needed for anything, so one that fails is dropped.
+"""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from famulus.core.entries import Action, Input, Outgoing, TurnEnd
+from famulus.core.errors import FamulusError, NotFound
+from famulus.core.people import Address
+from famulus.engine.engine import Engine, Session
+from famulus.engine.hooks import BeforeModel, HandedOver, TurnEnded
+from famulus.features.status import progress
+from famulus.features.status.progress import Progress
+from famulus.gateway.link import Link
+from famulus.gateway.posts import posts_for
+
+logger = logging.getLogger(__name__)
+
+LOOK_SECONDS = 3.0
+_CLOCK_SECONDS = 30
+"""How often the message is edited when only the time has changed."""
+_SLOWER_IN_GROUPS = 3
+_ENDINGS = {"done": "Finished in", "cancelled": "Stopped after", "limit": "Paused after", "failed": "Failed after"}
+
+
+class ProgressMessages:
+    def __init__(self, engine: Engine, links: Mapping[str, Link]) -> None:
+        self._engine, self._links = engine, links
+        self._followed: dict[str, asyncio.Event] = {}
+        """By session. Each is set to have its follower look at once."""
+
+    async def follow(self, hook: BeforeModel) -> None:
+        if hook.session.turn:
+            self._start(hook.session, hook.session.turn.input)
+
+    async def follow_worker(self, hook: HandedOver) -> None:
+        self._start(hook.session, hook.input)
+
+    async def leave(self, hook: TurnEnded) -> None:
+        if ended := self._followed.get(hook.session.id):
+            ended.set()
+
+    def _start(self, session: Session, input: Input) -> None:
+        to, is_on = input.reply_to, self._engine.config.settings.gateway.progress_after
+        link = self._links.get(to.platform) if to else None
+        if is_on and to and link and link.can("edits") and input.attended and session.id not in self._followed:
+            self._followed[session.id] = asyncio.Event()
+            self._engine.spawn(self._run(session, link, to), f"progress in {to}")
+
+    async def _run(self, session: Session, link: Link, to: Address) -> None:
+        ended, message = self._followed[session.id], None
+        pause = LOOK_SECONDS * (_SLOWER_IN_GROUPS if session.info.shared else 1)
+        try:
+            while message or await session.is_busy():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(ended.wait(), pause)
+                ended.clear()
+                now = await progress.of(session) if await session.is_busy() else None
+                if message and not (now and now.turn == message.shown.turn):
+                    await message.close()
+                    message = None
+                if now and message:
+                    await message.update(now)
+                elif now and self._is_long(now):
+                    message = _Message(session, link, now)
+                    await message.open(to)
+        except NotFound:
+            pass  # the conversation was deleted
+        finally:
+            del self._followed[session.id]
+
+    def _is_long(self, now: Progress) -> bool:
+        after = self._engine.config.settings.gateway.progress_after
+        return bool(now.calls or now.aims) and time.time() - now.started_at >= after
+
+
+class _Message:
+    def __init__(self, session: Session, link: Link, shown: Progress) -> None:
+        self.shown, self._session, self._link = shown, session, link
+        self._outbox, self._key = session.engine.journal.outbox, f"progress:{session.id}:{shown.turn}"
+        self._stop = (Action("Stop", f"/work stop {session.id} {shown.turn}"),)
+        self._edited_at = time.monotonic()
+
+    async def open(self, to: Address) -> None:
+        message = Outgoing(to, self.shown.text(), session=self._session.id, actions=self._stop, verbatim=True)
+        await self._outbox.send(message, self._key)
+
+    async def update(self, now: Progress) -> None:
+        is_due = now.details() != self.shown.details() or time.monotonic() - self._edited_at >= _CLOCK_SECONDS
+        if is_due and await self._edit(now.text(), self._stop):
+            self.shown, self._edited_at = now, time.monotonic()
+
+    async def close(self) -> None:
+        entries = (entry for entry in await self._session.history() if entry.seq > self.shown.turn)
+        ends = ((entry.at, entry.body.status) for entry in entries if isinstance(entry.body, TurnEnd))
+        at, status = next(ends, (time.time(), "cancelled"))
+        heading = f"{_ENDINGS[status]} {progress.duration(at - self.shown.started_at)}"
+        items = await progress.checklist(self._session) if self.shown.checklist else []
+        for _ in range(3):  # it may still be on its way
+            if await self._edit("\n".join([heading, *items]), ()):
+                return
+            await asyncio.sleep(LOOK_SECONDS)
+
+    async def _edit(self, text: str, actions: tuple[Action, ...]) -> bool:
+        link, delivery = self._link, await self._outbox.delivery(self._key)
+        if not delivery or len(ids := await self._outbox.message_ids(delivery.id)) != 1:
+            return False
+        to, edited = delivery.message.to, replace(delivery.message, text=text, actions=actions)
+        try:
+            post = posts_for(replace(delivery, message=edited), to, link.manifest, link.up().dialect)[0]
+            async with link.throttle.slot(to.chat):
+                await link.post(replace(post, key=os.urandom(16).hex()), replacing=ids[0])
+        except FamulusError as error:
+            logger.debug("No progress shown in %s: %s", to, error)
+            return False
+        return True
