@@ -36,9 +36,8 @@ async def test_the_briefing_is_scheduled_as_its_skill_says(session, model, jobs,
 
 
 async def test_a_reminder_made_as_the_skill_says_costs_nothing(session, model, jobs, clock, sent):
-    (option,) = quoted("scheduling", r"`(\w+)=true`, which")
-    job = {"schedule": "30m", "prompt": "Tea!", "deliver": "telegram", option: True}
-    await use(session, model, "cronjob", action="create", **job)
+    (action,) = quoted("scheduling", r"the action `(\w+)`, which")
+    await use(session, model, "cronjob", action=action, schedule="30m", prompt="Tea!")
     await clock.pass_(minutes=30)
     assert (await sent(), len(model.requests)) == ([("telegram:1", "Tea!")], 2)
 

@@ -61,9 +61,15 @@ async def test_a_file_goes_only_where_and_when_the_report_does(
 
 
 @pytest.mark.parametrize("attached", [True, False])
-async def test_an_attached_delivery_joins_the_conversation_once(setup, model, telegram, attached):
+async def test_an_attached_delivery_joins_the_conversation_once(setup, model, telegram, script, attached):
     model.always("ok")
-    job = {"action": "create", "schedule": "0.1s", "prompt": "High at noon.", "no_agent": True}
+    job = {
+        "action": "create",
+        "schedule": "0.1s",
+        "script": script("echo High at noon."),
+        "name": "Tide",
+        "no_agent": True,
+    }
     model.script(Call("cronjob", job | {"attach_to_session": attached}))
     async with gateway_here(setup) as gateway:
         await ask(telegram, "Remind me.", "ok")

@@ -29,7 +29,7 @@ def ask(engine, model, clock):
 
 
 def test_the_tool_is_small():
-    assert len(msgspec.json.encode(cronjob.spec)) <= 600
+    assert len(msgspec.json.encode(cronjob.spec)) <= 640
 
 
 async def test_the_tool_manages_a_job(ask, jobs):

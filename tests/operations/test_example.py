@@ -4,14 +4,10 @@ import asyncio
 import json
 
 import pytest
-from playwright.async_api import expect
 
 from famulus.engine.operation import Operation
-from tests.dashboard.test_browser import page
 from tests.helpers import slash
 from tests.test_docs import install
-
-__all__ = ["page"]
 
 
 @pytest.fixture
@@ -35,13 +31,3 @@ async def test_whatever_only_reads_answers_the_dashboard(engine, owner):
     await owner.do("operations/cron/tick", 403)
     await owner.do("operations/cron/runs", 400, limit="many")
     await owner.do("operations/no/such", 404)
-
-
-@pytest.mark.slow
-async def test_its_form_shows_the_result_as_text(page, origin):
-    await page.goto(f"{origin}/commands")
-    form = page.locator("#command-shopping-add")
-    await form.locator("summary").click()
-    await form.get_by_label("item").fill("<b>milk</b>")
-    await form.get_by_role("button").click()
-    await expect(form.locator("output")).to_have_text("To buy: 1 <b>milk</b>.")

@@ -112,3 +112,10 @@ async def test_an_mcp_server_is_added_by_talking(setup, engine, session, model):
     result, _ = await answering(session, model, f"/mcp add notes --test --env SPEC={spec} {program}", "once")
     assert "Added notes" in result.text and "mcp__notes__jot" in await session.tools()
     assert "notes" in (await slash(session, "/mcp")).text
+
+
+async def test_the_command_in_the_sandbox_says_that_it_is_confined(session, model):
+    if not (await session.host()).protection.confined:
+        pytest.skip("needs a sandbox")
+    result = await use(session, model, "terminal", command=f"{sys.executable} -m famulus gateway status")
+    assert "confined to Famulus's sandbox" in result.text and "No gateway" not in result.text

@@ -40,7 +40,7 @@ def test_the_wizard_asks_little_and_enter_changes_nothing(setup, cli, model, mon
     monkeypatch.setattr("famulus.ui.cli.commands.setup.interactive", lambda: True)
     (setup.home / "config.yaml").unlink()
     write(tmp_path / "user/.hermes/SOUL.md", "Old soul.")
-    answers = ["n", model.url, "", "", "", ""]
+    answers = ["n", model.url, "", "", "", "", ""]
     output = cli("setup", stdin="\n".join(answers) + "\n")
     assert "Hermes Agent is in" in output and setup.config().settings.model.default == "fake-model"
     before = state_of(setup.home)

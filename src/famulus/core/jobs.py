@@ -44,6 +44,10 @@ class Job(Struct, frozen=True, omit_defaults=True):
     no_agent: bool = False
     """The script's output, or without a script the prompt, is the message."""
     on_change: bool = False
+    watch: str = ""
+    """A URL or an absolute path. A run goes on only if what is there has changed."""
+    watch_part: str = ""
+    """A heading, words that the wanted lines hold, or `css:` and a selector."""
     context_from: tuple[str, ...] = ()
     on_mail: str = ""
     """A search. New mail that matches it sets the job off."""
@@ -60,6 +64,8 @@ class Job(Struct, frozen=True, omit_defaults=True):
     deliver: str = "local"
     attach_to_session: bool = False
     """A delivery can be talked about without replying to it."""
+    urgent: bool = False
+    """Quiet hours do not hold it back."""
     origin: Address | None = None
     origin_is_private: bool = False
     group: str = ""
@@ -74,8 +80,10 @@ class Job(Struct, frozen=True, omit_defaults=True):
     completed: int = 0
     failures: int = 0
     """Since the last run that went well."""
+    misses: int = 0
+    """The runs since then that failed for the time being."""
     seen: str = ""
-    """A digest of the script's output at that run."""
+    """A digest of the script's output, or of what is watched, at that run."""
     trouble: str = ""
     """What has blocked the runs since, or made them fail for the time being. It is told only once."""
     needs_grants: bool = False
@@ -86,6 +94,14 @@ class Job(Struct, frozen=True, omit_defaults=True):
     last_due: float = 0
     rewound_from: float = 0
     """The `planned_at` that was given up when the clock last went back."""
+
+    @property
+    def is_reminder(self) -> bool:
+        return self.no_agent and self.schedule is not None and not (self.script or self.watch)
+
+    @property
+    def watches_web(self) -> bool:
+        return "://" in self.watch
 
 
 Status = Literal["waiting", "script", "model", "ok", "silent", "skipped", "blocked", "failed", "missed"]

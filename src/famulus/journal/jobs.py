@@ -19,6 +19,7 @@ _job, _run = msgspec.json.Decoder(Job), msgspec.json.Decoder(Run)
 
 Settlement = Callable[[Job | None], tuple[Job | None, Mapping[str, Outgoing]]]
 """From the job as it is now, if it is stored: the job from here on, and the messages to queue, by key."""
+Sending = Callable[[Tx, Mapping[str, Outgoing]], None]
 
 
 class Backlog(Refused):
@@ -152,15 +153,18 @@ class JobStore:
     async def save(self, run: Run) -> None:
         await self._db.write(lambda tx: self._save(tx, run))
 
-    async def finish(self, run: Run, settle: Settlement, *, keep: int) -> None:
-        """End the run, update its job and queue its messages. The latest output outlives `keep`, for chained jobs."""
+    async def finish(self, run: Run, settle: Settlement, *, keep: int, hold: Sending | None = None) -> None:
+        """End the run, update its job and queue its messages. The latest output outlives `keep`, for chained jobs.
+
+        With `hold`, the messages are given to that instead of to the outbox.
+        """
 
         def work(tx: Tx) -> None:
             self._save(tx, run)
             job, messages = settle(next(iter(_jobs(tx, "id = ?", run.job.id)), None))
             if job:
                 _put(tx, job)
-            _send(tx, messages)
+            (hold or _send)(tx, messages)
             ended = "FROM job_runs WHERE job = ? AND ended_at IS NOT NULL"
             tx.run(
                 f"""DELETE {ended} AND seq NOT IN (SELECT seq {ended} ORDER BY seq DESC LIMIT ?)

@@ -21,6 +21,7 @@ from famulus.engine.dispatch import available, is_command
 from famulus.engine.engine import Session
 from famulus.engine.feed import Feed
 from famulus.engine.view import Change, Item, View
+from famulus.features.jobs.at_terminal import TerminalReminders
 from famulus.features.models.warming import warm
 from famulus.support.posix.signals import stop_requests
 from famulus.support.text import one_line
@@ -69,6 +70,7 @@ class Terminal(Conversation):
         self._queue: asyncio.Queue[Callable[[], Awaitable[object]]] = asyncio.Queue()
         self._handling: asyncio.Future[object] | None = None
         self._readers: dict[str, asyncio.Task[None]] = {}
+        self._reminders = TerminalReminders(self.engine, self._remind)
         self.engine.registry.add(*terminal_commands(self))
 
     @property
@@ -100,6 +102,7 @@ class Terminal(Conversation):
     async def serve(self) -> None:
         """Do what is asked for, in order and without holding up the keys, until cancelled."""
         refreshing = asyncio.create_task(self._refresh_status())
+        reminding = self.engine.spawn(self._reminders.serve(), "reminders")
         work: Callable[[], Awaitable[object]] = self._start
         try:
             while True:
@@ -111,11 +114,12 @@ class Terminal(Conversation):
                 self._stale.set()
                 work = await self._queue.get()
         finally:
-            for task in filter(None, (refreshing, self._handling, *self._readers.values())):
+            for task in filter(None, (refreshing, reminding, self._handling, *self._readers.values())):
                 task.cancel()
 
     def enter(self, text: str) -> None:
         """A line can only answer the question that was on the screen when it was typed."""
+        self._reminders.person_is_here()
         self._queue.put_nowait(partial(self._handle, text, self.view.question))
 
     def choose(self, question: Question, text: str) -> None:
@@ -148,6 +152,10 @@ class Terminal(Conversation):
 
     async def switch_to(self, session: Session) -> None:
         await asyncio.shield(self._open(session, self.session))  # Ctrl+C must not leave a screen that follows nothing
+
+    def _remind(self, text: str) -> None:
+        self.display.note(text, "yellow")  # an announcement may fade before it is seen
+        self.display.show_state()
 
     async def _start(self) -> None:
         self.engine.spawn(warm(self.session, self._show_warming), "warming the model")

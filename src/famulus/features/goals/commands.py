@@ -79,7 +79,7 @@ async def agents(call: Invocation) -> str:
 async def _own(call: Invocation) -> Goal:
     if not (current := await GOAL.of(call.session).get()):
         raise NotFound("There is no goal. Set one like this: /goal Make the tests pass --check pytest -q")
-    if current.person != call.principal.id and call.principal.role != "owner":
+    if current.person != call.principal.id and not call.principal.has_owner_rights:
         raise Refused("That goal is someone else's.")
     return current
 

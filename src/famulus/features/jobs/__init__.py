@@ -1,8 +1,9 @@
 """Scheduled jobs. The scheduler is a service of the gateway."""
 
 from famulus.engine.engine import Engine
-from famulus.engine.hooks import FileHandedOver, WaitBegun
+from famulus.engine.hooks import FileHandedOver, InputTaken, WaitBegun
 from famulus.engine.registry import Registry, Service
+from famulus.features.jobs import reminders
 from famulus.journal.jobs import TOPIC
 
 
@@ -25,7 +26,15 @@ async def _tell_of_wait(begun: WaitBegun) -> None:
     begun.session.engine.journal.db.watchers.wake([TOPIC])  # its place is free for another run
 
 
+async def _keep_quiet(engine: Engine) -> None:
+    from famulus.features.jobs import quiet
+    from famulus.features.jobs.scheduler import Scheduler
+
+    await quiet.serve(engine, engine.shared(Scheduler).clock)
+
+
 def register(registry: Registry) -> None:
     registry.on(FileHandedOver, _attach)
     registry.on(WaitBegun, _tell_of_wait)
-    registry.add(Service("cron", serve))
+    registry.on(InputTaken, reminders.tell)
+    registry.add(Service("cron", serve), Service("quiet hours", _keep_quiet))

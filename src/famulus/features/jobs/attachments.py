@@ -9,11 +9,12 @@ from famulus.core.jobs import Run
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
 from famulus.engine.session import Session
+from famulus.engine.state import StateKey
 from famulus.features.jobs.progress import MESSAGE_LIMIT
 from famulus.journal.jobs import JobStore
 from famulus.support.files import write_atomically
 
-_KEY = "enclosures"
+_FILES = StateKey("enclosures", dict[str, Attachment])
 
 
 async def recipients(session: Session) -> tuple[Address, ...]:
@@ -25,7 +26,7 @@ async def recipients(session: Session) -> tuple[Address, ...]:
 async def add(session: Session, call_id: str, file: Attachment) -> bool:
     """False if it would reach nobody. A call that is run again encloses nothing twice."""
     if wanted := bool(await recipients(session)):
-        await session.state(dict[str, Attachment]).update(_KEY, lambda files: {**(files or {}), call_id: file})
+        await _FILES.of(session).update(lambda files: {**(files or {}), call_id: file})
     return wanted
 
 
@@ -40,4 +41,4 @@ async def with_whole_output(config: Config, run: Run) -> Run:
 
 
 async def of(session: Session) -> tuple[Attachment, ...]:
-    return tuple((await session.state(dict[str, Attachment]).get(_KEY) or {}).values())
+    return tuple((await _FILES.of(session).get() or {}).values())

@@ -25,7 +25,7 @@ async def checked(engine: Engine, job: Job) -> Job:
     _check_task(job)
     if not (is_the_owner(job.principal.id) and job.principal.has_owner_rights):
         _check_member(job)
-    if job.group and (job.script or job.workdir):
+    if job.group and (job.script or job.workdir or (job.watch and not job.watches_web)):
         raise Refused("A job that is made in a group has no script and no folder of yours. Make it in a direct chat.")
     await targets.resolve(engine, job.deliver, job.origin)
     if job.model:
@@ -38,11 +38,15 @@ async def checked(engine: Engine, job: Job) -> Job:
 
 
 def _check_task(job: Job) -> None:
-    if not (job.prompt.strip() or job.script or job.skills):
-        raise BadInput("A job needs something to do: a prompt, a skill or a script.")
+    if not (job.prompt.strip() or job.script or job.skills or job.watch):
+        raise BadInput("A job needs something to do: a prompt, a skill, a script or something to watch.")
     if len(job.prompt) > PROMPT_LIMIT:
         raise BadInput(f"A job's prompt is at most {PROMPT_LIMIT:,} characters. Put the rest in a file or a skill.")
-    if job.on_change and not job.script:
+    if job.watch and job.script:
+        raise BadInput("A job has either a script or something to watch. To watch a script's output, use on_change.")
+    if job.watch_part and not job.watch:
+        raise BadInput("A part needs a page or a file to watch.")
+    if job.on_change and not (job.script or job.watch):
         raise BadInput("Running on change needs a script, whose output is what is compared.")
     if job.no_agent and (job.skills or job.context_from):
         raise BadInput("Skills and other jobs' output are for the model, and this job is to run without it.")

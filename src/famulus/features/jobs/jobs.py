@@ -14,7 +14,7 @@ from famulus.core.jobs import Job, Run, Schedule
 from famulus.core.people import OWNER, Address, Principal
 from famulus.engine import waiting
 from famulus.engine.engine import Engine
-from famulus.features.jobs import attachments, checks, needs, progress, times
+from famulus.features.jobs import attachments, checks, needs, progress, reminders, times, watching
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.journal.jobs import JobStore
 from famulus.safety.grants import Grants
@@ -67,8 +67,12 @@ class Jobs:
             created_at=self._now(),
             needs_grants=True,
         )
+        if job.is_reminder and "deliver" not in fields:
+            job = replace(job, deliver="origin")
         await self._check_room()
         job = progress.planned(await self._checked(job), self._now())
+        if job.watch:
+            job = await watching.begin(self.engine, job)
         await self.store.add(job)
         return job
 
@@ -108,6 +112,10 @@ class Jobs:
             changes["seen"] = ""
         if old.state == "completed":
             await self._check_room()
+        if wanted.watch and (wanted.watch, wanted.watch_part) != (old.watch, old.watch_part):
+            changes |= {"seen": (await watching.begin(self.engine, wanted)).seen, "misses": 0}
+        elif wanted.watch:
+            changes.pop("seen", None)
 
         def change(job: Job) -> Job:
             edited = replace(job, **changes)
@@ -141,6 +149,34 @@ class Jobs:
         await self.drop(job.id)
         return job
 
+    async def snooze(self, reference: str, when: str) -> Job:
+        """One that repeats keeps its times, and gets a single one beside it, which snoozing again only moves."""
+        job = await self._reminder(reference)
+        schedule = self._future(when.removeprefix("for ").removeprefix("until "), _zone(job))
+        if not schedule.at:
+            raise BadInput(f"'{one_line(when)}' is not a single time. Try '20m', '18:00' or 'tomorrow at 9'.")
+        fresh = replace(job, id=_snoozed_id(job), state="scheduled", completed=0, repeat=0, last_due=0)
+        later = progress.planned(replace(fresh, schedule=schedule), self._now())
+        if await self.store.get(later.id):
+            return await self.store.change(later.id, lambda _: later)
+        await self.store.add(later)
+        return later
+
+    async def tick_off(self, reference: str) -> Job:
+        """A snooze is called off. One that repeats still comes at its next time."""
+        job = await self._reminder(reference)
+        await self.engine.journal.space(reminders.FIRED).delete(job.id)
+        with suppress(NotFound):
+            await self.store.change(
+                _snoozed_id(job), lambda once: replace(once, state="completed", completed=1, next_run_at=None)
+            )
+        return await self.find(job.id)
+
+    async def _reminder(self, reference: str) -> Job:
+        if not (job := await self.find(reference)).is_reminder:
+            raise BadInput(f"'{job.name}' is not a plain reminder. Pause it, or give it another schedule.")
+        return job
+
     async def stop(self, reference: str) -> Run:
         """End the turn of the job's current run, be it working or waiting. The job stays as it is."""
         run = await self._under_way(reference)
@@ -172,6 +208,8 @@ class Jobs:
         for grant in await grants.all():
             if grant.job == id:
                 await grants.revoke(grant.id)
+        await self.engine.journal.space(watching.LOOKS).delete(id)
+        await self.engine.journal.space(reminders.FIRED).delete(id)
         for run in await self.store.remove(id):
             with suppress(NotFound):
                 await (await self.engine.session(run.id)).cancel()
@@ -257,4 +295,12 @@ class Jobs:
 
 
 def _name(job: Job) -> str:
-    return one_line(job.name, 100) or one_line(job.prompt or job.script or " ".join(job.skills), 50)
+    return one_line(job.name, 100) or one_line(job.prompt or job.script or job.watch or " ".join(job.skills), 50)
+
+
+def _zone(job: Job) -> str:
+    return job.schedule.zone if job.schedule else ""
+
+
+def _snoozed_id(job: Job) -> str:
+    return job.id if job.schedule and job.schedule.at else f"{job.id}-later"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from famulus.core.entries import Action, Outgoing, Waiting
 from famulus.core.jobs import Job, Run
-from famulus.core.people import OWNER_HOME, Address
+from famulus.core.people import OWNER_HOME, Address, is_the_owner
 from famulus.engine.hooks import WaitBegun
 from famulus.features.jobs import times
 from famulus.journal.jobs import JobStore
@@ -16,7 +16,9 @@ def after(run: Run, paused_after: int, *, is_stored: bool) -> Mapping[str, Outgo
     job, parts, actions = run.job, [], []
     if run.status == "missed":
         parts.append(f"It missed its time, {times.spoken(run.due, job.schedule)}, and was not run late.")
-    if run.error:
+    if run.error and job.watch and run.passing and run.cause == "schedule":
+        parts.append(f"It keeps failing, so changes may go unseen. It goes on trying. {run.error}")
+    elif run.error:
         parts.append(f"The run failed: {run.error}")
     if run.refusals:
         listed = "\n".join(f"• {refusal.what}" for refusal in run.refusals)
@@ -62,6 +64,6 @@ def _waiting(job: Job, wait: Waiting) -> str:
 
 def _to_be_told(job: Job) -> list[Address]:
     """What went wrong with the owner's job is not for a group to read. The owner hears of everyone's."""
-    if job.principal.role == "owner":
+    if is_the_owner(job.principal.id) or job.principal.has_owner_rights:
         return [job.origin if job.origin and job.origin_is_private else OWNER_HOME]
     return [*filter(None, [job.origin]), OWNER_HOME]

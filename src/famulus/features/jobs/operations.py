@@ -1,6 +1,9 @@
 """What people can do with jobs: `famulus cron`, `/cron`, the Jobs page and the `cronjob` tool."""
 
+import posixpath
 import re
+from contextlib import suppress
+from datetime import datetime, time
 from typing import Annotated, Any, TypedDict, Unpack
 
 from msgspec import Meta
@@ -11,14 +14,15 @@ from famulus.core.jobs import Job
 from famulus.engine import toolsets
 from famulus.engine.operation import ANYONE, PROSE, WIDENS, Caller, Group, Option, Result, WrongUsage, operation
 from famulus.engine.session import Session
-from famulus.features.jobs import views
+from famulus.features.jobs import quiet, times, views
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.scheduler import Scheduler
+from famulus.support.clock import named_zone, user_zone
 from famulus.support.text import one_line
 
 _JOB_COLUMNS = ("id", "name", "state", "schedule", "next_run_at", "deliver", "last_status", "last_delivery")
 _RUN_COLUMNS = ("id", "name", "status", "started_at", "delivery", "error", "delivery_error")
-_SHAPES_THE_TASK = {"prompt", "skills", "script", "no_agent", "toolsets", "context_from", "backend"}
+_SHAPES_THE_TASK = {"prompt", "skills", "script", "no_agent", "toolsets", "context_from", "backend", "watch"}
 _UNQUOTED_INTERVAL = re.compile(r"^(add|create)\s+(every \S+)", re.IGNORECASE)
 _BARE_SCHEDULE = re.compile(
     r"""^(edit\s+(?:["“„«'‘].+?["“”»'’]|\S+))\s+["“„«'‘]?(?![-—])([^"“”«»'‘’]+)["“”»'’]?$""", re.IGNORECASE
@@ -33,6 +37,7 @@ def _expand(line: str) -> str:
 
 
 CRON = Group("cron", "Schedule jobs, and see how their runs went. JOB is an id or a name.", expand=_expand)
+QUIET = Group("quiet", "Set the hours in which your jobs do not write to you.")
 JobOrRun = Annotated[str, Option(metavar="JOB|RUN")]
 
 
@@ -48,6 +53,9 @@ class JobOptions(TypedDict, total=False):
         bool, "Tell the chat's conversation what was sent.", Option("--attach-to-session/--detached")
     ]
     on_change: Annotated[bool, "Go on only when the script's output has changed.", Option("--on-change/--always")]
+    watch: Annotated[str, "Go on only when this page, feed or file has changed.", Option(metavar="URL|FILE")]
+    watch_part: Annotated[str, "A heading, 'words|other words' in a line, or css:SELECTOR.", Option("--part")]
+    urgent: Annotated[bool, "Deliver it in quiet hours too.", Option("--urgent/--not-urgent")]
     context_from: Annotated[tuple[str, ...], "Include this job's latest output.", Option(metavar="JOB")]
     model: Annotated[str, "MODEL or PROVIDER:MODEL.", Option("-m", "--model")]
     toolsets: Annotated[tuple[str, ...], "Only these toolsets.", Option("-t", "--toolsets")]
@@ -115,6 +123,20 @@ async def remove(caller: Caller, job: str) -> Result:
     schedule = f" ({removed.schedule.text})" if removed.schedule else ""
     prompt = f" Its prompt was: {removed.prompt}" if removed.prompt else ""
     return Result(f"Removed {removed.id}, '{removed.name}'{schedule}.{prompt}", await _row(caller, removed))
+
+
+@operation("cron snooze", effect="change", needs="cronjob")
+async def snooze(caller: Caller, job: str, when: str = "1h") -> Result:
+    """Have a reminder come again. WHEN is like '20m', '18:00' or 'tomorrow'."""
+    later = await _jobs(caller).snooze(job, when)
+    return Result(f"'{later.name}' comes again {_next(later)}.", await _row(caller, later))
+
+
+@operation("cron done", effect="change", needs=ANYONE)
+async def done(caller: Caller, job: str) -> str:
+    """Tick a reminder off. One that repeats still comes at its next time."""
+    left = await _jobs(caller).tick_off(job)
+    return f"Done: '{left.name}'." + (f" The next one comes {_next(left)}." if left.next_run_at else "")
 
 
 @operation("cron run", effect="change", needs="cronjob")
@@ -206,6 +228,50 @@ async def status(caller: Caller) -> Result:
     return Result("\n".join(lines), facts)
 
 
+@operation("quiet show", effect="read", needs=ANYONE, default=True)
+async def show_quiet(caller: Caller) -> Result:
+    """Show your quiet hours."""
+    journal, person = caller.engine.journal, caller.principal.id
+    if not (hours := await journal.space(quiet.HOURS).get(person)):
+        return Result(f"You have no quiet hours. Set them like this: `{caller.command('quiet set 22:00 07:00')}`", {})
+    waiting = sum(each.person == person for each in (await journal.space(quiet.HELD).all()).values())
+    text = (
+        f"Quiet from {hours.start:%H:%M} to {hours.end:%H:%M} ({hours.zone or user_zone(caller.engine.config)}). "
+        "What your jobs have to say waits until then, except for urgent jobs and reminders that you set for one time."
+    )
+    return Result(text + (f" Messages waiting: {waiting}." if waiting else ""), {"hours": hours, "waiting": waiting})
+
+
+@operation("quiet set", effect="change", needs=ANYONE)
+async def set_quiet(
+    caller: Caller, start: str, end: str, *, zone: Annotated[str, "If not that of the settings.", Option("--tz")] = ""
+) -> Result:
+    """Hold your jobs' messages between two times of day, such as 22:00 and 07:00."""
+    hours = quiet.Hours(_time_of_day(start), _time_of_day(end.removeprefix("to ")), zone and named_zone(zone).key)
+    if hours.start == hours.end:
+        raise WrongUsage("The start and the end are the same time.")
+    await caller.engine.journal.space(quiet.HOURS).put(caller.principal.id, hours)
+    return await show_quiet(caller)
+
+
+@operation("quiet off", effect="change", needs=ANYONE)
+async def end_quiet(caller: Caller) -> str:
+    """Have no quiet hours. What was held is sent."""
+    await caller.engine.journal.space(quiet.HOURS).delete(caller.principal.id)
+    return "You have no quiet hours now."
+
+
+def _time_of_day(text: str) -> time:
+    for form in ("%H:%M", "%H", "%I%p", "%I:%M%p"):
+        with suppress(ValueError):
+            return datetime.strptime(f"{text.replace(' ', '')}Z", f"{form}%z").time()
+    raise WrongUsage(f"'{one_line(text, 40)}' is not a time of day. Write it like 22:00 or 7am.")
+
+
+def _next(job: Job) -> str:
+    return f"on {times.spoken(job.next_run_at or 0, job.schedule)}"
+
+
 def _jobs(caller: Caller) -> Jobs:
     return Jobs(caller.engine, caller.principal, caller.chat, shared=caller.shared)
 
@@ -215,7 +281,7 @@ async def _row(caller: Caller, job: Job) -> views.Row:
 
 
 async def _confirmation(caller: Caller, job: Job) -> Result:
-    obstacles = await views.obstacles(caller.engine) if job.next_run_at else []
+    obstacles = await views.obstacles(caller.engine, job) if job.next_run_at else []
     return Result(await views.confirmation(caller.engine, job), await _row(caller, job), warnings=obstacles)
 
 
@@ -223,6 +289,8 @@ async def _within_limits(caller: Caller, fields: dict[str, Any]) -> dict[str, An
     """A job gets no more than the conversation that sets its task has."""
     if fields.get("toolsets") == ():
         fields = fields | {"toolsets": None}
+    if fields.get("watch") and "://" not in fields["watch"]:
+        fields = fields | {"watch": await _absolute(caller, fields["watch"])}
     if caller.session:
         return fields | await _inherited(caller, caller.session, fields)
     if caller.way == "dashboard":  # its forms count as a new conversation there
@@ -230,11 +298,22 @@ async def _within_limits(caller: Caller, fields: dict[str, Any]) -> dict[str, An
     return fields
 
 
+async def _absolute(caller: Caller, path: str) -> str:
+    session = caller.session
+    host = await (session.host() if session else caller.engine.host(person=caller.principal.id))
+    path = host.user_home + path[1:] if path.startswith("~/") else path
+    return posixpath.normpath(posixpath.join((session and session.cwd) or host.workspace, path))
+
+
 async def _inherited(caller: Caller, session: Session, fields: dict[str, Any]) -> dict[str, Any]:
     options, wanted = session.info.options, fields.get("toolsets")
     tools = await toolsets.available(session, caller.principal.role)
     if not caller.has("owner") and "cronjob" not in tools:
         raise Refused("Scheduling is turned off here.")
+    if watch := fields.get("watch"):
+        needed = "web" if "://" in watch else "file"
+        if not any(tool.toolset in (needed, "terminal") for tool in tools.values()):
+            raise Refused(f"This conversation has no '{needed}' tools, so it cannot set a job to watch that.")
     inherited: dict[str, Any] = {"without": options.without} if options.without else {}
     if options.backend:
         if fields.get("backend", options.backend) != options.backend:

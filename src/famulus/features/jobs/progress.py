@@ -12,12 +12,15 @@ from famulus.core.entries import Outgoing
 from famulus.core.jobs import Job, Run
 from famulus.core.people import Address
 from famulus.core.settings.gateway import CronSettings
-from famulus.features.jobs import notices, times
+from famulus.features.jobs import notices, reminders, times
+from famulus.support.text import one_line
 
 LATE_SECONDS = 120
 CLOCK_ERROR_SECONDS = 600
 """A clock that goes back by more than this was wrong, or is now."""
 MESSAGE_LIMIT = 16_000
+MISSES_TOLD = 3
+"""A watcher says nothing until so many checks in a row have failed."""
 _SILENT = re.compile(r"\A[*`_]*\[SILENT\]|^[*`_ ]*\[SILENT\][*`_.]*\Z|\ANO_REPLY\Z", re.IGNORECASE | re.MULTILINE)
 
 
@@ -75,6 +78,8 @@ def settle(job: Job | None, run: Run, settings: CronSettings) -> tuple[Job | Non
     messages = deliveries(run, run.targets, settings) if run.reports else {}
     paused = bool(job and after and after.state != job.state and after.state == "paused")
     is_old_news = job and job.trouble and job.trouble == _trouble(run) and run.cause == "schedule"
+    if after and after.watch and run.passing and run.cause == "schedule":
+        is_old_news = after.misses != MISSES_TOLD
     if not is_old_news:
         messages |= notices.after(run, settings.max_failures if paused else 0, is_stored=job is not None)
     return after, messages
@@ -86,13 +91,23 @@ def deliveries(run: Run, targets: Sequence[Address], settings: CronSettings) -> 
         text = f"{text[:MESSAGE_LIMIT]}\n\n(Cut short. The attached file has all of it.)"
     verbatim = run.job.no_agent  # only a model writes Markdown
     name = run.job.name if verbatim else f"**{literal(run.job.name)}**"
-    heading = [name] if settings.wrap_response and run.job.name != run.output else []
+    is_its_own_name = run.job.name == run.output or (run.job.is_reminder and run.job.name == one_line(run.output, 50))
+    heading = [name] if settings.wrap_response and not is_its_own_name else []
     if run.cause == "schedule" and run.started_at - run.due > LATE_SECONDS:
         heading.append(f"(late: it was due {times.spoken(run.due, run.job.schedule)})")
     text = f"{' '.join(heading)}\n\n{text}" if heading else text
     session = "" if run.job.no_agent else run.id
-    report = partial(Outgoing, text=text, attachments=run.files, session=session, joins_chat=run.job.attach_to_session)
-    return {run.delivery_key(to, run.resent): report(to, verbatim=verbatim) for to in targets}
+    is_reminder = run.job.is_reminder and run.cause != "webhook"
+    report = partial(
+        Outgoing,
+        text=text,
+        attachments=run.files,
+        session=session,
+        joins_chat=run.job.attach_to_session or (is_reminder and run.job.untrusted),
+        actions=reminders.buttons(run.job) if is_reminder else (),
+        verbatim=verbatim,
+    )
+    return {run.delivery_key(to, run.resent): report(to) for to in targets}
 
 
 def _after(job: Job, run: Run, settings: CronSettings) -> Job:
@@ -101,9 +116,10 @@ def _after(job: Job, run: Run, settings: CronSettings) -> Job:
     same_schedule = run.cause == "schedule" and job.schedule == run.job.schedule
     if same_schedule and job.schedule and job.schedule.every and job.state == "scheduled":
         job = planned(job, run.ended_at)
-    job = replace(job, trouble=_trouble(run))
+    job = replace(job, trouble=_trouble(run), misses=job.misses + 1 if run.passing else 0)
     if not run.error:
-        return replace(job, failures=0, seen=run.seen or job.seen)
+        is_same = (job.watch, job.watch_part) == (run.job.watch, run.job.watch_part)  # or else it was edited meanwhile
+        return replace(job, failures=0, seen=run.seen if run.seen and is_same else job.seen)
     if run.passing or run.status == "blocked":
         return job
     job = replace(job, failures=job.failures + 1)

@@ -25,7 +25,7 @@ from famulus.core.platforms import Manifest
 from famulus.core.sessions import SessionOptions
 from famulus.engine.engine import Engine, Session
 from famulus.features.access.visit import Visit
-from famulus.features.jobs import attachments, needs, progress, scripts, times
+from famulus.features.jobs import attachments, needs, progress, quiet, reminders, scripts, times, watching
 from famulus.features.jobs.hooks import RunStarting
 from famulus.features.skills.loading import preload
 from famulus.journal.audit import Audit
@@ -37,11 +37,12 @@ logger = logging.getLogger(__name__)
 
 _CHAINED_LIMIT = 8000
 _REFUSALS_SHOWN = 5
-_NOT_FOR_WEBHOOKS = ("terminal", "code_execution", "file", "mcp")
+_NOT_FOR_STRANGERS = ("terminal", "code_execution", "file", "mcp")
 _INSTRUCTIONS = (
     "You are running a job, and nobody can answer questions. Do it now; it is already scheduled. Your final reply "
     "is delivered for you, so write it as the message itself. If there is nothing to report, reply only [SILENT]."
 )
+_SAY_WHAT_CHANGED = "Say briefly what has changed. A clock, a counter or an advert is nothing to report."
 _INTERRUPTED = (
     "Famulus stopped while the script {script} was running, so it may or may not have done its work. It was not run "
     "again."
@@ -89,7 +90,10 @@ class Runner:
                 return
             if starting.note:
                 self._set(job=replace(self.job, prompt=f"{self.job.prompt}\n\n{starting.note}"))
-            await self._prepare(await self._script() if self.job.script else "")
+            if self.job.watch:
+                await self._watch()
+            else:
+                await self._prepare(await self._script() if self.job.script else "")
         if self.run.status == "model":
             assert self.run.input
             session = await self.engine.session(self.run.id)
@@ -110,6 +114,8 @@ class Runner:
         self._set(job=replace(self.job, principal=replace(person, role=today.role)))
 
     async def _find_targets(self) -> None:
+        if reminders.terminal_is_enough(self.engine.config.home, self.job):
+            return
         try:
             self._set(targets=tuple(await targets.resolve(self.engine, self.job.deliver, self.job.origin)))
         except StorageError:
@@ -131,6 +137,24 @@ class Runner:
         finally:
             self._refuse(Refusal(f"Reaching the {allow}", allow) for allow in visit.refused)
         return self.engine.redactor.redact(printed)
+
+    async def _watch(self) -> None:
+        stored = await self.store.get(self.job.id) or self.job  # a run that was ahead in line may have seen more
+        self._set(job=replace(self.job, watch=stored.watch, watch_part=stored.watch_part, seen=stored.seen))
+        visit = watching.visit_for(self.engine, self.job)
+        try:
+            with reach.within(visit):
+                seen, difference = await watching.check(self.engine, self.job)
+        finally:
+            self._refuse(Refusal(f"Reaching the {allow}", allow) for allow in visit.refused)
+        self._set(seen=seen)
+        if not difference:
+            self._set(status="skipped")
+        elif self.job.no_agent:
+            self._conclude(f"{self.job.prompt}\n{self.job.watch}\n\n{difference}".strip())
+        else:
+            self._set(status="model", input=await self._input(difference))
+            await self.store.save(self.run)
 
     async def _note_refusals(self, session: Session) -> None:
         effects = [effect async for effect in Audit(self.engine.journal.db).effects(session=session.id)]
@@ -162,7 +186,7 @@ class Runner:
             model=job.model,
             backend=job.backend,
             toolsets=job.toolsets,
-            without=(*job.without, *(_NOT_FOR_WEBHOOKS if self._is_open_to_strangers() else ())),
+            without=(*job.without, *(_NOT_FOR_STRANGERS if self._is_open_to_strangers() else ())),
             instructions=_INSTRUCTIONS,
             group=job.group,
         )
@@ -180,23 +204,26 @@ class Runner:
         notes += [_quoted(f"Latest output of the job '{r.job.name}'", r.output[:_CHAINED_LIMIT]) for r in earlier]
         if job.script:
             notes.append(_quoted(f"Output of the job's script {job.script}", printed or "(nothing)"))
+        if job.watch:
+            notes.append(_quoted(f"{job.watch} has changed. Lines with - have gone, and those with + are new", printed))
         if run.payload:
             sender = "new mail" if run.cause == "mail" else "webhook request"
             notes.append(_quoted(f"The {sender} that set off this run", run.payload))
         if run.cause == "schedule" and run.started_at - run.due > progress.LATE_SECONDS:
             notes.append(f"This run is late: it was due {times.spoken(run.due, job.schedule)}.")
         return Input(
-            job.prompt or "Report on the above, or carry it out if it is a skill.",
+            job.prompt
+            or (_SAY_WHAT_CHANGED if job.watch else "Report on the above, or carry it out if it is a skill."),
             principal=job.principal,
-            untrusted=job.untrusted or run.cause in ("webhook", "mail") or bool(job.script or earlier),
+            untrusted=job.untrusted or run.cause in ("webhook", "mail") or bool(job.script or job.watch or earlier),
             context="\n\n".join(notes),
             patient=run.cause != "manual",  # whoever asked for it now would rather hear why not
         )
 
     def _is_open_to_strangers(self) -> bool:
-        """A webhook's run for which nobody has named toolsets."""
-        named = self.job.toolsets is not None or "webhook" in self.engine.config.settings.platform_toolsets
-        return self.run.cause == "webhook" and not named
+        """A run that a stranger can set off, and for which nobody has named toolsets."""
+        by_default = self.run.cause == "webhook" and "webhook" in self.engine.config.settings.platform_toolsets
+        return self.run.cause in ("webhook", "mail") and self.job.toolsets is None and not by_default
 
     async def _earlier_outputs(self) -> list[Run]:
         """A job that watches for changes also gets its own last report, to tell what is new."""
@@ -226,7 +253,10 @@ class Runner:
         except OSError as error:
             self._set(delivery_error=f"Only its start was sent, since the rest could not be saved as a file: {error}")
         run, settings = self.run, self.engine.config.settings.cron
-        await self.store.finish(run, lambda job: progress.settle(job, run, settings), keep=settings.output_retention)
+        if run.job.is_reminder and run.reports and run.cause != "webhook":
+            await reminders.record(self.engine, run)
+        hold, keep = await quiet.holder(self.engine, run), settings.output_retention
+        await self.store.finish(run, lambda job: progress.settle(job, run, settings), keep=keep, hold=hold)
         reason = one_line("; ".join(filter(None, (run.error, *(each.what for each in run.refusals)))), 500)
         level = logging.ERROR if run.status == "failed" else logging.WARNING if reason else logging.INFO
         logger.log(level, "Job %r, run %s (%s): %s", run.job.name, run.id, run.cause, f"{run.status} {reason}".strip())

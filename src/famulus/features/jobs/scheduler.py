@@ -15,7 +15,7 @@ from famulus.journal.jobs import TOPIC, JobStore
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_SLEEP = 30.0  # timers stand still while a laptop sleeps, and do not follow a clock that is set
+LONGEST_SLEEP = 30.0  # timers stand still while a laptop sleeps, and do not follow a clock that is set
 _LEAP_SECONDS = 600
 _HOLDER_CHECK_SECONDS = 2.0
 _RETRY_SECONDS = 15.0
@@ -80,9 +80,9 @@ class Scheduler:
             await self._start([id for id, begun in outlook.free.items() if not paused or (begun and not held)])
         waits = [_HOLDER_CHECK_SECONDS] if outlook.elsewhere else []
         if not paused and outlook.next_due is not None:
-            waits += [_LONGEST_SLEEP, max(0, outlook.next_due - self.clock())]
+            waits += [LONGEST_SLEEP, max(0, outlook.next_due - self.clock())]
         if self._clock_may_be_ahead:  # it may have used up the last reminder, which is wanted back
-            waits.append(_LONGEST_SLEEP)
+            waits.append(LONGEST_SLEEP)
         return min(waits, default=None)
 
     async def _follow_clock(self) -> None:

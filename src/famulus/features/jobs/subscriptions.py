@@ -16,6 +16,7 @@ from famulus.core.jobs import Job, Run
 from famulus.engine.engine import Engine
 from famulus.features.jobs import checks
 from famulus.features.jobs.jobs import Jobs
+from famulus.journal.records import NOBODYS, Space
 from famulus.support.text import did_you_mean
 
 BACKLOG = 100
@@ -37,10 +38,13 @@ class Subscription(Struct, frozen=True, omit_defaults=True):
     """What it does otherwise. `{a.b}` in the prompt stands for that field of the payload."""
 
 
+_WEBHOOKS = Space("webhooks", Subscription, NOBODYS)
+
+
 class Subscriptions:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._jobs = engine, Jobs(engine)
-        self._records = engine.journal.records("webhooks", Subscription)
+        self._records = engine.journal.space(_WEBHOOKS)
 
     async def all(self) -> list[Subscription]:
         return list((await self._records.all()).values())

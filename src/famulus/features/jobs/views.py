@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from famulus.chat import targets
 from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
 from famulus.core.jobs import Job, Run, Schedule
+from famulus.core.people import is_the_owner
 from famulus.engine.engine import Engine
-from famulus.features.jobs import needs, times
+from famulus.features.jobs import needs, quiet, times, watching
+from famulus.features.jobs.reminders import suits_terminal
 from famulus.journal.jobs import JobStore
 from famulus.support.text import one_line
 
@@ -14,6 +17,7 @@ Row = dict[str, Any]
 _AS_STORED = (
     *("prompt", "deliver", "skills", "script", "no_agent", "on_change", "context_from", "attach_to_session"),
     *("model", "backend", "toolsets", "workdir", "repeat", "completed", "failures", "paused_reason"),
+    *("watch", "watch_part", "urgent"),
 )
 
 
@@ -59,15 +63,31 @@ async def confirmation(engine: Engine, job: Job) -> str:
             "platform (`famulus gateway setup` adds one)."
         )
         to = f"the chat that it was made in ({job.origin})" if job.deliver == "origin" and job.origin else job.deliver
+        if job.deliver == "origin" and not job.origin:
+            home = ", ".join(map(str, await targets.resolve(engine, "origin"))) or "none yet, so it is only saved"
+            to = f"{'a terminal that is in use, or else ' if suits_terminal(job) else ''}the home channel ({home})"
+        lines += [await _watched(engine, job)] if job.watch else []
+        if job.next_run_at and await quiet.would_hold(engine, job, job.next_run_at):
+            lines.append("Its next run is in quiet hours, so its message waits unless you make it urgent.")
         lines.append(saved if job.deliver == "local" else f"Delivers to: {to}")
         lines += [f"Works in: {job.workdir}"] if job.workdir else []
         lines += [needs.advice(job, grant) for grant in await needs.lacking(engine, job)]
-        lines += await obstacles(engine)
+        lines += await obstacles(engine, job)
     return "\n".join(lines)
 
 
-async def obstacles(engine: Engine) -> list[str]:
-    found = [] if gateway_running(engine.config.home) else [f"Jobs only run while the gateway does. {NO_GATEWAY}"]
+async def _watched(engine: Engine, job: Job) -> str:
+    """Without any of its words, which are a stranger's."""
+    count = len(await watching.last_seen(engine, job))
+    part = f", in the part '{job.watch_part}'" if job.watch_part else ""
+    return f"Watches {job.watch}. Lines at the last look{part}: {count}."
+
+
+async def obstacles(engine: Engine, job: Job | None = None) -> list[str]:
+    needs_one = "Jobs only run while the gateway does."
+    if job and suits_terminal(job) and not job.origin:
+        needs_one = "It comes on time only while a terminal chat is open or the gateway runs."
+    found = [] if gateway_running(engine.config.home) else [f"{needs_one} {NO_GATEWAY}"]
     if await is_paused(engine.journal):
         found.append("Famulus is paused, so no job starts until `famulus resume`.")
     return found
@@ -79,7 +99,7 @@ async def listing(engine: Engine, jobs: Sequence[Job]) -> str:
     for job, row in zip(jobs, await job_rows(engine, jobs), strict=True):
         when = f"next {times.spoken(job.next_run_at, job.schedule)} {row['timezone']}" if job.next_run_at else job.state
         facts = [f"- `{job.id}` {job.name}: {row['schedule']}", when, f"to {job.deliver}"]
-        facts += [f"by {job.principal.name or job.principal.id}"] if job.principal.role != "owner" else []
+        facts += [f"by {job.principal.name or job.principal.id}"] if not is_the_owner(job.principal.id) else []
         facts += [f"last run {row['last_status']}"] if row["last_status"] else []
         trouble = (job.paused_reason, row["last_error"], row["last_delivery_error"])
         lines.append("; ".join([*facts, *(one_line(text, 160) for text in trouble if text)]))
@@ -107,6 +127,7 @@ def _job_row(job: Job, last: Row) -> Row:
 def _when(job: Job) -> str:
     parts = (
         job.schedule.text if job.schedule else "",
+        job.watch and f"if this has changed: {job.watch}",
         job.on_mail and f"on new mail: {job.on_mail}",
         job.unless_mail and f"unless mail comes: {job.unless_mail}",
     )

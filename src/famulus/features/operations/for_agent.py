@@ -134,4 +134,4 @@ def _caller(ctx: ToolContext) -> Caller:
 
 
 def _surface(ctx: ToolContext) -> Surface:
-    return "chat" if ctx.input.reply_to or ctx.principal.role != "owner" else "terminal"
+    return "chat" if ctx.input.reply_to or not ctx.principal.has_owner_rights else "terminal"

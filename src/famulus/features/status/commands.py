@@ -38,11 +38,11 @@ async def status(call: Invocation) -> str:
         f"- Context: about {(await session.transcript()).tokens():,} of {await session.window():,} tokens",
         f"- Sandbox: {await sandbox_in_words(backend, session.host)}",
     ]
-    if call.principal.role == "owner":
+    if call.principal.has_owner_rights:
         lines.append(f"- Gateway: {'running' if gateway_running(call.engine.config.home) else 'not running'}")
     if await is_paused(journal):
         lines.append("- New work is paused until `famulus resume`")
-    if call.principal.role == "owner" and (found := damage.reported(call.engine.config.home)):
+    if call.principal.has_owner_rights and (found := damage.reported(call.engine.config.home)):
         lines.append(f"- {found}")
     if under_way := await progress.of(session):
         lines.append(f"\n{under_way.markdown()}")
@@ -51,7 +51,7 @@ async def status(call: Invocation) -> str:
     return "\n".join(lines)
 
 
-@command("platforms", aliases=("platform", "gateway"), owner_only=True)
+@command("platforms", aliases=("platform", "gateway"), owner_only=True, private=True)
 async def platforms(call: Invocation) -> str:
     """Show how the gateway, its platforms and its services are doing."""
     from famulus.chat.health import describe, read_health

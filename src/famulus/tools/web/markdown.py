@@ -11,14 +11,18 @@ _HARDLY_ANY = 200
 _DECLARED = re.compile(rb"""<(?:meta[^>]{0,200}?charset|\?xml[^>]{0,80}?encoding)\s*=\s*["']?([\w:-]+)""", re.I)
 
 
+def source_of(data: bytes, charset: str) -> str:
+    # Servers say UTF-8 by default, so the page's own word counts for more than that.
+    if charset.lower() in ("", "utf-8") and (declared := _DECLARED.search(data[:4096])):
+        charset = declared[1].decode()
+    return decode_labelled(data, charset)
+
+
 def convert(url: str, data: bytes, media_type: str, charset: str) -> tuple[str, str]:
     """The text, and the address of the page that this one only forwards to, if it does."""
     if decode(data[:4096]) is None:
         raise BadInput(f"It is a binary file ({media_type or 'unknown type'}). Download it with a command.")
-    # Servers say UTF-8 by default, so the page's own word counts for more than that.
-    if charset.lower() in ("", "utf-8") and (declared := _DECLARED.search(data[:4096])):
-        charset = declared[1].decode()
-    source = decode_labelled(data, charset)
+    source = source_of(data, charset)
     if "html" not in media_type and (media_type or not source.lstrip().startswith("<")):
         return unix_lines(source).strip(), ""
     with needs_extra("web"):

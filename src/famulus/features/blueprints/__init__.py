@@ -1,0 +1,1 @@
+"""Ready-made automations, each of which becomes an ordinary job."""
