@@ -3,13 +3,19 @@
 import io
 import tarfile
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
 from famulus.core.entries import Input
 from famulus.core.messages import ToolResult
 from famulus.core.people import Address
+from famulus.core.risk import Risk
+from famulus.engine.context import ToolContext
+from famulus.engine.hooks import Action, BeforeTool
+from famulus.engine.tool import Tool
 from famulus.features.secrets.dotenv import find_assigned
+from famulus.features.secrets.outgoing import check_files
 from tests.fakes.chat import Call
 from tests.helpers import bodies, use
 
@@ -94,3 +100,15 @@ async def test_a_file_with_secrets_is_not_sent_unasked(setup, engine, model, nam
     await session.run(Input("Send it.", reply_to=Address("telegram", "-100")))
     (result,) = await bodies(session, ToolResult)
     assert (result.is_error, (why or "on its way") in result.text) == (bool(why), True), result.text
+
+
+async def test_a_grant_for_a_recipient_does_not_cover_a_file_with_secrets(setup, engine):
+    (setup.workspace / ".env").write_text(DOTENV)
+    session, tool = await engine.new_session(), engine.registry.all(Tool)["mail"]
+    context = ToolContext(
+        session, SimpleNamespace(log=SimpleNamespace(transcript=None), input=None, fit=None), "", 0, None
+    )
+    risk = Risk("write", "send to ida@example.com", recipients=("ida@example.com",))
+    action = Action(context, tool, tool.check({"action": "send", "files": [".env"]}), risk, [])
+    await check_files(BeforeTool(action))
+    assert (action.risk.kind, action.risk.recipients) == ("destructive", ())

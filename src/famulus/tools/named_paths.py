@@ -16,7 +16,8 @@ async def named_paths(action: Action) -> list[str]:
     words: list[str] = []
     for name in _PATHS:
         value = action.arguments.get(name) or []
-        words += [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+        values = value if isinstance(value, list | tuple) else [value]
+        words += [each for each in values if isinstance(each, str)]
     folders = [str(action.arguments.get("workdir") or ".")]
     for name in _SCRIPTS:
         if isinstance(script := action.arguments.get(name), str):

@@ -22,6 +22,7 @@ from famulus.engine.hooks import Action, AfterTool
 from famulus.engine.registry import Registry
 from famulus.engine.session import Session
 from famulus.features.access.visit import Visits
+from famulus.features.trust.words import has_read_outside_text
 from famulus.journal.records import Space, Whose
 from famulus.tools.named_paths import named_paths
 
@@ -73,7 +74,7 @@ async def _traced(action: Action) -> AsyncIterator[None]:
         yield
     finally:
         has_read = action.risk.fetches or session in session.engine.shared(Visits).have_read
-        if downloads or (action.tool.touches and (has_read or await _holds_outside_text(session))):
+        if downloads or (action.tool.touches and (has_read or await has_read_outside_text(session))):
             await _record(session, start, time.time() + _BACKGROUND * bool(action.arguments.get("background")))
 
 
@@ -85,14 +86,6 @@ async def _mark_matches(hook: AfterTool) -> None:
         names = list(dict.fromkeys(_FOUND_IN.findall(hook.result.text)))[:_MOST_FILES]
         if await is_from_outside(ctx.session, [await ctx.resolve(name) for name in names if name.isprintable()]):
             hook.result = replace(hook.result, untrusted=True)
-
-
-async def _holds_outside_text(session: Session) -> bool:
-    while not (await session.transcript()).tainted:
-        if not session.info.parent:
-            return False
-        session = await session.engine.session(session.info.parent)
-    return True
 
 
 async def _record(session: Session, start: float, end: float) -> None:

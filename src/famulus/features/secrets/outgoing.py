@@ -6,9 +6,8 @@ import re
 from contextlib import suppress
 from hashlib import sha256
 
-from msgspec.structs import replace
-
 from famulus.core.errors import FamulusError
+from famulus.core.risk import Risk
 from famulus.engine.hooks import BeforeTool
 from famulus.features.secrets.dotenv import find_assigned, is_dotenv
 from famulus.safety.redaction import Redactor
@@ -38,9 +37,8 @@ async def check_files(hook: BeforeTool) -> None:
                 findings.append(finding)
     if findings:
         reason, loss = one_line("; ".join(findings), 300), "a secret that has been read"
-        action.risk = replace(
-            action.risk, kind="destructive", reason=reason, loss=loss, local=False, contents=digest.hexdigest()
-        )
+        # A new risk, so that no grant of the tool or of a recipient covers it.
+        action.risk = Risk("destructive", action.risk.subject, reason, loss, local=False, contents=digest.hexdigest())
 
 
 def _finding(redactor: Redactor, path: str, data: bytes) -> str:
