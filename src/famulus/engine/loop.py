@@ -17,7 +17,7 @@ from famulus.engine.clipping import Allowance
 from famulus.engine.engine import Session
 from famulus.engine.executor import Executor
 from famulus.engine.hooks import Answering, SessionStarted, TurnEnded
-from famulus.engine.replies import Replies
+from famulus.engine.replies import Replies, Replying
 from famulus.engine.tool import Arguments, Tool
 from famulus.engine.turn import CRASH_LIMIT, Turn
 
@@ -161,7 +161,7 @@ class _Loop:
                 self.log.add(UserMessage(warning, notice=True))
 
             try:
-                reply = await self.replies.next()
+                reply = await self._next_reply()
             except (ModelError, OverBudget) as error:
                 if await waiting.sit_out(self.session, self.turn, error):
                     continue
@@ -169,6 +169,14 @@ class _Loop:
             self.turn.waits_for = None
             if end := await (self._run_calls(reply.calls) if reply.calls else self._conclude(reply.text)):
                 return end
+
+    async def _next_reply(self) -> AssistantMessage:
+        hook = await self.session.engine.emit(Replying(self.executor.context(f"reply_{self.log.transcript.head}")))
+        if hook.reply:
+            return self.replies.stand_in(hook.reply)
+        if hook.notes:
+            self.log.add(UserMessage("\n".join(hook.notes), context=intake.FROM_FAMULUS, notice=True))
+        return await self.replies.next()
 
     async def _run_calls(self, calls: Sequence[ToolCall]) -> TurnEnd | None:
         """A chat shows no call at work, so nobody there would know to stop one that hangs."""

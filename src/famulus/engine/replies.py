@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from itertools import pairwise
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.entries import Body, Measured, Taken
@@ -11,6 +12,7 @@ from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.model import Completed, Fit, Preparing, ReasoningDelta, Request, Retrying, TextDelta
 from famulus.engine import compaction, prompt, tokens, toolsets
+from famulus.engine.context import ToolContext
 from famulus.engine.engine import Session
 from famulus.engine.hooks import AfterModel, BeforeModel
 from famulus.engine.log import Log
@@ -26,6 +28,16 @@ _SMALLER_PIECES = (
     "Your last reply reached the output limit in the middle of a tool call, so nothing ran. Work in smaller pieces: "
     "write a long file in several calls."
 )
+
+
+class Replying(Struct):
+    """The model is about to be asked for the turn's next step."""
+
+    context: ToolContext
+    reply: AssistantMessage | None = None
+    """Set this to take the step in its place, at no cost."""
+    notes: list[str] = []
+    """Append to this to tell the model something first."""
 
 
 class Replies:
@@ -65,6 +77,12 @@ class Replies:
                 self._session.publish(Retrying(str(error)))
                 if not (overflowed := error.fault == "overflow"):
                     self._log.add(UserMessage(_SMALLER_PIECES, notice=True))
+
+    def stand_in(self, reply: AssistantMessage) -> AssistantMessage:
+        """Take a reply that no model wrote. It enters the log with `record`."""
+        self._show(reply.text)
+        self.needs_call, self.cut_short, self._streamed, self._unrecorded = False, False, [], [reply]
+        return reply
 
     def record(self) -> None:
         """Stage the latest reply, or as much of it as was shown before the turn was stopped."""

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from famulus.core.errors import BadInput, Refused
 from famulus.engine.session import Session
-from famulus.features.skills import checks, document, edits, outcomes, scanner
+from famulus.features.skills import checks, document, edits, loose_scripts, outcomes, scanner
 from famulus.features.skills.catalog import MAIN, Skill
 from famulus.features.skills.dictation import is_dictated
 from famulus.features.skills.document import parse
@@ -37,6 +37,8 @@ class Learner(Struct, frozen=True):
     """Nobody watches, so only the agent's own skills are its to change."""
     seen: outcomes.Seen = {}
     own_words: OwnWords = OwnWords()
+    scripts: frozenset[str] = frozenset()
+    """Those that the conversation wrote outside any skill."""
 
 
 class Changed(NamedTuple):
@@ -45,6 +47,7 @@ class Changed(NamedTuple):
     diff: str
     revision: int = 0
     waiting: Proposal | None = None
+    checked: bool = False
 
     def __str__(self) -> str:
         if waiting := self.waiting:
@@ -53,7 +56,8 @@ class Changed(NamedTuple):
                 f"{waiting.reason}. They are asked to keep or drop it, and can read it with /skills review {waiting.id}"
             )
         number = f" as revision {self.revision}" if self.revision else ""
-        return f"Skill {self.name}: {self.note}{number}. To undo: /skills revert {self.name}"
+        passed = " Its check passed." if self.checked else ""
+        return f"Skill {self.name}: {self.note}{number}.{passed} To undo: /skills revert {self.name}"
 
 
 class _Draft(NamedTuple):
@@ -72,7 +76,8 @@ async def learner_in(session: Session, by: Author, *, for_owner: bool = True) ->
         doubt = "it comes from a conversation with someone else"
     elif await has_read_outside_text(session):
         doubt, own = FROM_OUTSIDE, OwnWords.latest((await session.transcript()).entries, session.info)
-    return Learner(by, session.id, doubt, by != "agent" or bool(root.job), await outcomes.seen(session), own)
+    scripts = loose_scripts.written_in((await session.transcript()).entries)
+    return Learner(by, session.id, doubt, by != "agent" or bool(root.job), await outcomes.seen(session), own, scripts)
 
 
 async def change(library: Library, learner: Learner, steps: Sequence[Edit], why: str = "") -> Changed:
@@ -108,6 +113,7 @@ def _draft(library: Library, learner: Learner, steps: Sequence[Edit]) -> _Draft:
     if files == start:
         raise BadInput(f"That leaves {name} exactly as it is, so nothing was saved.")
     _refuse_secrets(library, start, files)
+    loose_scripts.refuse(learner.scripts, start, files)
     lookalike = _lookalike(library, first, files)
     doubt = "" if is_dictated(learner.own_words, live, files, first.category) else learner.doubt
     doubt = doubt or lookalike or (waiting.reason if waiting else _doubt(library, learner, skill, live, files))
@@ -210,4 +216,4 @@ def _commit(library: Library, learner: Learner, draft: _Draft) -> Changed:
             library.archive(name)
             return done
         saved = library.save(name, draft.files, by=by, note=draft.note, session=session, category=draft.category)
-        return done._replace(revision=saved.number)
+        return done._replace(revision=saved.number, checked=bool(checks.script_in(draft.files)))

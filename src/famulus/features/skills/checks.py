@@ -31,7 +31,7 @@ def script_in(names: Iterable[str]) -> str:
     return next((name for name in sorted(names) if _SCRIPT.fullmatch(name)), "")
 
 
-async def run(config: Config, files: Files) -> CheckResult:
+async def run(config: Config, files: Files, *arguments: str) -> CheckResult:
     """Nobody approves a check, so it gets less than a command does: no workspace, no network and no secrets."""
     if not (script := script_in(files)):
         return CheckResult("absent")
@@ -46,7 +46,7 @@ async def run(config: Config, files: Files) -> CheckResult:
             if not host.protection.confined:
                 return CheckResult("no sandbox")
             env = dict.fromkeys(("HERMES_SKILL_DIR", "FAMULUS_SKILL_DIR"), host.workspace)
-            command = Command(f"{interpreter}./{shlex.quote(script)}", env=env)
+            command = Command(interpreter + shlex.join([f"./{script}", *arguments]), env=env)
             finished = await commands.run(host, command, timeout=SECONDS, limit=_OUTPUT)
     ending = f"took over {SECONDS} seconds" if finished.timed_out else f"exited with {finished.exit_code}"
     return CheckResult("failed" if finished.exit_code else "passed", f"{script} {ending}.\n{finished.text}".strip())

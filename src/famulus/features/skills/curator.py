@@ -16,6 +16,7 @@ from famulus.features.skills.backups import back_up
 from famulus.features.skills.catalog import MAIN, Skill, read_document
 from famulus.features.skills.edits import Edit
 from famulus.features.skills.files import text_of
+from famulus.features.skills.hooks import Curating
 from famulus.features.skills.library import Library
 from famulus.features.skills.matching import overlapping
 from famulus.features.skills.notices import tell_owner
@@ -87,6 +88,7 @@ class Curator:
     ) -> list[Step]:
         """What a run would do. It changes no skill and asks no model. A skill that a job names stays."""
         named = {name for job in await JobStore(engine.journal.db).all() for name in job.skills}
+        await engine.emit(Curating(engine, named))
         return await asyncio.to_thread(self._plan, named, merge, archive_after_days)
 
     def _plan(self, named: set[str], merge: bool | None, archive_after_days: float | None) -> list[Step]:

@@ -12,6 +12,8 @@ from famulus.features.skills.catalog import Skill, read_document
 from famulus.features.skills.document import Document
 from famulus.journal.search_words import STOP_WORDS
 
+RELATED = 1 / 3
+"""The share of a skill's name and description that a text must have."""
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ings?|ers?|ies|ied|e[sd]?|y|(?<!s)s)$")
@@ -53,6 +55,17 @@ def search(skills: Sequence[Skill], query: str) -> list[Skill]:
         if score := score + (query.strip().casefold() in skill.name):
             scored.append((-score, len(profile), skill.name, skill))
     return [row[-1] for row in sorted(scored)]
+
+
+def about(skills: Sequence[Skill], text: str) -> list[Skill]:
+    """Those that the text shares a good part of its purpose with, and not just a word. Best first."""
+    said = set(terms(text))
+
+    def is_related(skill: Skill) -> bool:
+        profile = _profile(skill.name, skill.description)
+        return sum(profile[term] for term in said & profile.keys()) >= RELATED * sum(profile.values())
+
+    return [skill for skill in search(skills, text) if is_related(skill)]
 
 
 def likeness(name: str, description: str, skills: Iterable[Skill]) -> list[tuple[float, Skill]]:

@@ -111,6 +111,13 @@ async def corrected(session: Session, turn_end: int) -> list[str]:
     return [item.name for item in blamed]
 
 
+async def blame(session: Session, name: str, evidence: str) -> None:
+    """The skill has failed in the running turn, whatever its exit codes say."""
+    for item in await _LOADED.of(session).get() or []:
+        if item.name == name and not item.ended:
+            await _settle(session, item, "failed", evidence)
+
+
 async def rolled_back(session: Session, call_ids: Sequence[str]) -> None:
     for item in await _LOADED.of(session).get() or []:
         if set(item.calls) & set(call_ids):

@@ -11,6 +11,7 @@ from famulus.core.people import OWNER
 from famulus.engine.engine import Engine
 from famulus.features.memory.store import Memory
 from famulus.features.skills.history import LEARNERS
+from famulus.features.skills.hooks import Reporting
 from famulus.features.skills.library import Library
 from famulus.features.skills.listing import RevisionRow, revision_rows
 from famulus.features.skills.proposals import Proposals
@@ -52,6 +53,8 @@ class LearningReport(Struct, frozen=True):
     remembered: list[Remembered]
     waiting: list[Waiting]
     reviews_owed: int
+    routines: list[str]
+    """What each has saved since it was made."""
 
 
 async def report(engine: Engine, days: int) -> LearningReport:
@@ -64,7 +67,8 @@ async def report(engine: Engine, days: int) -> LearningReport:
         if change.is_learned
     ]
     used, owed = await asyncio.to_thread(_used, library, since), await engine.shared(Reviews).owed.all()
-    return LearningReport(days, learned, used, remembered, await waiting(engine), len(owed))
+    routines = (await engine.emit(Reporting(engine))).routines
+    return LearningReport(days, learned, used, remembered, await waiting(engine), len(owed), routines)
 
 
 async def waiting(engine: Engine, person: str = OWNER.id) -> list[Waiting]:
@@ -107,6 +111,7 @@ def describe(report: LearningReport, *, most: int = 10) -> list[str]:
             f"`{u.name}`: {u.uses} used, {u.worked} worked, {u.failed} failed" + f" ({u.last_failure})" * bool(u.failed)
             for u in report.used
         ],
+        "Routines (/routines)": report.routines,
         "Remembered": [f"change {item.id}: {item.summary}" for item in reversed(report.remembered)],
         "Waiting for you (/skills review)": [f"`{w.id}` {w.kind} {w.name}: {w.change}" for w in report.waiting],
     }

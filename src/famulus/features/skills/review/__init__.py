@@ -13,7 +13,7 @@ from famulus.features.skills.review.queue import Reviews
 
 async def heard(taken: InputTaken) -> None:
     session, input, transcript = taken.session, taken.input, taken.transcript
-    if input.notice or input.untrusted or input.principal.role != "owner":
+    if input.notice or input.untrusted or not input.principal.has_owner_rights:
         return
     learns = await _learns(session)
     latest = transcript.turn or _last_turn(transcript.entries)
