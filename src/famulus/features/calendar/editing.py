@@ -157,7 +157,7 @@ async def reversal(engine: Engine, kind: dav.Kind, id: str) -> Edit:
         stored = await server.get(change.url)
         own, _ = await server.identity() if kind == "calendar" else (set(), False)
     if _essence(kind, stored.text if stored else None, zone) != _essence(kind, change.after, zone):
-        raise Refused(f"It has changed since '{change.summary}', and undoing that would lose the later change.")
+        raise Refused("It has been changed again since, so undoing this would lose the later change.")
     if kind == "contacts":
         return Edit(account, kind, change.url, stored, change.before, summary, undoes=id)
     now, restored = (Series.parse(text, zone)[0] if text else None for text in (stored and stored.text, change.before))

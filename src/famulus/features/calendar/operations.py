@@ -1,5 +1,6 @@
 """What people can do with their calendars without a model: look at them, and see and undo changes."""
 
+from famulus.core.errors import Refused
 from famulus.engine.operation import Caller, Group, Result, Yes, operation
 from famulus.features.accounts.account import provide_calendar
 from famulus.support.clock import user_zone
@@ -39,6 +40,8 @@ async def undo(caller: Caller, id: str = "", *, yes: Yes = False) -> Result:
     from famulus.features.calendar import editing
 
     edit = await editing.reversal(caller.engine, "calendar", id)
+    if edit.told and caller.way == "tool":
+        raise Refused("That would notify other people. Use the calendar tool's undo, which asks the user.")
     if edit.told and not yes:
         return Result(quoted=f"{edit.summary}\n{edit.shown}", question="They may be notified. Undo it?")
     return Result(quoted=await editing.carry_out(caller.engine, edit, caller.principal.id))
