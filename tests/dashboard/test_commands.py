@@ -42,7 +42,7 @@ async def test_it_prints_a_link_and_ends_in_good_order(setup, famulus):
         async with visiting((await process.stdout.readuntil(b"Ctrl+C")).decode()) as client:
             assert (await client.data("sessions"))["sessions"] == []
             assert str(client.base_url) in famulus("dashboard", "--no-open").stdout
-            async with client.stream("GET", "/api/changes") as stream:
+            async with client.stream("GET", "/", headers={"Accept": "text/event-stream"}) as stream:
                 process.terminate()
                 await stream.aread()
         assert (await process.wait(), await process.stderr.read()) == (0, b"")

@@ -8,13 +8,12 @@ from famulus.core.channel import Incoming
 from famulus.core.entries import Input
 from famulus.safety.people import People, Person
 from famulus.ui.dashboard import rendering, web
-from famulus.ui.dashboard.pages import activity
-from famulus.ui.dashboard.rendering import chinese
+from famulus.ui.dashboard.language import PLAIN, chinese
+from famulus.ui.dashboard.pages import activity, settings
+from tests.dashboard.furnishing import SKILL
 from tests.dashboard.visiting import PAGES
 from tests.fakes.chat import Call, Reply
 from tests.helpers import eventually, use
-
-SKILL = "---\nname: rye-bread\ndescription: Bake rye bread. Use when asked for a loaf.\n---\nKnead.\n"
 
 
 async def test_every_page_loads_on_a_new_home_in_both_languages(owner):
@@ -56,7 +55,9 @@ async def test_scripts_can_rely_on_the_fields(owner, session, model):
 def test_every_text_has_a_translation_with_the_same_fields():
     files = [path for path in rendering.TEMPLATES.parent.rglob("*") if path.suffix in (".py", ".html")]
     found = re.findall(r"""(?:\b_|language)\(\s*(["'])(.+?)\1""", "".join(map(Path.read_text, files)))
-    assert len(found) > 150 and {text for _, text in found} - chinese().keys() == set()
+    texts = {PLAIN.get(text, text) for _, text in found} | {*PLAIN.values(), *activity.RULES.values()}
+    texts |= {text for topic in settings.TOPICS.values() for text in (topic.title, topic.about)}
+    assert len(texts) > 150 and texts - chinese().keys() == set()
     for english, translated in chinese().items():
         assert set(re.findall("{.+?}", english)) == set(re.findall("{.+?}", translated))
 
@@ -177,10 +178,11 @@ async def test_secrets_are_write_only(owner, setup, engine):
     assert "ODD_NAME" not in (setup.home / ".env").read_text() + (setup.home / "config.yaml").read_text()
 
 
-async def test_the_overview_says_when_there_is_no_model(owner, setup):
-    assert "No model is configured" not in (await owner.get("/")).text
+async def test_without_a_model_it_opens_on_the_guided_start(owner, setup):
+    assert (await owner.get("/")).status_code == 200
     (setup.home / "config.yaml").write_text("{}")
-    assert "No model is configured" in (await owner.get("/")).text
+    assert (await owner.get("/")).headers["location"] == "/start"
+    assert (await owner.data("overview"))["jobs"] == []
 
 
 async def test_a_broken_config_is_shown_and_the_old_one_stays(owner, setup):

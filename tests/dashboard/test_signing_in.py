@@ -40,7 +40,7 @@ async def test_a_link_becomes_a_cookie_once(visitor, engine, origin, monkeypatch
 
 @pytest.mark.slow
 async def test_signing_out_ends_the_visit_and_its_streams(owner, visitor, engine):
-    async with owner.stream("GET", "/api/changes") as stream:
+    async with owner.stream("GET", "/", headers={"Accept": "text/event-stream"}) as stream:
         await owner.do("sign-out")
         await stream.aread()
     assert (await owner.get("/api/sessions")).status_code == 401

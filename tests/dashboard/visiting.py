@@ -4,7 +4,7 @@ import re
 
 import httpx2
 
-_NAMES = "chat history activity memory skills jobs usage pairing settings logs commands"
+_NAMES = "chat inbox history activity memory skills jobs usage start connections access pairing settings logs commands"
 PAGES = ["/", *(f"/{name}" for name in _NAMES.split())]
 
 

@@ -47,8 +47,7 @@ OWNERS_OVERSIGHT = {"cronjob", "cron", "approvals"}
 """The owner answers for what runs unattended or unasked, so they see everyone's jobs and lasting approvals."""
 FEW_LINES = {"background": 2, "update": 1, "debug": 1}
 """To the first, any words are a request. The others read no argument, and start a process each time."""
-NOT_DATA = {"/sign-in", "/api/sign-out", "/oidc/start", "/oidc/callback", "/api/changes"}
-"""The last is an endless stream that only says when to load a page again."""
+NOT_DATA = {"/sign-in", "/api/sign-out", "/oidc/start", "/oidc/callback"}
 
 
 def requests_for(life):
@@ -69,6 +68,7 @@ def requests_for(life):
         "tool_call": [{"name": "read_file", "arguments": {"path": diary}}],
         "process": [{"action": "list"}, {"action": "log", "session_id": life.process}],
         "todo": [{}],
+        "famulus": [{"command": command} for command in ("/memory show", "/skills list", "/logs", "/work")],
         "session_search": [
             {},
             {"query": "diary"},

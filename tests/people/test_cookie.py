@@ -2,11 +2,8 @@
 
 import re
 
-import pytest
-
 from famulus.ui.dashboard.app import ROUTES
 from famulus.ui.dashboard.login_sessions import LoginSessions
-from tests.dashboard.test_browser import page  # noqa: F401
 
 BROWSER = {"Accept": "text/html", "Sec-Fetch-Mode": "navigate"}
 
@@ -29,11 +26,3 @@ async def test_a_script_still_reads_with_its_cookie(engine, origin, visitor):
     script = await visitor()
     await script.get(await LoginSessions(engine).link(origin))
     assert (await script.get("/api/sessions")).json()["sessions"] == []
-
-
-@pytest.mark.slow
-async def test_a_real_browsers_cookie_reads_nothing(page, origin, visitor):  # noqa: F811
-    other = await visitor()
-    other.cookies.update({cookie["name"]: cookie["value"] for cookie in await page.context.cookies()})
-    assert other.cookies and (await other.get("/api/memory")).status_code == 401
-    assert "Memory" not in (await other.get("/memory")).text

@@ -6,7 +6,6 @@ import re
 from contextlib import suppress
 
 import pytest
-from playwright.async_api import expect
 
 from famulus.chat.access import Access
 from famulus.chat.owners import Owners
@@ -23,7 +22,6 @@ from famulus.features.pairing import operations as pairing
 from famulus.features.people import accounts, data
 from famulus.journal import schema
 from famulus.safety.people import People, Person
-from tests.dashboard.test_browser import page  # noqa: F401
 from tests.fakes.chat import Call
 from tests.fakes.signal_cli import ACCOUNT, FakeSignalCli
 from tests.gateway.chatting import ask, shown
@@ -221,21 +219,6 @@ async def test_a_code_belongs_to_its_card(engine, platforms, visitor):
     assert "checked" not in (await browser.get("/pairing")).text
     await browser.do("pairing/approve", 403, platform="red", user="1", code=theirs, owner="on")
     assert await who(engine, "red:2") is None
-
-
-@pytest.mark.slow
-async def test_the_tick_for_this_is_me_stays_off_when_the_page_refreshes(engine, platforms, page, origin):  # noqa: F811
-    code = await code_for(engine, "red:1")
-    await page.goto(f"{origin}/pairing")
-    await page.get_by_label("This is me").uncheck()
-    await page.get_by_role("heading", name="Pairing").click()
-    await People(engine.journal).shut_out_account("blue:9")
-    await Jobs(engine).create("every 1h", prompt="This has the page load again")
-    await expect(page.get_by_text("blue · 9")).to_be_visible()
-    await page.get_by_label("Their code").fill(code)
-    await page.keyboard.press("Enter")
-    await eventually(lambda: who(engine, "red:1"))
-    assert await who(engine, "red:1") == "red:1"
 
 
 async def test_the_owner_lets_a_stranger_in_or_ignores_them_with_a_button(gateway, telegram):

@@ -17,6 +17,7 @@ from famulus.support.files import write_atomically
 
 Order = Literal["stop", "restart"]
 _LATE_SECONDS = 30
+_QUIET_SECONDS = 3
 _RESERVED_BYTES = 16384
 
 
@@ -66,6 +67,15 @@ def read_health(home: Home) -> Health | None:
             health.heartbeat_at = health_file(home).stat().st_mtime
             return health
     return None
+
+
+def state_of(health: Health | None) -> Literal["stopped", "stuck", "stopping", "running"]:
+    """At this moment, for a display that keeps looking. The heartbeat comes every second."""
+    if not health:
+        return "stopped"
+    if time.time() - health.heartbeat_at > _QUIET_SECONDS:
+        return "stuck"
+    return "stopping" if health.draining else "running"
 
 
 def describe(health: Health | None) -> str:

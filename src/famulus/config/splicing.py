@@ -125,6 +125,8 @@ def _splice_mapping(text: str, mapping: Node, path: tuple[str, ...], wanted: dic
         inner, target, rest = inner.value[int(rest[0])], target[int(rest[0])], rest[1:]
     if inner.block and isinstance(inner.value, dict) and rest:
         return _splice_mapping(text, inner, rest, target)
+    if isinstance(wanted[name], list) and wanted[name] and _has_dashed_lines(text, node):
+        return _splice_list(text, node, wanted[name])
     head, _, body = dump_yaml({"k": wanted[name]}).removeprefix("k:").partition("\n")
     if isinstance(wanted[name], str) and (body or uncurled(wanted[name]) != wanted[name]):
         head, body = " " + json.dumps(wanted[name], ensure_ascii=False), ""
@@ -133,6 +135,28 @@ def _splice_mapping(text: str, mapping: Node, path: tuple[str, ...], wanted: dic
     return (
         text[:colon] + head + (note or "\n") + _comments(text, key, node) + textwrap.indent(body, indent) + text[end:]
     )
+
+
+def _has_dashed_lines(text: str, node: Node) -> bool:
+    """Whether it is a list whose items each begin on the line of their dash."""
+    if not (node.block and isinstance(node.value, list)):
+        return False
+    return all(text[_line_start(text, item.start) : item.start].strip() == "-" for item in node.value)
+
+
+def _splice_list(text: str, node: Node, wanted: list[Any]) -> str:
+    """An item that stays keeps its text, with the comments on it and above it."""
+    start = end = _line_start(text, node.value[0].start)
+    indent, written = text[start : text.index("-", start)], []
+    for item in node.value:
+        written.append((item.plain(), text[end : (end := _line_end(text, item.end))]))
+    lines = []
+    for value in wanted:
+        same = next((number for number, (old, _) in enumerate(written) if repr(old) == repr(value)), None)
+        fresh = textwrap.indent(textwrap.dedent(dump_yaml([value])), indent)
+        lines.append(fresh if same is None else written.pop(same)[1])
+    orphans = re.findall(r"(?m)^ *#.*\n", "".join(old for _, old in written))
+    return text[:start] + "".join([*orphans, *lines]) + text[end:]
 
 
 def _comments(text: str, key: Node, node: Node) -> str:

@@ -67,7 +67,6 @@ class Watchdog:
 
 
 TICK_SECONDS = 1.0
-HEARTBEAT_SECONDS = 10.0
 
 
 async def serve(config: Config, *services: Service) -> Order:
@@ -98,7 +97,7 @@ class _Keeper:
         self._health, self._config = Health(os.getpid(), __version__, time.time()), Part("config", "gateway", "running")
         self._orders = {order: order_file(self._home, order) for order in get_args(Order)}
         self._follower, self._applied = self._engine.shared(ConfigFollower), self._engine.config
-        self._reported, self._reported_at = b"", 0.0
+        self._reported = b""
 
     def order(self) -> Order | None:
         return next((order for order, file in self._orders.items() if file.exists()), None)
@@ -134,6 +133,5 @@ class _Keeper:
             if report != self._reported:
                 await asyncio.to_thread(write_health, self._home, report)
                 self._reported = report
-            elif time.monotonic() > self._reported_at + HEARTBEAT_SECONDS:
-                self._reported_at = time.monotonic()
+            else:
                 file.touch()

@@ -1,6 +1,5 @@
 """Connecting a chat platform, from nothing but its manifest."""
 
-import asyncio
 import pkgutil
 from contextlib import nullcontext
 
@@ -8,15 +7,13 @@ from famulus.chat import targets
 from famulus.chat.access import Access
 from famulus.chat.gateway_status import NO_GATEWAY, gateway_running
 from famulus.config import load_config, set_secret
-from famulus.core.errors import BadInput, FamulusError
+from famulus.core.errors import BadInput
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
-from famulus.gateway.link import open_channel
+from famulus.gateway.connecting import check
 from famulus.support.extras import needs_extra
 from famulus.ui.cli.output import interactive, say, warn
 from famulus.ui.models.questions import ask
-
-CHECK_SECONDS = 60
 
 
 async def set_up(engine: Engine, name: str | None, profile: str, *, asks: bool = True) -> None:
@@ -33,7 +30,7 @@ async def set_up(engine: Engine, name: str | None, profile: str, *, asks: bool =
         if variable in config.env and variable not in config.private:
             warn(f"{variable} is also set in this shell, and that value wins.")
     await engine.reconfigure(load_config(profile=profile))
-    say(f"{manifest.title} works, as {await _check(engine, manifest)}.")
+    say(f"{manifest.title} works, as {await check(engine, manifest, engine.config, say)}.")
     if (own := answers.get(manifest.variable_name("OWNER"))) and await Access(engine, manifest).owners():
         say(f"The owner on {manifest.title} is {own}.")
     if await Access(engine, manifest).unclaimed():
@@ -72,12 +69,3 @@ def _ask_for_variables(engine: Engine, manifest: Manifest) -> dict[str, str]:
         if answer := ask(f"{help} ({name}{note})", None if required and not known else "", hidden=secret):
             answers[name] = answer
     return answers
-
-
-async def _check(engine: Engine, manifest: Manifest) -> str:
-    async with open_channel(engine, manifest) as channel:
-        await channel.prepare(say)
-        try:
-            return await asyncio.wait_for(channel.check(), CHECK_SECONDS)
-        except TimeoutError:
-            raise FamulusError(f"{manifest.title} did not answer within {CHECK_SECONDS} seconds.") from None

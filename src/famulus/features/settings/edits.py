@@ -61,6 +61,14 @@ def editable(config: Config, key: str) -> Any:
     return _redacted(hidden(config, path[-1], written), Redactor(config))
 
 
+def as_written(config: Config) -> Any:
+    """The whole file, likewise. It is empty while the file cannot be read."""
+    try:
+        return _redacted(hidden(config, "", _written(config.home, ())), Redactor(config))
+    except BadInput:
+        return {}
+
+
 def _written(home: Home, path: KeyPath) -> Any:
     return value_at(load_yaml(editing.read_or_empty(home.config), home.config), path)
 

@@ -6,6 +6,7 @@ Every method does blocking I/O. Changes are safe across threads and processes.
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -24,6 +25,11 @@ from famulus.features.skills.history import LEARNERS, Author, History, Revision,
 from famulus.features.skills.stored import Stored, Usage, now
 from famulus.support.posix.locks import locked
 from famulus.support.text import did_you_mean
+
+
+def archived_name(entry: str) -> str:
+    """Without the time that tells an earlier copy from the latest."""
+    return re.sub(r"\.\d{8}-\d{6}-\d{6}$", "", entry)
 
 
 class Library:
@@ -170,15 +176,17 @@ class Library:
                 target.rename(self._archive / f"{skill.name}.{now():%Y%m%d-%H%M%S-%f}")
             skill.folder.rename(target)
 
-    def restore(self, name: str) -> None:
+    def restore(self, entry: str) -> None:
+        """An earlier copy of a skill that was archived twice also comes back under the skill's own name."""
         with self.lock():
-            if name not in (archived := self.archived()):
-                raise NotFound(f"'{name}' is not in the archive.{did_you_mean(name, archived)}")
+            if entry not in (archived := self.archived()):
+                raise NotFound(f"'{entry}' is not in the archive.{did_you_mean(entry, archived)}")
+            name = archived_name(entry)
             if (skill := self.find(name)) and skill.origin == "home":
                 raise Refused(f"There is a skill called {name} again, at {skill.folder}. Rename one of them first.")
             target = self._vacant(self.shelf.of(name).read().place or name)
             target.parent.mkdir(parents=True, exist_ok=True)
-            (self._archive / name).rename(target)
+            (self._archive / entry).rename(target)
             self.mark(name, state="active", archived_at=None, last_viewed_at=now())
 
     def _vacant(self, place: str) -> Path:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from famulus.core.people import Principal
 from famulus.engine import prompt, tokens, toolsets
-from famulus.engine.budget import dollars, limits_for, personal_limits
+from famulus.engine.budget import Limit, dollars, limits_for, personal_limits
 from famulus.engine.engine import Engine
 from famulus.engine.session import Session
 from famulus.journal.ledger import Payer, Scope, Total
@@ -21,6 +21,7 @@ class LimitUse(Struct, frozen=True):
     setting: str
     of: str
     limit: float
+    """With whatever the owner has allowed beyond the setting."""
     spent: float
 
 
@@ -67,10 +68,7 @@ async def daily(engine: Engine, days: int, *, person: str = "") -> tuple[Scope, 
 
 
 async def limit_uses(engine: Engine, payer: Payer) -> list[LimitUse]:
-    return [
-        LimitUse(limit.setting, limit.of, limit.dollars, (await engine.journal.ledger.total(limit.scope)).charge)
-        for limit in limits_for(engine.config, payer)
-    ]
+    return [await _use(engine, limit, limit.of) for limit in limits_for(engine.config, payer)]
 
 
 def only_person(who: Principal) -> str:
@@ -81,11 +79,13 @@ def only_person(who: Principal) -> str:
 async def limits_seen_by(engine: Engine, who: Principal) -> list[LimitUse]:
     if who.role == "owner":
         return await limit_uses(engine, Payer(unattended=True))
-    uses = []
-    for limit in await personal_limits(engine.config, engine.journal, who):
-        spent = (await engine.journal.ledger.total(limit.scope)).charge
-        uses.append(LimitUse(limit.setting, limit.of.removeprefix(f"{who.id} "), limit.dollars, spent))
-    return uses
+    limits = await personal_limits(engine.config, engine.journal, who)
+    return [await _use(engine, limit, limit.of.removeprefix(f"{who.id} ")) for limit in limits]
+
+
+async def _use(engine: Engine, limit: Limit, of: str) -> LimitUse:
+    spent = (await engine.journal.ledger.total(limit.scope)).charge
+    return LimitUse(limit.setting, of, await engine.meter.allowed(limit), spent)
 
 
 async def prompt_parts(session: Session) -> list[PromptPart]:

@@ -15,7 +15,7 @@ from famulus.core.errors import BadInput, FamulusError, NotFound, Refused, Stora
 from famulus.gateway.http.server import json_response
 from famulus.ui.dashboard import address, pages, sign_in
 from famulus.ui.dashboard.site import Site
-from famulus.ui.dashboard.web import Caller
+from famulus.ui.dashboard.web import Caller, Changed
 
 STATIC = Path(__file__).with_name("static")
 ROUTES = [route for routes in (sign_in.routes, *pages.ALL) for route in routes.all]
@@ -30,7 +30,7 @@ _HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
 }
-_STATUS: dict[type[Exception], int] = {BadInput: 400, Refused: 403, NotFound: 404, StorageError: 503}
+_STATUS: dict[type[Exception], int] = {BadInput: 400, Changed: 409, Refused: 403, NotFound: 404, StorageError: 503}
 
 
 def make_app(site: Site) -> ASGIApp:

@@ -20,7 +20,7 @@ class File(Struct, frozen=True):
 
 class Block(Struct, omit_defaults=True):
     id: str
-    kind: Literal["user", "assistant", "tool", "question", "notice", "problem"]
+    kind: Literal["user", "assistant", "tool", "question", "notice", "problem", "side"]
     text: str = ""
     at: float = 0
     files: tuple[File, ...] = ()
@@ -29,6 +29,8 @@ class Block(Struct, omit_defaults=True):
     summary: str = ""
     diff: str = ""
     question: Question | None = None
+    link: str = ""
+    """The session of a side."""
     state: str = ""
     """A tool's `running`, `ok`, `error` or `unknown`. A question's `open`, `answered` or `unanswered`."""
 

@@ -1,32 +1,27 @@
 """Templates, and the only ways in which text becomes markup."""
 
-import json
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import date, datetime
-from functools import cache
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
-from zoneinfo import ZoneInfo
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 from markupsafe import Markup
-from starlette.requests import Request
 
-from famulus.core.config import Config
+from famulus.channels import literal_signs
 from famulus.core.version import __version__
 from famulus.engine.budget import dollars
 from famulus.engine.choices import choices_of
-from famulus.features.usage.spending import cost_in_words
+from famulus.journal.database import to_json
 from famulus.journal.ledger import Total
-from famulus.support.clock import user_zone
 from famulus.support.text import one_line
 from famulus.ui.cli.output import printable, verbatim
+from famulus.ui.dashboard.language import Language
 
 # Charts as SVG. Places are percentages, so that a chart fits any width while its text keeps its size.
 
@@ -77,52 +72,6 @@ def _round_up(value: float) -> float:
     return next(step * power for step in (1, 2, 3, 4, 6, 8, 10) if step * power >= value)
 
 
-# English and Chinese: words, times and numbers. `zh.json` has a translation for each English text.
-
-
-CODES = ("en", "zh")
-
-
-@dataclass(frozen=True)
-class Language:
-    code: str
-    zone: ZoneInfo
-
-    def __call__(self, text: str, /, **values: object) -> str:
-        text = chinese().get(text, text) if self.code == "zh" else text
-        return text.format(**values) if values else text
-
-    def day(self, day: date) -> str:
-        other_year = day.year != datetime.now(self.zone).year
-        if self.code == "zh":
-            return f"{day.year}年" * other_year + f"{day.month}月{day.day}日"
-        return f"{day.day} {day:%b}" + f" {day.year}" * other_year
-
-    def when(self, at: float | str | datetime) -> str:
-        at = datetime.fromisoformat(at) if isinstance(at, str) else at
-        moment = at.astimezone(self.zone) if isinstance(at, datetime) else datetime.fromtimestamp(at, self.zone)
-        near = {-1: self("Yesterday"), 0: self("Today"), 1: self("Tomorrow")}
-        day = near.get((moment.date() - datetime.now(self.zone).date()).days) or self.day(moment.date())
-        return f"{day} {moment:%H:%M}"
-
-    def count(self, number: float) -> str:
-        units = ((1e8, "亿"), (1e4, "万")) if self.code == "zh" else ((1e9, "B"), (1e6, "M"), (1e3, "k"))
-        size, unit = next(((size, unit) for size, unit in units if number >= size), (1, ""))
-        return f"{round(number / size, 1):g}{unit}"
-
-
-def language_for(config: Config, request: Request) -> Language:
-    """The reader's choice, else the setting, else the browser's first that we have."""
-    accepted = [part.strip()[:2].lower() for part in request.headers.get("accept-language", "").split(",")]
-    wishes = (request.cookies.get("language"), config.settings.dashboard.language, *accepted)
-    return Language(next((wish for wish in wishes if wish in CODES), None) or "en", user_zone(config))
-
-
-@cache
-def chinese() -> dict[str, str]:
-    return dict(json.loads(Path(__file__).with_name("zh.json").read_bytes()))
-
-
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _LONGEST_PARSED = 100_000  # a gateway waits while its dashboard parses
 TEMPLATES = Path(__file__).with_name("templates")
@@ -151,7 +100,7 @@ def _without_image(token: Token) -> list[Token]:
     return [link, Token("text", "", 0, content=token.content or str(token.attrs["src"])), Token("link_close", "a", -1)]
 
 
-_markdown = _Markdown("js-default", {"html": False, "breaks": True, "maxNesting": 20})
+_markdown = _Markdown("js-default", {"html": False, "breaks": True, "maxNesting": 20}).use(literal_signs.plugin)
 _markdown.core.ruler.push("tame", _tame)
 
 
@@ -179,8 +128,32 @@ def _wrapped(tag: str, parts: list[str]) -> Markup:
     )
 
 
-def cost(total: Total, language: Language) -> str:
-    return cost_in_words(total).replace("unknown", language("unknown"))
+def cost(total: Total) -> str:
+    """As the limits count it, so that the figures on a page add up. A model without a price makes it an estimate."""
+    return f"≈ {dollars(total.charge)}" if total.unpriced_tokens else dollars(total.charge)
+
+
+def version_of(*shown: object) -> str:
+    """For an action's `seen`, which `Call.must_be_as_seen` checks."""
+    return sha256(to_json(shown).encode()).hexdigest()[:16]
+
+
+def drawn(text: str) -> Markup:
+    """Words for a terminal. A QR code among them, whose light modules are half blocks, becomes a picture."""
+    lines = text.splitlines()
+    rows = [line for line in lines if line and set(line) <= set(" ▀▄█")]
+    words = Markup('<p class="plain">{}</p>').format("\n".join(line for line in lines if line not in rows))
+    if not rows:
+        return words
+    light = (
+        f"M{x} {2 * y + half}h1v1h-1z"
+        for y, row in enumerate(rows)
+        for x, block in enumerate(row)
+        for half, lit in enumerate(("▀█", "▄█"))
+        if block in lit
+    )
+    svg = Markup('<svg class="qr" viewBox="0 0 {0} {0}" role="img" aria-label="QR code"><path d="{1}"/></svg>')
+    return svg.format(len(rows[0]), "".join(light)) + words
 
 
 def tokens(total: Total) -> int:
@@ -212,8 +185,9 @@ _environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_FILTERS = (markdown, coded, marked, diff, cost, tokens, hits, dollars, one_line, printable, verbatim)
+_FILTERS = (markdown, coded, marked, drawn, diff, cost, tokens, hits, dollars, one_line, printable, verbatim)
 _environment.filters |= {each.__name__: each for each in _FILTERS} | {"day": lambda day, language: language.day(day)}
+_environment.filters["named"] = pass_context(lambda context, id: context["call"].name(id))
 _environment.globals |= {
     "icon": icon,
     "charts": {"bar": bar, "columns": columns},
@@ -221,6 +195,7 @@ _environment.globals |= {
     "percent": "{:.0%}".format,
 }
 _environment.globals |= {"choices_of": choices_of, "pictures": PICTURES, "version": __version__}
+_environment.globals["version_of"] = version_of
 
 
 def render(template: str, language: Language, **data: Any) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response, StreamingResponse
+from starlette.responses import HTMLResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from famulus.core.config import Config
@@ -21,8 +21,10 @@ from famulus.engine.engine import Engine
 from famulus.gateway.http.server import json_response, read_body
 from famulus.journal.database import to_json
 from famulus.support.text import one_line, unix_lines
-from famulus.ui.dashboard import rendering
-from famulus.ui.dashboard.rendering import Language, language_for
+from famulus.ui.dashboard import rendering, waiting
+from famulus.ui.dashboard.errands import Errand
+from famulus.ui.dashboard.language import Language, language_for
+from famulus.ui.dashboard.names import known_names
 from famulus.ui.dashboard.site import Site
 
 # What scripts get from `/api/`: a chosen part of each page's data. Fields may be added here, but never taken away.
@@ -109,7 +111,8 @@ SHAPES: dict[str, Shape] = {
 KEY_HEADER = "X-Famulus-Key"
 MAX_BODY = 25 * 2**20
 MAX_FILES = 10
-KEEPALIVE_SECONDS = 20
+PULSE_SECONDS = 1.5
+"""How often an open page is checked, and sent a sign of life."""
 ANYONE = operation.ANYONE
 _ENTRANCE = '<!doctype html><script src="/static/enter.js"></script>'
 """It stands in for every page, and fetches the real one with the key."""
@@ -119,7 +122,7 @@ H = TypeVar("H", bound=Callable[["Call"], Awaitable[Any]])
 
 
 class Done(Struct, frozen=True, omit_defaults=True):
-    """What the browser does after a change. Any page but a conversation also loads its content again."""
+    """What the browser does after a change. Any page but a conversation is also drawn again."""
 
     message: str = ""
     go: str = ""
@@ -127,6 +130,16 @@ class Done(Struct, frozen=True, omit_defaults=True):
     """To add to the conversation, or for the form's `output`."""
     data: Any = None
     """An operation's, for scripts."""
+    question: str = ""
+    """Nothing was done yet. If the person agrees, the request is sent again with `yes`."""
+    unfinished: bool = False
+    """The form keeps what was typed in it."""
+    files_left: bool = False
+    """The attachments were not used, so they stay in the message box."""
+
+
+class Changed(Refused):
+    """The object of an action is no longer what the person saw."""
 
 
 class Caller:
@@ -182,6 +195,21 @@ class Call(Caller):
     def __init__(self, request: Request, principal: Principal, form: FormData) -> None:
         super().__init__(request)
         self.principal, self.form = principal, form
+        self.waiting = waiting.Waiting()
+        self._names: dict[str, str] = {}
+
+    async def look_around(self) -> None:
+        """Reads what every page needs."""
+        self.waiting, self._names = await waiting.gather(self.caller), await known_names(self.engine)
+
+    def name(self, id: str) -> str:
+        """Of a person, an account, a chat, a platform or another source of conversations."""
+        platform, _, rest = id.partition(":")
+        if id in self._names:
+            return self._names[id]
+        if rest and platform in self._names:
+            return f"{rest} ({self._names[platform]})"
+        return self.language("you" if id == self.principal.id else id)
 
     @property
     def config(self) -> Config:
@@ -206,6 +234,23 @@ class Call(Caller):
             raise BadInput(f"{name} must be a whole number, not '{one_line(text, 30)}'.")
         return int(text) if text else default
 
+    def must_be_as_seen(self, *shown: object) -> None:
+        """A page sends the `version_of` what it showed as `seen`. A script may leave that out."""
+        if (seen := self.text("seen")) and seen != rendering.version_of(*shown):
+            raise Changed(
+                self.language("Nothing was done, as that has changed in the meantime. Look again, then repeat it.")
+            )
+
+    async def run_errand(self, name: str, work: Callable[[Errand], Awaitable[str]]) -> Done:
+        """Waits until it has ended or has something to show. Only one of a name runs at a time."""
+        if (errand := self.site.errands.get(name)) and not errand.task.done():
+            raise Refused(self.language("That step is still under way. Wait for it, or cancel it."))
+        errand = self.site.errands[name] = Errand(self.engine, work)
+        await errand.first_news()
+        if errand.error:
+            raise BadInput(errand.error)
+        return Done(unfinished=not errand.task.done())
+
     async def conversation(self, id: str) -> SessionInfo:
         """Someone else's looks like one that does not exist."""
         try:
@@ -228,14 +273,26 @@ class Routes:
     all: list[Route] = field(default_factory=list)
 
     def page(self, path: str, template: str, api: str) -> Callable[[H], H]:
-        """The handler gives data, which is served as a page, and in part as JSON."""
+        """The handler gives data, which is served as a page, as a stream of that page's changes, and in part as JSON.
+
+        With `go` in the data, the page is a redirect. With `settled`, it cannot become untrue, and is drawn only once.
+        """
 
         def add(handler: H) -> H:
+            async def gather(call: Call) -> Data:
+                await call.look_around()
+                data: Data = await handler(call)
+                return data
+
             async def as_page(call: Call) -> Response:
-                return HTMLResponse(call.render(template, **await handler(call)))
+                if call.request.headers.get("accept") == "text/event-stream":
+                    return event_stream(_changes(call, template, gather))
+                if (data := await gather(call)).get("go"):
+                    return RedirectResponse(data["go"], 303)
+                return HTMLResponse(call.render(template, **data))
 
             async def as_json(call: Call) -> Response:
-                return json_response(SHAPES[api](await handler(call)))
+                return json_response(SHAPES[api](await gather(call)))
 
             self.get(path)(as_page)
             if api:
@@ -249,6 +306,8 @@ class Routes:
 
         def add(handler: H) -> H:
             async def answer(call: Call) -> Response:
+                if key := call.request.headers.get("idempotency-key"):
+                    return json_response(await call.site.once(f"{call.principal.id} {key}", lambda: handler(call)))
                 return json_response(await handler(call))
 
             self._add("POST", f"/api/{api}", answer)
@@ -279,12 +338,33 @@ class Routes:
         return handler
 
 
-def event_stream(events: AsyncIterator[object]) -> Response:
-    """Each value is sent as JSON. None only keeps the connection alive."""
+async def _changes(call: Call, template: str, gather: Callable[[Call], Awaitable[Data]]) -> AsyncIterator[Data]:
+    """The page is simply drawn again, so that it follows the journal, the files, the gateway and the clock alike."""
+    sent = ""
+    data: Data = {}
+    with call.engine.journal.watch(call.site.logins.topic) as sign_ins:
+        while await call.is_welcome():
+            await call.site.follow_config()
+            if data.get("settled"):
+                await call.look_around()
+                page = sent
+            else:
+                try:
+                    data = await gather(call)
+                except (NotFound, Refused):
+                    break
+                page = call.render(template, **data)
+            yield {"waiting": len(call.waiting)} | ({"page": page} if page != sent else {})
+            sent = page
+            await sign_ins.wait(PULSE_SECONDS)
+    if not call.site.closing:
+        yield {"reload": True}
 
+
+def event_stream(events: AsyncIterator[Data]) -> Response:
     async def lines() -> AsyncIterator[str]:
         async for event in events:
-            yield ":\n\n" if event is None else f"data: {to_json(event)}\n\n"
+            yield f"data: {to_json(event)}\n\n"
 
     return StreamingResponse(lines(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 

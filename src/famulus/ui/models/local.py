@@ -1,5 +1,6 @@
 """Setting up a model on this machine: llama.cpp, the download, and the choice."""
 
+import asyncio
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from famulus.core.config import Config
 from famulus.core.errors import NotFound
 from famulus.core.settings.model import ModelChoice
 from famulus.models.embedded.choice import downloaded, model_file, name_of, suggestion
-from famulus.models.embedded.download import download
+from famulus.models.embedded.download import Progress, download
 from famulus.models.embedded.machine import this_machine
 from famulus.models.embedded.server import program
 from famulus.support import extras
@@ -18,6 +19,10 @@ _PAGE_TOKENS = 700
 
 
 async def set_up_local(config: Config, source: str = "") -> Config:
+    return await adopt(config, await fetch_local(config, source))
+
+
+async def fetch_local(config: Config, source: str = "", progress: Progress | None = None) -> ModelChoice:
     """`source` is a path, the name of an earlier download or a repository; else the model that suits the machine."""
     source = source or _suggest()
     path = Path(source).expanduser()
@@ -29,8 +34,10 @@ async def set_up_local(config: Config, source: str = "") -> Config:
         raise NotFound(f"There is no file {path}. Give the path of a GGUF file, or a repository such as owner/name.")
     else:
         name = ""
-    _ensure_llama(config)
-    return await adopt(config, ModelChoice("local", name or name_of(await _download(config, source))))
+    await asyncio.to_thread(_ensure_llama, config)
+    if not name:
+        name = name_of(await (download(config, source, progress) if progress else _download(config, source)))
+    return ModelChoice("local", name)
 
 
 def warm_in_background(config: Config) -> None:

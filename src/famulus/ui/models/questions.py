@@ -1,32 +1,28 @@
 """At most three questions: where the model runs, the key, and which model."""
 
 import asyncio
-import re
 import signal
 import sys
 import threading
 import webbrowser
-from contextlib import aclosing, suppress
+from contextlib import suppress
 
 import click
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, ModelError
 from famulus.core.settings.model import ModelChoice
-from famulus.models.discovery import chat_models
 from famulus.models.embedded.choice import suggestion
 from famulus.models.embedded.machine import this_machine
-from famulus.models.faults import Rejection
 from famulus.models.provider import Provider
 from famulus.models.providers import CHATGPT, CHATGPT_USAGE
 from famulus.models.routes import Router
 from famulus.models.sign_in import Paste, Show, sign_in
 from famulus.models.vault import Credential, Vault
 from famulus.ui.models.local import set_up_local
-from famulus.ui.models.lookup import catalog_for, router_for
-from famulus.ui.models.selection import adopt, tell, with_model
+from famulus.ui.models.lookup import router_for
+from famulus.ui.models.selection import OFFERED, adopt, choice_at, listed, tell, with_model
 
-_OFFERED = ("local", "openrouter", "anthropic", "openai-api", "gemini", "ollama", CHATGPT)
 _MOST_SHOWN = 25
 
 
@@ -92,7 +88,7 @@ async def ask_with(config: Config, choice: ModelChoice, *, new_key: bool = False
         return await set_up_local(config)
     provider, signed_in = router.providers[choice.provider], None
     keys = () if new_key else router_for(with_model(config, choice)).main().keys
-    names, refused = await _listed(config, choice) if keys or provider.auth != "key" else ([], True)
+    names, refused = await listed(config, choice) if keys or provider.auth != "key" else ([], True)
     if refused:
         can_sign_in = provider.sign_in and (config.env.get(name) if (name := provider.sign_in.client_id_env) else True)
         question = f"API key for {provider.name}{' (or Enter to sign in)' if can_sign_in else ''}"
@@ -101,14 +97,14 @@ async def ask_with(config: Config, choice: ModelChoice, *, new_key: bool = False
             Vault(config.home).add(choice.provider, signed_in)
         else:
             choice = ModelChoice(choice.provider, choice.model, choice.base_url, signed_in.key if signed_in else key)
-        names, _ = await _listed(config, choice)
+        names, _ = await listed(config, choice)
     model = _ask_model(names, provider.default_model)
     return await adopt(config, ModelChoice(choice.provider, model, choice.base_url, choice.api_key))
 
 
 def _ask_where(router: Router) -> ModelChoice:
     with_keys, local = router.with_keys(), suggestion(this_machine())
-    offered = list(dict.fromkeys([*with_keys, *_OFFERED]))
+    offered = list(dict.fromkeys([*with_keys, *OFFERED]))
     tell("Where should the model run?")
     for number, name in enumerate(offered, 1):
         remark = "key found" if name in with_keys else ""
@@ -118,12 +114,7 @@ def _ask_where(router: Router) -> ModelChoice:
             remark = f"free and private; downloads {local.repository}, about {local.gigabytes} GB, from huggingface.co"
         tell(f"  {number}. {router.providers[name].name}{f' ({remark})' if remark else ''}")
     answer = _pick(ask("A number, an id from `famulus providers list`, or a server's address", "1"), offered)
-    if re.fullmatch(r"[\w.-]+:\d+(/.*)?", answer):  # as local servers print their address
-        answer = f"http://{answer}"
-    if "://" in answer:
-        url = answer.rstrip("/") + ("/v1" if answer.rstrip("/").count("/") == 2 else "")
-        return ModelChoice(router.chosen(ModelChoice(model="any", base_url=url)).provider_id, "any", url)
-    return ModelChoice(router.provider_id(answer), "any")
+    return choice_at(router, answer)
 
 
 def _ask_model(names: list[str], usual: str) -> str:
@@ -141,18 +132,3 @@ def _pick(answer: str, options: list[str]) -> str:
     if len(answer) > 3 or not 1 <= int(answer) <= len(options):
         raise BadInput(f"There is no number {answer} in the list.")
     return options[int(answer) - 1]
-
-
-async def _listed(config: Config, choice: ModelChoice) -> tuple[list[str], bool]:
-    """The provider's models, and whether it wants another key. Not every provider lists its models."""
-    async with aclosing(catalog_for(with_model(config, choice))) as catalog:
-        try:
-            return chat_models([model.id for model in await catalog.list_models()]), False
-        except ModelError as error:
-            if choice.provider == "vertex" and isinstance(error, Rejection):  # listing takes permissions of its own
-                return [], False
-            if error.fault == "outage" or (error.fault == "auth" and (choice.api_key or choice.provider == "vertex")):
-                raise
-            if error.fault == "auth":
-                tell(str(error))
-            return [], error.fault == "auth"

@@ -1,6 +1,7 @@
 """Making a model the main one: it is proved with a real request, and only then saved."""
 
 import dataclasses
+import re
 import time
 from contextlib import aclosing, suppress
 
@@ -11,13 +12,19 @@ from famulus.config import set_secret, set_setting, unset_setting
 from famulus.config.editing import read_or_empty
 from famulus.config.secrets import expand, read_secrets
 from famulus.core.config import Config
+from famulus.core.errors import ModelError
 from famulus.core.messages import UserMessage
-from famulus.core.model import Request, ToolSpec, Truncated
+from famulus.core.model import Completed, Request, ToolSpec, Truncated
 from famulus.core.settings.model import ModelChoice, ModelSettings
+from famulus.models.discovery import chat_models
+from famulus.models.faults import Rejection
+from famulus.models.providers import CHATGPT
+from famulus.models.routes import Router
 from famulus.support.files import write_atomically
 from famulus.ui.cli.output import interactive, printable, warn
 from famulus.ui.models.lookup import catalog_for, router_for
 
+OFFERED = ("local", "openrouter", "anthropic", "openai-api", "gemini", "ollama", CHATGPT)
 _PARTICULAR = ("api_key", "headers", "base_url", "api_mode", "context_length", "price")
 # It offers a tool, because a model that takes none is of no use to an agent.
 _TRIAL = Request("", [UserMessage("Say OK.")], [ToolSpec("clock", "Tells the time.", {})], max_tokens=32)
@@ -40,13 +47,38 @@ def with_model(config: Config, choice: ModelChoice) -> Config:
     return dataclasses.replace(config, settings=replace(config.settings, model=model))
 
 
+def choice_at(router: Router, place: str) -> ModelChoice:
+    """`place` is a provider's id or a server's address. The model is still to be chosen."""
+    if re.fullmatch(r"[\w.-]+:\d+(/.*)?", place):  # as local servers print their address
+        place = f"http://{place}"
+    if "://" in place:
+        url = place.rstrip("/") + ("/v1" if place.rstrip("/").count("/") == 2 else "")
+        return ModelChoice(router.chosen(ModelChoice(model="any", base_url=url)).provider_id, "any", url)
+    return ModelChoice(router.provider_id(place), "any")
+
+
+async def listed(config: Config, choice: ModelChoice) -> tuple[list[str], bool]:
+    """The provider's models, and whether it wants another key. Not every provider lists its models."""
+    async with aclosing(catalog_for(with_model(config, choice))) as catalog:
+        try:
+            return chat_models([model.id for model in await catalog.list_models()]), False
+        except ModelError as error:
+            if choice.provider == "vertex" and isinstance(error, Rejection):  # listing takes permissions of its own
+                return [], False
+            if error.fault == "outage" or (error.fault == "auth" and (choice.api_key or choice.provider == "vertex")):
+                raise
+            if error.fault == "auth":
+                tell(str(error))
+            return [], error.fault == "auth"
+
+
 async def adopt(config: Config, choice: ModelChoice, *, check: bool = True) -> Config:
     chosen = with_model(config, choice)
     router = router_for(chosen)
     route = router.main()
     if check:
         tell(f"Trying {route.id}…")
-        await _prove(chosen)
+        await prove(chosen)
     old, new, home = config.settings.model, chosen.settings.model, config.home
     typed_key = choice.api_key if choice.api_key != old.api_key else ""
     if dropped := [name for name in _PARTICULAR if getattr(old, name) and getattr(old, name) != getattr(new, name)]:
@@ -96,12 +128,15 @@ def _save_from_shell(config: Config) -> None:
         tell(f"Saved {', '.join(found)} from your shell in {home.env}, where an installed service can read it.")
 
 
-async def _prove(config: Config) -> None:
+async def prove(config: Config) -> str:
+    """Gives what the model answered."""
     alone = replace(config.settings, fallback_providers=(), agent=replace(config.settings.agent, api_max_retries=1))
     async with aclosing(catalog_for(dataclasses.replace(config, settings=alone))) as catalog:
-        model = catalog.get()
+        model, answer = catalog.get(), ""
         with suppress(Truncated):
-            async for _ in model.stream(_TRIAL):
-                pass
+            async for event in model.stream(_TRIAL):
+                if isinstance(event, Completed):
+                    answer = event.message.text
         if advice := await catalog.advice(model.id):
             warn(advice)
+        return answer

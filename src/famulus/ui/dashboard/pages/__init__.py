@@ -1,12 +1,16 @@
 """One module for each page: its data, and the changes that it offers."""
 
 from famulus.ui.dashboard.pages import (
+    access,
     activity,
     chat,
+    connections,
     history,
+    inbox,
     jobs,
     logs,
     memory,
+    model_setup,
     operations,
     overview,
     pairing,
@@ -16,11 +20,7 @@ from famulus.ui.dashboard.pages import (
 )
 
 ALL = (
-    *(
-        page.routes
-        for page in (overview, chat, history, activity, memory, skills, jobs, usage, pairing, settings, logs)
-    ),
-    overview.owners,
-    activity.owners,
-    operations.routes,
+    *(page.routes for page in (overview, chat, inbox, history, activity, memory, skills, jobs, usage)),
+    *(page.routes for page in (connections, model_setup, access, pairing, settings, logs, operations)),
+    *(page.owners for page in (overview, inbox, activity, access)),
 )

@@ -1,8 +1,11 @@
 """The timeline of effects, and rolling their changes to files back."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -13,14 +16,41 @@ from famulus.core.entries import Intent
 from famulus.core.errors import NotFound, Refused
 from famulus.features.undo import operations
 from famulus.journal.audit import Audit, Effect
-from famulus.safety.checkpoints import Checkpoint, diffs, report
+from famulus.safety.checkpoints import Checkpoint, diffs, report, timeline
+from famulus.safety.checkpoints.model import shown
 from famulus.safety.checkpoints.store import Store, stores
+from famulus.safety.grants import Grants
 from famulus.support.text import one_line
 from famulus.ui.dashboard.rendering import diff
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes
 
 _PAGE, _NAMED = 40, 6
 _COARSEST_CLOCK_SECONDS = 2
+RULES = {
+    "read": "It only reads",
+    "sandbox": "The sandbox and undo cover it",
+    "smart mode": "It is an ordinary change",
+    "disposable host": "It ran on a disposable machine",
+    "yolo": "Questions are off in that conversation",
+    "approvals off": "Questions are off in the settings",
+    "command_allowlist": "It is on your list of allowed commands",
+    "approvals.cron_mode": "Your settings allow it in jobs",
+    "approvals.deny": "Your settings forbid it",
+    "approval model": "The approval model decided",
+    "forbidden": "It is never allowed",
+    "unattended": "Nobody was there to ask",
+    "timeout": "Nobody answered in time",
+    "hook": "One of your hooks stopped it",
+    "grant": "It was allowed earlier",
+    "grants": "It was allowed earlier",
+    "typed": "You named that address",
+    "no outside text": "It only reads a public page",
+    "code host": "It is a known code host",
+    "link": "It followed a link",
+    "terminal.network": "Your settings open the network",
+    "package registry": "It is a package registry",
+}
+"""Why an effect was let through or stopped, where no person was asked."""
 routes, owners = Routes(ANYONE), Routes()
 
 
@@ -33,12 +63,14 @@ class Point(Struct, frozen=True):
     at: float
     session: str
     call: str
-    undoes: int
+    kind: Literal["action", "rollback", "redo"]
     undone: bool
     later: int
-    """How many later ones in its workspace would be undone with it."""
+    """How many later ones of its conversation would be undone with it."""
     changes: Sequence[tuple[str, str]]
     more: int
+    kept: Sequence[str]
+    """The files that a rollback had to leave as they were."""
 
 
 @routes.page("/activity", "activity.html", "effects")
@@ -57,9 +89,16 @@ async def activity(call: Call) -> Data:
     for effect in effects:
         entry = await journal.entries.get(effect.seq)
         point = by_call.get((effect.session, entry.body.call_id)) if entry and isinstance(entry.body, Intent) else None
-        rows.append({"at": effect.at, "effect": effect, "gist": _gist(effect), "point": point})
-    rows += [{"at": p.at, "effect": None, "point": p} for p in points if p.undoes and start <= p.at < end]
-    return {"rows": sorted(rows, key=lambda row: -row["at"]), "before": effects[-1].seq if more else 0}
+        rows.append(
+            {"at": effect.at, "effect": effect, "gist": _gist(effect), "why": _why(call, effect), "point": point}
+        )
+    rows += [{"at": p.at, "effect": None, "point": p} for p in points if p.kind != "action" and start <= p.at < end]
+    grants = [grant for grant in await Grants(journal).all(call.principal.id) if start <= grant.granted_at < end]
+    return {
+        "rows": sorted(rows, key=lambda row: -row["at"]),
+        "grants": [{"at": grant.granted_at, "grant": grant} for grant in grants if not grant.session],
+        "before": effects[-1].seq if more else 0,
+    }
 
 
 @routes.get("/api/checkpoints/{store}/{number}")
@@ -79,39 +118,78 @@ async def rollback(call: Call) -> Done:
     if (await operations.checkpoints_for(caller, workspace)).place != place:
         raise Refused(f"That change was made in {place}, which today's terminal settings do not lead to.")
     number = checkpoint.number
-    result = await operations.rollback(caller, str(number), force=bool(call.text("force")), workspace=workspace)
+    points = await asyncio.to_thread(_points_of, store.folder, place)
+    call.must_be_as_seen(next(point.later for point in points if point.number == number))
+    undo = operations.redo if checkpoint.action.undoes else operations.rollback
+    result = await undo(caller, str(number), force=bool(call.text("force")), workspace=workspace)
     message = result.quoted.replace(operations.OVERWRITE, _("Overwrite my edits"))
     if result.data["complete"]:
         names = report.some(result.data["changed"])
-        message = _("Rolled back: {names}", names=names) if names else _("Nothing needed changing.")
+        message = (
+            _("Redone: {names}", names=names) if checkpoint.action.undoes else _("Rolled back: {names}", names=names)
+        )
+        message = message if names else _("Nothing needed changing.")
     before = f"&before={call.number('before')}" if call.text("before") else ""
     return Done(message, go=f"/activity?kept={store.folder.name}/{number}{before}" if result.data["kept_edits"] else "")
+
+
+def _why(call: Call, effect: Effect) -> str:
+    _, by = call.language, effect.decided_by
+    if by == "sandbox" and effect.outcome == "denied":
+        return _("It would have left the sandbox")
+    if rule := RULES.get("grant" if by.startswith("grant ") else by):
+        return _(rule)
+    if effect.outcome == "denied":
+        return by and _("Denied by {who}", who=call.name(by))
+    if effect.answer == "always":
+        return _("Allowed from now on by {who}", who=call.name(by))
+    if effect.answer == "session":
+        return _("Allowed for that conversation by {who}", who=call.name(by))
+    return by and _("Allowed by {who}", who=call.name(by))
 
 
 def _gist(effect: Effect) -> str:
     """A call that is recorded as JSON, without the punctuation."""
     with suppress(msgspec.DecodeError):
         arguments = msgspec.json.decode(effect.action.removeprefix(effect.tool), type=dict[str, object])
-        return one_line(" ".join([effect.tool, *map(str, arguments.values())]), 160)
+        return one_line(" ".join([effect.tool.replace("_", " "), *map(str, arguments.values())]), 160)
+    if effect.action.startswith(f"{effect.tool} "):
+        return one_line(effect.tool.replace("_", " ") + effect.action.removeprefix(effect.tool), 400)
     return one_line(effect.action, 400)
 
 
 def _points(call: Call, since: float) -> list[Point]:
     """Read from the stores alone, so that looking starts no back end."""
-    points = []
-    for folder, place in stores(call.config.own.checkpoints).items():
-        if (folder / "history").stat().st_mtime < since - _COARSEST_CLOCK_SECONDS:
-            continue
-        later, shown = 0, place.encode(errors="replace").decode()
-        for each in Store(folder, place).timeline():
-            action, named = each.action, [(change.verb, change.name) for change in each.changes[:_NAMED]]
-            origin = (each.at, action.session, action.call, action.undoes)
-            points.append(
-                Point(
-                    folder.name, each.number, shown, *origin, each.undone, later, named, len(each.changes) - len(named)
-                )
+    return [
+        point
+        for folder, place in stores(call.config.own.checkpoints).items()
+        if (folder / "history").stat().st_mtime >= since - _COARSEST_CLOCK_SECONDS
+        for point in _points_of(folder, place)
+    ]
+
+
+def _points_of(folder: Path, place: str) -> list[Point]:
+    points, later, every = [], Counter[str](), Store(folder, place).timeline()
+    for each in every:
+        action = each.action
+        named = [(verb, name) for verb, names in report.by_verb(each.changes).items() for name in names]
+        points.append(
+            Point(
+                store=folder.name,
+                number=each.number,
+                place=place.encode(errors="replace").decode(),
+                at=each.at,
+                session=action.session,
+                call=action.call,
+                kind="action" if not action.undoes else "redo" if timeline.is_redo(every, each) else "rollback",
+                undone=each.undone,
+                later=0 if action.undoes else later[action.owner],
+                changes=named[:_NAMED],
+                more=len(named[_NAMED:]),
+                kept=[shown(path) for path in each.kept],
             )
-            later += not (each.undone or action.undoes)
+        )
+        later[action.owner] += not (each.undone or action.undoes)
     return points
 
 

@@ -2,24 +2,39 @@
 
 from famulus.features.memory.recall.questions import recall
 from famulus.features.memory.recall.results import Page
+from famulus.journal import browsing
+from famulus.journal.browsing import Mention
 from famulus.journal.search import Query, Scope
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Routes
 
-_PAGE, _EXCERPT = 40, 280
+_PAGE, _EXCERPT, _MOST_WORDS = 40, 280, 8
 routes = Routes(ANYONE)
 
 
 @routes.page("/history", "history.html", "sessions")
 async def history(call: Call) -> Data:
-    sessions, person = call.engine.journal.sessions, call.principal.id
+    journal, person = call.engine.journal, call.principal.id
     if query := call.text("q").strip():
         page = Page(call.language.zone, query)
         hits = [
-            {"session": await sessions.get(hit.message.session), "seq": hit.seq, "at": hit.at, "role": hit.message.role}
-            | {"text": page.excerpt(hit.message.content, _EXCERPT)}
-            for hit in await recall(call.engine, Query(query, Scope(person=person), _PAGE))
+            {"session": await journal.sessions.get(hit.session), "seq": hit.seq, "at": hit.at, "role": hit.role}
+            | {"text": page.excerpt(hit.text, _EXCERPT)}
+            for hit in await _mentions(call, query)
         ]
-        return {"query": query, "hits": hits, "sessions": [], "more": False}
+        titled = await browsing.titled(journal.db, person, query.split(), _PAGE)
+        return {"query": query, "hits": hits, "sessions": titled, "more": False, "settled": True}
     number = call.number("page")
-    found = await sessions.recent(person=person, limit=_PAGE + 1, offset=number * _PAGE)
+    found = await journal.sessions.recent(person=person, limit=_PAGE + 1, offset=number * _PAGE)
     return {"query": "", "hits": [], "sessions": found[:_PAGE], "page": number, "more": len(found) > _PAGE}
+
+
+async def _mentions(call: Call, query: str) -> list[Mention]:
+    """Files of that name, then the ranked messages, then those that only hold a part of a word."""
+    db, person, words = call.engine.journal.db, call.principal.id, query.split()[:_MOST_WORDS]
+    found = await browsing.attached(db, person, words, _PAGE)
+    for hit in await recall(call.engine, Query(query, Scope(person=person), _PAGE)):
+        found.append(Mention(hit.message.session, hit.seq, hit.at, hit.message.role, hit.message.content))
+    if len(found) < _PAGE:
+        listed = {mention.seq for mention in found}
+        found += [each for each in await browsing.spelled(db, person, words, _PAGE) if each.seq not in listed]
+    return found[:_PAGE]

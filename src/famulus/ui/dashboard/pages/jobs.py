@@ -3,8 +3,10 @@
 from famulus.chat import targets
 from famulus.chat.gateway_status import gateway_running
 from famulus.core.errors import NotFound
+from famulus.core.jobs import Job
 from famulus.features.jobs import operations, views
 from famulus.features.jobs.jobs import Jobs
+from famulus.features.routines import operations as routines
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 
 _RUNS_SHOWN = 30
@@ -17,8 +19,10 @@ async def listing(call: Call) -> Data:
     jobs.sort(key=lambda job: (job.state == "completed", job.next_run_at or float("inf")))
     return {
         "jobs": await views.job_rows(call.engine, jobs),
+        "routines": (await routines.list_(call.caller)).data if call.may("owner") else [],
+        "versions": {job.id: _version(job) for job in jobs},
         "gateway": gateway_running(call.engine.config.home),
-        "platforms": list(await targets.homes(call.engine)) if call.may("owner") else [],
+        "platforms": await _platforms(call),
     }
 
 
@@ -29,6 +33,8 @@ async def job(call: Call) -> Data:
     runs = await jobs.store.runs(found.id, limit=_RUNS_SHOWN)
     return {
         "job": (await views.job_rows(call.engine, [found]))[0],
+        "job_version": _version(found),
+        "platforms": await _platforms(call),
         "runs": [await views.run_row(call.engine, run) | {"session": run.input is not None} for run in runs],
     }
 
@@ -41,6 +47,7 @@ async def create(call: Call) -> Done:
         call.text("prompt").strip(),
         name=call.text("name"),
         deliver=call.text("deliver") or "local",
+        zone=call.text("zone").strip() or call.language.zone.key,
         no_agent=bool(call.text("no_agent")),
     )
     return Done(call.language("The job is scheduled."), go=f"/jobs/{made.data['id']}")
@@ -49,20 +56,24 @@ async def create(call: Call) -> Done:
 @routes.action("jobs/{id}/{verb}")
 async def change(call: Call) -> Done:
     caller, id, _ = call.caller, call.text("id"), call.language
+    if call.text("seen"):
+        call.must_be_as_seen(_version(await Jobs(call.engine, call.principal).find(id)))
     match call.text("verb"):
         case "pause":
             await operations.pause(caller, id)
         case "resume":
             await operations.resume(caller, id)
         case "edit":
-            old, schedule = (await Jobs(call.engine, call.principal).find(id)).schedule, call.text("schedule")
-            schedule = "" if old and schedule == old.text else schedule  # "in 2h" must not start again
-            prompt = call.text("prompt").strip()
-            await operations.edit(caller, id, schedule=schedule, name=call.text("name"), prompt=prompt)
+            await _edit(call, id)
             return Done(_("Saved."))
         case "run":
             await operations.run(caller, id)
             return Done(_("The run has started."))
+        case "stop":
+            await operations.stop(caller, id)
+            return Done(_("Stopped."))
+        case "allow-more":
+            return Done(await operations.allow(caller, id))
         case "resend":
             await operations.resend(caller, id)
             return Done(_("It will be sent again."))
@@ -72,3 +83,22 @@ async def change(call: Call) -> Done:
         case _:
             raise NotFound("That cannot be done to a job.")
     return Done()
+
+
+async def _edit(call: Call, id: str) -> None:
+    """Only what differs is sent on, since "in 2h" must not start again."""
+    (old,) = await views.job_rows(call.engine, [await Jobs(call.engine, call.principal).find(id)])
+    shown = {name: old[name] for name in ("name", "schedule", "prompt", "deliver")} | {"zone": old["timezone"]}
+    edited: Data = {
+        name: text for name in shown if name in call.form and (text := call.text(name).strip()) != shown[name]
+    }
+    if edited:
+        await operations.edit(call.caller, id, **edited)
+
+
+async def _platforms(call: Call) -> list[str]:
+    return list(await targets.homes(call.engine)) if call.may("owner") else []
+
+
+def _version(job: Job) -> tuple[object, ...]:
+    return job.name, job.schedule and (job.schedule.text, job.schedule.zone), job.prompt, job.script, job.deliver

@@ -1,10 +1,9 @@
 """What is remembered, and how it came to be."""
 
-from famulus.core.errors import BadInput, NotFound
+from famulus.core.errors import NotFound
 from famulus.features.memory import operations
 from famulus.features.memory.files import limits, size
 from famulus.features.memory.store import TARGETS, Memory
-from famulus.features.skills import report
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 
 _SHOWN = 20
@@ -19,16 +18,20 @@ async def memory(call: Call) -> Data:
         own = [note for note in notes if note.target == target]
         files.append({"target": target, "notes": own, "size": size([note.text for note in own]), "limit": limit})
     changes = [change for change in reversed(await store.changes(person=person)) if change.took_effect]
-    waiting = await report.waiting(call.engine, person)
-    whose = {f"memory-{change.id}": change.person for change in await store.pending() if change.person != person}
     shown = changes if call.text("all") else changes[:_SHOWN]
     return {
         "files": files,
         "changes": shown,
         "more": len(changes) - len(shown),
-        "waiting": [item for item in waiting if item.kind == "memory"],
-        "whose": {item.id: whose[item.id] for item in waiting if item.id in whose},
+        "waiting": [item for item in call.waiting.changes if item.kind == "memory"],
+        "whose": await whose_changes(call),
     }
+
+
+async def whose_changes(call: Call) -> dict[str, str]:
+    """The names of other people whose changes wait, by the change's id."""
+    others = [change for change in await _store(call).pending() if change.person != call.principal.id]
+    return {f"memory-{change.id}": call.name(change.person) for change in others}
 
 
 @routes.action("memory/{target}")
@@ -36,9 +39,7 @@ async def rewrite(call: Call) -> Done:
     old, new = call.text("old"), call.text("new")
     if not (target := next((name for name in TARGETS if name == call.text("target")), None)):
         raise NotFound("The memory files are 'memory' and 'user'.")
-    if not (old or new.strip()):
-        raise BadInput(call.language("Write something first."))
-    await _store(call).rewrite(call.principal.id, target, old, new)
+    await operations.edit(call.caller, target, new, old=old)
     return Done(call.language("Saved.") if new.strip() else call.language("Removed. You can revert that below."))
 
 

@@ -18,7 +18,7 @@ async def forms(call: Call) -> Data:
     for operation in call.engine.registry.all(Operation).values():
         if not operation.refusal(call.caller, {}):
             groups[operation.group].append(operation)
-    return {"groups": dict(sorted(groups.items()))}
+    return {"groups": dict(sorted(groups.items())), "settled": True}
 
 
 @routes.action("operations/{operation:path}")
@@ -27,11 +27,14 @@ async def run(call: Call) -> Done:
     if not (operation := call.engine.registry.all(Operation).get(name)):
         raise NotFound("There is no such operation.")
     result = await operation.run(call.caller, _typed(call, operation))
+    is_page = "hx-request" in call.request.headers
+    if result.question and is_page:
+        return Done(question=f"{result.quoted}\n{result.question}".strip())
     if result.question:
         raise BadInput(f"{result.quoted}\n{result.question} To go ahead, send it again with yes.".strip())
     text = call.engine.redactor.redact(as_markdown(result))
-    if "hx-request" in call.request.headers:
-        return Done(html=str(markdown(text)))
+    if is_page:
+        return Done(text, html=str(markdown(text)))
     return Done(text, data=result.data)
 
 

@@ -1,23 +1,20 @@
 """Is it up, what did it do, what did it learn, and what did it cost."""
 
 import time
-from contextlib import suppress
 
-from starlette.responses import Response
-
-from famulus.chat.gateway_status import is_paused, set_paused
-from famulus.chat.health import read_health
-from famulus.core.errors import FamulusError, NotFound
+from famulus.chat.gateway_status import is_paused
+from famulus.chat.health import Part, read_health, state_of
+from famulus.core.errors import FamulusError
+from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.skills import report
+from famulus.features.status import operations
 from famulus.journal.survey import failed_turns
-from famulus.ui.dashboard import live_updates
 from famulus.ui.dashboard.pages import usage
-from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes, event_stream
+from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes
 
 _DAYS, _SHOWN = 7, 5
-_LATE_SECONDS = 30
 routes, owners = Routes(ANYONE), Routes()
 
 
@@ -26,12 +23,15 @@ async def overview(call: Call) -> Data:
     engine, jobs = call.engine, Jobs(call.engine, call.principal)
     coming = sorted((job for job in await jobs.all() if job.next_run_at), key=lambda job: job.next_run_at or 0)
     _, by_day = await usage.daily(call, 14)
+    no_model = why_no_model(engine) if call.may("owner") else ""
     return {
-        "gateway": _gateway(call),
-        "no_model": _why_no_model(engine) if call.may("owner") else "",
+        "go": "/start" if no_model and not engine.config.settings.model.default else "",
+        "gateway": gateway(call),
+        "no_model": no_model,
         "paused": await is_paused(engine.journal),
         "sandbox": await _sandbox(engine) if call.may("owner") else None,
-        "questions": await _questions(call),
+        "questions": call.waiting.questions,
+        "work": await _work(call),
         "jobs": [{"id": job.id, "name": job.name, "at": job.next_run_at} for job in coming[:_SHOWN]],
         "failures": await _failures(call, jobs),
         "recent": await engine.journal.sessions.recent(person=call.principal.id, limit=_SHOWN),
@@ -41,28 +41,25 @@ async def overview(call: Call) -> Data:
     }
 
 
-@routes.get("/api/changes")
-async def changes(call: Call) -> Response:
-    return event_stream(live_updates.changes(call))
-
-
 @owners.action("pause")
 async def pause(call: Call) -> Done:
-    await set_paused(call.engine.journal, bool(call.number("paused")))
+    await (operations.pause if call.number("paused") else operations.resume)(call.caller)
     return Done()
 
 
-def _gateway(call: Call) -> Data:
-    if not (health := read_health(call.engine.config.home)):
-        return {"state": "stopped", "since": None, "parts": []}
-    state = (
-        "stuck" if time.time() - health.heartbeat_at > _LATE_SECONDS else "stopping" if health.draining else "running"
-    )
-    parts = [part for part in health.parts if part.kind == "platform" or part.state == "failing"]
-    return {"state": state, "since": health.started_at, "parts": parts if call.may("owner") else []}
+def gateway(call: Call) -> Data:
+    """What a stopped or frozen gateway last said of its platforms is no longer true."""
+    config = call.engine.config
+    state = state_of(health := read_health(config.home))
+    if health and state != "stuck":
+        parts = [part for part in health.parts if part.kind == "platform" or part.state == "failing"]
+    else:
+        enabled = [id for id, manifest in call.engine.registry.all(Manifest).items() if manifest.enabled(config)]
+        parts = [Part(id, "platform", "off") for id in enabled]
+    return {"state": state, "since": health and health.started_at, "parts": parts if call.may("owner") else []}
 
 
-def _why_no_model(engine: Engine) -> str:
+def why_no_model(engine: Engine) -> str:
     try:
         engine.models.get("")
     except FamulusError as error:
@@ -82,16 +79,10 @@ async def _sandbox(engine: Engine) -> Data:
     return {"name": protection.name, "state": state, "gaps": protection.gaps}
 
 
-async def _questions(call: Call) -> list[Data]:
-    """The owner may answer anyone's, but sees no more of their conversation."""
-    found = []
-    for id in await call.engine.journal.inbox.sessions_with_work():
-        with suppress(NotFound):
-            session = await call.engine.session(id)
-            own, question = session.info.person == call.principal.id, await session.open_question()
-            if question and (call.may("owner") or (own and question.asked_of == call.principal.id)):
-                found.append({"session": id, "own": own, "person": session.info.person, "question": question})
-    return found
+async def _work(call: Call) -> list[Data]:
+    """Without the turns that wait for an answer, which have a card already."""
+    asking = {asked.session for asked in call.waiting.questions}
+    return [row for row in (await operations.list_work(call.caller)).data if row["session"] not in asking]
 
 
 async def _failures(call: Call, jobs: Jobs) -> list[Data]:
@@ -107,7 +98,12 @@ async def _failures(call: Call, jobs: Jobs) -> list[Data]:
     for delivery in await journal.outbox.undelivered(since) if call.may("owner") else ():
         if delivery.error:
             rows.append(
-                (delivery.at, call.language("Not delivered to {to}", to=delivery.message.to), delivery.error, "")
+                (
+                    delivery.at,
+                    call.language("Not delivered to {to}", to=call.name(str(delivery.message.to))),
+                    delivery.error,
+                    "",
+                )
             )
     latest = sorted(rows, reverse=True)[:_SHOWN]
     return [dict(zip(("at", "title", "text", "link"), row, strict=True)) for row in latest]

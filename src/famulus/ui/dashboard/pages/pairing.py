@@ -10,15 +10,21 @@ routes = Routes()
 
 @routes.page("/pairing", "pairing.html", "pairing")
 async def pairing(call: Call) -> Data:
-    engine, manifests = call.engine, call.engine.registry.all(Manifest)
-    rows = [row | {"at": row["since"]} for row in await operations.people(engine)]
+    manifests = call.engine.registry.all(Manifest)
+    rows = [row | {"at": row["since"]} for row in await operations.people(call.engine)]
     pending = [row for row in rows if row["state"] == "pending" and row["platform"] in manifests]
     return {
         "pending": pending,
-        "first": len(pending) == 1 and await is_first_person(engine, manifests[pending[0]["platform"]]),
+        "first": await is_first(call),
         "approved": [row for row in rows if row["state"] in ("approved", "unconfirmed")],
         "shut_out": [row for row in rows if row["state"] == "shut out" and row["platform"] in manifests],
     }
+
+
+async def is_first(call: Call) -> bool:
+    """Whether the one person who waits is probably the owner."""
+    strangers, manifests = call.waiting.strangers, call.engine.registry.all(Manifest)
+    return len(strangers) == 1 and await is_first_person(call.engine, manifests[strangers[0]["platform"]])
 
 
 @routes.action("pairing/approve")

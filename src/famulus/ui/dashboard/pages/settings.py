@@ -3,56 +3,92 @@
 import asyncio
 from collections.abc import Iterator
 from types import NoneType
-from typing import Any, Literal, get_args, get_origin
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
+from starlette.responses import Response
 
 from famulus.config import set_secret, unset_secret
-from famulus.config.schema import alternatives, bare, describe, field_notes, is_section, keys_of, resolve_key
-from famulus.config.viewing import HIDDEN, is_secret_name, settings_data
+from famulus.config.schema import alternatives, field_notes, is_list, is_section, keys_of, resolve_key
+from famulus.config.viewing import HIDDEN, is_secret_name, settings_data, typed_value
 from famulus.core.config import Config
-from famulus.core.errors import BadInput
+from famulus.core.errors import BadInput, NotFound
+from famulus.core.platforms import Manifest
 from famulus.core.settings import Settings
 from famulus.engine.operation import Result
 from famulus.features.settings import operations
 from famulus.features.settings.edits import editable
+from famulus.gateway.http.server import json_response
 from famulus.journal.database import to_json
 from famulus.safety.redaction import Redactor
-from famulus.ui.dashboard.web import Call, Data, Done, Routes
+from famulus.ui.dashboard.settings_forms import Field, Forms, Group, dotted, find, narrowed
+from famulus.ui.dashboard.web import SHAPES, Call, Data, Done, Routes
 
 _SHORTEST_HIDDEN = 6
 routes = Routes()
 
 
-class Row(Struct, frozen=True):
-    key: str
-    value: str
-    note: str
-    takes: str
-    choices: list[str]
-    changed: bool
-    secret: bool
-    compound: bool = False
-    """It is a whole section or list of the file."""
+class Topic(Struct, frozen=True):
+    title: str
+    about: str
+    keys: str = ""
 
 
-@routes.page("/settings", "settings.html", "settings")
+TOPICS = {
+    "models": Topic(
+        "Models",
+        "Which model answers, and which stand in for it.",
+        "model fallback_providers auxiliary providers custom_providers",
+    ),
+    "spending": Topic("Spending", "Limits in dollars, which are checked before each request.", "spend_limit"),
+    "behaviour": Topic(
+        "Behaviour",
+        "How it works through a request, and how it speaks.",
+        "timezone agent compression delegation personalities quick_commands",
+    ),
+    "safety": Topic(
+        "Safety",
+        "Where commands run, what they may reach, and when you are asked.",
+        "terminal approvals command_allowlist checkpoints security",
+    ),
+    "chats": Topic(
+        "Chats and jobs",
+        "Who may write, what each role may do, and how jobs run.",
+        "platforms platform_toolsets gateway roles session_reset cron group_sessions_per_user "
+        "thread_sessions_per_user unauthorized_dm_behavior",
+    ),
+    "tools": Topic(
+        "Tools",
+        "The web, speech, pictures, and whatever you have added.",
+        "mcp_servers accounts web browser tts stt image_gen plugins hooks",
+    ),
+    "learning": Topic("Learning", "What it remembers, and what waits for your review.", "memory skills curator"),
+    "upkeep": Topic("Upkeep", "Storage, updates, health checks and this dashboard."),
+}
+"""The last one has all that the others leave."""
+
+
+@routes.page("/settings", "settings.html", "")
 async def settings(call: Call) -> Data:
     config, words = call.engine.config, call.text("q").casefold().split()
-    shown, changed = settings_data(config), settings_data(config, everything=False)
-    rows = list(_rows(Settings, "", shown, changed))
-    sections = list(dict.fromkeys(map(_section, rows)))
-    if words:
-        rows = [row for row in rows if all(word in f"{row.key} {row.note}".casefold() for word in words)]
+    manifests = call.engine.registry.all(Manifest).values()
+    named = [each for each in manifests if any(word in f"{each.id} {each.title}".casefold() for word in words)]
+    platforms = [each.id for each in manifests if each in named or each.enabled(config)]
+    everything = Forms(config, call.engine.redactor, platforms).everything()
+    topic = section if (section := call.text("section")) in (*TOPICS, "secrets", "") else _topic_of(section)
+    if words or not topic:
+        shown = narrowed(everything, words) or replace(everything, fields=(), groups=())
     else:
-        rows = [row for row in rows if (_section(row) == call.text("section") if call.text("section") else row.changed)]
+        fields = [field for field in everything.fields if _topic_of(field.key) == topic]
+        groups = [group for group in everything.groups if _topic_of(group.key) == topic]
+        shown = replace(everything, fields=fields, groups=groups)
     return {
         "query": call.text("q"),
-        "section": call.text("section"),
-        "sections": sections,
-        "rows": [_for_editing(row, config, call.engine.redactor) for row in rows],
-        "secrets": sorted(config.private),
+        "topic": "" if words else topic,
+        "topics": TOPICS,
+        "shown": shown,
+        "platforms": named,
+        "secrets": [name for name in sorted(config.private) if all(word in name.casefold() for word in words)],
         "warnings": config.warnings,
     }
 
@@ -60,14 +96,53 @@ async def settings(call: Call) -> Data:
 @routes.action("settings")
 async def change(call: Call) -> Done:
     key, text = call.text("key"), call.text("value").strip()
+    if call.text("seen"):
+        shown = find(Forms(call.engine.config, call.engine.redactor).everything(), key)
+        if shown:  # a platform's fields are not there until one is set
+            call.must_be_as_seen(shown.value if isinstance(shown, Field) else shown.written)
     if call.text("reset"):
         return _saved(call, await operations.unset(call.caller, key))
     if not text and is_secret_name(resolve_key(key)[0][-1]):
         raise BadInput(call.language("Write something first."))
+    return await _set(call, key, to_json(_lines(text)) if call.text("lines") else text)
+
+
+@routes.action("settings/add")
+async def add(call: Call) -> Done:
+    """An entry of a list or of a section of named ones, from the blanks of its form."""
+    config, key = call.engine.config, call.text("key")
+    group = find(Forms(config, call.engine.redactor).everything(), key)
+    if not (isinstance(group, Group) and group.adds):
+        raise NotFound(call.language("Nothing can be added there."))
+    if group.adds == "named":
+        key = f"{key}.{dotted((call.text('name').strip(),))}"
+        if find(group, key):
+            raise BadInput(call.language("There is one of that name already."))
+    in_list = any(map(is_list, alternatives(resolve_key(key)[1])))
+    entry = {}
+    for blank in group.blanks:
+        text = call.text(f"value.{blank.key}").strip()
+        if not blank.key:
+            return await _set(call, key, to_json(_lines(text)) if blank.widget == "lines" else text)
+        if text:
+            place = f"{key}.0.{blank.key}" if in_list else f"{key}.{blank.key}"
+            entry[blank.key] = _lines(text) if blank.widget == "lines" else typed_value(place, text)
+    return await _set(call, key, to_json([*(editable(config, key) or ()), entry] if in_list else entry))
+
+
+async def _set(call: Call, key: str, text: str) -> Done:
     try:
         return _saved(call, await operations.set_(call.caller, key, text))
     except BadInput as error:
         raise BadInput(call.language(str(error))) from error
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def _topic_of(key: str) -> str:
+    return next((id for id, topic in TOPICS.items() if key in topic.keys.split()), "upkeep")
 
 
 @routes.action("secrets")
@@ -87,36 +162,42 @@ def _saved(call: Call, result: Result) -> Done:
     return Done(call.engine.redactor.redact("\n".join((call.language("Saved."), *result.warnings))))
 
 
-def _rows(section: type[Struct], prefix: str, values: Data, changed: Data) -> Iterator[Row]:
+@routes.get("/api/settings")
+async def for_scripts(call: Call) -> Response:
+    """A row for each key of the settings reference, so a list or a section of named entries is one row."""
+    config, words, section = call.engine.config, call.text("q").casefold().split(), call.text("section")
+    rows = _rows(Settings, "", settings_data(config), settings_data(config, everything=False))
+    if words:
+        found = [row for row in rows if all(word in f"{row['key']} {row['note']}".casefold() for word in words)]
+    else:
+        found = [row for row in rows if (row["section"] == section if section else row["changed"])]
+    masked = [row | {"value": _masked(row, config, call.engine.redactor)} for row in found]
+    return json_response(SHAPES["settings"]({"rows": masked, "secrets": sorted(config.private)}))
+
+
+def _rows(section: type[Struct], prefix: str, values: Data, changed: Data) -> Iterator[Data]:
     for name, field in keys_of(section).items():
         kinds, value = [kind for kind in alternatives(field.type) if kind is not NoneType], values.get(name)
         if (inner := next(filter(is_section, kinds), None)) and isinstance(value, dict):
             yield from _rows(inner, f"{prefix}{name}.", value, changed.get(name) or {})
         else:
             text = value if isinstance(value, str) else "" if value is None else to_json(value)
-            secret = kinds == [str] and is_secret_name(name) and text in ("", HIDDEN)
-            note = " ".join(field_notes(section).get(field.name, "").split())
-            yield Row(
-                prefix + name, text, note, describe(field.type), _choices(kinds), changed.get(name) is not None, secret
-            )
+            yield {
+                "key": prefix + name,
+                "section": prefix.partition(".")[0] or "general",
+                "value": text,
+                "note": field_notes(section).get(field.name, ""),
+                "changed": changed.get(name) is not None,
+                "secret": kinds == [str] and is_secret_name(name) and text in ("", HIDDEN),
+            }
 
 
-def _choices(kinds: list[Any]) -> list[str]:
-    if kinds == [bool]:
-        return ["true", "false"]
-    return [*map(str, get_args(kinds[0]))] if len(kinds) == 1 and get_origin(bare(kinds[0])) is Literal else []
-
-
-def _for_editing(row: Row, config: Config, redactor: Redactor) -> Row:
+def _masked(row: Data, config: Config, redactor: Redactor) -> str:
     """Whatever came from `.env` is shown as its name, under whichever key `${NAME}` brought it in."""
-    if row.changed and row.value.startswith(("{", "[")) and (written := editable(config, row.key)) is not None:
-        return msgspec.structs.replace(row, value=to_json(written), compound=True)
-    text = row.value
+    text: str = row["value"]
+    if row["changed"] and text.startswith(("{", "[")) and (written := editable(config, row["key"])) is not None:
+        return to_json(written)
     for name in sorted(config.private, key=lambda name: -len(config.env[name])):
-        if len(value := config.env[name]) >= _SHORTEST_HIDDEN and not row.choices:
+        if len(value := config.env[name]) >= _SHORTEST_HIDDEN:
             text = text.replace(value, f"${{{name}}}").replace(to_json(value)[1:-1], f"${{{name}}}")
-    return msgspec.structs.replace(row, value=redactor.redact(text))
-
-
-def _section(row: Row) -> str:
-    return row.key.partition(".")[0] if "." in row.key else "general"
+    return redactor.redact(text)

@@ -7,8 +7,8 @@ from starlette.responses import HTMLResponse, Response
 from famulus.core.errors import NotFound
 from famulus.features.skills import operations, report
 from famulus.features.skills.catalog import MAIN
-from famulus.features.skills.files import digest, text_of
-from famulus.features.skills.library import Library
+from famulus.features.skills.files import digest, read_files, text_of
+from famulus.features.skills.library import Library, archived_name
 from famulus.features.skills.listing import revision_rows, skill_rows
 from famulus.ui.dashboard.rendering import diff
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
@@ -26,7 +26,8 @@ async def skills(call: Call) -> Data:
         "query": call.text("q"),
         "skills": sorted(found, key=lambda row: (row.source == "bundled", not row.pinned)),
         "archived": await asyncio.to_thread(library.archived),
-        "waiting": [item for item in await report.waiting(call.engine, call.principal.id) if item.kind == "skill"],
+        "archived_name": archived_name,
+        "waiting": [item for item in call.waiting.changes if item.kind == "skill"],
     }
 
 
@@ -58,9 +59,11 @@ async def change(call: Call) -> Done:
     caller, name, _ = call.caller, call.text("name"), call.language
     match call.text("verb"):
         case "save":
+            call.must_be_as_seen(await asyncio.to_thread(_digest, call))
             await operations.save(caller, name, call.text("text"), replacing=call.text("digest"))
             return Done(_("Saved."))
         case "revert":
+            call.must_be_as_seen(await asyncio.to_thread(_digest, call))
             await operations.revert(caller, name, call.number("number"))
             return Done(_("Reverted."))
         case "pin":
@@ -77,7 +80,12 @@ async def change(call: Call) -> Done:
     return Done()
 
 
+def _digest(call: Call) -> str:
+    return digest(read_files(Library(call.config).get(call.text("name")).folder))
+
+
 @routes.action("review/{id}")
 async def decide(call: Call) -> Done:
+    call.must_be_as_seen((await report.find_waiting(call.engine, call.text("id"), call.principal.id)).diff)
     verdict = operations.approve if call.number("approve") else operations.reject
     return Done(await verdict(call.caller, (call.text("id"),)))

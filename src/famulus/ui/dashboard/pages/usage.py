@@ -5,7 +5,9 @@ from datetime import date
 from famulus.core.errors import BadInput
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.usage import spending
+from famulus.journal.browsing import job_titles
 from famulus.journal.ledger import Scope, Total
+from famulus.support.clock import user_zone
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Routes
 
 _MOST_DAYS = 366
@@ -17,6 +19,10 @@ async def usage(call: Call) -> Data:
     if not 1 <= (days := call.number("days", 30)) <= _MOST_DAYS:
         raise BadInput(f"days must be from 1 to {_MOST_DAYS}.")
     names = {job.id: job.name for job in await Jobs(call.engine, call.principal).all(completed=True)}
+    removed = {
+        id: call.language("{name} (removed)", name=title)
+        for id, title in (await job_titles(call.engine.journal.db)).items()
+    }
     ledger, (whole, by_day) = call.engine.journal.ledger, await daily(call, days)
     return {
         "days": days,
@@ -25,7 +31,8 @@ async def usage(call: Call) -> Data:
         "by_model": await ledger.totals_by("model", whole),
         "by_job": {job: total for job, total in (await ledger.totals_by("job", whole)).items() if job},
         "limits": await limits(call),
-        "job_names": names,
+        "job_names": removed | names,
+        "zone": user_zone(call.engine.config).key,
     }
 
 

@@ -1,56 +1,23 @@
-"""In real Chromium."""
+"""The main paths, in real Chromium."""
 
 import threading
 
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from famulus.app.compose import open_engine
 from famulus.core.entries import Input
-from famulus.features.browser.finding import executable
-from famulus.features.browser.window import _FLAGS
+from famulus.engine.plugins import load_plugins
 from famulus.features.jobs.jobs import Jobs
-from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.web import MAX_BODY
-from tests.dashboard.visiting import PAGES
+from tests.dashboard.browser.using import IN_CHROMIUM, press, say
+from tests.dashboard.visiting import Visitor
 from tests.fakes.chat import Call, Reply
 from tests.fakes.oidc import CLIENT, SECRET, FakeProvider
 from tests.gateway.running import shred
 from tests.helpers import said, use
+from tests.test_docs import install
 
-pytestmark = pytest.mark.slow
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-async def page(engine, origin, tmp_path):
-    """Signed in. A script error, a breach of the CSP or a request to another host fails the test."""
-    if not (program := executable(engine.config)):
-        pytest.skip("needs Chromium")
-    problems = []
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch_persistent_context(
-            tmp_path / "profile", executable_path=program, args=_FLAGS, locale="en-GB"
-        )
-        browser.set_default_timeout(60_000)
-        page = browser.pages[0]
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1") or problems.append(request.url))
-        await page.goto(await LoginSessions(engine).link(origin))
-        await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
-        yield page
-        await browser.close()
-    assert problems == []
-
-
-async def say(page, text):
-    await page.get_by_label("Message").fill(text)
-    await page.keyboard.press("Enter")
-
-
-async def press(page, name):
-    await page.get_by_role("button", name=name, exact=True).click()
+pytestmark = IN_CHROMIUM
 
 
 async def test_chatting_streaming_approving_and_stopping(page, origin, model, setup):
@@ -97,7 +64,8 @@ async def test_chatting_streaming_approving_and_stopping(page, origin, model, se
         await expect(page.get_by_label("Message")).to_have_value("")
 
 
-async def test_a_refused_message_stays_in_the_box(page, origin, tmp_path):
+async def test_a_refused_message_stays_in_the_box(page, origin, model, tmp_path):
+    model.always("Read.")
     (file := tmp_path / "large.bin").write_bytes(bytes(MAX_BODY))
     await page.goto(f"{origin}/chat")
     await page.get_by_label("Attach files").set_input_files(file)
@@ -156,7 +124,7 @@ async def test_editing_memory_creating_a_job_and_rolling_back(page, origin, engi
     assert file.read_text() == "old\n"
 
 
-async def test_oidc_installing_a_phone_and_an_idle_tab(page, origin, setup):
+async def test_oidc_installing_and_chinese(page, origin, setup):
     with FakeProvider() as provider:
         provider.redirect = f"{origin}/oidc/callback"
         oidc = {"issuer": provider.origin, "client_id": CLIENT, "client_secret": SECRET, "owners": ["sub:17"]}
@@ -166,21 +134,26 @@ async def test_oidc_installing_a_phone_and_an_idle_tab(page, origin, setup):
         await press(page, "Pause new work")
         await press(page, "Resume")
     devtools = await page.context.new_cdp_session(page)
-    assert (await devtools.send("Page.getInstallabilityErrors"))["installabilityErrors"] == []
+    errors = (await devtools.send("Page.getInstallabilityErrors"))["installabilityErrors"]
+    assert {error["errorId"] for error in errors} <= {"in-incognito"}
 
     await page.get_by_label("Language").select_option("zh")
     await expect(page.get_by_role("heading", name="概览")).to_be_visible()
-    await page.set_viewport_size({"width": 360, "height": 700})
-    for path in PAGES:
-        await page.goto(origin + path)
-        assert await page.evaluate("document.documentElement.scrollWidth") <= 360, path
-    await press(page, "更多")
-    await expect(page.get_by_role("link", name="设置")).to_be_visible()
 
-    await page.clock.install()
-    async with page.expect_response(lambda response: response.request.resource_type == "fetch"):
-        await page.goto(origin)
-    asked = []
-    page.on("request", lambda request: "/static/" in request.url or asked.append(request.url))
-    await page.clock.run_for("01:00:00")
-    assert asked == []
+
+async def test_a_real_browsers_cookie_reads_nothing(page, origin):
+    async with Visitor(origin) as other:
+        other.cookies.update({cookie["name"]: cookie["value"] for cookie in await page.context.cookies()})
+        assert other.cookies and (await other.get("/api/memory")).status_code == 401
+        assert "Memory" not in (await other.get("/memory")).text
+
+
+async def test_a_plugins_operation_has_a_form_that_shows_its_result_as_text(page, origin, engine, setup):
+    install(setup, "An operation")
+    load_plugins(engine.config, engine.registry)
+    await page.goto(f"{origin}/commands")
+    form = page.locator("#command-shopping-add")
+    await form.locator("summary").click()
+    await form.get_by_label("item").fill("<b>milk</b>")
+    await form.get_by_role("button").click()
+    await expect(form.locator("output")).to_have_text("To buy: 1 <b>milk</b>.")

@@ -1,0 +1,94 @@
+// What is shown is true. The server sends what has changed, or else a sign of life, and silence is shown too.
+import { lastAnswer, leave, steadily } from "./actions.js";
+import { isEdited, restore } from "./drafts.js";
+import { $, all, parse } from "./page.js";
+
+const SILENCE_MS = 4000;
+const toggled = new WeakSet();
+const isTheReaders = (node) => isEdited(node) || node.matches?.("output, .loaded, #composer");
+
+const callbacks = {
+  beforeNodeMorphed: (node) => !isTheReaders(node),
+  beforeNodeRemoved: (node) => !node.matches?.("#unsent, .discard"),
+  beforeAttributeUpdated(name, element, kind) {
+    return name === "open" ? kind === "update" && !toggled.has(element) : name !== "aria-disabled";
+  },
+};
+
+export function morph(old, fresh) {
+  Idiomorph.morph(old, fresh, { callbacks });
+}
+
+// Every change of the page goes through here.
+export function update(change) {
+  const hadFocus = $("main").contains(document.activeElement);
+  steadily(() => {
+    change();
+    htmx.process($("main"));
+    restore();
+  });
+  if (hadFocus && document.activeElement === document.body) {
+    const typing = matchMedia("(pointer: fine)").matches && $("#composer textarea");
+    (typing || $("main")).focus({ preventScroll: true });
+  }
+}
+
+async function take(news) {
+  if (news.reload) {
+    stop();
+    const done = await lastAnswer; // that of the /undo, say, which caused this
+    return done.go || leave(done, () => location.reload());
+  }
+  if ("waiting" in news) for (const count of all(".count")) count.textContent = news.waiting || "";
+  if (news.page) update(() => morph($("#main"), parse(news.page).querySelector("#main")));
+  dispatchEvent(new CustomEvent("famulus:news", { detail: news }));
+}
+
+let stream;
+let watchdog;
+
+function expectNews() {
+  clearTimeout(watchdog);
+  watchdog = setTimeout(async () => {
+    document.documentElement.classList.add("offline");
+    if (stream.readyState === EventSource.CLOSED) await reloadIfRefused();
+    if (stream.readyState === EventSource.CONNECTING) expectNews(); // a busy server is left to answer
+    else listen();
+  }, SILENCE_MS);
+}
+
+async function reloadIfRefused() {
+  const headers = { "X-Famulus-Key": localStorage.key_for_changes ?? "" };
+  const response = await fetch(location.href, { headers }).catch(() => Response.error());
+  if ([401, 403, 404].includes(response.status)) location.reload();
+}
+
+function stop() {
+  stream?.close();
+  clearTimeout(watchdog);
+}
+
+// A hidden tab lets go of its stream, since a browser allows only six connections to a host.
+function listen() {
+  stop();
+  if (!$("#main") || document.hidden) return;
+  const url = new URL($("#main").dataset.live, location.href); // unless it names another, a page's stream has its address
+  url.searchParams.set("ticket", document.body.dataset.ticket);
+  stream = new EventSource(url);
+  stream.onmessage = ({ data }) => {
+    document.documentElement.classList.remove("offline");
+    expectNews();
+    take(JSON.parse(data));
+  };
+  expectNews();
+}
+
+export function start() {
+  const named = document.getElementById(location.hash.slice(1));
+  if (named?.matches("details")) named.open = true;
+  addEventListener("click", ({ target }) => target.closest("summary") && toggled.add(target.closest("details")));
+  document.addEventListener("visibilitychange", listen);
+  addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+  if (!$("#composer")) addEventListener("famulus:acted", listen); // a new stream begins with the page as it is now
+  listen();
+}

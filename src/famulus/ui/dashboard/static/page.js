@@ -1,0 +1,43 @@
+// What the other scripts share.
+export const $ = (selector) => document.querySelector(selector);
+export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+export const words = $("#toast").dataset;
+
+// A value that outlasts a reload of this tab.
+export const kept = (name, otherwise) => ({
+  get: () => JSON.parse(sessionStorage[name] ?? "null") ?? otherwise(),
+  set: (value) => (sessionStorage[name] = JSON.stringify(value)),
+});
+
+let hiding;
+export function toast(text, bad = false) {
+  clearTimeout(hiding);
+  const code = (textContent) => make("code", { textContent });
+  const parts = text ? text.split(/`([^`\n]+)`/).map((part, n) => (n % 2 ? code(part) : part)) : [];
+  Object.assign($("#toast"), { className: bad ? "bad" : "" }).replaceChildren(...parts);
+  if (text && !bad) hiding = setTimeout(() => toast(""), 4000 + 50 * text.length);
+}
+$("#toast").addEventListener("click", () => toast(""));
+
+// Each form and button gets an id from what it does and to what, so that an update never turns one into another.
+export function nameActions(root) {
+  const taken = new Set();
+  for (const element of all("form:not([id]), [hx-post]:not([id])", root)) {
+    const hidden = all("[type=hidden]:not([name=seen])", element.closest("form") ?? element).map((each) => each.value);
+    const meaning = [element.getAttribute("hx-post"), element.getAttribute("hx-vals"), ...hidden].join("\n");
+    let id = `${element.localName}-${hash(meaning)}`;
+    while (taken.has(id)) id += "-";
+    taken.add(id);
+    element.setAttribute("id", id);
+  }
+  return root;
+}
+
+function hash(text) {
+  let value = 0n;
+  for (const character of text) value = BigInt.asUintN(64, value * 1099511628211n + BigInt(character.codePointAt(0)));
+  return value.toString(36);
+}
+
+export const parse = (html) => nameActions(new DOMParser().parseFromString(html, "text/html"));

@@ -1,0 +1,103 @@
+"""All that waits for a person. The Inbox shows it, and every page counts it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from famulus.core.entries import Question
+from famulus.core.errors import NotFound
+from famulus.core.jobs import Job, Refusal, Run
+from famulus.core.platforms import Manifest
+from famulus.engine import waiting as waits
+from famulus.engine.operation import Caller
+from famulus.features.access.visit import allow_arguments
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.pairing import operations as pairing
+from famulus.features.routines import operations as routines
+from famulus.features.skills import report
+from famulus.safety.grants import Grants
+
+
+class Asked(Struct, frozen=True):
+    session: str
+    title: str
+    """Empty unless the conversation is the reader's own."""
+    own: bool
+    person: str
+    question: Question
+
+
+class HeldJob(Struct, frozen=True):
+    job: Job
+    run: str = ""
+    refusals: Sequence[Refusal] = ()
+    over_limit: str = ""
+    """Why its run waits for a spending limit."""
+
+
+class Waiting(Struct, frozen=True):
+    questions: Sequence[Asked] = ()
+    strangers: Sequence[dict[str, Any]] = ()
+    changes: Sequence[report.Waiting] = ()
+    jobs: Sequence[HeldJob] = ()
+    offers: Sequence[routines.Row] = ()
+
+    def __len__(self) -> int:
+        return sum(map(len, astuple(self)))
+
+
+async def gather(caller: Caller) -> Waiting:
+    changes = await report.waiting(caller.engine, caller.principal.id)
+    return Waiting(
+        await _questions(caller),
+        await _strangers(caller) if caller.has("owner") else (),
+        [change for change in changes if caller.has("skills" if change.kind == "skill" else "memory")],
+        await _jobs(caller) if caller.has("cronjob") else (),
+        [row for row in await routines.rows(caller.engine) if row.state == "offered"] if caller.has("owner") else (),
+    )
+
+
+async def _questions(caller: Caller) -> list[Asked]:
+    """The owner may answer anyone's, but sees no more of their conversation. New ones come last, and move none."""
+    found, me = [], caller.principal.id
+    for id in await caller.engine.journal.inbox.sessions_with_work():
+        with suppress(NotFound):
+            session = await caller.engine.session(id)
+            info, question = session.info, await session.open_question()
+            if question and (caller.has("owner") or info.person == question.asked_of == me):
+                found.append(
+                    Asked(id, info.title if info.person == me else "", info.person == me, info.person, question)
+                )
+    return sorted(found, key=lambda asked: asked.question.expires_at)
+
+
+async def _strangers(caller: Caller) -> list[dict[str, Any]]:
+    platforms = caller.engine.registry.all(Manifest)
+    rows = await pairing.people(caller.engine)
+    return [row for row in rows if row["state"] == "pending" and row["platform"] in platforms]
+
+
+async def _jobs(caller: Caller) -> list[HeldJob]:
+    jobs = Jobs(caller.engine, caller.principal)
+    visible, latest, held = await jobs.all(), await jobs.store.latest_runs(), []
+    under_way = {run.job.id: run for run in await jobs.store.asking_model()}
+    for job in visible:
+        if job.id in under_way and (reason := await _over_limit(caller, under_way[job.id])):
+            held.append(HeldJob(job, under_way[job.id].id, over_limit=reason))
+        elif job.state == "paused" and job.paused_reason:
+            held.append(HeldJob(job))
+        elif job.state == "scheduled" and (run := latest.get(job.id)) and run.status == "blocked":
+            granted = {*map(allow_arguments, await Grants(caller.engine.journal).held(job.principal.id, job=job.id))}
+            if refusals := [refusal for refusal in run.refusals if refusal.allow not in granted]:
+                held.append(HeldJob(job, run.id, refusals))
+    return held
+
+
+async def _over_limit(caller: Caller, run: Run) -> str:
+    with suppress(NotFound):
+        wait = waits.current(await (await caller.engine.session(run.id)).transcript())
+        return wait.reason if wait and wait.limit else ""
+    return ""

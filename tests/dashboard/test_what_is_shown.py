@@ -1,0 +1,159 @@
+"""Pages say what is so, in plain words, with names, and in the reader's zone."""
+
+import html
+import json
+import re
+import threading
+import time
+
+from famulus.chat import health
+from famulus.core.entries import Input
+from famulus.engine.budget import limits_for
+from famulus.engine.operation import Caller
+from famulus.features.jobs import operations as jobs
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.skills import operations as skills
+from famulus.gateway.process import TICK_SECONDS
+from famulus.journal.ledger import Payer
+from famulus.ui.dashboard.rendering import version_of
+from famulus.ui.dashboard.web import PULSE_SECONDS
+from tests.dashboard.furnishing import SKILL, asking, knocking
+from tests.fakes.chat import Call, Reply
+from tests.helpers import eventually, use
+
+
+async def words(client, path):
+    main = (await client.get(path)).text.partition("<main")[2].partition("</main>")[0]
+    return " ".join(html.unescape(re.sub(r"(?s)^.*?>|<[^>]*>", " ", main)).split())
+
+
+def test_a_frozen_gateway_is_noticed_within_five_seconds():
+    def after(silence):
+        return health.state_of(health.Health(1, "", 0, heartbeat_at=time.time() - silence))
+
+    assert (after(2 * TICK_SECONDS), after(4.8 - PULSE_SECONDS)) == ("running", "stuck")
+
+
+async def test_what_a_person_wrote_is_shown_as_typed(owner, session, model):
+    model.script("It is 2*3*4.")
+    await session.run("# comment\nsrc/__init__.py")
+    assert "# comment src/__init__.py It is 2*3*4." in await words(owner, f"/chat/{session.id}")
+
+
+async def test_history_finds_titles_files_and_parts_of_words(owner, engine, model):
+    model.always("Noted.")
+    trip = await engine.new_session(title="Übernachtung im Mai")
+    await trip.run("We fly to Zanzibar.")
+    await owner.post("/api/messages", files={"files": ("Lease-2031.txt", b"x")})
+    await engine.settle()
+    assert "Übernachtung im Mai" in await words(owner, "/history?q=übernacht")
+    assert [hit["text"] for hit in (await owner.data("sessions", q="lease-20"))["hits"]] == ["Lease-2031.txt"]
+    assert [hit["session"]["id"] for hit in (await owner.data("sessions", q="zanz"))["hits"]] == [trip.id]
+
+
+async def test_usage_adds_up_and_names_a_removed_job(owner, engine, setup, model):
+    await setup.apply(engine, spend_limit={"day": 0.4}, model={"price": None})
+    model.script(Reply("Sunny.", usage=(1000, 10, 0)))
+    await jobs.create(Caller(engine), "every 2h", "Weather?", name="Forecast")
+    await jobs.run(Caller(engine), "Forecast")
+    await jobs.remove(Caller(engine), "Forecast")
+    (limit,) = (each for each in limits_for(engine.config, Payer()) if each.setting == "day")
+    await engine.meter.extend(limit.key, 0.4)
+    page = await words(owner, "/usage")
+    spent = re.search(r"Cost ≈ (\$[\d.]+)", page)[1]
+    assert f"today {spent} / $0.80" in page and f"Forecast (removed) ≈ {spent}" in page and "unknown" not in page
+
+
+async def test_activity_has_plain_words_and_traces_of_grants_and_partial_rollbacks(owner, engine, model, setup):
+    session = await asking(engine, model, "drafts")
+    model.script(Call("shred", {"what": "drafts"}), Call("terminal", {"command": "ls; echo 1 | tee a b"}), "Done.")
+    await session.answer((await session.open_question()).id, "always")
+    await engine.settle()
+    await use(session, model, "terminal", command="ls")
+    (setup.workspace / "b").write_text("mine")
+    point = next(row["point"] for row in (await owner.data("effects"))["rows"] if row["point"])
+    await owner.do(f"checkpoints/{point['store']}/{point['number']}/rollback", 409, seen=version_of(3))
+    await owner.do(f"checkpoints/{point['store']}/{point['number']}/rollback", seen=version_of(0))
+    page = await words(owner, "/activity")
+    for plain in ("It only reads", "It was allowed earlier", "Allowed from now on by you", "Left as they were: b"):
+        assert plain in page
+    assert not re.search(r"[0-9a-f]{12}|Decided by", page)
+
+
+async def test_logs_are_in_the_readers_zone(owner, setup):
+    (setup.home / "logs").mkdir(exist_ok=True)
+    written = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(1767323045))  # 03:04:05 UTC, on 2 January
+    (setup.home / "logs/agent.log").write_text(f"{written},006 INFO famulus[1]: fine\n")
+    for zone, shown in (("America%2FNew_York", "22:04:05"), ("../nowhere", "03:04:05")):
+        owner.cookies["zone"] = zone
+        assert shown in await words(owner, "/logs")
+
+
+async def test_a_jobs_delivery_is_edited_but_not_over_a_later_change(owner, engine, setup):
+    (setup.home / ".env").write_text("TELEGRAM_BOT_TOKEN=1:a\nTELEGRAM_HOME_CHANNEL=7\n")
+    path = (await owner.do("jobs", schedule="in 2h", prompt="Hi"))["go"]
+    page, (before,) = (await owner.get(path)).text, await Jobs(engine).all()
+    assert '<option value="telegram">Telegram' in page
+    form = {"seen": re.search('name="seen" value="(.+?)"', page)[1], "schedule": "in 2h", "deliver": "telegram"}
+    await owner.do(f"{path[1:]}/edit", **form)
+    await owner.do(f"{path[1:]}/edit", 409, prompt="Stale", **form)
+    assert [(job.deliver, job.prompt, job.next_run_at) for job in await Jobs(engine).all()] == [
+        ("telegram", "Hi", before.next_run_at)
+    ]
+
+
+async def test_a_skill_that_was_archived_twice_comes_back_under_its_name(owner, engine, session, model, setup):
+    for step in ("First.", "Second."):
+        await use(session, model, "skill_manage", action="create", name="rye-bread", content=SKILL + step)
+        await skills.archive(Caller(engine), "rye-bread")
+    assert "rye-bread an earlier copy" in await words(owner, "/skills")
+    await owner.do(f"skills/{(await owner.data('skills'))['archived'][1]}/restore")
+    assert next(setup.home.glob("skills/rye-bread/SKILL.md")).read_text().strip().endswith("First.")
+
+
+async def test_an_answer_is_for_the_question_that_was_seen(owner, engine, model):
+    """Some models give every call the same id."""
+    session = await asking(engine, model, "drafts")
+    question = await session.open_question()
+    earlier = version_of(question.id, question.expires_at - 1)
+    await owner.do("answers", 409, session=session.id, question=question.id, value="once", seen=earlier)
+    model.always("Well.")
+    await owner.do("messages", session=session.id, text="yes", question=earlier)
+    assert await session.open_question() == question
+
+
+async def test_the_inbox_gathers_all_and_unblocks_a_job(owner, engine, setup, session, model, tmp_path):
+    assert "Nothing is waiting" in await words(owner, "/inbox")
+    await setup.apply(engine, skills={"write_approval": True}, memory={"write_approval": True})
+    await use(session, model, "skill_manage", action="create", name="rye-bread", content=SKILL)
+    await use(session, model, "memory", action="add", target="user", content="Likes tea.")
+    (notes := tmp_path / "user/notes").mkdir()
+    await jobs.create(Caller(engine), "every 2h", "Keep my diary", name="Diary")
+    model.script(Call("request_access", {"folder": str(notes), "why": "For the diary"}), "I could not.")
+    run = (await jobs.run(Caller(engine), "Diary")).data
+    await knocking(engine)
+    waiting = await engine.new_session()
+    model.script(Call("shred", {"what": "drafts"}))
+    await waiting.submit(Input("Go", attended=True))
+    await eventually(waiting.open_question)
+
+    page = await words(owner, "/inbox")
+    for item in ("shred drafts", "Rui asks to be let in", "“Diary” cannot go on", "The skill rye-bread", "Likes tea."):
+        assert item in page
+    assert '<span class="count">5<' in (await owner.get("/usage")).text
+    await owner.do(f"runs/{run['id']}/allow", 404, grant="folder /")
+    await owner.do(f"runs/{run['id']}/allow", grant=f"folder {notes}")
+    assert "Diary" not in await words(owner, "/inbox") and "Diary" in await words(owner, "/access")
+
+
+async def test_long_work_is_shown_with_its_checklist_and_can_be_stopped(owner, session, model):
+    todos = [{"id": "1", "content": "Count the ferries", "status": "in_progress"}]
+    model.script(Call("todo", {"todos": todos}), Reply("Never ends", hold=(forever := threading.Event())))
+    turn = await session.submit(Input("Go"))
+    await eventually(lambda: len(model.requests) == 2)
+    for path in ("/", f"/chat/{session.id}"):
+        assert "▸ Count the ferries" in await words(owner, path)
+    stop = re.search("work/stop\" hx-vals='(.+?)'", (await owner.get("/")).text)[1]
+    await owner.do("operations/work/stop", **json.loads(stop))
+    assert (await session.result(turn)).status == "cancelled"
+    forever.set()
