@@ -22,8 +22,9 @@ from famulus.features.skills.curator import Curator
 from famulus.features.skills.library import Library
 from famulus.features.skills.review.queue import Reviews
 from famulus.journal.ledger import Scope
+from famulus.safety.grants import Grants, grant_of
 from tests.fakes.chat import Call
-from tests.helpers import bodies, said, slash
+from tests.helpers import bodies, said, slash, use
 from tests.skills.helpers import text
 
 PROMPT = "Add up the orders in orders.txt."
@@ -243,6 +244,34 @@ async def test_a_recurring_request_becomes_a_routine_for_the_owners_plain_words_
     assert await ask("B", context="In reply to: last year's file") == "B"
     assert await ask("C", untrusted=True) == "C"
     assert await ask("D", principal=Principal("telegram:7")) == "D"
+
+
+@pytest.mark.slow
+async def test_it_has_the_jobs_grants_and_no_more(shop, engine, tmp_path):
+    (notes := tmp_path / "user" / "notes").mkdir()
+    await shop.with_routine(act=ACT.replace("books", f"{notes}/books"))
+    assert (await shop.run("5\n", "I may not write there.")).status == "blocked" and not (notes / "books").exists()
+    await Grants(engine.journal).add(grant_of("folder", str(notes), "owner", job=shop.job.id))
+    assert (await shop.run("6\n")).status == "ok" and (notes / "books").read_text() == "Total: 6\n"
+
+
+@pytest.mark.slow
+async def test_the_model_cannot_switch_it_on_but_the_command_can(shop, engine, session, model, famulus):
+    await shop.by_hand()
+    await shop.review(draft())
+    assert (await use(session, model, "famulus", command="/routines on orders")).is_error
+    assert [row["state"] for row in json.loads(famulus("routines", "--json").stdout)] == ["offered"]
+    assert "Did you mean" in famulus("routines", "on", "Ordres", check=False).stderr
+    famulus("routines", "on", "orders")
+    assert (await shop.run("6\n")).output == "Total: 6"
+
+
+@pytest.mark.slow
+async def test_without_its_skill_the_model_does_the_work_and_the_owner_is_told(shop, engine):
+    await shop.with_routine()
+    Library(engine.config).archive("orders")
+    await shop.by_hand(1)
+    assert "is archived" in (await shop.sent("took over"))[0].text
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from famulus.core.entries import Entry, Input, TurnEnd, Waiting
-from famulus.core.messages import ToolResult
+from famulus.core.messages import AssistantMessage, ToolResult
 from famulus.core.model import Completed, Request
 from famulus.core.risk import Risk
 from famulus.engine.context import FileHandedOver as FileHandedOver
@@ -64,6 +64,16 @@ class LookingAhead(Struct):
     """Append to this to tell the model something with the message."""
     needs_call: bool = False
     """Set this to have the model's reply be a call, where its server can see to that."""
+
+
+class Replying(Struct):
+    """The model is about to be asked for the turn's next step."""
+
+    context: ToolContext
+    reply: AssistantMessage | None = None
+    """Set this to take the step in its place, at no cost."""
+    notes: list[str] = []
+    """Append to this to tell the model something first."""
 
 
 class BeforeModel(Struct):

@@ -16,8 +16,8 @@ from famulus.engine.budget import OverBudget
 from famulus.engine.clipping import Allowance
 from famulus.engine.engine import Session
 from famulus.engine.executor import Executor
-from famulus.engine.hooks import Answering, SessionStarted, TurnEnded
-from famulus.engine.replies import Replies, Replying
+from famulus.engine.hooks import Answering, Replying, SessionStarted, TurnEnded
+from famulus.engine.replies import Replies
 from famulus.engine.tool import Arguments, Tool
 from famulus.engine.turn import CRASH_LIMIT, Turn
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import aclosing
 from itertools import pairwise
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.entries import Body, Measured, Taken
@@ -12,7 +11,6 @@ from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.model import Completed, Fit, Preparing, ReasoningDelta, Request, Retrying, TextDelta
 from famulus.engine import compaction, prompt, tokens, toolsets
-from famulus.engine.context import ToolContext
 from famulus.engine.engine import Session
 from famulus.engine.hooks import AfterModel, BeforeModel
 from famulus.engine.log import Log
@@ -28,16 +26,6 @@ _SMALLER_PIECES = (
     "Your last reply reached the output limit in the middle of a tool call, so nothing ran. Work in smaller pieces: "
     "write a long file in several calls."
 )
-
-
-class Replying(Struct):
-    """The model is about to be asked for the turn's next step."""
-
-    context: ToolContext
-    reply: AssistantMessage | None = None
-    """Set this to take the step in its place, at no cost."""
-    notes: list[str] = []
-    """Append to this to tell the model something first."""
 
 
 class Replies:

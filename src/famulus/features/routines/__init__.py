@@ -1,9 +1,8 @@
 """Routines: work that keeps going the same way is done by a skill's script, and by the model only when that fails."""
 
 from famulus.core.messages import ToolResult
-from famulus.engine.hooks import AfterTool, BeforeTool, TurnEnded
+from famulus.engine.hooks import AfterTool, BeforeTool, Replying, TurnEnded
 from famulus.engine.registry import Registry
-from famulus.engine.replies import Replying
 from famulus.features.routines import store
 from famulus.features.skills.hooks import Curating, Reporting, Reviewing
 

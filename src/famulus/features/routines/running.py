@@ -17,8 +17,7 @@ from famulus.core.errors import FamulusError, LeaseLost, Refused, StorageError
 from famulus.core.messages import AssistantMessage, ToolCall, ToolResult, UserMessage
 from famulus.engine import prompt
 from famulus.engine.clipping import save
-from famulus.engine.hooks import Action
-from famulus.engine.replies import Replying
+from famulus.engine.hooks import Action, Replying
 from famulus.engine.session import Session
 from famulus.engine.transcript import Transcript
 from famulus.features.jobs.progress import is_silent
