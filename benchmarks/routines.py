@@ -133,6 +133,7 @@ async def main(options):
         results = await asyncio.gather(*(measure(*pair, options) for pair in zip(names, urls, strict=True)))
     else:
         results = [await measure(name, urls[0], options) for name in names]
+    print("Tokens of each run and of the reviews, the tokens that the routine reports as saved, and right deliveries:")
     print(f"{'chore':9}{''.join(f'{day:7}' for day in range(1, RUNS + 1))} reviews   saved  right")
     met = True
     for name, figures in zip(names, results, strict=True):

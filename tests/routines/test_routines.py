@@ -166,6 +166,9 @@ async def test_words_take_one_small_request(shop, model):
     await shop.with_routine(wording="A cheerful line.")
     assert (await shop.run("5\n", "Five, hooray!")).output == "Five, hooray!"
     assert said(model.requests[-1]) == "Total: 5" and len(model.raw[-1]) < len(model.raw[0]) / 10
+    await shop.run("6\n", "Good day, we have 6.")
+    await shop.run("7\n", "Seven!")
+    assert said(model.requests[-1], "system").endswith("began: Good day, we have")
 
 
 async def test_a_check_that_cannot_fail_makes_no_routine_and_no_stream_of_reviews(shop, engine, model):

@@ -30,7 +30,7 @@ _SCRIPTS = f"""\
 - {RUN} takes the arguments and starts in the workspace. It reads the input and prints the reply, exactly as the user \
 wants it. It prints [SILENT] only if there is nothing to report and the request gives no form for that. It changes and \
 sends nothing. It exits with 1 and a reason on any input that it does not fully understand, even one line: a changed \
-format must never pass for "nothing found". Accept the usual values of a field, even those that the record lacks.
+format must never pass for "nothing found". Accept a value that the record lacks only if its meaning is certain.
 - {CHECK} without arguments tries the sample. Given the path of a file with what {RUN} printed in a real run, it \
 exits with 1 unless that is well formed and plausible. It sees only that file. Nothing is delivered unless it passes.
 - {ACT}, only if the work changes or sends anything, does that. It starts in the workspace after every passed check, \
@@ -44,7 +44,7 @@ script will pay. If scripts can do it from now on, with no judgement and with no
 a routine. That takes a skill with these Python files:
 {_SCRIPTS}
 Then add to your answer: "routine": {{"skill": "its-name", "arguments": ["..."], "wording": ""}}. The arguments are \
-the same in every run, so the script works out dates itself. If the reply needs fresh prose, have {RUN} print the \
+the same in every run (or none), so the script works out dates itself. If the reply needs fresh prose, have {RUN} print the \
 facts, and say in "wording" what to write from them: a model is given only those two. If scripts cannot do the work, \
 leave "routine" out."""
 

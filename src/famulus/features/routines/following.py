@@ -95,7 +95,7 @@ async def _book(turn: TurnEnded, attempt: Attempt) -> None:
             takeovers=routine.takeovers + attempt.handed_over,
             failures=failures,
             spent=routine.spent.plus(total),
-            opening=one_line(turn.end.text, 30) if routine.wording else "",
+            opening=_opening(turn.end.text) if routine.wording else "",
         )
 
     routine = await engine.journal.space(ROUTINES).update(attempt.routine, lambda old: old and add(old))
@@ -124,6 +124,11 @@ def _mend(entries: Sequence[Entry]) -> str:
     """What `skill_manage` last said: that the change is live, or that it waits."""
     saved = [result for result in signals.work_in(entries) if result.name == "skill_manage" and not result.is_error]
     return saved[-1].text if saved else ""
+
+
+def _opening(message: str) -> str:
+    """It stops before any figure, which a model might take for today's."""
+    return one_line(" ".join(re.split(r"\d", message, maxsplit=1)[0].split()[:6]))
 
 
 def _cause(turn: TurnEnded) -> str:
