@@ -223,3 +223,14 @@ def test_a_turn_goes_on_when_its_conversation_is_left_and_its_question_waits(set
         terminal.expect("Type your answer")
         terminal.type("round\r")
         terminal.expect("Round it is.")
+
+
+@pytest.mark.slow
+def test_a_reminder_arrives_in_the_open_terminal(setup, model):
+    model.script(Call("cronjob", {"action": "remind", "schedule": "1s", "prompt": "Tea is ready"}), "Will do.")
+    with Terminal(setup) as terminal:
+        terminal.expect("andbox")
+        terminal.type("remind me\r")
+        terminal.expect("Reminder: Tea is ready")
+        terminal.type('/cron snooze "Tea is ready" 1s\r')
+        terminal.expect("Reminder: Tea is ready")

@@ -55,9 +55,9 @@ async def test_a_page_is_watched_from_one_run_to_the_next(session, model, jobs, 
         await clock.pass_(minutes=61)
         return said(model.requests[-1], "tool")
 
-    job = {"schedule": "hourly", "prompt": "Watch the kettle.", "skills": ["watch-page"]}
-    assert not (await use(session, model, "cronjob", action="create", **job)).is_error
     with Shop() as shop:
+        job = {"schedule": "hourly", "prompt": f"Watch the kettle at {shop.origin}", "skills": ["watch-page"]}
+        assert not (await use(session, model, "cronjob", action="create", **job)).is_error
         assert "First look" in await run()
         assert "Sold out" not in await run()
         shop.stock = "In stock"

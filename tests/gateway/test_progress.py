@@ -75,3 +75,14 @@ async def test_a_persons_words_in_a_commands_answer_stay_as_they_are(gateway, te
     assert name in (await ask(telegram, "/cron list", "every 2h")).text
     assert name in (await ask(telegram, f"/title {name}")).text
     assert name in (await ask(telegram, "/status", "Model")).text
+
+
+async def test_a_turn_that_ends_right_after_a_restart_closes_its_message(setup, telegram, model, chores, monkeypatch):
+    toil, done = chores
+    model.script(Call("toil", {"on": "beds"}), "Dug.")
+    async with gateway_here(setup, toil):
+        message = await ask(telegram, "Do the garden.", "Now: toil beds")
+    monkeypatch.setattr("famulus.gateway.progress.LOOK_SECONDS", 600)
+    done.release()
+    async with gateway_here(setup, toil):
+        await eventually(lambda: message.text.startswith("Finished in"))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from famulus.core.config import Config
 from famulus.core.entries import Answer, Denied, InnerResult, Input, Intent, Outgoing
+from famulus.core.errors import Refused
 from famulus.core.events import ToolProgress
 from famulus.core.host import Host
 from famulus.core.messages import Attachment, ToolResult
@@ -85,6 +86,16 @@ class ToolContext:
         """Put an approval question while the call runs. None if nobody is there. A `key` is asked once in a call."""
         seconds, shown = self.config.settings.approvals.timeout, self.engine.redacted(risk)
         return await self._turn.ask(f"{self.call_id}.{key}", "approval", text, choices, seconds=seconds, risk=shown)
+
+    async def insist(self, key: str, tool: str, text: str, risk: Risk) -> None:
+        """Raise `Refused` unless a person agrees now. No mode and no earlier answer stands in for that."""
+        answer = await self.approve(key, text, risk, choices=("once", "no"))
+        asked = (f"{self.call_id}.{key}", tool, self.engine.redacted(risk), self.principal.id)
+        if answer and answer.value == "once":
+            return await self.record(Intent(*asked, answer.by), InnerResult(asked[0]))
+        await self.record(Denied(*asked, (answer.by or "timeout") if answer else "unattended"))
+        why = "the user said no" if answer and answer.value else "it needs the user's approval, and nobody answered"
+        raise Refused(f"Not done: {why}. Do not try another way to the same effect.")
 
     async def record(self, *entries: Intent | Denied | InnerResult) -> None:
         """Commit what the call has done or was refused on its way, for the audit record."""

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from famulus.core.entries import Action, Input, Outgoing, TurnEnd
+from famulus.core.entries import Action, Entry, Input, Outgoing, TurnEnd
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.people import Address
 from famulus.engine.engine import Engine, Session
@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 LOOK_SECONDS = 3.0
 _CLOCK_SECONDS = 30
-"""How often the message is edited when only the time has changed."""
+"""How often the message is edited when only the time has changed. After five minutes it is ever less often."""
 _SLOWER_IN_GROUPS = 3
 _ENDINGS = {"done": "Finished in", "cancelled": "Stopped after", "limit": "Paused after", "failed": "Failed after"}
 
@@ -50,9 +50,9 @@ class ProgressMessages:
             ended.set()
 
     def _start(self, session: Session, input: Input) -> None:
-        to, is_on = input.reply_to, self._engine.config.settings.gateway.progress_after
+        to = input.reply_to
         link = self._links.get(to.platform) if to else None
-        if is_on and to and link and link.can("edits") and input.attended and session.id not in self._followed:
+        if self._after and to and link and link.can("edits") and input.attended and session.id not in self._followed:
             self._followed[session.id] = asyncio.Event()
             self._engine.spawn(self._run(session, link, to), f"progress in {to}")
 
@@ -60,6 +60,8 @@ class ProgressMessages:
         ended, message = self._followed[session.id], None
         pause = LOOK_SECONDS * (_SLOWER_IN_GROUPS if session.info.shared else 1)
         try:
+            if session.turn and self._is_old(session.turn.log.transcript.turn) and (now := await progress.of(session)):
+                message = await self._open(session, link, to, now)  # after a restart it may end before the first look
             while message or await session.is_busy():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(ended.wait(), pause)
@@ -70,17 +72,25 @@ class ProgressMessages:
                     message = None
                 if now and message:
                     await message.update(now)
-                elif now and self._is_long(now):
-                    message = _Message(session, link, now)
-                    await message.open(to)
+                elif now:
+                    message = await self._open(session, link, to, now)
         except NotFound:
             pass  # the conversation was deleted
         finally:
             del self._followed[session.id]
 
-    def _is_long(self, now: Progress) -> bool:
-        after = self._engine.config.settings.gateway.progress_after
-        return bool(now.calls or now.aims) and time.time() - now.started_at >= after
+    async def _open(self, session: Session, link: Link, to: Address, now: Progress) -> "_Message | None":
+        if not (now.calls or now.aims) or time.time() - now.started_at < self._after:
+            return None
+        await (message := _Message(session, link, now)).open(to)
+        return message
+
+    def _is_old(self, turn: list[Entry]) -> bool:
+        return bool(turn) and time.time() - turn[0].at >= self._after
+
+    @property
+    def _after(self) -> float:
+        return self._engine.config.settings.gateway.progress_after
 
 
 class _Message:
@@ -95,12 +105,13 @@ class _Message:
         await self._outbox.send(message, self._key)
 
     async def update(self, now: Progress) -> None:
-        is_due = now.details() != self.shown.details() or time.monotonic() - self._edited_at >= _CLOCK_SECONDS
+        interval = max(_CLOCK_SECONDS, (time.time() - now.started_at) / 10)
+        is_due = now.details() != self.shown.details() or time.monotonic() - self._edited_at >= interval
         if is_due and await self._edit(now.text(), self._stop):
             self.shown, self._edited_at = now, time.monotonic()
 
     async def close(self) -> None:
-        entries = (entry for entry in await self._session.history() if entry.seq > self.shown.turn)
+        entries = (entry for entry in (await self._session.transcript()).entries if entry.seq > self.shown.turn)
         ends = ((entry.at, entry.body.status) for entry in entries if isinstance(entry.body, TurnEnd))
         at, status = next(ends, (time.time(), "cancelled"))
         heading = f"{_ENDINGS[status]} {progress.duration(at - self.shown.started_at)}"

@@ -23,7 +23,7 @@ _OVERVIEW_BYTES = 700
 
 @tool(DISCOVERY, effect="read", paged=True)
 async def tool_search(ctx: ToolContext, query: str) -> str:
-    """Find more tools, with their parameters, by name or by words for what you need."""
+    """Find more tools and their parameters, by name or purpose."""
     tools = await ctx.session.tools()
     found = _ranked(query, [tool for tool in tools.values() if tool.deferred])
     if not found:

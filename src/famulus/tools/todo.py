@@ -27,7 +27,7 @@ _TODO = StateKey("todo", list[Item])
 
 @tool("todo", effect="idempotent", harmless=True, advanced=True)
 async def todo(ctx: ToolContext, todos: list[Item] | None = None, merge: bool = False) -> str:
-    """Your checklist for a task of many steps. Replaces the list; merge updates items by id; no arguments reads it."""
+    """Your checklist for a long task. Replaces the list; merge updates items by id; no arguments reads it."""
     store = _TODO.of(ctx.session)
     items = {item.id: item for item in await store.get() or []} if merge or todos is None else {}
     for item in todos or []:

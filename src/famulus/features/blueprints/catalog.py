@@ -32,6 +32,7 @@ class Blueprint(Struct, frozen=True):
     options: dict[str, Any] = {}
     """Those of `cron create`."""
     advice: str = ""
+    """`{command}` is what a command begins with where it is read."""
 
 
 BUILT_IN = (
@@ -60,7 +61,7 @@ BUILT_IN = (
         (Blank("important", "Who or what matters most?", "people who write to me in person"),),
         "mail",
         {"toolsets": ("mail",)},
-        "Saving drafts with nobody there takes a grant: allow tool mail --job {job}",
+        "Saving drafts with nobody there takes a grant: `{command}allow tool mail`",
     ),
     Blueprint(
         "meeting-brief",

@@ -62,8 +62,7 @@ async def add(
         await jobs.store.change(id, lambda job: replace(job, seen=""))
     lines = [made.text, f"`{caller.command(f'cron run {id}')}` tries it now."]
     if blueprint.advice:
-        words, _, command = blueprint.advice.format(job=id).partition(": ")
-        lines.append(f"{words}: `{caller.command(command)}`")
+        lines.append(blueprint.advice.format(command=caller.command("")))
     return replace(made, text="\n".join(lines))
 
 

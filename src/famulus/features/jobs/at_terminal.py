@@ -16,6 +16,8 @@ from famulus.features.jobs.scheduler import LONGEST_SLEEP, Scheduler
 from famulus.journal.jobs import TOPIC, JobStore
 from famulus.support.posix.locks import FileLock
 
+_LEAST_SLEEP = 0.25  # one that is due may have to wait for its last run, in another process
+
 
 class TerminalReminders:
     def __init__(self, engine: Engine, show: Callable[[str], None]) -> None:
@@ -44,23 +46,22 @@ class TerminalReminders:
 
     async def _set_off_due(self) -> float | None:
         """Returns how long no other can come due."""
+        if await is_paused(self._engine.journal):
+            return None
         scheduler = self._engine.shared(Scheduler)
         times = [job.next_run_at for job in await self._store.all() if job.next_run_at and suits_terminal(job)]
-        if not times or await is_paused(self._engine.journal):
-            return None
-        if (left := min(times) - (now := scheduler.clock())) > 0:
-            return min(left, LONGEST_SLEEP)
-        from famulus.features.jobs.progress import advance
-
-        def advance_ours(job: Job) -> tuple[Job, Run | None]:
-            return advance(job, now, self._engine.config.settings.cron) if suits_terminal(job) else (job, None)
-
-        await self._store.fire(now, advance_ours)
+        if times and min(times) <= (now := scheduler.clock()):
+            await self._store.fire(now, lambda job: self._advance(job, now))
         for id in (await self._store.outlook()).free:
             if (run := await self._store.run(id)) and suits_terminal(run.job):
                 with suppress(NotFound):
                     await scheduler.see_through(id)
-        return 1
+        return min(max(min(times) - scheduler.clock(), _LEAST_SLEEP), LONGEST_SLEEP) if times else None
+
+    def _advance(self, job: Job, now: float) -> tuple[Job, Run | None]:
+        from famulus.features.jobs.progress import advance
+
+        return advance(job, now, self._engine.config.settings.cron) if suits_terminal(job) else (job, None)
 
     async def _show_new(self) -> None:
         """Those since it opened, and any that reached nobody before that."""

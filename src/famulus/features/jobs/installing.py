@@ -3,7 +3,6 @@
 import asyncio
 import re
 
-from famulus.core.entries import Denied, Intent
 from famulus.core.errors import BadInput, Refused
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
@@ -31,13 +30,7 @@ async def install(ctx: ToolContext, name: str, text: str, job_id: str) -> None:
         f"{'Replace' if replaces else 'Install'} the script {name}? "
         "It will run in the sandbox whenever the job does, without asking."
     )
-    risk = Risk("unknown", text, f"it is installed as {name}", local=False)
-    answer = await ctx.approve("script", question, risk, choices=("once", "no"))
-    record = (f"{ctx.call_id}.script", "cronjob", risk, ctx.principal.id)
-    if not answer or answer.value != "once":
-        await ctx.record(Denied(*record, (answer.by or "timeout") if answer else "unattended"))
-        raise Refused("The user did not approve the script, so nothing was saved. Do not try another way.")
-    await ctx.record(Intent(*record, answer.by))
+    await ctx.insist("script", "cronjob", question, Risk("unknown", text, f"it is installed as {name}", local=False))
     if replaces:
         await asyncio.to_thread(write_atomically, path.with_name(f"{name}.bak"), path.read_bytes(), mode=0o600)
     await asyncio.to_thread(write_atomically, path, text.encode(), mode=0o600)

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
-from famulus.core.entries import Denied, Intent
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.risk import Risk
 from famulus.engine import toolsets
@@ -28,10 +27,16 @@ _HAND_WRITTEN: dict[str, Effect | None] = {
 
 All other commands that are not operations answer questions or steer the conversation, so they are the person's too.
 """
-_HOLD_FOR_REVIEW = ("memory", "skills", "instructions", "pairing")
-"""An approval of such a command would not show the person what it lets through."""
-_NO_OUTSIDE_TEXT = ("status", "insights", "config", "approvals", "secrets", "quiet", "cron list", "cron status")
-"""Other answers may quote a stranger, as a job's output or a log does."""
+_MAY_WIDEN = ("allow", "config", "mcp", "cron", "resume")
+"""Their words say all that they let through. Those of `/memory approve 3` and the like would not show the person."""
+_HAVE_A_TOOL = {"cron create": "cronjob", "cron edit": "cronjob"}
+"""The tool has rules of its own for the agent."""
+_NO_OUTSIDE_TEXT = (
+    *("status", "insights", "config", "approvals", "allow", "secrets", "quiet", "blueprint", "pause", "resume"),
+    *(f"cron {verb}" for verb in ("list", "status", "pause", "resume", "run", "stop", "snooze", "done")),
+    *(f"mcp {verb}" for verb in ("add", "install", "remove", "catalog")),
+)
+"""Any other answer may quote a stranger, as a mail, a job's output or a log does."""
 
 
 @dataclass
@@ -89,18 +94,11 @@ class Request:
         if result.question:
             await self._ask("confirm", "\n".join(filter(None, (result.quoted, result.text, result.question))))
             result = await operation.run(_caller(self.ctx), self.typed | {"yes": True})
-        is_ours = operation.effect != "read" or not {operation.group, operation.name}.isdisjoint(_NO_OUTSIDE_TEXT)
+        is_ours = not {operation.group, operation.name}.isdisjoint(_NO_OUTSIDE_TEXT)
         return Output(as_markdown(result), is_error=bool(result.failure), untrusted=not is_ours)
 
     async def _ask(self, key: str, question: str) -> None:
-        ctx, risk = self.ctx, Risk("destructive", self.line, local=False)
-        answer = await ctx.approve(key, question, risk, choices=("once", "no"))
-        record = (f"{ctx.call_id}.{key}", "famulus", ctx.engine.redacted(risk), ctx.principal.id)
-        if answer and answer.value == "once":
-            return await ctx.record(Intent(*record, answer.by))
-        await ctx.record(Denied(*record, (answer.by or "timeout") if answer else "unattended"))
-        why = "the user said no" if answer and answer.value else "it needs the user's approval, and nobody answered"
-        raise Refused(f"Not run: {why}. Do not try another way to the same effect. They can send it themselves.")
+        await self.ctx.insist(key, "famulus", question, Risk("destructive", self.line, local=False))
 
 
 async def _proper_name(ctx: ToolContext, typed: str) -> str:
@@ -118,8 +116,10 @@ async def _check(ctx: ToolContext, operation: AnyOperation, arguments: dict[str,
         raise Refused(refusal)
     if "yes" in arguments:
         raise BadInput("Leave out --yes. The user is asked when that is needed.")
-    if operation.effect == "widen" and operation.group in _HOLD_FOR_REVIEW:
+    if operation.effect == "widen" and operation.group not in _MAY_WIDEN:
         raise _theirs(line)
+    if tool := _HAVE_A_TOOL.get(operation.name):
+        raise Refused(f"Use the {tool} tool for that, if you have it.")
     tools = (await ctx.session.tools()).values()
     if operation.needs not in ("owner", ANYONE) and not any(toolsets.is_named(t, [operation.needs]) for t in tools):
         raise Refused(f"That takes the {operation.needs} toolset, which is switched off in this conversation.")

@@ -14,7 +14,7 @@ _LISTED, _FOUND, _PROBLEMS = 50, 10, 10
 
 @tool("skills", effect="read", advanced=True)
 async def skills_list(ctx: ToolContext, query: str = "", category: Annotated[str, HIDDEN] = "") -> str:
-    """Search all skills by what you want to do, including those that your instructions do not list."""
+    """Search all skills, listed or not, by what you want to do."""
     from famulus.features.skills.library import Library
     from famulus.features.skills.matching import search
 
@@ -64,9 +64,9 @@ async def skill_manage(
     distinct: Annotated[bool, HIDDEN] = False,
 ) -> Output:
     """Save a method that worked as a skill, or fix one. For create and edit, content is the whole SKILL.md: YAML
-    frontmatter with name and a description that says when to use it (your index shows only its first 60 characters),
-    then steps and pitfalls. patch replaces old_string. write_file puts content in file_path. If it has a
-    scripts/check.sh, a change only goes live when that passes.
+    frontmatter with name and a description that says when to use it (your index shows its first 60 characters),
+    then steps and pitfalls. patch replaces old_string. write_file puts content in file_path. A change must pass
+    its scripts/check.sh, if it has one.
     """
     from famulus.features.skills import changes
     from famulus.features.skills.edits import Edit

@@ -58,7 +58,7 @@ async def process(
     offset: Annotated[int | None, HIDDEN] = None,
     limit: Annotated[int, HIDDEN] = 200,
 ) -> str | Output:
-    """Manage commands that terminal started in the background. wait blocks until one ends, so prefer it to poll. log
+    """Manage terminal's background commands. wait blocks until one ends, so prefer it to poll. log
     shows the output. write types data, submit adds Enter, close ends the input.
     """
     shells = ctx.engine.shared(Shells)
