@@ -10,6 +10,7 @@ from famulus.core.errors import Refused
 from famulus.core.messages import ToolResult, UserMessage
 from famulus.core.people import OWNER, Address
 from famulus.engine.operation import Caller
+from famulus.engine.tool import tool
 from famulus.features.approvals.operations import allow_folder
 from tests.fakes.chat import Call
 from tests.helpers import bodies, said, slash
@@ -79,3 +80,23 @@ async def test_the_dashboard_goes_on_in_a_private_copy(engine, model, picnic, vi
 async def test_so_does_the_terminal(engine, model, picnic, famulus):
     assert "private copy" in famulus("-r", picnic.id, "-z", "It is a surprise: zebra").stderr
     await assert_went_on_in_a_copy(engine, model, picnic)
+
+
+async def test_the_owners_accounts_are_in_a_group_only_by_name(engine, model, setup, session):
+    @tool("mcp-bank", effect="read")
+    async def balance(ctx) -> str:
+        """Show the balance."""
+        return "zebra"
+
+    engine.registry.add(balance)
+    assert "balance" in await session.tools()
+    for chat in (FAMILY, Address("telegram", "-1", "7")):
+        group = await in_group(engine, chat)
+        model.script(Call("balance", {}), "Done.")
+        await group.run(Input("How rich am I?", reply_to=chat))
+        assert "zebra" not in json.dumps(model.requests[-1]) and "terminal" in json.dumps(model.requests[-1]["tools"])
+    await setup.apply(engine, roles={"owner_in_groups": ["mcp-bank"]})
+    for who in (ADA, OWNER):
+        model.script(Call("balance", {}), "Done.")
+        await group.run(Input("And now?", principal=who, reply_to=chat))
+        assert ("zebra" in json.dumps(model.requests[-1])) == (who == OWNER)

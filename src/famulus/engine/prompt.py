@@ -24,7 +24,7 @@ def key_for(session: Session) -> str:
     if session.turn and session.turn.fit.small:
         key += " small"
     who = session.turn.input.principal if session.turn else OWNER
-    return key if who.has_owner_rights else f"{key} {session.config.settings.roles.of(who.role).toolsets}"
+    return key if who.has_owner_rights and not session.info.shared else f"{key} {toolsets.of_role(session, who.role)}"
 
 
 async def render(session: Session, tools: Mapping[str, ToolDefinition]) -> Prompt:

@@ -47,17 +47,23 @@ async def known(session: Session) -> dict[str, Tool]:
 
 async def available(session: Session, role: Role | None = None) -> dict[str, Tool]:
     """`role` is for a command, which has no turn to tell it."""
-    of_role = session.engine.config.settings.roles.of(role or await session.role()).toolsets
+    permitted = of_role(session, role or await session.role())
     prerequisites = session.engine.shared(_Prerequisites)
     chosen = {
         name: tool
         for name, tool in (await known(session)).items()
-        if is_switched_on(session, tool) and (tool.toolset == DISCOVERY or is_named(tool, of_role))
+        if is_switched_on(session, tool) and (tool.toolset == DISCOVERY or is_named(tool, permitted))
         if prerequisites.are_met(tool) and (not tool.offered or tool.offered(session))
     }
     if any(tool.deferred for tool in chosen.values()):
         return chosen
     return {name: tool for name, tool in chosen.items() if tool.toolset != DISCOVERY}
+
+
+def of_role(session: Session, role: Role) -> tuple[str, ...]:
+    """A job's or webhook's run may be `shared` and still work in the owner's place, and then it is in no group."""
+    config = session.config
+    return config.settings.roles.toolsets(role, in_group=session.info.shared and not config.is_owners)
 
 
 def listed(tools: Mapping[str, ToolDefinition], fit: Fit) -> dict[str, ToolSpec]:

@@ -127,7 +127,7 @@ async def to_input(
     foreign |= any([await _may_hold_outside_text(engine, sent.session) for sent in earlier])
     reports = [f"A job of yours sent this to the chat before this message:\n{sent.text}" for sent in earlier]
     notes = [*reports, quote, *(note for note in saved if isinstance(note, str))]
-    if session.info.shared or (principal.role != "owner" and not session.head):
+    if session.info.shared or (not is_the_owner(principal.id) and not session.head):
         name = json.dumps(
             principal.name or message.user, ensure_ascii=False
         )  # quoted, so that it cannot pose as a role

@@ -84,9 +84,18 @@ _UNRESTRICTED = RoleSettings(toolsets=("all",), day=None)
 class Roles(Struct, frozen=True):
     member: RoleSettings = RoleSettings()
     guest: GuestSettings = GuestSettings()
+    owner_in_groups: tuple[str, ...] = ()
+    """Toolsets or tools that the owner has in a group besides a member's, such as `homeassistant`. Everyone there may
+    read what they return."""
 
     def of(self, role: Role) -> RoleSettings:
         return {"member": self.member, "guest": self.guest}.get(role, _UNRESTRICTED)
+
+    def toolsets(self, role: Role, *, in_group: bool) -> tuple[str, ...]:
+        """A group is a public place, so what acts with the owner's accounts is there only by name."""
+        if in_group and self.of(role) is _UNRESTRICTED:
+            return (*RoleSettings().toolsets, *self.member.toolsets, *self.owner_in_groups)
+        return self.of(role).toolsets
 
 
 class TerminalSettings(Struct, frozen=True):
