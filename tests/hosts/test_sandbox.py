@@ -20,7 +20,7 @@ from famulus.core.errors import Refused
 from famulus.core.host import Command
 from famulus.hosts import local
 from famulus.hosts.local import LocalHost
-from famulus.hosts.sandbox import seatbelt
+from famulus.hosts.sandbox import rules, seatbelt
 from famulus.hosts.sandbox.detect import Mechanism
 from famulus.hosts.sandbox.rules import Rules, risky_settings
 from famulus.support.posix.launcher import Launcher
@@ -313,6 +313,26 @@ async def test_a_dev_server_answers_the_user_and_commands_under_newer_rules(conf
     (user / ".kube").mkdir()
     fetch = f"exec 3<>/dev/tcp/127.0.0.1/{port} && printf 'GET /readme HTTP/1.0\\r\\n\\r\\n' >&3 && cat <&3"
     assert "original" in (await sh(host, fetch)).text
+
+
+async def test_dotenv_files_beyond_the_first_search_are_hidden_in_a_folder_that_is_named(confined, user):
+    deep = user.joinpath("documents", *"abcdefghijklmn")
+    (deep / "app").mkdir(parents=True)
+    (deep / "app/.env").write_text("KEY=SECRET")
+    (deep / "app/notes").write_text("KEY=plain")
+    assert (await sh(confined(), f"grep -rhs KEY {deep}")).text == "KEY=plain\n"
+
+
+def test_the_search_for_repositories_lists_a_folder_again_only_once_it_has_changed(tmp_path, monkeypatch):
+    (tmp_path / "old").mkdir()
+    monkeypatch.setattr(rules, "_COARSEST_CLOCK", -1)
+    search, listed, scandir = rules.RepositorySearch(str(tmp_path)), [], os.scandir
+    assert search.find() == []
+    monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
+    assert search.find() == listed == []
+    time.sleep(0.02)
+    (tmp_path / "old/new/.git").mkdir(parents=True)
+    assert search.find() == [f"{tmp_path}/old/new/.git"]
 
 
 async def test_other_projects_dotenv_files_are_hidden_but_the_workspaces_is_not(confined, user):

@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -22,8 +23,9 @@ from famulus.hosts.sandbox.temp import TempFolder
 
 real = os.path.realpath
 
-_NAMED_DOTENV = re.compile(r"[\w~$./-]*/\.env[\w.-]*")
+_WORD = re.compile(r"[\w~$./-]+")
 _SEARCH_SECONDS = 30
+_MOST_SEARCHES = 5
 
 
 class Boundary:
@@ -39,9 +41,12 @@ class Boundary:
         }
         self._repositories: dict[str, bool] = {}
         """Each `.git` that is known, and whether it is older than this host."""
+        self._search = known.RepositorySearch(workspace)
         self._stamps: tuple[int, ...] = ()
         self._rules = Rules({})
-        self._checked = self._searched = -math.inf
+        self._checked = -math.inf
+        self._searched: dict[str, float] = {}
+        """When each folder was last searched for `.env` files."""
         self._dotenvs: set[str] = set()
         self._protected: list[str] = []
         """What no grant opens."""
@@ -66,17 +71,29 @@ class Boundary:
                 self._repositories[git] = _age(git) < self._opened
 
     def look_for_dotenvs(self, script: str, folder: str) -> None:
-        """Before a command: those that it names, and now and then all that are near."""
+        """Before a command: those that it names, and now and then all that are near or in a folder that it names."""
         if not self._config.is_owners:
             return
-        named = [re.sub(r"^(~|\$HOME)(?=/)", lambda _: self._user_home, word) for word in _NAMED_DOTENV.findall(script)]
-        found = [posixpath.join(folder, path) for path in (*named, ".env")]
-        if time.monotonic() - self._searched > _SEARCH_SECONDS:
-            self._searched, beside = time.monotonic(), parent(self._workspace)
+        words = dict.fromkeys(word for word in _WORD.findall(script) if "/" in word or word == "..")
+        written = (re.sub(r"^(~|\$HOME)(?=/)", lambda _: self._user_home, word) for word in words)
+        named = [posixpath.normpath(posixpath.join(folder, path)) for path in written]
+        found, now = [*named, f"{folder}/.env"], time.monotonic()
+        self._searched = {path: at for path, at in self._searched.items() if now - at < _SEARCH_SECONDS}
+        if self._user_home not in self._searched:
+            self._searched[self._user_home], beside = now, parent(self._workspace)
             is_elsewhere = beside not in ("/", "/tmp") and not is_within(beside, self._user_home)
             found += known.find_dotenvs([self._user_home, *([beside] if is_elsewhere else [])], self._workspace)
+        fresh = (path for path in dict.fromkeys([folder, *named]) if path not in self._searched)
+        for path in islice(filter(self._may_hold_projects, fresh), _MOST_SEARCHES):
+            self._searched[path] = now
+            found += known.find_dotenvs([path], self._workspace)
         found = [real(path) for path in found if known.DOTENV.search(path) and os.path.isfile(path)]  # noqa: PTH113
         self._dotenvs |= {path for path in found if not any(is_within(path, own) for own in self._granted)}
+
+    def _may_hold_projects(self, path: str) -> bool:
+        skipped = (*self._granted, "/proc", "/sys", "/dev", "/usr", "/etc")
+        is_skipped = path.strip("/") in ("", "tmp") or any(is_within(path, folder) for folder in skipped)
+        return not is_skipped and os.path.isdir(path)  # noqa: PTH112
 
     def widened(self, rules: Rules, given: Given) -> Rules:
         """With what one conversation or job was granted."""
@@ -111,7 +128,7 @@ class Boundary:
 
     def unnoted_repositories(self) -> list[str]:
         """Those that have appeared or moved since, and so are neither locked nor watched."""
-        found = (git for git in known.find(self._workspace) if git not in self._repositories)
+        found = (git for git in self._search.find() if git not in self._repositories)
         return [git for git in found if self._rules.access(git) == "write"]
 
     def rules(self) -> Rules:
@@ -237,7 +254,7 @@ class Boundary:
 
     @cached_property
     def _found_at_first(self) -> list[str]:
-        return known.find(self._workspace)
+        return self._search.find()
 
     @cached_property
     def _secrets(self) -> list[str]:

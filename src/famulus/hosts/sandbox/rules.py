@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -159,7 +160,9 @@ def hidden_paths(user_home: str) -> list[str]:
 RUNS_CODE = re.compile(r"/\.git(/(modules|worktrees)/.+)?/(hooks(/.*)?|config(\.worktree)?|commondir)$|/\.git$", re.I)
 
 _FOLDERS, _DEPTH, _REPOSITORIES = 500, 3, 40
-_DOTENV_FOLDERS, _DOTENV_DEPTH, _DOTENVS = 3000, 5, 300
+_COARSEST_CLOCK = 2
+"""Seconds, as on FAT."""
+_DOTENV_FOLDERS, _DOTENV_DEPTH, _DOTENVS = 3000, 12, 300
 _UNSEARCHED = ("node_modules", "site-packages", "__pycache__", "Library", "Pictures", "Music", "Movies")
 _SECTION = re.compile(rb'\[(\w+)( "[^"\\]*")?\]')
 _HARMLESS_SECTIONS = (
@@ -174,24 +177,43 @@ _HARMLESS_SETTING = re.compile(
 )
 
 
-def find(workspace: str) -> list[str]:
-    """The `.git` folders and files near the top of the workspace. Bounded, since that may be a whole home."""
-    found: list[str] = []
-    waiting = deque([(workspace, 0)])
-    for _ in range(_FOLDERS):
-        if not waiting or len(found) >= _REPOSITORIES:
-            break
-        folder, depth = waiting.popleft()
-        if os.path.lexists(git := f"{folder}/.git"):
-            found += [git, *(module for module in entries(f"{git}/modules") if os.path.lexists(f"{module}/HEAD"))]
-        if depth < _DEPTH:
-            with suppress(OSError), os.scandir(folder) as listing:
-                waiting += [
-                    (entry.path, depth + 1)
-                    for entry in islice(listing, _FOLDERS)
-                    if entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "node_modules"))
-                ]
-    return found[:_REPOSITORIES]
+class RepositorySearch:
+    """For the `.git` folders and files near the top of a workspace. Bounded, since that may be a whole home."""
+
+    def __init__(self, workspace: str) -> None:
+        self._workspace = workspace
+        self._listed: dict[str, tuple[int, list[str]]] = {}
+        """Each folder's stamp and subfolders at the last search, which follows every command."""
+
+    def find(self) -> list[str]:
+        found: list[str] = []
+        waiting = deque([(self._workspace, 0)])
+        earlier, self._listed = self._listed, {}
+        for _ in range(_FOLDERS):
+            if not waiting or len(found) >= _REPOSITORIES:
+                break
+            folder, depth = waiting.popleft()
+            if os.path.lexists(git := f"{folder}/.git"):
+                found += [git, *(module for module in entries(f"{git}/modules") if os.path.lexists(f"{module}/HEAD"))]
+            if depth < _DEPTH:
+                with suppress(OSError):
+                    waiting += [(path, depth + 1) for path in self._subfolders(folder, earlier.get(folder))]
+        return found[:_REPOSITORIES]
+
+    def _subfolders(self, folder: str, earlier: tuple[int, list[str]] | None) -> list[str]:
+        now, began = stamp(folder), time.time()
+        if earlier and earlier[0] == now:
+            self._listed[folder] = earlier
+            return earlier[1]
+        with os.scandir(folder) as listing:
+            found = [
+                entry.path
+                for entry in islice(listing, _FOLDERS)
+                if entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "node_modules"))
+            ]
+        if os.lstat(folder).st_ctime < began - _COARSEST_CLOCK:  # Otherwise a change could leave the stamp as it is.
+            self._listed[folder] = now, found
+        return found
 
 
 def find_dotenvs(roots: list[str], skipped: str) -> list[str]:
@@ -202,10 +224,11 @@ def find_dotenvs(roots: list[str], skipped: str) -> list[str]:
         if not waiting or len(found) >= _DOTENVS:
             break
         folder, depth = waiting.popleft()
+        found += [f"{folder}/.env"] * os.path.lexists(f"{folder}/.env")  # however long the listing is
         with suppress(OSError), os.scandir(folder) as listing:
             for entry in islice(listing, _FOLDERS):
                 if entry.name.startswith("."):
-                    found += [entry.path] if DOTENV.search(entry.path) and entry.is_file() else []
+                    found += [entry.path] if entry.name != ".env" and DOTENV.search(entry.path) else []
                 elif depth < _DOTENV_DEPTH and entry.name not in _UNSEARCHED and entry.is_dir(follow_symlinks=False):
                     waiting += [] if entry.path == skipped else [(entry.path, depth + 1)]
     return found
