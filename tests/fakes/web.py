@@ -35,12 +35,13 @@ class Site(Loopback):
 
 
 def stub_network(patch):
-    """site.test passes for a public host, inside.test is private, and no other name exists. Returns what was asked."""
+    """site.test passes for a public host, inside.test is private, and app.localhost is here. Returns what was asked."""
     asked, is_public = [], addresses.is_public
 
     async def resolve(host):
         asked.append(host)
-        if not (found := {"site.test": ["127.0.0.1"], "both.test": ["127.0.0.1", INSIDE]}.get(host)):
+        known = {"site.test": ["127.0.0.1"], "app.localhost": ["127.0.0.1"], "both.test": ["127.0.0.1", INSIDE]}
+        if not (found := known.get(host)):
             if host != "inside.test" and not host.startswith("::ffff:"):
                 raise socket.gaierror("Name or service not known")
             found = [INSIDE]

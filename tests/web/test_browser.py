@@ -14,6 +14,7 @@ from famulus.core.messages import ToolResult
 from famulus.core.people import Principal
 from famulus.features.browser import finding
 from tests.fakes.chat import Call
+from tests.fakes.web import Site
 from tests.helpers import bodies, eventually, next_event, slash, use
 
 pytestmark = pytest.mark.slow
@@ -117,6 +118,25 @@ async def test_nothing_reaches_a_private_address(browse, site, setup):
     assert "not granted" in await browse("navigate", url=private)
     assert "private or local" in await browse("navigate", url=f"{site.url}/away")
     assert "/private" not in site.paths
+
+
+async def test_a_page_of_this_machine_reaches_only_what_is_granted(browse, session, site):
+    site.pages = {"/": "<h1>Public</h1>", "/tell": "<h1>Told</h1>"}
+    with Site() as own:
+        own.pages["/"] = f"""<img src={site.url}/tell?img><img src=/away><a href={site.url}/tell?link>More</a>
+            <script>fetch('{site.url}/tell?fetch'); new WebSocket('{site.url.replace("http", "ws")}/tell')</script>"""
+        own.pages["/away"] = ("", 302, {"Location": f"{site.url}/tell?redirect"})
+        assert "Public" in await browse("navigate", url=site.url)
+        await slash(session, "/approvals revoke all")
+        await slash(session, f"/allow host {(local := f'app.localhost:{own.server_port}')}")
+        page = await browse("navigate", url=f"http://{local}/")
+        assert "site.test" in page and "not granted" in page
+        await browse("click", ref=ref(page, "More"))
+        assert not [path for path in site.paths if path.startswith("/tell")]
+        await slash(session, f"/allow host {site.url}")
+        page = await browse("navigate", url=f"http://{local}/")
+        assert "Told" in await browse("click", ref=ref(page, "More"))
+    assert "Public" in await browse("navigate", url=site.url) and "Public" in await browse("snapshot")
 
 
 async def test_what_cannot_be_undone_asks(browse, session, model, site):

@@ -1,4 +1,4 @@
-"""The open browsers: one for each person, with a tab for each conversation, closed when idle."""
+"""The open browsers: one for each person and one for their local pages, with a tab for each conversation."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,8 +10,10 @@ from playwright.async_api import Error
 from famulus.core.errors import FamulusError, NotFound
 from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
+from famulus.features.access.visit import Visit
 from famulus.features.browser.tab import Tab
 from famulus.features.browser.window import Window, open_window
+from famulus.safety.network.addresses import Place
 from famulus.support.text import one_line
 
 _MAX_TABS = 8
@@ -19,6 +21,8 @@ _MAX_TABS = 8
 
 @dataclass
 class _Seat:
+    local: bool
+    """It is for the pages of this machine."""
     resources: AsyncExitStack = field(default_factory=AsyncExitStack)
     window: Window | None = None
     tabs: dict[str, Tab] = field(default_factory=dict)
@@ -36,27 +40,30 @@ class _Seat:
 class Browsers:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._seats: dict[str, _Seat] = {}
+        self._seats: dict[tuple[str, bool], _Seat] = {}
 
     @asynccontextmanager
-    async def tab(self, ctx: ToolContext, *, opening: bool = False) -> AsyncIterator[Tab]:
+    async def tab(self, ctx: ToolContext, *, opening: Place | None = None) -> AsyncIterator[Tab]:
         """The conversation's tab, for one step. Playwright's failures become `FamulusError`s."""
         profile = await _profile(ctx)
-        session_key = self._seats.setdefault(profile or ctx.session.id, _Seat())
+        seat = await self._seat(profile or ctx.session.id, ctx.session.id, opening)
         seconds = ctx.config.settings.browser.command_timeout
-        session_key.calls += 1
+        seat.calls += 1
         tab = None
         try:
-            async with session_key.changing:
-                if session_key.idle:
-                    session_key.idle.cancel()
-                if not ((tab := session_key.tabs.pop(ctx.session.id, None)) and tab.is_open):
+            async with seat.changing:
+                if seat.idle:
+                    seat.idle.cancel()
+                if not ((tab := seat.tabs.pop(ctx.session.id, None)) and tab.is_open):
                     if not opening:
                         raise NotFound("No page is open: the browser closes when idle. Start with browser_navigate.")
-                    tab = await self._new_tab(session_key, profile, ctx.session.info.person)
-                session_key.tabs[ctx.session.id] = tab  # the one used last goes last
+                    tab = await self._new_tab(seat, profile, ctx.session.info.person)
+                seat.tabs[ctx.session.id] = tab  # the one used last goes last
             async with tab.in_use, asyncio.timeout(2 * seconds + 10):
                 tab.begin(ctx, seconds)
+                if seat.local:
+                    tab.screen.held_to = visit = await Visit.of_call(ctx)
+                    visit.leave()  # A page's loads cannot wait for a question.
                 yield tab
         except TimeoutError:
             if tab:
@@ -66,32 +73,41 @@ class Browsers:
             causes = tab.failures() if tab and "net::" in error.message else []
             raise FamulusError(" ".join(causes) or one_line(error.message, 400)) from error
         finally:
-            session_key.calls -= 1
-            if session_key.window and not session_key.calls:
-                session_key.idle = self._engine.spawn(self._close_when_idle(session_key), "close the idle browser")
+            seat.calls -= 1
+            if seat.window and not seat.calls:
+                seat.idle = self._engine.spawn(self._close_when_idle(seat), "close the idle browser")
 
     async def aclose(self) -> None:
-        for session_key in self._seats.values():
-            async with session_key.changing:
-                await session_key.close()
+        for seat in self._seats.values():
+            async with seat.changing:
+                await seat.close()
 
-    async def _new_tab(self, session_key: _Seat, profile: str, person: str) -> Tab:
-        for id in list(session_key.tabs)[: 1 - _MAX_TABS]:  # frequent jobs may never leave the browser idle
-            if not session_key.tabs[id].in_use.locked():
-                await session_key.tabs.pop(id).close()
-        if session_key.window:
+    async def _seat(self, whose: str, session: str, opening: Place | None) -> _Seat:
+        """A conversation has its tab in one of the two windows, so opening a page in one closes that in the other."""
+        public, local = (self._seats.setdefault((whose, is_local), _Seat(is_local)) for is_local in (False, True))
+        is_local = opening.is_this_machine if opening else session in local.tabs
+        seat, other = (local, public) if is_local else (public, local)
+        if opening and (left := other.tabs.pop(session, None)):
+            await left.close()
+        return seat
+
+    async def _new_tab(self, seat: _Seat, profile: str, person: str) -> Tab:
+        for id in list(seat.tabs)[: 1 - _MAX_TABS]:  # frequent jobs may never leave the browser idle
+            if not seat.tabs[id].in_use.locked():
+                await seat.tabs.pop(id).close()
+        if seat.window:
             with suppress(Error):  # it has crashed, or the user has closed it
-                return await Tab.open(self._engine, session_key.window)
-            await session_key.close()
-        session_key.window = await session_key.resources.enter_async_context(
-            open_window(lambda: self._engine.config.for_person(person), profile)
+                return await Tab.open(self._engine, seat.window)
+            await seat.close()
+        seat.window = await seat.resources.enter_async_context(
+            open_window(lambda: self._engine.config.for_person(person), profile, local=seat.local)
         )
-        return await Tab.open(self._engine, session_key.window)
+        return await Tab.open(self._engine, seat.window)
 
-    async def _close_when_idle(self, session_key: _Seat) -> None:
+    async def _close_when_idle(self, seat: _Seat) -> None:
         await asyncio.sleep(self._engine.config.settings.browser.inactivity_timeout)
-        async with session_key.changing:
-            await session_key.close()
+        async with seat.changing:
+            await seat.close()
 
 
 async def _profile(ctx: ToolContext) -> str:

@@ -16,6 +16,7 @@ from famulus.features.browser import finding
 
 if TYPE_CHECKING:
     from famulus.features.browser.tab import Tab
+    from famulus.safety.network.addresses import Place
 
 _acting = partial(tool, "browser", deferred=True, missing=finding.missing)
 _looking = partial(_acting, effect="idempotent", harmless=True)  # not `read`, since their order matters
@@ -40,7 +41,7 @@ def register(registry: Registry) -> None:
     registry.add(browser_scroll, browser_back, browser_get_images, browser_vision, browser_console)
 
 
-def _tab(ctx: ToolContext, *, opening: bool = False) -> AbstractAsyncContextManager["Tab"]:
+def _tab(ctx: ToolContext, *, opening: "Place | None" = None) -> AbstractAsyncContextManager["Tab"]:
     from famulus.features.browser.pool import Browsers
 
     return ctx.engine.shared(Browsers).tab(ctx, opening=opening)
@@ -55,7 +56,7 @@ async def browser_navigate(ctx: ToolContext, url: str) -> Output:
     from famulus.tools.web import guard
 
     checked = await guard.route(ctx.config, target := guard.web_url(ctx.config, url))
-    async with _tab(ctx, opening=True) as tab:
+    async with _tab(ctx, opening=guard.place_of(target)) as tab:
         tab.declined = ""
         tab.screen.admit(target, checked)
         try:
@@ -137,7 +138,7 @@ async def browser_press(ctx: ToolContext, key: str) -> Output:
     from famulus.features.browser.risk import pastes
 
     spelt = re.sub(r"[A-Za-z]{2,}", lambda word: _KEYS.get(word[0].lower(), word[0]), key)
-    if ctx.principal.role != "owner" and pastes(spelt):  # a browser on the desktop has the desktop's clipboard
+    if not ctx.principal.has_owner_rights and pastes(spelt):  # a browser on the desktop has the desktop's clipboard
         raise Refused("The clipboard is the owner's. Use browser_type.")
     if len(spelt.rpartition("+")[2]) == 1 or re.search(r"Key[A-Z]|Digit|Numpad\d", spelt):  # it types
         await _allow_sending(ctx)

@@ -13,6 +13,7 @@ import httpx2
 
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError
+from famulus.core.reach import Reach, Request
 from famulus.safety.network.addresses import Place
 from famulus.safety.network.upstream import Upstream
 from famulus.support.relay import copy
@@ -24,17 +25,26 @@ _NOT_ALLOWED = b"\5\2\0\1" + bytes(6)
 
 
 class Screen:
-    """Pages may load from public addresses, and from the private ones that a call was allowed to open."""
+    """Pages may load from public addresses, and from the private ones that a call was allowed to open.
+
+    The model may have written the pages of this machine, so their window reaches only what is granted.
+    """
 
     def __init__(self, config: Callable[[], Config]) -> None:
         self.config = config
+        self.held_to: Reach | None = None
+        """For that window, the grants of the latest call."""
         self._admitted: dict[Place, tuple[str, ...]] = {}
 
     def admit(self, url: httpx2.URL, checked: list[httpx2.URL]) -> None:
         self._admitted[guard.place_of(url)] = tuple(each.host for each in checked)
 
     async def addresses(self, url: httpx2.URL) -> tuple[str, ...]:
-        return self._admitted.get(guard.place_of(url)) or await guard.public_addresses(self.config(), url)
+        if admitted := self._admitted.get(place := guard.place_of(url)):
+            return admitted
+        if self.held_to:
+            return (await self.held_to.route(Request(*place))).addresses
+        return await guard.public_addresses(self.config(), url)
 
 
 class Tunnel:

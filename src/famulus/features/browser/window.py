@@ -45,14 +45,15 @@ class Window:
 
 
 @asynccontextmanager
-async def open_window(config: Callable[[], Config], profile: str) -> AsyncIterator[Window]:
+async def open_window(config: Callable[[], Config], profile: str, *, local: bool) -> AsyncIterator[Window]:
     """`profile` is a person; without one, nothing is kept. Chromium is on a pipe, so it ends when Famulus does."""
     async with AsyncExitStack() as stack:
         chromium = (await stack.enter_async_context(async_playwright())).chromium
         url, screen = finding.cdp_url(config()), Screen(config)
+        name = "local-profile" if local else "profile"
         try:
             window = await (
-                _join(stack, chromium, screen, url, profile) if url else _start(stack, chromium, screen, profile)
+                _join(stack, chromium, screen, url, profile) if url else _start(stack, chromium, screen, profile, name)
             )
         except Error as error:
             advice = (
@@ -71,7 +72,7 @@ async def _join(stack: AsyncExitStack, chromium: BrowserType, screen: Screen, ur
     return Window(context, screen)
 
 
-async def _start(stack: AsyncExitStack, chromium: BrowserType, screen: Screen, profile: str) -> Window:
+async def _start(stack: AsyncExitStack, chromium: BrowserType, screen: Screen, profile: str, name: str) -> Window:
     config, tunnel = screen.config(), Tunnel(screen)
     settings = config.settings.browser
     folder = config.home.of(profile or OWNER.id).root / "browser"  # which the sandbox hides
@@ -87,16 +88,16 @@ async def _start(stack: AsyncExitStack, chromium: BrowserType, screen: Screen, p
     }
     stack.push_async_callback(tunnel.aclose)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    lock = FileLock(folder / "profile.lock")
+    lock = FileLock(folder / f"{name}.lock")
     if not (profile and lock.acquire()):
         context = await (await chromium.launch(**options)).new_context()
         remark = "Another Famulus process has the browser profile open, so its logins are not available here."
         return Window(context, screen, tunnel, remark if profile else "")
     stack.callback(lock.release)
-    context = await chromium.launch_persistent_context(folder / "profile", **options)
+    context = await chromium.launch_persistent_context(folder / name, **options)
     stack.push_async_callback(_close, context)
     # Chromium drops cookies without an expiry when it closes, and an idle shutdown should not sign anyone out.
-    jar = folder / "profile" / "session-cookies.json"
+    jar = folder / name / "session-cookies.json"
     with suppress(FileNotFoundError, ValueError, Error):
         cookies = json.loads(jar.read_bytes())
         jar.unlink()
