@@ -10,6 +10,7 @@ from famulus.chat.shutting_out import shut_out
 from famulus.core.channel import Incoming
 from famulus.core.entries import Outgoing
 from famulus.core.people import OWNER, Address
+from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory import forgetting
 from famulus.features.people import data, sharing
 from famulus.journal import bad_rows
@@ -76,6 +77,20 @@ async def test_forgetting_reaches_conversations_prompts_the_outbox_and_files(eac
         assert (await session.run("Go on")).text == "Fine."
         assert "is 4471" not in json.dumps(model.requests[-1])
     assert "Buy milk." in said(model.requests[-2])
+
+
+async def test_forgetting_names_the_jobs_skills_and_attachments_that_keep_the_words(engine):
+    home, job = engine.config.home, await Jobs(engine).create("every 1h", prompt="Try the safe code.")
+    files = {
+        home.skills / "safe/SKILL.md": b"The Safe-Code is 4471.",
+        home.files / "chat/a/scan.txt": "safe code".encode("utf-16"),
+    }
+    for file, content in (files | {home.files / "chat/b/other.png": b"\x89PNG\0\0"}).items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content)
+    traces = await forgetting.find_traces(engine, OWNER.id, "safe code")
+    for shown in (str(traces), await forgetting.forget(engine, traces)):
+        assert all(str(each) in shown for each in (job.id, *files)) and "other.png" not in shown
 
 
 @pytest.mark.parametrize("word", ["user", "done", "string", "no", "todo"])

@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from famulus.chat import targets
@@ -22,9 +23,11 @@ from famulus.journal.jobs import JobStore
 from famulus.journal.scrubbing import Rewrite
 from famulus.journal.search_index import SearchIndex
 from famulus.support.files import write_atomically
-from famulus.support.text import one_line
+from famulus.support.text import one_line, read_text
 
 FORGOTTEN = "[forgotten]"
+_MOST_NAMED = 20
+_LARGEST_SEARCHED = 10 * 2**20
 _ATTACHMENTS = ("chat", "api", "dashboard", "imported", "images")
 """The folders of `files/` that hold what people sent."""
 
@@ -36,12 +39,19 @@ class Traces(NamedTuple):
     changes: int
     messages: dict[int, str]
     """With their sessions."""
+    kept: list[str]
+    """The jobs, skills and attachments that hold it. Taking lines out of those could change what they do or prove."""
 
     def __str__(self) -> str:
         counts = (
             f"Entries: {len(self.entries)}. Changes in the history: {self.changes}. Messages: {len(self.messages)}."
         )
-        return "\n".join([*(f"- {entry}" for entry in self.entries), counts])
+        return "\n".join([*(f"- {entry}" for entry in self.entries), counts, *self.left()])
+
+    def left(self) -> list[str]:
+        more = [f"- and {len(self.kept) - _MOST_NAMED} more"] if len(self.kept) > _MOST_NAMED else []
+        named = [f"- {each}" for each in self.kept[:_MOST_NAMED]]
+        return ["These hold it until you edit or remove them:", *named, *more] if named else []
 
 
 async def find_traces(engine: Engine, person: str, text: str) -> Traces:
@@ -49,9 +59,10 @@ async def find_traces(engine: Engine, person: str, text: str) -> Traces:
         raise BadInput("Say what to forget: a few words that it holds.")
     entries, changes = await Memory(engine.config, engine.journal).matching(text, person)
     messages = await SearchIndex(engine.journal.db).holding(text, person)
-    if not (entries or changes or messages):
+    kept = await _kept(engine, person, re.compile(_as_words(text), re.IGNORECASE))
+    if not (entries or changes or messages or kept):
         raise NotFound("Nothing holds those words. `famulus memory show` lists what is remembered.")
-    return Traces(text, person, entries, changes, messages)
+    return Traces(text, person, entries, changes, messages, kept)
 
 
 async def forget(engine: Engine, traces: Traces) -> str:
@@ -71,15 +82,29 @@ async def forget(engine: Engine, traces: Traces) -> str:
     lines = ["Forgotten: it is out of memory, its history, search and all that was stored of conversations."]
     if sessions := sorted({entry.session for entry in changed}):
         lines.append(f"The lines that held it now read {FORGOTTEN} in: {one_line(', '.join(sessions), 500)}")
-    own = (job for job in await JobStore(engine.journal.db).all() if job.principal.id == traces.person)
-    if jobs := [job.id for job in own if rewrite(job.prompt) != job.prompt]:
-        lines.append(f"These jobs still hold it, until you edit or remove them: {', '.join(jobs)}")
-    lines.append("Skills, attachments and the files in the workspace are not changed.")
+    lines += traces.left()
+    lines.append("The workspace was not searched, nor were attachments that are over 10 MB or not plain text.")
     if is_the_owner(traces.person):
         lines.append(taking.still_in_backups(engine.config.home))
     if provider := engine.config.settings.memory.provider:
         lines.append(f"What {provider} has stored must be deleted there.")
     return "\n".join(lines)
+
+
+async def _kept(engine: Engine, person: str, words: re.Pattern[str]) -> list[str]:
+    jobs = (job for job in await JobStore(engine.journal.db).all() if job.principal.id == person)
+    named = [f"The job {job.id}" for job in jobs if words.search(f"{job.name}\n{job.prompt}")]
+    own = engine.config.for_person(person).own
+    folders = [own.skills, *(own.files / name for name in _ATTACHMENTS)]
+    files = (file for folder in folders for file in sorted(folder.rglob("*")))
+    return named + await asyncio.to_thread(lambda: [str(file) for file in files if _holds(file, words)])
+
+
+def _holds(file: Path, words: re.Pattern[str]) -> bool:
+    with suppress(OSError, BadInput):
+        if file.is_file():
+            return bool(words.search(file.name) or words.search(read_text(file, limit=_LARGEST_SEARCHED)))
+    return False
 
 
 def _without(traces: Traces) -> Rewrite:
