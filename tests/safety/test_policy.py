@@ -206,4 +206,4 @@ def test_the_status_command_says_when_there_is_no_sandbox(setup, famulus):
     setup.configure(terminal={"sandbox": "off"})
     assert "all of your rights" in json.loads(famulus("status", "--json").stdout)["sandbox"]
     setup.configure(terminal={"backend": "modal"})
-    assert "up to the modal back end" in famulus("status").stdout
+    assert "up to the modal back end. Commands can reach any host without a grant." in famulus("status").stdout

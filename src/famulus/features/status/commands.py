@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
+from famulus.core.config import Config
 from famulus.core.errors import FamulusError, Refused
 from famulus.core.host import Host
 from famulus.engine.commands import Invocation, command
@@ -11,15 +12,24 @@ from famulus.features.snapshots import damage
 from famulus.features.status import progress
 
 
-async def sandbox_in_words(backend: str, open_host: Callable[[], Awaitable[Host]]) -> str:
+async def sandbox_in_words(config: Config, backend: str, open_host: Callable[[], Awaitable[Host]]) -> str:
     """Another back end is only named, since opening it could start a machine that costs money."""
     if backend != "local":
-        return f"up to the {backend} back end"
+        is_open = backend == "ssh" or bool(config.settings.terminal.network)
+        return ". ".join(filter(None, (f"up to the {backend} back end", _without_proxy(config, is_open=is_open))))
     try:
         protection = (await open_host()).protection
     except FamulusError as error:
         return f"commands cannot run. {error}"
-    return ". ".join(filter(None, (protection.name, " ".join(protection.gaps))))
+    unproxied = "" if protection.network == "ask" else _without_proxy(config, is_open=protection.network == "open")
+    return ". ".join(filter(None, (protection.name, " ".join([*protection.gaps, unproxied]).strip())))
+
+
+def _without_proxy(config: Config, *, is_open: bool) -> str:
+    said = ["Commands can reach any host without a grant."] if is_open else []
+    if config.is_owners and (names := config.settings.terminal.env_passthrough):
+        said.append(f"Commands see the real values of {', '.join(names)}.")
+    return " ".join(said)
 
 
 @command("status")
@@ -36,7 +46,7 @@ async def status(call: Invocation) -> str:
         f"- Conversation: {session.info.title or 'untitled'} (`{session.id}`), {state}",
         f"- Model: `{session.model.id}`",
         f"- Context: about {(await session.transcript()).tokens():,} of {await session.window():,} tokens",
-        f"- Sandbox: {await sandbox_in_words(backend, session.host)}",
+        f"- Sandbox: {await sandbox_in_words(session.config, backend, session.host)}",
     ]
     if call.principal.has_owner_rights:
         lines.append(f"- Gateway: {'running' if gateway_running(call.engine.config.home) else 'not running'}")

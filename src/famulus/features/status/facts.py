@@ -27,7 +27,7 @@ async def gather(engine: Engine) -> dict[str, Any]:
     return {
         "model": model,
         "backend": config.settings.terminal.backend,
-        "sandbox": await sandbox_in_words(config.settings.terminal.backend, engine.host),
+        "sandbox": await sandbox_in_words(config, config.settings.terminal.backend, engine.host),
         "platforms": [id for id, manifest in engine.registry.all(Manifest).items() if manifest.enabled(config)],
         "mcp_servers": [name for name, server in config.settings.mcp_servers.items() if server.enabled],
         "jobs": len(jobs),
