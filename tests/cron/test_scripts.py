@@ -1,12 +1,14 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from famulus.app.compose import open_engine
+from famulus.core.people import Address
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.scheduler import Scheduler
-from tests.fakes.chat import Reply
-from tests.helpers import eventually, said
+from tests.fakes.chat import Call, Reply
+from tests.helpers import eventually, said, slash
 
 
 async def test_output_feeds_the_prompt_and_only_named_secrets_reach_it(engine, setup, jobs, clock, model, script):
@@ -26,6 +28,33 @@ async def test_a_script_is_sandboxed(engine, setup, jobs, clock, script):
     await jobs.create("1m", script=name, no_agent=True, workdir=str(setup.workspace))
     await clock.pass_(minutes=1)
     assert (setup.workspace / "inside").exists() and not (setup.home / "outside").exists()
+
+
+async def test_a_script_is_under_undo_and_pushes_out_nothing_of_the_agents(engine, setup, session, jobs, clock, script):
+    if not (await engine.host()).protection.watched:
+        pytest.skip("commands cannot be watched here")
+    await setup.apply(engine, checkpoints={"max_snapshots": 2})
+    await session.call("write_file", {"path": "note", "content": "The agent's"})
+    (log := setup.workspace / "log").write_text("")
+    await jobs.create("every 1m", script=script("echo -n x >> log"), no_agent=True, workdir=str(setup.workspace))
+    for _ in range(12):
+        await clock.pass_(minutes=1)
+    listing = (await slash(session, "/rollback")).text
+    assert "job.sh, for the job" in listing
+    await slash(session, "/rollback 12")
+    assert log.read_text() == "x" * 10
+    await slash(session, "/rollback last")
+    assert not (setup.workspace / "note").exists() and log.read_text() == "x" * 10
+
+
+async def test_a_job_that_the_first_release_made_in_a_group_has_the_groups_files(engine, setup, jobs, clock, model):
+    (diary := setup.workspace / "diary").write_text("zebra")
+    job = await Jobs(engine, chat=Address("telegram", "-1"), shared=True).create("1m", prompt="Read the diary.")
+    await jobs.store.change(job.id, lambda job: replace(job, group=""))
+    model.script(Call("read_file", {"path": str(diary)}), "Done.")
+    (run,) = await clock.pass_(minutes=1)
+    assert (await engine.session(run)).info.place == "telegram:-1"
+    assert "zebra" not in str(model.requests)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import errno
 import logging
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from famulus.chat import targets
 from famulus.chat.access import Access
 from famulus.config.workspace import resident_workspace
-from famulus.core import reach
+from famulus.core import reach, recording
 from famulus.core.channel import Incoming
 from famulus.core.entries import Input
 from famulus.core.errors import FamulusError, LeaseLost, OutcomeUnknown, Refused, StorageError
@@ -130,10 +130,11 @@ class Runner:
         config, job = self.engine.config, self.job
         visit = Visit(self.engine, job.principal, job=job.id, typed=scripts.source(config, job.script))
         try:
-            with reach.within(visit):
-                printed = await scripts.run_script(
-                    config, host, job.script, lambda errors: self._refuse(needs.refused_writes(host, errors))
-                )
+            async with _under_undo(self.engine, host, job):
+                with reach.within(visit):
+                    printed = await scripts.run_script(
+                        config, host, job.script, lambda errors: self._refuse(needs.refused_writes(host, errors))
+                    )
         finally:
             self._refuse(Refusal(f"Reaching the {allow}", allow) for allow in visit.refused)
         return self.engine.redactor.redact(printed)
@@ -188,7 +189,8 @@ class Runner:
             toolsets=job.toolsets,
             without=(*job.without, *(_NOT_FOR_STRANGERS if self._is_open_to_strangers() else ())),
             instructions=_INSTRUCTIONS,
-            group=job.group,
+            # A job from 0.1.0 knows only its origin.
+            group=job.group or (str(job.origin) if job.origin and not job.origin_is_private else ""),
         )
         session = await self.engine.new_session(
             options,
@@ -270,6 +272,24 @@ class Runner:
 
     def _set(self, **fields: object) -> None:
         self.run = replace(self.run, **fields)
+
+
+@asynccontextmanager
+async def _under_undo(engine: Engine, host: Host, job: Job) -> AsyncIterator[None]:
+    """The script is the owner's own, so a change that undo cannot keep is made all the same."""
+    if not (host.protection.watched and engine.config.settings.checkpoints.enabled):
+        yield
+        return
+    from famulus.safety.checkpoints import Action, checkpoints_of
+    from famulus.safety.checkpoints.following import Follower
+
+    cause = Action(f"{job.script}, for the job {job.name}", job=job.id)
+    follower = Follower(checkpoints_of(host, engine.config), cause, engine.spawn, logger.warning)
+    try:
+        with recording.by(follower):
+            yield
+    finally:
+        await follower.returned()
 
 
 async def _admitted(engine: Engine, person: Principal) -> Principal | None:

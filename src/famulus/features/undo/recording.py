@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -11,19 +10,18 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from famulus.core import reach, recording
-from famulus.core.errors import FamulusError, Refused
+from famulus.core.errors import Refused
 from famulus.core.host import Host
-from famulus.core.recording import Irreversible, Touch
+from famulus.core.recording import Irreversible
 from famulus.engine.hooks import Action
 from famulus.features.undo.consent import get_consent
 from famulus.features.undo.note import Changed, remark
 from famulus.hosts.sandbox.rules import is_within
 from famulus.safety import checkpoints
 from famulus.safety.checkpoints import Checkpoint, Checkpoints, checkpoints_of, report
+from famulus.safety.checkpoints.following import Follower
 from famulus.safety.checkpoints.model import Tree, shown, size_in_words
 
-_FIRST_LOOK, _SLOWEST_LOOK = 0.02, 0.2
-_SAVE_SECONDS = 0.5
 _MOST_QUESTIONS = 5
 _WORTH_FREEING = 2**30
 _WILDCARD = re.compile(r"[*?$`\[{]|(^|\s)\.\.?/?(\s|$)|\bgit\b")
@@ -131,18 +129,13 @@ async def _between_snapshots(action: Action, host: Host) -> AsyncIterator[None]:
     _report(action, taken.checkpoint)
 
 
-class _Watch:
-    """Implements `Recorder` for a call, and for what that leaves running. The latter cannot ask."""
+class _Watch(Follower):
+    """For a call, which asks before a change that undo could not take back. What it leaves running cannot ask."""
 
     def __init__(self, action: Action, workspace: Checkpoints, cause: checkpoints.Action) -> None:
-        loop = asyncio.get_running_loop()
-        self._action, self._workspace = action, workspace
-        self._recorder = workspace.recorder(cause, lambda: loop.call_soon_threadsafe(self._wake))
-        self._checkpoint: Checkpoint | None = None
-        self._follower: asyncio.Task[None] | None = None
+        super().__init__(workspace, cause, action.context.engine.spawn, action.context.session.warn)
+        self._action = action
         self._questions: dict[str, asyncio.Task[None]] = {}
-        self._saving = asyncio.Lock()
-        self._has_returned = False
 
     @asynccontextmanager
     async def of_call(self) -> AsyncIterator[None]:
@@ -150,23 +143,18 @@ class _Watch:
             with recording.by(self):
                 yield
         finally:
-            self._has_returned = True
             for question in self._questions.values():
                 question.cancel()
-            if self._recorder.is_active:
-                await asyncio.shield(self._save())
-        has_changes = bool(self._checkpoint and self._checkpoint.changes)
+            await self.returned()
+        has_changes = bool(self.checkpoint and self.checkpoint.changes)
         self._action.changed_files = True if has_changes else None if self._recorder.is_active else False
-        _report(self._action, self._checkpoint)
-
-    def before(self, touch: Touch) -> None:
-        self._recorder.before(touch)
+        _report(self._action, self.checkpoint)
 
     async def permit(self, change: Irreversible) -> None:
         if change.covers not in self._questions:
             self._questions[change.covers] = asyncio.create_task(self._ask(change, len(self._questions)))
         await asyncio.shield(self._questions[change.covers])
-        self._recorder.permitted.add(change.covers)
+        await super().permit(change)
 
     async def _ask(self, change: Irreversible, count: int) -> None:
         name = shown(os.fsencode(change.path.removeprefix(f"{self._workspace.place}/")))
@@ -176,32 +164,3 @@ class _Watch:
         except Refused as refusal:
             remark(self._action.context, str(refusal))  # The command is told only that permission is denied.
             raise
-
-    def _wake(self) -> None:
-        if not self._follower or self._follower.done():
-            self._follower = self._action.context.engine.spawn(self._follow(), "undo")
-
-    async def _follow(self) -> None:
-        """Look at each change soon after it is made, before anybody else adds to it."""
-        pause, next_save = _FIRST_LOOK, 0.0
-        try:
-            while self._recorder.is_active:
-                await asyncio.sleep(pause)
-                pause, began = min(1.2 * pause, _SLOWEST_LOOK), time.monotonic()
-                if self._recorder.is_active:
-                    await asyncio.to_thread(self._recorder.settle)
-                if self._has_returned and self._recorder.has_news and began > next_save:
-                    await asyncio.shield(self._save())
-                    next_save = began + max(_SAVE_SECONDS, 10 * (time.monotonic() - began))
-        except asyncio.CancelledError:
-            if self._recorder.is_active:
-                await asyncio.shield(self._save(final=True))
-            raise
-
-    async def _save(self, *, final: bool = False) -> None:
-        """A failure must not hide the call's result. The changes stay in their log, and are tried again."""
-        async with self._saving:
-            try:
-                self._checkpoint = await self._workspace.save(self._recorder, self._checkpoint, final=final)
-            except FamulusError as error:
-                self._action.context.session.warn(str(error))

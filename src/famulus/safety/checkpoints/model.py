@@ -167,10 +167,12 @@ class Action(Struct, frozen=True):
     """All that it undid. In 0.1.0 it is empty, and that was every checkpoint from `undoes` on."""
     conversation: str = ""
     """The session at the top of the chain of delegation, if that is another."""
+    job: str = ""
+    """The one whose script it is. That has no session."""
 
     @property
     def owner(self) -> str:
-        return self.conversation or self.session
+        return self.conversation or self.session or self.job
 
 
 class Checkpoint(Struct, frozen=True):

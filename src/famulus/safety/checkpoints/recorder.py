@@ -95,7 +95,8 @@ class Recorder:
         """The `covers` of each `Irreversible` that may happen."""
         self._root, self._store, self._wake = root.rstrip("/") + "/", store, wake
         self._place = _places.setdefault(store.folder, _Place())
-        self._limit = self._room = settings.max_size_mb * MB
+        # A script may append to the same large file every minute.
+        self._limit = self._room = (settings.max_file_mb if action.job else settings.max_size_mb) * MB
         self._log: Log | None = None
         self._new: dict[int, Change] = {}
         """Those that are settled and in no checkpoint yet, by their times."""

@@ -22,6 +22,7 @@ from famulus.support.blobs import Blobs
 from famulus.support.posix.locks import FileLock, is_locked, locked
 
 DAY = 86_400
+_KEPT_OF_A_SCRIPT = 10
 T = TypeVar("T")
 
 
@@ -145,17 +146,18 @@ class Store:
         for logged in (each for each in pending if isinstance(each, Logged)):
             needed |= self._sizes(change for change, _ in logged.changes)
         room = settings.max_size_mb * MB - sum(needed.values())
-        history, kept = self.history(), set()
-        for count, checkpoint in enumerate(reversed(history)):
-            sizes = {name: size for name, size in self._sizes(checkpoint.changes).items() if name not in needed}
-            room -= sum(sizes.values())
-            # However many steps the latest request took, it can be undone as a whole.
-            latest = checkpoint.action.turn and checkpoint.action.turn == history[-1].action.turn
-            surplus = count and not latest and (room < 0 or count >= settings.max_snapshots)
-            if surplus or time.time() - checkpoint.at > settings.retention_days * DAY:
-                break
-            needed |= sizes
-            kept.add(checkpoint.number)
+        kept = set()
+        for history, most in _by_precedence(self.history(), settings):
+            for count, checkpoint in enumerate(reversed(history)):
+                sizes = {name: size for name, size in self._sizes(checkpoint.changes).items() if name not in needed}
+                # However many steps the latest request took, it can be undone as a whole.
+                latest = checkpoint.action.turn and checkpoint.action.turn == history[-1].action.turn
+                surplus = count and not latest and (room < sum(sizes.values()) or count >= most)
+                if surplus or time.time() - checkpoint.at > settings.retention_days * DAY:
+                    break
+                room -= sum(sizes.values())
+                needed |= sizes
+                kept.add(checkpoint.number)
         for number in set(self.numbers()) - kept:
             self._record(number).unlink()
         for name in set(os.listdir(self._objects)) - needed.keys():  # noqa: PTH208 - many times faster
@@ -246,3 +248,11 @@ def _write(path: Path, value: object) -> None:
     draft = path.with_name("draft")
     draft.write_bytes(msgspec.msgpack.encode(value))
     draft.replace(path)
+
+
+def _by_precedence(history: list[Checkpoint], settings: CheckpointSettings) -> list[tuple[list[Checkpoint], int]]:
+    """With how many of each to keep. A script that runs every minute must not push out what the agent did."""
+    by_job: dict[str, list[Checkpoint]] = {"": []}
+    for checkpoint in history:
+        by_job.setdefault(checkpoint.action.job, []).append(checkpoint)
+    return [(each, _KEPT_OF_A_SCRIPT if job else settings.max_snapshots) for job, each in by_job.items()]
