@@ -30,6 +30,7 @@ def listed(request):
 
 async def test_a_role_sets_the_tools_and_the_owners_services_must_be_named(engine, model, setup):
     engine.registry.add(inbox)
+    await setup.apply(engine, roles={"owner_in_groups": ["inbox"]})
     thread = await engine.new_session(person="telegram:-5:9", shared=True)
     for who, has in ((GUS, set()), (ADA, {"terminal"}), (OWNER, {"terminal", "inbox"})):
         (result,) = await calls(thread, model, who, Call("inbox", {}))
