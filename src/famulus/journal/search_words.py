@@ -17,8 +17,9 @@ _UNSPACED = (
     "\uf900-\ufaff\U00020000-\U000323af"
 )
 _SYMBOLS = "\xa6\xa9\xae\xb0\u2100-\u2bff\ufffc\ufffd\U0001f000-\U0001faff"
-_SINGLE = re.compile(f"[{_UNSPACED}{_SYMBOLS}]")
-_PIECE = re.compile(f'"([^"]+)"|([{_UNSPACED}]+)|([{_SYMBOLS}])|([^\\s"{_UNSPACED}{_SYMBOLS}]+)')
+# These two take milliseconds to compile, so `re` does that at their first use.
+_SINGLE = f"[{_UNSPACED}{_SYMBOLS}]"
+_PIECE = f'"([^"]+)"|([{_UNSPACED}]+)|([{_SYMBOLS}])|([^\\s"{_UNSPACED}{_SYMBOLS}]+)'
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|\d+")
 # The index stems only English. Nearly every Russian or Ukrainian word inflects, so it is also sought by its start.
@@ -46,7 +47,7 @@ class Terms(NamedTuple):
 def prepare(text: str) -> str:
     if text.isascii():
         return text.replace("\0", " ")
-    return _SINGLE.sub(r" \g<0> ", _normal(text))
+    return re.sub(_SINGLE, r" \g<0> ", _normal(text))
 
 
 def phrase(text: str) -> str:
@@ -69,7 +70,7 @@ def terms_of(query: str) -> Terms:
     stopped: list[str] = []
     parts: list[str] = []
     literals: list[str] = []
-    for quoted, unspaced, symbol, spaced in _PIECE.findall(_normal(query).lower()):
+    for quoted, unspaced, symbol, spaced in re.findall(_PIECE, _normal(query).lower()):
         if quoted or symbol:
             words.append(quoted or symbol)
         elif unspaced:

@@ -11,10 +11,7 @@ from msgspec.structs import replace
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.model import CutShort
 from famulus.engine.engine import Engine
-from famulus.features.skills import changes
-from famulus.features.skills.backups import back_up
 from famulus.features.skills.catalog import MAIN, Skill, read_document
-from famulus.features.skills.edits import Edit
 from famulus.features.skills.files import text_of
 from famulus.features.skills.hooks import Curating
 from famulus.features.skills.library import Library
@@ -118,6 +115,8 @@ class Curator:
         """Back up, carry out a plan, and say what came of each step."""
         done = []
         if steps:
+            from famulus.features.skills.backups import back_up
+
             await asyncio.to_thread(back_up, self._library, "before a run of the curator")
         await asyncio.to_thread(self._note_run, [])  # first, so that a run that fails is not paid for again and again
         for step in steps:
@@ -158,6 +157,9 @@ class Curator:
             return f"archived {step.name}: {step.reason}"
 
     async def _merge(self, engine: Engine, step: Step) -> str:
+        from famulus.features.skills import changes  # it brings the shell's parser, which an idle gateway does without
+        from famulus.features.skills.edits import Edit
+
         kept, hashes = await asyncio.to_thread(self._own_files, step.into)
         absorbed, _ = await asyncio.to_thread(self._own_files, step.name)
         carried = {path: text_of(data) for path, data in absorbed.items() if path != MAIN and kept.get(path) != data}

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
-from statistics import mean
 from typing import TYPE_CHECKING, Any
 
 from famulus.core.config import Config
@@ -96,7 +95,8 @@ class Embedder(_Encoder):
             raise BadInput(f"The model in {folder} is not an embedding model.")
         pooling = json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).exists() else {}
         self._by_first_token = bool(pooling.get("pooling_mode_cls_token"))
-        usual = mean(float(one @ other) for one, other in combinations(map(self.embed, _UNRELATED), 2))
+        scores = [float(one @ other) for one, other in combinations(map(self.embed, _UNRELATED), 2)]
+        usual = sum(scores) / len(scores)
         self.unrelated = usual + (1 - usual) / 5
         """The cosine below which two texts have nothing in common. It differs widely between models."""
 
