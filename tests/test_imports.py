@@ -1,0 +1,58 @@
+"""Launch time and idle memory are mostly imports, so these hold the line without a clock."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.fakes.telegram import TOKEN, FakeTelegram
+from tests.gateway.running import gateway_process
+
+TRACED = ("-X", "importtime", "-m", "famulus")
+ONLY_WHEN_USED = {
+    "cachetools",
+    "cryptography",
+    "famulus.features.skills.changes",
+    "famulus.safety.shell",
+    "famulus.upkeep",
+    "genai_prices",
+    "json5",
+    "lxml",
+    "markdown_it",
+    "mcp",
+    "numpy",
+    "playwright",
+    "prompt_toolkit",
+    "psycopg",
+    "pydantic",
+    "rich",
+    "starlette",
+    "statistics",
+    "tree_sitter",
+    "uvicorn",
+}
+
+pytestmark = pytest.mark.slow
+
+
+def imported(trace):
+    return {line.rpartition("|")[2].strip() for line in trace.splitlines() if line.startswith("import time:")}
+
+
+def test_a_single_turn_imports_nothing_that_it_does_not_use(setup, model):
+    model.script("Hi.")
+    command = [sys.executable, *TRACED, "-z", "Hello"]
+    done = subprocess.run(command, env=setup.env, cwd=setup.workspace, capture_output=True, text=True, check=True)
+    modules = imported(done.stderr)
+    assert "famulus.engine.loop" in modules
+    assert not modules & {*ONLY_WHEN_USED, "famulus.gateway", "famulus.features.jobs.scheduler"}
+
+
+async def test_nor_does_an_idle_gateway(setup):
+    with FakeTelegram() as telegram:
+        setup.env |= {"TELEGRAM_BOT_TOKEN": TOKEN, "TELEGRAM_ALLOWED_USERS": "1"}
+        setup.configure(platforms={"telegram": {"base_url": telegram.origin}})
+        async with gateway_process(setup, program=TRACED):
+            modules = imported((setup.home.parent / "gateway.out").read_text())
+    assert {"famulus.channels.telegram.updates", "famulus.features.skills.curator"} <= modules
+    assert not modules & {*ONLY_WHEN_USED, "famulus.hosts.sandbox"}
