@@ -4,8 +4,10 @@ import asyncio
 import logging
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, closing
+from functools import partial
 from typing import Literal, NamedTuple, Protocol
+from weakref import WeakValueDictionary
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -24,6 +26,7 @@ from famulus.core.model import (
     Request,
     Retrying,
     TextDelta,
+    Truncated,
     Unusable,
     Usage,
 )
@@ -41,10 +44,12 @@ logger = logging.getLogger(__name__)
 
 UNATTENDED_SOURCES = ("cron", "webhook", "review")
 LONGEST_REPLY_TOKENS = 32_000
+USUAL_REPLY_TOKENS = 4_000
 SHORT_REPLY_TOKENS = 200
 DEAR = Price(15, 75, cached_input=1.5, cache_write=18.75)
 """What a model of unknown price is taken to cost."""
 _MOST_BYTES_PER_TOKEN = 10
+_CROWD, _LARGE_SHARE = 3, 1 / 8
 
 Service = Literal["search", "speech", "transcription", "image"]
 
@@ -60,6 +65,8 @@ class _Order(NamedTuple):
     """For what is sent."""
     per_token: float = 0
     max_tokens: int = 0
+    may_share: bool = False
+    """In a crowd, it may be given room for only a usual reply."""
 
 
 class _Reservation(NamedTuple):
@@ -67,6 +74,12 @@ class _Reservation(NamedTuple):
     max_tokens: int
     """As many of those that were wanted as the money left buys."""
     warnings: list[str]
+    shared: bool = False
+    """It is a crowd that lowered `max_tokens`, and there is money for more."""
+
+
+class _NeedsMoreRoom(Exception):
+    """A reply was cut at the output limit that a crowd had lowered."""
 
 
 class _Used(NamedTuple):
@@ -104,6 +117,28 @@ class _Attempt:
         self._bytes, self.said = 0, []
 
 
+class _Place:
+    """A request's place among those that wait for room under one limit. Only the first of them keeps trying."""
+
+    def __init__(self, queues: WeakValueDictionary[str, asyncio.Lock]) -> None:
+        self._queues = queues
+        self._held: asyncio.Lock | None = None
+
+    def is_first_for(self, limit: Limit) -> bool:
+        return self._held is not None and self._held is self._queues.get(limit.key)
+
+    async def queue_for(self, limit: Limit) -> None:
+        self.close()
+        queue = self._queues.setdefault(limit.key, asyncio.Lock())
+        await queue.acquire()
+        self._held = queue
+
+    def close(self) -> None:
+        if self._held:
+            self._held.release()
+            self._held = None
+
+
 class Spender(Protocol):
     """What the meter needs of a session."""
 
@@ -127,17 +162,33 @@ class Meter:
         self._journal, self._config, self._price = journal, config, price
         self._periods = journal.space(_PERIODS)
         self._unbooked: list[tuple[Payer, list[Bill], _Reservation | None]] = []
+        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def stream(
         self, model: Model, request: Request, *, session: Spender | None, task: str = "", size: int = 0
     ) -> AsyncGenerator[Delta, None]:
         """`size` is the request's tokens, if they are known better than by estimate."""
+        send = partial(self._stream, model, request, session, task, size)
+        try:
+            # Some providers' thinking shrinks with the output limit.
+            async with aclosing(send(may_share=request.reasoning_effort in ("", "none"))) as deltas:
+                async for delta in deltas:
+                    yield delta
+        except _NeedsMoreRoom:
+            yield Retrying("The reply is a long one, and starts again with more room.")
+            async with aclosing(send(may_share=False)) as deltas:
+                async for delta in deltas:
+                    yield delta
+
+    async def _stream(
+        self, model: Model, request: Request, session: Spender | None, task: str, size: int, *, may_share: bool
+    ) -> AsyncGenerator[Delta, None]:
         payer, size = await _payer(session, task), size or tokens.of_request(request)
         limit = request.max_tokens or LONGEST_REPLY_TOKENS
         per_token = (await self._bill(model.id, Usage(output=1))).charge
-        order = _Order(await self._bill(model.id, Usage(size)), per_token, limit)
+        order = _Order(await self._bill(model.id, Usage(size)), per_token, limit, may_share)
         reservation = await self._clear(payer, order, session)
-        affordable = reservation.max_tokens if reservation else limit
+        affordable, shared = (reservation.max_tokens, reservation.shared) if reservation else (limit, False)
         if affordable < limit:
             request = replace(request, max_tokens=affordable)
         used: list[_Used] = []
@@ -151,7 +202,9 @@ class Meter:
                         usage = delta.usage if delta.usage.input else Usage(size, tokens.of_message(delta.message))
                         used.append(_Used(delta.message.model or model.id, usage, delta.cost))
                         attempt.clear()
-                        yield replace(delta, rationed=affordable < limit)
+                        if shared and delta.cut_short and not attempt.overran:
+                            raise _NeedsMoreRoom
+                        yield replace(delta, rationed=affordable < limit and not shared)
                         if attempt.overran:
                             return
                         continue
@@ -164,6 +217,8 @@ class Meter:
         except Unusable as error:
             used.append(_Used(error.model, error.usage if error.usage.input else Usage(size, request.max_tokens or 0)))
             attempt.clear()
+            if shared and isinstance(error, Truncated):
+                raise _NeedsMoreRoom from error
             raise
         finally:
             await asyncio.shield(self._settle(payer, used + attempt.unreported(), reservation))
@@ -237,37 +292,41 @@ class Meter:
             return None
         journal = self._journal
         who = Principal(payer.person, role=await session.role()) if session else OWNER
-        with journal.watch(ledger.TOPIC) as changes:
+        with journal.watch(ledger.TOPIC) as changes, closing(_Place(self._queues)) as place:
             while True:
                 self._book_again()
                 config = self._config()  # the day, or a setting, may have changed meanwhile
                 if not (limits := limits_for(config, payer) + await personal_limits(config, journal, who)):
                     return None
                 try:
-                    reservation = await self._reserve(payer, limits, order)
+                    outcome = await self._reserve(payer, limits, order)
                 except OverBudget as error:
+                    place.close()  # the owner may take long to answer
                     if not await self._ask_for_more(error, session):
                         raise
                     continue
-                if reservation:
-                    for warning in reservation.warnings:
+                if isinstance(outcome, _Reservation):
+                    for warning in outcome.warnings:
                         await self._warn(warning, session)
-                    return reservation
-                await changes.wait(5)
+                    return outcome
+                if place.is_first_for(outcome):
+                    await changes.wait(5)
+                else:
+                    await place.queue_for(outcome)
 
-    async def _reserve(self, payer: Payer, limits: list[Limit], order: _Order) -> _Reservation | None:
-        """None if it depends on what the running requests turn out to cost."""
+    async def _reserve(self, payer: Payer, limits: list[Limit], order: _Order) -> _Reservation | Limit:
+        """The limit in the way, if it depends on what the running requests turn out to cost."""
         written = self._journal.db.write(lambda tx: self._reserve_in(tx, payer, limits, order))
         try:
             return await asyncio.shield(written)
         except asyncio.CancelledError:
             await asyncio.wait([written])
-            if not written.exception() and (reservation := written.result()):
+            if not written.exception() and isinstance(reservation := written.result(), _Reservation):
                 self._book(payer, [], reservation)
             raise
 
-    def _reserve_in(self, tx: Tx, payer: Payer, limits: list[Limit], order: _Order) -> _Reservation | None:
-        bill, per_token, wanted = order
+    def _reserve_in(self, tx: Tx, payer: Payer, limits: list[Limit], order: _Order) -> _Reservation | Limit:
+        bill, per_token, wanted, may_share = order
         left, warnings = math.inf, []
         standings = [(limit, ledger.standing(tx, limit.scope), self._period(tx, limit)) for limit in limits]
         for limit, standing, period in standings:
@@ -277,9 +336,16 @@ class Meter:
                 raise OverBudget(limit, standing.spent, limit.dollars + period.extra, needed, self._price_note(bill))
             left = min(left, room)
         output = min(left, wanted * per_token)
-        for limit, standing, period in standings:
-            if standing.held and standing.spent + standing.held + bill.charge + output > limit.dollars + period.extra:
-                return None
+        free = [
+            (limit, standing.held, limit.dollars + period.extra - standing.spent - standing.held - bill.charge)
+            for limit, standing, period in standings
+        ]
+        crowded = any(held >= _CROWD * output and output > _LARGE_SHARE * room for _, held, room in free)
+        if shared := may_share and crowded and output > USUAL_REPLY_TOKENS * per_token:
+            wanted, output = USUAL_REPLY_TOKENS, USUAL_REPLY_TOKENS * per_token
+        for limit, held, room in free:
+            if held and output > room:
+                return limit
         for limit, standing, period in standings:
             allowed = limit.dollars + period.extra
             if standing.spent + bill.charge >= WARN_SHARE * allowed and not period.warned:
@@ -289,7 +355,7 @@ class Meter:
                     f"{dollars(allowed)} so far.{self._price_note(bill)}"
                 )
         row = ledger.add(tx, payer, bill, held=output, holder=self._journal.db.holder)
-        return _Reservation(row, min(wanted, int(left / per_token)) if per_token else wanted, warnings)
+        return _Reservation(row, min(wanted, int(left / per_token)) if per_token else wanted, warnings, shared)
 
     def _period(self, tx: Tx, limit: Limit) -> _Period:
         return self._periods.get_in(tx, limit.key) or _Period()
