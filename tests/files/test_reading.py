@@ -89,7 +89,9 @@ async def test_images(call, work):
     assert "damaged" in (await call("read_file", path="cut.png")).text
 
 
-@pytest.mark.parametrize(("line", "encoding"), [("Małgorzata;Łódź", "cp1250"), ("Ayşe;İzmir", "cp1254")])
+@pytest.mark.parametrize(
+    ("line", "encoding"), [("Tea;£5", "cp1252"), ("Małgorzata;Łódź", "cp1250"), ("Ayşe;İzmir", "cp1254")]
+)
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="chardet needs more text")
 async def test_a_code_page_is_guessed_and_named(call, put, line, encoding):
     put({"a.csv": f"{line}\r\n".encode(encoding)})

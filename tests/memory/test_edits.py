@@ -72,3 +72,15 @@ def test_a_code_page_that_lacks_a_character_becomes_utf8(tmp_path):
     (path := tmp_path / "MEMORY.md").write_bytes("Likes café.".encode("cp1252"))
     Document.read(path).save(["Likes café.", "住在杭州"])
     assert path.read_text() == "Likes café.\n§\n住在杭州"
+
+
+@pytest.mark.parametrize(
+    ("entry", "encoding"),
+    [("Owes £5", "cp1252"), ("Is naïve", "cp1252"), ("Příliš žluťoučký kůň", "cp1250"), ("Любит чай", "cp1251")],
+)
+def test_a_short_file_in_a_code_page_opens_as_it_was_written(tmp_path, entry, encoding):
+    (path := tmp_path / "MEMORY.md").write_bytes(entry.encode(encoding))
+    document = Document.read(path)
+    assert document.entries == [entry]
+    document.save([entry, "Has a cat."])
+    assert Document.read(path).entries == [entry, "Has a cat."]

@@ -16,6 +16,7 @@ from famulus.core.errors import BadInput
 DEFAULT_LIMIT = 8 * 2**20
 _SAMPLE = 8192
 _NOT_TEXT = re.compile(r"[\0-\x06\x10-\x19\x1c\ufffd]")
+_IN_A_WORD = re.compile(rb"[A-Za-z\x80-\xff][\x80-\xff]|[\x80-\xff][A-Za-z]")
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ class Decoded(NamedTuple):
     bom: bytes = b""
     body: bytes = b""
     """What was decoded, without the BOM."""
+    western: bool = False
 
     @property
     def guessed(self) -> bool:
@@ -54,7 +56,7 @@ class Decoded(NamedTuple):
             text = text.replace("\n", line_end[0])
         with suppress(UnicodeEncodeError):
             data = self.encode(text)
-            if (read_back := decode(data)) and read_back.text == text:
+            if (read_back := decode(data, western=self.western)) and read_back.text == text:
                 return data
         return text.encode()
 
@@ -63,10 +65,14 @@ class Decoded(NamedTuple):
         return "surrogatepass" if self.encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
 
 
-def decode(data: bytes, encoding: str = "") -> Decoded | None:
-    """In the given encoding, or else in the likeliest. None when the bytes are not text."""
+def decode(data: bytes, encoding: str = "", *, western: bool = False) -> Decoded | None:
+    """In the given encoding, or else in the likeliest. None when the bytes are not text.
+
+    With `western`, another code page than cp1252 needs strong evidence. It is for the home's files, which are often
+    too short to tell, and which 0.1.0 read that way.
+    """
     try:
-        name = codecs.lookup(encoding or likeliest_encoding(data)).name.removesuffix("-sig")
+        name = codecs.lookup(encoding or likeliest_encoding(data, western=western)).name.removesuffix("-sig")
         if name in ("utf-16", "utf-32"):  # Python would write these back in the machine's byte order.
             name += "-be" if data.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)) else "-le"
         bom = "\ufeff".encode(name) if name.startswith("utf") else b""
@@ -76,7 +82,7 @@ def decode(data: bytes, encoding: str = "") -> Decoded | None:
         raise BadInput(f"'{encoding}' is not an encoding. Use a name such as utf-8, cp1250 or shift_jis.") from None
     if not encoding and (name != "utf-8" or b"\0" in data) and _is_binary(text[:_SAMPLE]):
         return None
-    return Decoded(text, name, bom if len(body) < len(data) else b"", body)
+    return Decoded(text, name, bom if len(body) < len(data) else b"", body, western)
 
 
 def decode_labelled(data: bytes, label: str | None) -> str:
@@ -91,7 +97,7 @@ def decode_labelled(data: bytes, label: str | None) -> str:
     return data.decode(encoding, "replace")
 
 
-def likeliest_encoding(data: bytes) -> str:
+def likeliest_encoding(data: bytes, *, western: bool = False) -> str:
     if (marked := json.detect_encoding(data)) != "utf-8":  # It knows the BOMs, and UTF-16 without one.
         return marked
     # Every detector gives up on UTF-8 at one stray byte, and would garble the whole file for it.
@@ -103,7 +109,8 @@ def likeliest_encoding(data: bytes) -> str:
     if sys.version_info < (3, 15):
         from chardetng_py import detect
 
-        name: str = detect(data, allow_utf8=True)
+        western = western or not _IN_A_WORD.search(data)  # Unprompted, it takes the sign in "£5" for a Polish letter.
+        name: str = detect(data, allow_utf8=True, tld=b"uk" if western else None)
     else:  # chardetng is right more often on short texts, but has no build for it.
         from chardet import EncodingEra, detect
 
@@ -127,7 +134,7 @@ def read_text(path: Path, *, limit: int = DEFAULT_LIMIT) -> str:
         raise BadInput(f"{path} cannot be read: {error.strerror}.") from error
     if len(data) > limit:
         raise BadInput(f"{path} is larger than the limit of {limit:,} bytes. Shorten it.")
-    if (decoded := decode(data)) is None:
+    if (decoded := decode(data, western=True)) is None:
         raise BadInput(f"{path} is not a text file. Save it as UTF-8.")
     if decoded.guessed:
         warn_of_guess(path, decoded.encoding)

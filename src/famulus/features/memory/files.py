@@ -64,7 +64,7 @@ class Document:
             raise BadInput(f"{path} cannot be read: {error.strerror}. Make it a readable text file.") from error
         if len(data) > MAX_BYTES:
             raise BadInput(f"{path} is larger than the limit of {MAX_BYTES:,} bytes. Shorten it.")
-        if (source := decode(data)) is None:
+        if (source := decode(data, western=True)) is None:
             raise BadInput(f"{path} is not a text file, so it was left as it is. Save it as UTF-8.")
         if source.guessed:
             warn_of_guess(path, source.encoding)

@@ -64,7 +64,7 @@ def apply(edit: Edit, name: str, files: Files) -> Files:
         text = unix_lines(edit.content)
     if path == MAIN:
         text = _valid_main(name, old, text)
-    original = decode(files.get(path, b"")) or Decoded("")
+    original = decode(files.get(path, b""), western=True) or Decoded("")
     if len(data := original.rewritten(text)) > MAX_FILE:
         raise BadInput(f"{path} would be over the limit of 1 MiB. Keep large data outside the skill.")
     return {**files, path: data}

@@ -72,7 +72,7 @@ def digest(files: Files) -> str:
 
 
 def text_of(data: bytes) -> str | None:
-    return unix_lines(decoded.text) if (decoded := decode(data)) else None
+    return unix_lines(decoded.text) if (decoded := decode(data, western=True)) else None
 
 
 def diff(old: Files, new: Files) -> str:
