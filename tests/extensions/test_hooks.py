@@ -66,6 +66,18 @@ async def test_a_python_hook_hears_its_events_and_can_block(setup, engine, sessi
     ]
 
 
+@pytest.mark.parametrize("manifest", ["events: [pre_tool_call", "event: pre_tool_call", ""])
+async def test_a_hook_whose_events_are_unknown_blocks_until_it_is_mended(setup, engine, session, model, manifest):
+    (folder := setup.home / "hooks/guard").mkdir(parents=True)
+    (folder / "HOOK.yaml").write_text(manifest)
+    await setup.apply(engine)
+    blocked = await use(session, model, "todo", **TODO)
+    assert blocked.is_error and "guard/HOOK.yaml" in blocked.text
+    (folder / "HOOK.yaml").write_text("events: [gateway:startup]")
+    await setup.apply(engine)
+    assert not (await use(session, model, "todo", **TODO)).is_error
+
+
 def test_a_hook_on_a_misspelt_event_is_pointed_out(famulus, setup):
     setup.configure(hooks={"pre_tool_cal": [{"command": "true"}]})
     assert "Did you mean 'pre_tool_call'" in famulus("hooks", "list").stderr

@@ -62,6 +62,7 @@ class UserHooks:
                 hooks.append(_python_hook(manifest))
             except FamulusError as error:
                 self.problems.append(str(error))
+                hooks.append(_unreadable(manifest, error))
         self.hooks = [] if config.safe_mode else hooks
         for hook in self.hooks:
             for event in hook.events:
@@ -115,6 +116,15 @@ def _about(session: Session | None) -> Payload:
     info = session.info
     folder = session.cwd or info.options.workspace
     return {"session_id": info.id, "platform": info.source, "user_id": info.person, "cwd": folder}
+
+
+def _unreadable(manifest: Path, error: FamulusError) -> Hook:
+    """Nothing says that it is no guard, so it counts as one that fails."""
+
+    async def run(event: str, payload: Payload) -> object:
+        return {"decision": "block", "reason": f"{error} It may be a guard, so no tool runs until the user mends it."}
+
+    return Hook(manifest.parent.name, (GUARD,), run)
 
 
 def _python_hook(manifest: Path) -> Hook:
