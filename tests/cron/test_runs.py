@@ -80,13 +80,24 @@ async def test_without_catching_up_a_miss_is_announced(engine, setup, jobs, cloc
     assert "missed its time" in (await sent())[0][1]
 
 
-async def test_a_job_ends_after_its_count_and_old_runs_are_dropped(engine, setup, jobs, clock):
+async def test_a_job_ends_after_its_count_and_what_it_delivered_is_kept(engine, setup, jobs, clock):
     await setup.apply(engine, cron={"output_retention": 2})
     job = await jobs.create("every 1m", prompt="Hello.", no_agent=True, repeat=4)
     assert [len(await clock.pass_(minutes=1)) for _ in range(5)] == [1, 1, 1, 1, 0]
-    assert await statuses(jobs) == ["ok", "ok"] and not await jobs.all()
+    assert await statuses(jobs) == ["ok"] * 4 and not await jobs.all()
     await jobs.edit(job.id, repeat=5)
     assert [len(await clock.pass_(minutes=1)) for _ in range(2)] == [1, 0]
+
+
+@pytest.mark.parametrize(("deliver", "lengths"), [("local", [20_000]), ("origin", [20_000, 16_000, 16_000])])
+async def test_old_runs_keep_only_the_message_that_they_sent(engine, setup, jobs, clock, deliver, lengths):
+    await setup.apply(engine, cron={"output_retention": 1})
+    setup.config().home.scripts.mkdir(exist_ok=True)
+    (setup.config().home.scripts / "long.sh").write_text("printf %020000d 0")
+    job = await jobs.create("every 1m", script="long.sh", no_agent=True, deliver=deliver)
+    for _ in range(3):
+        await clock.pass_(minutes=1)
+    assert [len(run.output) for run in await jobs.store.runs(job.id)] == lengths
 
 
 async def test_a_job_never_overlaps_itself_and_an_interval_counts_from_its_end(jobs, clock, model):

@@ -8,6 +8,9 @@ from famulus.core.entries import Input
 from famulus.core.messages import Attachment
 from famulus.core.people import OWNER, Address, Principal
 
+MESSAGE_LIMIT = 16_000
+"""The characters of a run's output that are sent as text."""
+
 
 class Schedule(Struct, frozen=True, omit_defaults=True):
     """Exactly one of `at`, `every` and `cron` is set."""

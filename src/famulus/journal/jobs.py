@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from famulus.core.entries import Outgoing
 from famulus.core.errors import BadInput, LeaseLost, NotFound, Refused
-from famulus.core.jobs import Job, Run
+from famulus.core.jobs import MESSAGE_LIMIT, Job, Run
 from famulus.journal import outbox
 from famulus.journal.database import Database, Tx, to_json
 
@@ -15,6 +16,8 @@ TOPIC = "jobs"
 _IDLE = "NOT EXISTS (SELECT 1 FROM job_runs WHERE job = jobs.id AND ended_at IS NULL)"
 _REPORTS = "(status = 'ok' OR status = 'blocked' AND body LIKE ?)"
 _HAS_OUTPUT = '%"output":"%'
+_DROPS_AT_ONCE = 20
+"""The end of a run looks no further back, so that it takes no longer after years of deliveries."""
 _job, _run = msgspec.json.Decoder(Job), msgspec.json.Decoder(Run)
 
 Settlement = Callable[[Job | None], tuple[Job | None, Mapping[str, Outgoing]]]
@@ -58,6 +61,20 @@ def _queue(tx: Tx, run: Run) -> None:
 def _send(tx: Tx, messages: Mapping[str, Outgoing]) -> None:
     for key, message in messages.items():
         outbox.enqueue(tx, message, key)
+
+
+def _drop_old_runs(tx: Tx, job: str, keep: int) -> None:
+    """The latest output outlives `keep`, for chained jobs. So does a delivery of which no session has a copy."""
+    ended = "FROM job_runs WHERE job = ? AND ended_at IS NOT NULL"
+    latest = tx.value(f"SELECT seq {ended} AND {_REPORTS} ORDER BY seq DESC LIMIT 1", job, _HAS_OUTPUT)
+    for seq, body in tx.rows(f"SELECT seq, body {ended} ORDER BY seq DESC LIMIT ? OFFSET ?", job, _DROPS_AT_ONCE, keep):
+        run = _run.decode(body)
+        if run.job.no_agent and run.reports and run.targets:
+            if len(run.output) > MESSAGE_LIMIT and seq != latest:  # the rest went as a file
+                cut = replace(run, output=run.output[:MESSAGE_LIMIT])
+                tx.run("UPDATE job_runs SET body = ? WHERE seq = ?", to_json(cut), seq)
+        elif seq != latest:
+            tx.run("DELETE FROM job_runs WHERE seq = ?", seq)
 
 
 class JobStore:
@@ -154,7 +171,7 @@ class JobStore:
         await self._db.write(lambda tx: self._save(tx, run))
 
     async def finish(self, run: Run, settle: Settlement, *, keep: int, hold: Sending | None = None) -> None:
-        """End the run, update its job and queue its messages. The latest output outlives `keep`, for chained jobs.
+        """End the run, update its job and queue its messages.
 
         With `hold`, the messages are given to that instead of to the outbox.
         """
@@ -165,12 +182,7 @@ class JobStore:
             if job:
                 _put(tx, job)
             (hold or _send)(tx, messages)
-            ended = "FROM job_runs WHERE job = ? AND ended_at IS NOT NULL"
-            tx.run(
-                f"""DELETE {ended} AND seq NOT IN (SELECT seq {ended} ORDER BY seq DESC LIMIT ?)
-                    AND seq NOT IN (SELECT seq {ended} AND {_REPORTS} ORDER BY seq DESC LIMIT 1)""",
-                *(run.job.id, run.job.id, keep, run.job.id, _HAS_OUTPUT),
-            )
+            _drop_old_runs(tx, run.job.id, keep)
             tx.notify(TOPIC)
 
         await self._db.write(work)

@@ -5,12 +5,11 @@ import asyncio
 from msgspec.structs import replace
 
 from famulus.core.config import Config
-from famulus.core.jobs import Run
+from famulus.core.jobs import MESSAGE_LIMIT, Run
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
 from famulus.engine.session import Session
 from famulus.engine.state import StateKey
-from famulus.features.jobs.progress import MESSAGE_LIMIT
 from famulus.journal.jobs import JobStore
 from famulus.support.files import write_atomically
 

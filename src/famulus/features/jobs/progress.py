@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from famulus.channels.dialects import literal
 from famulus.core.entries import Outgoing
-from famulus.core.jobs import Job, Run
+from famulus.core.jobs import MESSAGE_LIMIT, Job, Run
 from famulus.core.people import Address
 from famulus.core.settings.gateway import CronSettings
 from famulus.features.jobs import notices, reminders, times
@@ -18,7 +18,6 @@ from famulus.support.text import one_line
 LATE_SECONDS = 120
 CLOCK_ERROR_SECONDS = 600
 """A clock that goes back by more than this was wrong, or is now."""
-MESSAGE_LIMIT = 16_000
 MISSES_TOLD = 3
 """A watcher says nothing until so many checks in a row have failed."""
 _SILENT = re.compile(r"\A[*`_]*\[SILENT\]|^[*`_ ]*\[SILENT\][*`_.]*\Z|\ANO_REPLY\Z", re.IGNORECASE | re.MULTILINE)
