@@ -21,7 +21,6 @@ from famulus.channels.feishu.receiver import Receiver
 from famulus.channels.files import Upload, opus_seconds, upload_of
 from famulus.core.channel import CallbackHandler, Channel, ChannelError, ChannelSpec, Inbox, Media, Post
 from famulus.support.api import Json
-from famulus.support.extras import needs_extra
 from famulus.support.text import one_line
 
 
@@ -105,8 +104,8 @@ class Feishu(Channel):
         if mode == "webhook":
             if not (key := spec.variable("FEISHU_ENCRYPT_KEY")):
                 raise ChannelError("auth", "A webhook needs FEISHU_ENCRYPT_KEY: without one, Feishu signs nothing.")
-            with needs_extra("feishu"):
-                from famulus.channels.feishu import webhook
+            from famulus.channels.feishu import webhook
+
             self._webhook = partial(webhook.handle, key)
         self._api = Api(spec)
 

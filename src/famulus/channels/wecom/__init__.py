@@ -11,7 +11,6 @@ MANIFEST = Manifest(
         "In WeCom's Workspace, create an AI bot (智能机器人) in API mode, with a long connection (长连接).",
         "Copy its Bot ID and Secret.",
     ),
-    extra="wecom",
     abilities=("groups", "files", "buttons"),
     limits=Limits(text=4000, unit="bytes", buttons=6, chat_interval=2.3),
     buttons_may_fail=True,

@@ -19,7 +19,6 @@ MANIFEST = Manifest(
         "Have a public address passed to http://127.0.0.1:8645/wecom_callback, finish here, and start the gateway.",
         "Save that address as the URL, then add this machine's public IP address to the app's trusted ones (可信IP).",
     ),
-    extra="wecom",
     abilities=("files", "standalone"),
     limits=Limits(text=2048, unit="bytes", chat_interval=2.3),  # past 30 a minute, WeCom drops posts unannounced
     chat_pattern=r"\w[\w.@-]*",  # not `@all`
