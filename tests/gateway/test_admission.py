@@ -67,3 +67,10 @@ async def test_a_new_telegram_bot_counts_its_messages_afresh(engine):
 async def test_an_allowlist_entry_is_not_cut_at_an_apostrophe(engine):
     users = ("o'brien@example.org", "brien@example.org")
     assert [await Access(engine, email.MANIFEST).admits(Incoming("", "", user)) for user in users] == [True, False]
+
+
+@pytest.mark.parametrize(("allowed", "heard"), [(None, {"1", "-5", "-6"}), ([-5], {"1", "-5"}), ([], {"1"})])
+async def test_only_the_allowed_groups_are_heard(setup, engine, allowed, heard):
+    await setup.apply(engine, platforms={"telegram": {"allowed_chats": allowed}})
+    messages = [Incoming(f"m{chat}", chat, "1", "/status", direct=chat == "1") for chat in ("1", "-5", "-6")]
+    assert {to.chat for to in await Admission(engine, telegram.MANIFEST).receive(Quiet(), messages)} == heard

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from famulus.core.settings.gateway import PlatformSettings
 from tests.migrate.homes import write
 
 pytestmark = pytest.mark.usefixtures("empty")
@@ -22,6 +23,8 @@ def claw(move, tmp_path):
         ({"tools": {"allow": ["group:fs"], "deny": ["WRITE"]}}, {"terminal", "write_file"}, {"read_file"}),
         ({"tools": {"profile": "messaging"}}, {"terminal", "read_file"}, set()),
         ({"agents": {"list": [{"id": "main", "tools": {"deny": ["web_*"]}}]}}, {"web_extract"}, {"terminal"}),
+        ({"agents": {"defaults": {"sandbox": {"workspaceAccess": "ro"}}}}, {"terminal", "patch"}, {"read_file"}),
+        ({"agents": {"defaults": {"sandbox": {"workspaceAccess": "none"}}}}, {"terminal", "read_file"}, set()),
     ],
 )
 async def test_denied_tools_stay_off(engine, claw, setup, config, gone, kept):
@@ -44,8 +47,30 @@ async def test_other_restrictions_move_or_ask_for_attention(claw, setup):
     telegram, slack = settings.platforms["telegram"], settings.platforms["slack"]
     assert (telegram.require_mention, telegram.free_response_chats, slack.require_mention) == (True, ("-5",), False)
     assert (settings.terminal.network, settings.mcp_servers["a"].enabled) == (False, False)
-    assert {"agents.defaults.sandbox.workspaceAccess", "channels.telegram.groupPolicy"} <= report["check"].keys()
+    assert (telegram.allowed_chats, slack.allowed_chats) == ((), None)
+    assert {"sandbox.workspaceAccess", "telegram: groups"} <= report["check"].keys()
     assert "tts.provider" in report["left"] and "tts.provider" not in report["moved"]
+
+
+@pytest.mark.parametrize(
+    ("platform", "rules", "chats"),
+    [
+        ("telegram", {"groupPolicy": "allowlist", "groups": {"*": {"requireMention": True}}}, None),
+        ("telegram", {"groups": {"-5": {}, "-6": {"enabled": False}, "-7": {"allowFrom": ["1"]}}}, ("-5",)),
+        ("telegram", {"groups": {"*": {}, "-6": {"tools": {"deny": ["exec"]}}}}, ()),
+        ("telegram", {"allowFrom": ["1", "2"], "groupAllowFrom": ["tg:1"]}, ()),
+        ("slack", {"groupPolicy": "allowlist"}, ()),
+        ("discord", {"guilds": {"9": {"channels": {"3": {"allow": True}, "4": {"allow": False}}}}}, ("3",)),
+    ],
+)
+async def test_no_group_is_opened(claw, setup, platform, rules, chats):
+    await claw({"channels": {platform: {"requireMention": False, **rules}}})
+    assert setup.config().settings.platforms.get(platform, PlatformSettings()).allowed_chats == chats
+
+
+async def test_hermes_keeps_its_groups(move, setup, tmp_path):
+    await move(write(tmp_path / "hermes", {"config.yaml": "slack: {allowed_channels: 'C1,C2'}"}))
+    assert setup.config().settings.platforms["slack"].allowed_chats == ("C1", "C2")
 
 
 @pytest.mark.slow

@@ -76,7 +76,11 @@ class Admission:
         return Address(self._manifest.id, message.chat, message.thread)
 
     async def _admits(self, channel: Channel, message: Incoming) -> bool:
-        chat = self._address(message)
+        chat, groups = self._address(message), self._manifest.settings(self._engine.config).allowed_chats
+        if not message.direct and groups is not None and message.chat not in map(str, groups):
+            if self._remarks.admit(f"group {message.chat}"):
+                logger.info("%s is not in platforms.%s.allowed_chats, so is not heard.", chat, self._manifest.id)
+            return False
         if not await self._access.admits(message):
             await self._turn_away(channel, message)
             return False

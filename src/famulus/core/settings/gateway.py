@@ -21,6 +21,8 @@ class PlatformSettings(Struct, frozen=True):
     """By default a platform is on when its variables are set."""
     base_url: str = ""
     """Another address for the platform's API."""
+    allowed_chats: tuple[str | int, ...] | None = None
+    """The only groups in which anyone is heard. `[]` is none, and by default it is all."""
     require_mention: bool = True
     """In groups, answer only mentions, replies to the bot and commands."""
     free_response_chats: tuple[str | int, ...] = ()
@@ -74,7 +76,7 @@ class CronSettings(Struct, frozen=True):
     max_parallel_jobs: Positive | None = None
     """Runs at once in one process. The rest wait their turn."""
     output_retention: Positive = 50
-    """Runs kept for each job."""
+    """Runs kept for each job. Those that delivered a message without a model are all kept."""
     catch_up_missed: bool = True
     """A job whose time passed while Famulus was off runs once, late. Otherwise the miss is only announced."""
     max_failures: Positive = 3

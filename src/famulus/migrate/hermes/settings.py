@@ -98,6 +98,8 @@ def _read_platforms(found: Imported) -> None:
         found.allow(f"{name.upper()}_ALLOWED_USERS", words(own.pop("allow_from", None)))
         if chats := words(own.pop("free_response_channels", None)):
             own["free_response_chats"] = chats
+        if chats := words(own.pop("allowed_chats", None)) + words(own.pop("allowed_channels", None)):
+            own["allowed_chats"] = chats
         if own.get("enabled") is True and name not in ("webhook", "api_server"):  # it comes on with its token
             del own["enabled"]
     data["platforms"] = {name: own for name, own in platforms.items() if own}

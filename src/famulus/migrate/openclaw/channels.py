@@ -1,6 +1,7 @@
 """OpenClaw's chat channels, as the variables of Famulus's platforms."""
 
 import re
+from collections.abc import Callable
 
 from famulus.migrate import reading
 from famulus.migrate.model import Imported
@@ -9,6 +10,8 @@ from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.reading import dig, section, words
 
 _PLATFORMS = {"msteams": "teams", "googlechat": "google_chat"}
+_LISTS_ITS_GROUPS = ("discord", "slack", "matrix")
+"""Where `groupPolicy: allowlist` goes by the group. Elsewhere it goes by the sender."""
 _VARIABLES = {
     "telegram": {"botToken": "BOT_TOKEN"},
     "discord": {"token": "BOT_TOKEN"},
@@ -74,9 +77,18 @@ def _read_channel(found: Imported, config: Settings, channel: str) -> None:
     if get("dmPolicy") in ("allowlist", "disabled"):
         own["unauthorized_dm_behavior"] = "ignore"
     if get("dmPolicy") == "disabled":
-        why = "Direct messages were off. Here those on the allowlist can write directly."
+        own["enabled"] = False
+        why = f"Direct messages cannot be off alone, so the platform is. See platforms.{platform}.enabled."
         found.report.add("check", "platforms", f"{platform}: dmPolicy", why)
-    own |= _mentions(found, platform, get("requireMention"), section(get("groups")))
+    own |= _mentions(get("requireMention"), section(get("groups")))
+    policy = get("groupPolicy") or config.get("channels.defaults.groupPolicy")
+    if (chats := _allowed_chats(channel, policy, get)) is not None:
+        own["allowed_chats"] = chats
+        why = (
+            f"It answers in {', '.join(chats) or 'no group'}. A group with rules of its own is left out, since here "
+            f"everyone who is let in is heard, with their role. Add ids to platforms.{platform}.allowed_chats."
+        )
+        found.report.add("check", "platforms", f"{platform}: groups", why)
     if own:
         found.settings.setdefault("platforms", {})[platform] = own
     if platform not in _VARIABLES:
@@ -84,12 +96,37 @@ def _read_channel(found: Imported, config: Settings, channel: str) -> None:
         found.report.add("check", "platforms", platform, why)
 
 
-def _mentions(found: Imported, platform: str, usual: object, groups: dict[str, object]) -> dict[str, object]:
+def _allowed_chats(channel: str, policy: object, get: Callable[[str], object]) -> list[str] | None:
+    """The groups in which answering everyone who is let in allows no more than before. None for all."""
+    speakers, let_in = ({bare_id(channel, user) for user in words(get(key))} for key in ("groupAllowFrom", "allowFrom"))
+    all_may_speak = not speakers or "*" in speakers or (get("dmPolicy") == "allowlist" and let_in <= speakers)
+    if policy == "disabled" or not all_may_speak:
+        return []
+    groups = section(get("groups")) | section(get("rooms")) | section(get("channels"))
+    guilds = section(get("guilds"))
+    for guild in guilds.values():
+        if _is_plain({key: value for key, value in section(guild).items() if key not in ("channels", "slug")}):
+            groups |= {id: group for id, group in section(guild, "channels").items() if id != "*"}
+    plain = [id for id, group in groups.items() if _is_plain(group)]
+    if not (groups or guilds):
+        return [] if policy == "allowlist" and not speakers and channel in _LISTS_ITS_GROUPS else None
+    if "*" in plain and len(plain) == len(groups):
+        return None
+    if "*" in groups and "*" not in plain:  # its rules hold in the named ones too
+        return []
+    return [bare_id(channel, id) for id in plain if id != "*"]
+
+
+def _is_plain(group: object) -> bool:
+    """Switched on, and without rules on who may speak or which tools run."""
+    rules = section(group)
+    is_on = False not in (group, rules.get("enabled"), rules.get("allow"))
+    return is_on and rules.keys() <= {"enabled", "allow", "requireMention", "systemPrompt"}
+
+
+def _mentions(usual: object, groups: dict[str, object]) -> dict[str, object]:
     """Famulus can free single groups from needing a mention, but not bind them. If one is bound, all others are."""
     required = {id: dig(group, "requireMention") for id, group in groups.items()}
-    if groups and ("*" not in groups or any(section(each).keys() - {"requireMention"} for each in groups.values())):
-        why = "Only requireMention moved. Here whoever is on the allowlist is answered in any group, with their role."
-        found.report.add("check", "platforms", f"{platform}: groups", why)
     if required.pop("*", usual) is False and True not in required.values():
         return {"require_mention": False}
     free = [id for id, needed in required.items() if needed is False]

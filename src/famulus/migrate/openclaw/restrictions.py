@@ -64,7 +64,7 @@ def read(found: Imported, config: Settings) -> None:
     denied = [name for each in both("tools.deny") for name in words(each)]
     denied += [tool for key, tool in _SWITCHES.items() if config.get(key) is False]
     denied += ["exec"] * ("deny" in both("tools.exec.security"))
-    off = _ours(denied)
+    off = _ours([*denied, *_beyond_workspace_access(found, config)])
     extra = [name for each in both("tools.alsoAllow") for name in words(each)]
     profiles = [_PROFILES.get(str(profile), []) for profile in both("tools.profile")[-1:]]
     for allowed in (*map(words, both("tools.allow")), *profiles):
@@ -83,6 +83,16 @@ def read(found: Imported, config: Settings) -> None:
 def _ours(names: Iterable[str]) -> set[str]:
     patterns = [pattern for name in names for pattern in _GROUPS.get(name.lower(), name.lower()).split()]
     return {ours for theirs in _TOOLS for each in patterns if fnmatchcase(theirs, each) for ours in _TOOLS[theirs]}
+
+
+def _beyond_workspace_access(found: Imported, config: Settings) -> list[str]:
+    """The tools that could do more to the workspace than the sandbox allowed."""
+    mode, access = (config.get(f"agents.defaults.sandbox.{key}") for key in ("mode", "workspaceAccess"))
+    if mode == "off" or access not in ("ro", "none") or (mode, access) == ("all", "none"):  # a container has its own
+        return []
+    why = "The tools that could go beyond it are off, commands included. See agent.disabled_toolsets."
+    found.report.add("check", "settings", "sandbox.workspaceAccess", why)
+    return ["group:runtime", *(["write", "edit"] if access == "ro" else ["group:fs"])]
 
 
 def _read_sandbox(found: Imported, config: Settings) -> None:

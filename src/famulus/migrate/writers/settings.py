@@ -209,7 +209,8 @@ def _known(move: Move, value: Any, keys: KeyPath) -> Any:
         return value
     known = {}
     for key, item in value.items():
-        if key.startswith("_") or (item in _EMPTY and keys[:1] != ("platform_toolsets",) and "models" not in keys):
+        empty_counts = keys[:1] == ("platform_toolsets",) or "models" in keys or key == "allowed_chats"
+        if key.startswith("_") or (item in _EMPTY and not empty_counts):
             continue
         try:
             spelt, kind = resolve_key(".".join(part.replace(".", "\\.") for part in (*keys, key)))
