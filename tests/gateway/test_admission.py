@@ -74,3 +74,6 @@ async def test_only_the_allowed_groups_are_heard(setup, engine, allowed, heard):
     await setup.apply(engine, platforms={"telegram": {"allowed_chats": allowed}})
     messages = [Incoming(f"m{chat}", chat, "1", "/status", direct=chat == "1") for chat in ("1", "-5", "-6")]
     assert {to.chat for to in await Admission(engine, telegram.MANIFEST).receive(Quiet(), messages)} == heard
+    assert await Admission(engine, telegram.MANIFEST).receive(
+        Quiet(), [Incoming("b", "1", "1", direct=False, button="a")]
+    )

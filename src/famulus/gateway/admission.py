@@ -77,7 +77,8 @@ class Admission:
 
     async def _admits(self, channel: Channel, message: Incoming) -> bool:
         chat, groups = self._address(message), self._manifest.settings(self._engine.config).allowed_chats
-        if not message.direct and groups is not None and message.chat not in map(str, groups):
+        # A button is only where Famulus put it, and some platforms do not say whether that is a direct chat.
+        if not (message.direct or message.button) and groups is not None and message.chat not in map(str, groups):
             if self._remarks.admit(f"group {message.chat}"):
                 logger.info("%s is not in platforms.%s.allowed_chats, so is not heard.", chat, self._manifest.id)
             return False
