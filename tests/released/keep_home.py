@@ -29,8 +29,15 @@ REPLIES = [
     Call("skill_manage", {"action": "patch", "name": "flour-report", "old_string": "Add up", "new_string": "Sum"}),
     Call("todo", {"todos": [{"id": "1", "content": "Order spelt", "status": "pending"}]}),
     Call("terminal", {"command": "git push --force nowhere"}),
+    Call("terminal", {"command": "echo rye > stock.txt; echo spelt > order.txt"}),
     "Northmill delivered 100 kg.",
 ]
+FILES = {
+    "work/stock.txt": b"wheat\n",
+    "home/scripts/till.sh": b"echo '- 5 in the till'\n",
+    "home/memories/MEMORY.md": "Owes £5".encode("cp1252"),
+}
+GRANTED = Call("terminal", {"command": "echo granted", "outside_sandbox": True})
 USE = """
 -z 'How much flour came from Northmill?'
 -c -z '/title Flour'
@@ -39,7 +46,11 @@ USE = """
 cron create 'weekdays at 9 Europe/Oslo' 'Check the oven.' --name oven
 cron run oven
 cron pause oven
+cron create 'every 2h' --script till.sh --no-agent --name till --deliver local
+cron run till
 users add ada telegram:42
+users add bo telegram:43 --role guest --name Bo --day 2
+webhook subscribe bell --deliver-only --prompt 'Ring {who}' --events ring --secret abcdef0123456789abcdef0123456789
 webhook subscribe orders --secret 0123456789abcdef0123456789abcdef
 auth add groq --api-key gsk_made_up_for_this_home
 curator pin flour-report
@@ -55,6 +66,7 @@ curator status
 cron list
 cron runs
 audit
+approvals list
 checkpoints status
 users list
 pairing list
@@ -75,6 +87,7 @@ def run(folder, line):
 
 def use_model(folder, model, **others):
     settings = {"provider": "custom", "default": model.MODEL, "base_url": model.url, "price": {"input": 1, "output": 2}}
+    others["agent"] = {"disabled_toolsets": ["web", "browser"]}
     (folder / "home/config.yaml").write_text(json.dumps({"model": settings, **others}))
 
 
@@ -82,7 +95,7 @@ def listing(folder, line):
     return json.loads(run(folder, f"{line} --json").replace(str(folder), "FOLDER"))
 
 
-async def pair_and_chat(folder, telegram):
+async def pair_and_chat(folder, telegram, model):
     setup = Setup(folder / "home", folder / "work", environment(folder) | {"TELEGRAM_BOT_TOKEN": TOKEN})
     async with gateway_process(setup) as gateway:
         telegram.say("Let me in")
@@ -90,6 +103,11 @@ async def pair_and_chat(folder, telegram):
         run(folder, f"pairing approve --owner telegram {re.search('approve telegram ([A-Z0-9]+)', invitation)[1]}")
         telegram.say("Is the oven on?")
         await eventually(lambda: "ok" in telegram.texts())
+        model.script(GRANTED, "It ran.")
+        telegram.say("Leave the sandbox.")
+        await eventually(lambda: any("echo granted" in text for text in telegram.texts()))
+        telegram.say("/approve always")
+        await eventually(lambda: "It ran." in telegram.texts())
         gateway.terminate()
         gateway.wait()
 
@@ -97,12 +115,14 @@ async def pair_and_chat(folder, telegram):
 if __name__ == "__main__":
     folder = Path(name := sys.argv[1])
     with FakeModel(*REPLIES) as model, FakeTelegram() as telegram:
-        for part in ("home", "work"):
-            (folder / part).mkdir(parents=True)
+        model.respond = lambda body: "ok"
+        for path, content in FILES.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
         use_model(folder, model, platforms={"telegram": {"base_url": telegram.origin}})
         for line in USE.strip().splitlines():
             run(folder, line)
-        asyncio.run(pair_and_chat(folder, telegram))
+        asyncio.run(pair_and_chat(folder, telegram, model))
         listings = {line: listing(folder, line) for line in LISTINGS.strip().splitlines()}
         (folder / "written.json").write_text(json.dumps({"folder": name, "listings": listings}, indent=1))
         with tarfile.open(HOMES / f"{famulus.__version__}.tar.xz", "w:xz") as archive:

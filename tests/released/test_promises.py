@@ -8,6 +8,7 @@ import pytest
 
 from famulus.app.compose import open_engine
 from famulus.config import load_config
+from famulus.safety.checkpoints.store import Store, stores
 from tests.helpers import said
 from tests.released.keep_home import HOMES, listing, run, use_model
 from tests.released.surface import RECORD, surface
@@ -56,3 +57,37 @@ def test_a_released_home_shows_all_that_it_did_and_goes_on(kept, model):
     request = model.requests[-1]
     assert "Northmill: 100 kg 黑麦" in said(request, "tool") and "taken back" not in said(request)
     assert "Weighs in kilograms." in json.dumps(request) and "flour-report" in json.dumps(request)
+
+
+@pytest.fixture
+def busy(tmp_path, model):
+    """0.1.0's second home, with its checkpoints moved to where the workspace now is."""
+    with tarfile.open(HOMES / "0.1.0-busy.tar.xz") as archive:
+        archive.extractall(folder := tmp_path / "kept", filter="data")
+    use_model(folder, model, checkpoints={"retention_days": 36500})
+    root = folder / "home/checkpoints"
+    (old,) = (path for path, place in stores(root).items() if place.endswith("/work"))
+    old.rename(new := Store.of(root, str(folder / "work")).folder)
+    (new / "place").write_text(str(folder / "work"))
+    return folder
+
+
+@pytest.mark.slow
+def test_released_checkpoints_roll_back_and_forth(busy):
+    def files():
+        return {path.name: path.read_text() for path in (busy / "work").iterdir()}
+
+    before = files()
+    run(busy, "checkpoints rollback 2")
+    assert files() == {"flour.txt": before["flour.txt"], "stock.txt": "wheat\n"}
+    run(busy, "checkpoints redo")
+    assert files() == before
+    run(busy, "checkpoints rollback 1")
+    assert files() == {"stock.txt": "wheat\n"}
+
+
+@pytest.mark.slow
+def test_released_jobs_run(busy, model):
+    model.script("The oven is off.")
+    assert "- 5 in the till" in run(busy, "cron run till")
+    assert "The oven is off." in run(busy, "cron run oven")
