@@ -18,6 +18,7 @@ from famulus.ui.dashboard.pages import model_setup
 from famulus.ui.dashboard.rendering import drawn
 from tests.fakes import managers, mcp_server
 from tests.fakes.bots import SECRET
+from tests.fakes.chat import Loopback
 from tests.fakes.weixin import FakeWeixin
 from tests.helpers import eventually
 
@@ -72,6 +73,20 @@ async def test_a_download_shows_its_progress_and_its_model_is_tried(owner, engin
     assert engine.config.settings.model.default == "downloaded"
 
 
+async def test_a_calendar_is_saved_only_if_it_can_be_read(owner, engine):
+    class Feeds(Loopback):
+        def handle(self, exchange):
+            if exchange.path != "/holidays.ics":
+                return exchange.answer({}, 404)
+            return exchange.answer(b"BEGIN:VCALENDAR\r\nVERSION:2.0\r\nPRODID:test\r\nEND:VCALENDAR\r\n")
+
+    with Feeds() as feeds:
+        for file, is_listed in (("none.ics", False), ("holidays.ics", True)):
+            form = {"name": "holidays", "calendar": f"{feeds.origin}/{file}", "address": "", "password": ""}
+            said = await owner.post("/api/operations/accounts/add", data=form)
+            assert ('id="account-holidays"' in (await owner.get("/connections")).text) == is_listed, said.text
+
+
 async def test_only_the_owner_connects_anything(visitor, engine):
     await People(engine.journal).add(Person("bob"))
     bob = await visitor("bob")
@@ -81,10 +96,12 @@ async def test_only_the_owner_connects_anything(visitor, engine):
 
 
 @pytest.mark.slow
-async def test_an_mcp_server_is_saved_only_if_it_answers(owner, engine):
+async def test_an_mcp_server_is_saved_only_if_it_answers(owner, engine, tmp_path):
     refused = await owner.post("/api/operations/mcp/add", data={"name": "notes", "target": "false", "test": "true"})
     assert refused.status_code >= 400 and not engine.config.settings.mcp_servers
-    await owner.do("operations/mcp/add", name="notes", target=f"{sys.executable} {mcp_server.__file__}", test="true")
+    (spec := tmp_path / "tools.json").write_text('[{"name": "jot"}]')
+    command = f"{sys.executable} -IS {mcp_server.__file__}"
+    await owner.do("operations/mcp/add", name="notes", target=command, env=f"SPEC={spec}", test="true")
     assert 'id="server-notes"' in (await owner.get("/connections")).text
 
 

@@ -6,12 +6,15 @@ import re
 import threading
 import time
 
+from msgspec.structs import replace
+
 from famulus.chat import health
 from famulus.core.entries import Input
 from famulus.engine.budget import limits_for
 from famulus.engine.operation import Caller
 from famulus.features.jobs import operations as jobs
 from famulus.features.jobs.jobs import Jobs
+from famulus.features.routines.store import ROUTINES, Cost, Routine
 from famulus.features.skills import operations as skills
 from famulus.gateway.process import TICK_SECONDS
 from famulus.journal.ledger import Payer
@@ -157,3 +160,11 @@ async def test_long_work_is_shown_with_its_checklist_and_can_be_stopped(owner, s
     await owner.do("operations/work/stop", **json.loads(stop))
     assert (await session.result(turn)).status == "cancelled"
     forever.set()
+
+
+async def test_a_routine_is_offered_in_the_inbox_and_shows_its_savings(owner, engine):
+    routine = Routine("r1", "Tide table", "tides", (), "", Cost(tokens=9000, dollars=0.05), state="offered")
+    await engine.journal.space(ROUTINES).put("r1", routine)
+    assert "Tide table offered The model takes about 9k tokens" in await words(owner, "/inbox")
+    await engine.journal.space(ROUTINES).put("r1", replace(routine, state="on", runs=10))
+    assert "Saved 90k tokens and $0.50" in await words(owner, "/jobs") and "Tide" not in await words(owner, "/inbox")
