@@ -23,6 +23,8 @@ mcp_servers:
     headers:
       X-Auth: open-sesame
       Authorization: Bearer ${NOTES_KEY}
+quick_commands:
+  note: jot ${ODD_NAME}
 command_allowlist:
   - make test  # harmless
 """
@@ -31,6 +33,7 @@ command_allowlist:
 @pytest.fixture
 def file(setup, engine):
     set_secret(engine.config.home, "NOTES_KEY", "correct-horse-battery")
+    set_secret(engine.config.home, "ODD_NAME", "plain words")
     (setup.home / "config.yaml").write_text(FILE)
     return setup.home / "config.yaml"
 
@@ -43,7 +46,7 @@ async def form_of(owner, key):
 async def test_no_topic_shows_json_or_a_secret(owner, file):
     pages = "".join([(await owner.get("/settings", params={"section": topic})).text for topic in ("", *TOPICS)])
     assert not re.search(r'value="[\[{]|<textarea[^>]*>\n?[\[{]', pages)
-    assert "open-sesame" not in pages and "correct-horse" not in pages
+    assert not re.search("open-sesame|correct-horse|plain words", pages) and 'value="jot ${ODD_NAME}"' in pages
     for row in (await owner.data("settings", q="e"))["rows"]:
         assert f'"{row["key"]}"' in pages or f'"group-{row["key"]}"' in pages, row["key"]
     assert 'type="password"' in await form_of(owner, "mcp_servers.notes.headers.X-Auth")

@@ -18,6 +18,7 @@ class Errand:
         self._asking: Future[str] | None = None
         self._has_news = asyncio.Event()
         self.task = engine.spawn(self._run(work), "a step on the Connections page")
+        self.task.add_done_callback(lambda _: self._has_news.set())
 
     def show(self, text: str, link: str = "") -> None:
         """From any thread."""
@@ -60,5 +61,3 @@ class Errand:
         except Exception:
             self.error = "That failed because of a bug in Famulus. logs/errors.log has the details."
             raise
-        finally:
-            self._has_news.set()

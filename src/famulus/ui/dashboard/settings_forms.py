@@ -20,7 +20,7 @@ from famulus.journal.database import to_json
 from famulus.safety.redaction import Redactor, contains_mask
 
 Widget = Literal["text", "long", "lines", "secret", "choice"]
-_ASKED_WHEN_ADDING = 5
+_ASKED_WHEN_ADDING, _SHORTEST_HIDDEN = 5, 6
 _HOLD_SECRETS = ("headers", "env")
 _SPELLED_OUT = {"tts": "Speech", "stt": "Transcription", "cwd": "Folder", "env": "Variables", "cron": "Jobs"}
 _SPELLED_OUT |= {"args": "Arguments", "image_gen": "Images", "auxiliary": "Models for small tasks"}
@@ -63,10 +63,18 @@ def dotted(path: KeyPath) -> str:
     return ".".join(str(part).replace(".", "\\.") for part in path)
 
 
+def masked(text: str, config: Config, redactor: Redactor) -> str:
+    """Whatever came from `.env` is shown as its name, under whichever key `${NAME}` brought it in."""
+    for name in sorted(config.private, key=lambda name: -len(config.env[name])):
+        if len(value := config.env[name]) >= _SHORTEST_HIDDEN:
+            text = text.replace(value, f"${{{name}}}").replace(to_json(value)[1:-1], f"${{{name}}}")
+    return redactor.redact(text)
+
+
 class Forms:
     def __init__(self, config: Config, redactor: Redactor, platforms: Sequence[str] = ()) -> None:
         """`platforms` get fields even if the file does not mention them."""
-        self._written, self._redact = edits.as_written(config), redactor.redact
+        self._config, self._redactor, self._written = config, redactor, edits.as_written(config)
         self._values, blank = settings_data(config), msgspec.json.decode(to_json(PlatformSettings()))
         self._values["platforms"] = dict.fromkeys(platforms, blank) | self._values["platforms"]
 
@@ -106,13 +114,12 @@ class Forms:
         )
 
     def _field(self, path: KeyPath, label: str, note: str, kind: Any, value: Any, *, is_entry: bool) -> Field:
-        """Whatever came from `.env` is shown as the `${NAME}` that brought it in."""
         written = value_at(self._written, path)
         is_shorthand = bool(value) and value == value_at(self._written, path[:-1])
         changed = written is not ABSENT or is_shorthand
         value = written if "${" in str(written) else value
-        text = self._redact(_text(value))
         widget, choices = _widget(kind, str(path[-1]), value), _choices(kind)
+        text = _text(value) if choices else masked(_text(value), self._config, self._redactor)
         if widget != "lines" and (HIDDEN in text or contains_mask(text)):
             widget, text = "secret", HIDDEN
         elif "${" in text and widget != "lines":
@@ -136,12 +143,13 @@ def narrowed(group: Group, words: Sequence[str]) -> Group | None:
 
 
 def find(group: Group, key: str) -> Field | Group | None:
-    inside = (found for inner in group.groups if (found := find(inner, key)))
-    return (
-        group
-        if group.key == key
-        else next((each for each in group.fields if each.key == key), None) or next(inside, None)
-    )
+    nodes: list[Field | Group] = [*group.fields, *group.groups]
+    for node in nodes:
+        if node.key == key:
+            return node
+        if isinstance(node, Group) and key.startswith(f"{node.key}."):
+            return find(node, key)
+    return None
 
 
 def _is_compound(kind: Any) -> bool:

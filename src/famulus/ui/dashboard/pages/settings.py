@@ -21,10 +21,9 @@ from famulus.features.settings.edits import editable
 from famulus.gateway.http.server import json_response
 from famulus.journal.database import to_json
 from famulus.safety.redaction import Redactor
-from famulus.ui.dashboard.settings_forms import Field, Forms, Group, dotted, find, narrowed
+from famulus.ui.dashboard.settings_forms import Field, Forms, Group, dotted, find, masked, narrowed
 from famulus.ui.dashboard.web import SHAPES, Call, Data, Done, Routes
 
-_SHORTEST_HIDDEN = 6
 routes = Routes()
 
 
@@ -171,8 +170,8 @@ async def for_scripts(call: Call) -> Response:
         found = [row for row in rows if all(word in f"{row['key']} {row['note']}".casefold() for word in words)]
     else:
         found = [row for row in rows if (row["section"] == section if section else row["changed"])]
-    masked = [row | {"value": _masked(row, config, call.engine.redactor)} for row in found]
-    return json_response(SHAPES["settings"]({"rows": masked, "secrets": sorted(config.private)}))
+    shown = [row | {"value": _for_editing(row, config, call.engine.redactor)} for row in found]
+    return json_response(SHAPES["settings"]({"rows": shown, "secrets": sorted(config.private)}))
 
 
 def _rows(section: type[Struct], prefix: str, values: Data, changed: Data) -> Iterator[Data]:
@@ -192,12 +191,8 @@ def _rows(section: type[Struct], prefix: str, values: Data, changed: Data) -> It
             }
 
 
-def _masked(row: Data, config: Config, redactor: Redactor) -> str:
-    """Whatever came from `.env` is shown as its name, under whichever key `${NAME}` brought it in."""
+def _for_editing(row: Data, config: Config, redactor: Redactor) -> str:
     text: str = row["value"]
     if row["changed"] and text.startswith(("{", "[")) and (written := editable(config, row["key"])) is not None:
         return to_json(written)
-    for name in sorted(config.private, key=lambda name: -len(config.env[name])):
-        if len(value := config.env[name]) >= _SHORTEST_HIDDEN:
-            text = text.replace(value, f"${{{name}}}").replace(to_json(value)[1:-1], f"${{{name}}}")
-    return redactor.redact(text)
+    return masked(text, config, redactor)
