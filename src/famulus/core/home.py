@@ -1,6 +1,7 @@
 """Where things live in a home folder."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
 
@@ -42,7 +43,7 @@ class Home:
     def env(self) -> Path:
         return self.root / ".env"
 
-    @property
+    @cached_property  # every look-up of a model asks for it
     def auth(self) -> Path:
         return self.root / "auth.json"
 

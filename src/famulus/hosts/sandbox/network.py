@@ -169,20 +169,25 @@ class Supervised(Network):
 @dataclass
 class _Namespace:
     tables: list[int] = field(default_factory=list)
+    counts: list[int] = field(default_factory=list)
     door: socket.socket | None = None
     forwards: dict[int, socket.socket] = field(default_factory=dict)
     """Ports at which we listen inside, for servers that are elsewhere."""
 
     def servers(self) -> dict[int, str]:
         ours = {os.fstat(each.fileno()).st_ino for each in (self.door, *self.forwards.values()) if each}
+        # To show a table, the kernel spends milliseconds on the whole machine's connections.
+        if ours and sum(map(ports.in_use, self.counts)) == len(ours):
+            return {}
         found = (listener for table in reversed(self.tables) for listener in ports.listeners(table))
         return {listener.port: listener.address for listener in found if listener.inode not in ours}
 
     def close(self) -> None:
         for each in (self.door, *self.forwards.values()):
             _close(each)
-        while self.tables:
-            os.close(self.tables.pop())
+        for descriptors in (self.tables, self.counts):
+            while descriptors:
+                os.close(descriptors.pop())
 
 
 class Namespaced(Network):
@@ -209,9 +214,10 @@ class Namespaced(Network):
     async def _attach(self, line: Line) -> None:
         space = _Namespace()
         line.when_gone.append(space.close)
-        for table in ports.TABLES:
+        for table, counts in zip(ports.TABLES, ports.COUNTS, strict=True):
             with suppress(FileNotFoundError):  # a kernel without IPv6
                 space.tables.append(await line.borrow(table))
+                space.counts.append(await line.borrow(counts))
         space.door = _listen(await _socket_in(line), 0, self._to_proxy)
         self._spaces[line] = space
 

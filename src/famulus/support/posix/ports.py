@@ -1,6 +1,7 @@
 """Who listens on which TCP port."""
 
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from famulus.support.posix.family import MARK, descendants
 
 TABLES = ("/proc/self/net/tcp", "/proc/self/net/tcp6")
+COUNTS = ("/proc/self/net/sockstat", "/proc/self/net/sockstat6")
 _LISTEN = b"0A"
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -35,6 +37,13 @@ def listeners(table: int) -> Iterator[Listener]:
             packed = b"".join(struct.pack("I", int(digits[at : at + 8], 16)) for at in range(0, len(digits), 8))
             address = socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed)
             yield Listener(_WILDCARDS.get(address, address).removeprefix("::ffff:"), int(port, 16), int(rest[5]))
+
+
+def in_use(counts: int) -> int:
+    """The TCP sockets that listen or are connected, from an open one of `COUNTS`."""
+    os.lseek(counts, 0, os.SEEK_SET)
+    found = re.search(rb"TCP6?: inuse (\d+)", os.read(counts, 4096))
+    return int(found[1]) if found else 0
 
 
 def on_this_machine(port: int) -> list[Listener]:
