@@ -8,6 +8,7 @@ import pytest
 
 from famulus.core.people import OWNER
 from famulus.features.browser import finding
+from famulus.safety.grants import Grants, grant_of
 from tests.fakes.chat import Call, Reply
 from tests.fakes.media import PNG
 from tests.fakes.web import Site, stub_network
@@ -44,7 +45,7 @@ async def test_pictures_and_recordings_stay_with_their_person(engine, setup, mod
 
 
 @pytest.fixture
-def site(setup, monkeypatch):
+async def site(setup, engine, monkeypatch):
     if missing := finding.missing(setup.config()):
         pytest.skip(missing)
     stub_network(monkeypatch.setattr)
@@ -52,6 +53,8 @@ def site(setup, monkeypatch):
         served.pages["/login"] = ("<input autofocus value=zebra>", 200, {"Set-Cookie": "who=zebra"})
         served.pages["/"] = lambda request: f"Cookie: {request.headers['Cookie']} <input autofocus>"
         served.pages["/bill"] = ("zebra", 200, {"Content-Disposition": "attachment; filename=bill.txt"})
+        for who in (OWNER, ADA, BO):
+            await Grants(engine.journal).add(grant_of("host", served.url.removeprefix("http://"), who.id))
         yield served
 
 
