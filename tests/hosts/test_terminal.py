@@ -169,6 +169,11 @@ async def test_typing_into_a_live_shell_meets_the_classifier(terminal, process, 
     assert [result.text.startswith("Not run") for result in results] == [False] * (len(pieces) - 1) + [True]
 
 
+async def test_gits_locked_config_is_explained_although_the_command_ends_well(sandboxed, terminal):
+    said = "error: could not write config file .git/config: Device or resource busy"
+    assert "locks git's hooks and config" in (await terminal(f"echo {said}")).text
+
+
 async def test_a_denial_by_the_sandbox_is_explained_and_can_be_lifted(sandboxed, terminal, session, model, setup):
     target = Path(setup.env["HOME"], "note")
     await terminal("export PLANTED=1")

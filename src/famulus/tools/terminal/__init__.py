@@ -24,6 +24,8 @@ from famulus.tools.terminal.background import Job, Shells
 from famulus.tools.terminal.output import Ticker, other_name, present, sandbox_advice
 from famulus.tools.terminal.processes import process
 
+_DENIED_QUIETLY = ("Read-only file system", "could not write config file")
+"""A command may go on after these and end well, as `git push -u` does."""
 _NOT_FOUND = 127
 _LARGEST_NAMED = 2**24
 _LONGEST = 100_000
@@ -152,7 +154,7 @@ async def terminal(
         lines.append(f"[Exit code {done.exit_code}]")
     if done.exit_code == _NOT_FOUND:
         lines.append(await other_name(host, lines[0], exports.get("PATH")))
-    if not unconfined and (done.exit_code or "Read-only file system" in lines[0][-500:]):
+    if not unconfined and (done.exit_code or any(words in lines[0][-500:] for words in _DENIED_QUIETLY)):
         lines.append(sandbox_advice(host, lines[0]))
     return Output("\n".join(filter(None, lines)), is_error=done.timed_out, exit_code=done.exit_code)
 
