@@ -92,9 +92,21 @@ async def test_a_platform_can_be_told_that_nobody_is_the_owner_there(engine, edi
     assert await Owners(engine).accounts() == {"red:1"}
 
 
-async def test_of_two_equal_candidates_only_the_first_to_write_is_inferred(engine, edit):
-    await edit(RED_ALLOWED_USERS="1", GREEN_ALLOWED_USERS="2")
-    assert [await who(engine, account) for account in ("red:1", "green:2")] == ["owner", "green:2"]
+@pytest.mark.parametrize("homes", [{}, {"RED_HOME_CHANNEL": "1", "GREEN_HOME_CHANNEL": "2"}])
+async def test_two_equal_candidates_are_members_until_one_is_named(engine, edit, homes):
+    await edit(RED_ALLOWED_USERS="1", GREEN_ALLOWED_USERS="2", **homes)
+    assert [await who(engine, account) for account in ("green:2", "red:1")] == ["green:2", "red:1"]
+    await edit(RED_ALLOWED_USERS="")
+    assert await who(engine, "green:2") == "green:2"
+    await edit(RED_OWNER="1")
+    assert [await who(engine, account) for account in ("green:2", "red:1")] == ["green:2", "owner"]
+
+
+@pytest.mark.parametrize(("other", "owners"), [({}, {"green:2"}), ({"RED_HOME_CHANNEL": "dm1"}, set())])
+async def test_a_home_channel_counts_only_if_it_is_the_only_one(engine, edit, other, owners):
+    await edit(RED_ALLOWED_USERS="1,3", GREEN_ALLOWED_USERS="2,4", GREEN_HOME_CHANNEL="dm2", **other)
+    await Access(engine, engine.registry.all(Manifest)["green"]).identify(Incoming("m", "dm2", "2"))
+    assert await Owners(engine).accounts() == owners
 
 
 async def test_the_owner_stays_when_an_id_is_added_or_a_second_account_is_paired(engine, edit):

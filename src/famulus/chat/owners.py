@@ -30,7 +30,7 @@ class _Notes(Struct, frozen=True):
     upgrading: bool = False
     """The home is from 0.1.0, which worked out its owners anew at each message."""
     chosen: bool = False
-    """There has been an owner, so none is inferred any more."""
+    """There has been an owner, or a tie between candidates, so none is inferred any more."""
     named: frozenset[str] = frozenset()
     """In the `_OWNER` variables, when they were last read."""
     inferred: frozenset[str] = frozenset()
@@ -78,7 +78,7 @@ class Owners:
         await self._change(lambda tx, state: self._settled(tx, state, (), sees_all=True))
 
     async def hear_from(self, manifest: Manifest, message: Incoming) -> None:
-        """Of several accounts that could equally be the owner's, it is the first to write.
+        """On some platforms, only a message shows whose DM the home channel is.
 
         A message with no chat only asks about its user, as for a job.
         """
@@ -88,7 +88,8 @@ class Owners:
             if not (state.notes.chosen or Allowlists(self._engine, manifest).owners()) and self._is_free(tx, account):
                 home = targets.configured_home(manifest, self._engine.config)
                 at_home = home and message.direct and home.chat == message.chat
-                if at_home or (message.chat and account in self._likeliest(tx, (manifest,))):
+                is_likeliest = message.chat and self._likeliest(tx, (manifest,)) == {account}
+                if is_likeliest or (at_home and not self._has_home_besides(manifest)):
                     only = frozenset([account])
                     return _State(only, replace(state.notes, chosen=True, inferred=only))
             is_first_word = message.chat and state.notes.unheard == account
@@ -132,9 +133,9 @@ class Owners:
         accounts = (accounts | newly) - ((notes.named | displaced) - named)
         for account in named | displaced:
             notes = _without_doubts(notes, account)
-        if not (notes.chosen or accounts) and len(likeliest := self._likeliest(tx, also_on)) == 1:
-            accounts = likeliest
-            notes = replace(notes, inferred=likeliest, unheard=min(likeliest))
+        if not (notes.chosen or accounts) and (likeliest := self._likeliest(tx, also_on)):
+            accounts = likeliest if len(likeliest) == 1 else frozenset()
+            notes = replace(notes, chosen=True, inferred=accounts, unheard=min(accounts, default=""))
         return _State(accounts, replace(notes, named=named, chosen=notes.chosen or bool(accounts)))
 
     def _corrected(self, tx: Tx, state: _State) -> _State:
@@ -182,6 +183,11 @@ class Owners:
             users, sign = [Allowlists(self._engine, manifest).only_user()], _Sign.ALONE_ON_THE_LIST
         accounts = (f"{manifest.id}:{user}" for user in users if user)
         return {account: sign for account in accounts if self._is_free(tx, account)}
+
+    def _has_home_besides(self, manifest: Manifest) -> bool:
+        others = (other for other in self._platforms(()) if other.id != manifest.id)
+        unnamed = (other for other in others if not Allowlists(self._engine, other).owners())
+        return any(targets.configured_home(other, self._engine.config) for other in unnamed)
 
     def _platforms(self, also: Iterable[Manifest]) -> list[Manifest]:
         manifests = self._engine.registry.all(Manifest).values()
