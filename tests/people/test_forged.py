@@ -1,10 +1,12 @@
 """A sender who can be forged may talk. An effect takes a code, and never leaves the sandbox."""
 
 import re
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+import famulus
 from famulus.channels import irc, ntfy, sms
 from famulus.channels.irc.channel import IrcLine, read
 from famulus.channels.telegram import MANIFEST
@@ -42,6 +44,11 @@ def test_sms_irc_masks_and_ntfy_can_be_forged():
     assert sms.MANIFEST.forgeable and irc.MANIFEST.forgeable and ntfy.MANIFEST.forgeable
     lines = (IrcLine(tags, "ann!a@host", "PRIVMSG", ["bot", "hello"]) for tags in ({}, {"account": "ann"}))
     assert [read(line, "bot").forgeable for line in lines] == [True, False]
+
+
+def test_the_owners_rights_are_never_read_off_the_role():
+    files = Path(famulus.__file__).parent.rglob("*.py")
+    assert [file.name for file in files if re.search(r'\.role [!=]= "owner"', file.read_text())] == ["people.py"]
 
 
 async def test_an_effect_takes_the_code_whatever_the_settings_say(forged, setup, telegram, model):

@@ -73,11 +73,11 @@ async def limit_uses(engine: Engine, payer: Payer) -> list[LimitUse]:
 
 def only_person(who: Principal) -> str:
     """Whose spending they see. It is empty for an owner, who pays and sees everyone's."""
-    return "" if who.role == "owner" else who.id
+    return "" if who.has_owner_rights else who.id
 
 
 async def limits_seen_by(engine: Engine, who: Principal) -> list[LimitUse]:
-    if who.role == "owner":
+    if who.has_owner_rights:
         return await limit_uses(engine, Payer(unattended=True))
     limits = await personal_limits(engine.config, engine.journal, who)
     return [await _use(engine, limit, limit.of.removeprefix(f"{who.id} ")) for limit in limits]
