@@ -100,6 +100,15 @@ async def test_old_runs_keep_only_the_message_that_they_sent(engine, setup, jobs
     assert [len(run.output) for run in await jobs.store.runs(job.id)] == lengths
 
 
+async def test_a_damaged_old_run_does_not_stop_its_job(each_database, engine, setup, jobs, clock):
+    await setup.apply(engine, cron={"output_retention": 1})
+    await jobs.create("every 1m", prompt="Hello.", no_agent=True)
+    await clock.pass_(minutes=1)
+    await engine.journal.db.write(lambda tx: tx.run("UPDATE job_runs SET body = '{'"))
+    assert len(await clock.pass_(minutes=1)) == 1
+    assert [run.status for run in await jobs.store.runs(limit=1)] == ["ok"]
+
+
 async def test_a_job_never_overlaps_itself_and_an_interval_counts_from_its_end(jobs, clock, model):
     job = await jobs.create("every 1m", prompt="Look.")
     model.script(Reply("Slow.", hold=(hold := threading.Event())))

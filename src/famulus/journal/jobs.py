@@ -68,7 +68,10 @@ def _drop_old_runs(tx: Tx, job: str, keep: int) -> None:
     ended = "FROM job_runs WHERE job = ? AND ended_at IS NOT NULL"
     latest = tx.value(f"SELECT seq {ended} AND {_REPORTS} ORDER BY seq DESC LIMIT 1", job, _HAS_OUTPUT)
     for seq, body in tx.rows(f"SELECT seq, body {ended} ORDER BY seq DESC LIMIT ? OFFSET ?", job, _DROPS_AT_ONCE, keep):
-        run = _run.decode(body)
+        try:
+            run = _run.decode(body)
+        except msgspec.DecodeError:  # it is for `sessions repair`, and must not keep this run from ending
+            continue
         if run.job.no_agent and run.reports and run.targets:
             if len(run.output) > MESSAGE_LIMIT and seq != latest:  # the rest went as a file
                 cut = replace(run, output=run.output[:MESSAGE_LIMIT])
