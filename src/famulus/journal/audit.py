@@ -58,11 +58,12 @@ def _page(tx: Tx, *, session: str, person: str, since: float, before: int) -> tu
     family = """AND session IN (
         WITH RECURSIVE family (id) AS (
             SELECT id FROM sessions WHERE id = ?
-            UNION SELECT sessions.id FROM sessions JOIN family ON sessions.parent = family.id
+            UNION SELECT sessions.id FROM sessions JOIN family ON sessions.parent = family.id AND sessions.parent <> ''
         ) SELECT id FROM family)"""
     theirs = "AND (SELECT person FROM sessions WHERE id = entries.session) = ?"
+    kind = "kind || ''" if session else "kind"  # so that the index of sessions is taken, and not that of kinds
     rows = tx.rows(
-        f"""SELECT {COLUMNS} FROM entries WHERE kind IN (?, ?, ?) AND seq < ? AND at >= ? {family if session else ""}
+        f"""SELECT {COLUMNS} FROM entries WHERE {kind} IN (?, ?, ?) AND seq < ? AND at >= ? {family if session else ""}
             {theirs if person else ""} ORDER BY seq DESC LIMIT {_PAGE}""",
         *(kind_of(Intent), kind_of(Denied), kind_of(Question)),
         *(before, since, *filter(None, (session, person))),
