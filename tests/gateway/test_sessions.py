@@ -51,8 +51,10 @@ async def test_who_shares_a_session_can_be_switched(setup, model, gateway, teleg
 async def test_a_conversation_does_not_stay_with_a_former_owner(setup, gateway, telegram, model):
     model.script("ok", "ok")
     await ask(telegram, "my private plans")
+    await settled(gateway)
     setup.env["TELEGRAM_OWNER"] = "2"
     await setup.apply(gateway.engine)
+    await gateway.apply_config()
     await ask(telegram, "and now?", "ok")
     assert "private plans" not in said(model.requests[-1])
 
