@@ -82,6 +82,7 @@ def imports_by_extra():
     for manifest in filter(lambda manifest: manifest.extra, built_in_manifests()):
         imports[manifest.extra].append(f"import {manifest.adapter.partition(':')[0]}")
     imports["browser"].append("import famulus.features.browser.pool, playwright.async_api")
+    imports["calendar"].append("import icalendar, recurring_ical_events, vobject")
     imports["local"].append("import xllamacpp")
     return {extra: "\n".join(lines) for extra, lines in imports.items()}
 

@@ -43,7 +43,7 @@ async def test_a_reminder_made_as_the_skill_says_costs_nothing(session, model, j
 
 
 @pytest.mark.slow
-async def test_a_page_is_watched_from_one_run_to_the_next(session, model, jobs, clock):
+async def test_a_page_is_watched_from_one_run_to_the_next(session, model, jobs, clock, famulus):
     async def run():
         def respond(body):
             if printed := [message["content"] for message in body["messages"] if message["role"] == "tool"]:
@@ -56,6 +56,7 @@ async def test_a_page_is_watched_from_one_run_to_the_next(session, model, jobs, 
         return said(model.requests[-1], "tool")
 
     with Shop() as shop:
+        famulus("allow", "host", shop.origin.removeprefix("http://"))
         job = {"schedule": "hourly", "prompt": f"Watch the kettle at {shop.origin}", "skills": ["watch-page"]}
         assert not (await use(session, model, "cronjob", action="create", **job)).is_error
         assert "First look" in await run()

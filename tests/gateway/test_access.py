@@ -100,6 +100,7 @@ async def test_a_single_user_pairs_and_is_the_owner_until_revoked(setup, telegra
         assert "You are the owner" in (await ask(telegram, "/whoami", user=7)).text
         assert "telegram:7" in famulus("send", "--list").stdout
         famulus("pairing", "revoke", "telegram", "7")
+        await shown(telegram, "no longer the owner's", 7)
         assert "pairing code" in (await ask(telegram, "hello", user=7)).text
         stored = await gateway.engine.journal.db.read(lambda tx: tx.value("SELECT COUNT(*) FROM arrivals"))
     assert (stored, model.requests) == (1, [])

@@ -147,7 +147,8 @@ def test_setup_at_a_terminal_saves_the_token_unseen(setup, telegram):
         os.fdopen(ours, "r+b", 0) as tty,
     ):
         os.close(theirs)
-        for prompt, answer in ((b"Platform [", ""), (b"BOT_TOKEN)", TOKEN), (b"WEBHOOK_URL", ""), (b"_USERS", "7")):
+        answers = {b"Platform [": "", b"BOT_TOKEN)": TOKEN, b"WEBHOOK_URL": "", b"_OWNER": "7"}
+        for prompt, answer in answers.items():
             while prompt not in screen:
                 screen += tty.read(4096)
             tty.write(f"{answer}\n".encode())
@@ -155,4 +156,4 @@ def test_setup_at_a_terminal_saves_the_token_unseen(setup, telegram):
             screen += tty.read(4096)
         assert process.wait() == 0
     assert b"@famulus_bot" in screen and TOKEN.encode() not in screen
-    assert {"TELEGRAM_BOT_TOKEN": TOKEN, "TELEGRAM_ALLOWED_USERS": "7"}.items() <= setup.config().env.items()
+    assert setup.config().env.items() >= {"TELEGRAM_BOT_TOKEN": TOKEN, "TELEGRAM_OWNER": "7"}.items()

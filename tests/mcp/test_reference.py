@@ -87,7 +87,7 @@ async def test_everything_over_http_through_a_restart(setup, npm, engine, sessio
 
 async def test_filesystem(setup, npm, engine, session, model):
     (note := setup.workspace / "note.txt").write_text("Buy flour")
-    await setup.apply(engine, mcp_servers={"fs": {**UNASKED, "command": npm("mcp-server-filesystem"), "args": ["."]}})
+    await setup.apply(engine, mcp_servers={"fs": {"command": npm("mcp-server-filesystem"), "args": ["."]}})
     assert (await use(session, model, "mcp__fs__read_text_file", path=str(note))).text.endswith("Buy flour")
     assert "approval" in (await use(session, model, "mcp__fs__write_file", path=str(note), content="Gone")).text
     assert note.read_text() == "Buy flour"

@@ -78,7 +78,8 @@ def first_release(tmp_path_factory):
 
 
 @pytest.fixture
-def site(tmp_path, setup, cli, first_release):
+def site(tmp_path, setup, cli, first_release, model):
+    model.always("Kept.")
     cli("-z", "Something to keep.")
     cli("sessions", "stats")
     yield Site(tmp_path, setup, first_release)

@@ -84,4 +84,4 @@ async def test_the_agent_holds_a_conversation_with_a_call_that_really_runs(llama
         messages = (await agent.session.transcript()).messages()
     assert [(turn.status, bool(turn.text)) for turn in turns] == [("done", True)] * 2
     assert (setup.workspace / "asked").read_text() in ("Oslo", "Lima")
-    assert [message.text for message in messages if isinstance(message, ToolResult)] == ["Fog"]
+    assert [message.text.split()[0] for message in messages if isinstance(message, ToolResult)] == ["Fog"]

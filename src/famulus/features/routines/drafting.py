@@ -44,9 +44,9 @@ script will pay. If scripts can do it from now on, with no judgement and with no
 a routine. That takes a skill with these Python files:
 {_SCRIPTS}
 Then add to your answer: "routine": {{"skill": "its-name", "arguments": ["..."], "wording": ""}}. The arguments are \
-the same in every run (or none), so the script works out dates itself. If the reply needs fresh prose, have {RUN} print the \
-facts, and say in "wording" what to write from them: a model is given only those two. If scripts cannot do the work, \
-leave "routine" out."""
+the same in every run (or none), so the script works out dates itself. If the reply needs fresh prose, have {RUN} \
+print the facts, and say in "wording" what to write from them: a model is given only those two. If scripts cannot do \
+the work, leave "routine" out."""
 
 
 class _Plan(Struct, frozen=True):
