@@ -1,4 +1,4 @@
-"""Launch time and idle memory are mostly imports, so these hold the line without a clock."""
+"""What every start costs, without a clock: launch time and idle memory are mostly imports."""
 
 import subprocess
 import sys
@@ -48,7 +48,7 @@ def test_a_single_turn_imports_nothing_that_it_does_not_use(setup, model):
     assert not modules & {*ONLY_WHEN_USED, "famulus.gateway", "famulus.features.jobs.scheduler"}
 
 
-async def test_nor_does_an_idle_gateway(setup):
+async def test_an_idle_gateway_imports_nothing_that_it_does_not_use(setup):
     with FakeTelegram() as telegram:
         setup.env |= {"TELEGRAM_BOT_TOKEN": TOKEN, "TELEGRAM_ALLOWED_USERS": "1"}
         setup.configure(platforms={"telegram": {"base_url": telegram.origin}})
@@ -56,3 +56,10 @@ async def test_nor_does_an_idle_gateway(setup):
             modules = imported((setup.home.parent / "gateway.out").read_text())
     assert {"famulus.channels.telegram.updates", "famulus.features.skills.curator"} <= modules
     assert not modules & {*ONLY_WHEN_USED, "famulus.hosts.sandbox"}
+
+
+def test_the_first_request_from_an_empty_home_stays_small(setup, famulus, model):
+    model.script("Hi.")
+    setup.configure(agent={"disabled_toolsets": ["tts", "stt", "browser", "web"]})  # as without their extras
+    famulus("-z", "Hello")
+    assert len(model.raw[0].replace(bytes(setup.workspace), b"~")) <= 8600
