@@ -89,7 +89,7 @@ async def test_a_turn_makes_few_round_trips_with_the_write_lock(url, model, engi
     await session.run(Input("Again.", reply_to=Address("telegram", "1")))
     await engine.settle()
     commits = sum(statements.endswith(b"COMMIT") for statements in sent)
-    assert 5 <= commits <= 6 and len(sent) - commits <= 11
+    assert 5 <= commits <= 6 and len(sent) - commits <= 16  # six of them set money aside and settle it
 
 
 @slow

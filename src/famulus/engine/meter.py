@@ -328,7 +328,11 @@ class Meter:
     def _reserve_in(self, tx: Tx, payer: Payer, limits: list[Limit], order: _Order) -> _Reservation | Limit:
         bill, per_token, wanted, may_share = order
         left, warnings = math.inf, []
-        standings = [(limit, ledger.standing(tx, limit.scope), self._period(tx, limit)) for limit in limits]
+        periods = self._periods.some_in(tx, [limit.key for limit in limits])
+        standings = [
+            (limit, standing, periods.get(limit.key, _Period()))
+            for limit, standing in zip(limits, ledger.standings(tx, [limit.scope for limit in limits]), strict=True)
+        ]
         for limit, standing, period in standings:
             room = limit.dollars + period.extra - standing.spent - bill.charge
             if room < SHORT_REPLY_TOKENS * per_token:
@@ -356,9 +360,6 @@ class Meter:
                 )
         row = ledger.add(tx, payer, bill, held=output, holder=self._journal.db.holder)
         return _Reservation(row, min(wanted, int(left / per_token)) if per_token else wanted, warnings, shared)
-
-    def _period(self, tx: Tx, limit: Limit) -> _Period:
-        return self._periods.get_in(tx, limit.key) or _Period()
 
     def _price_note(self, bill: Bill) -> str:
         if bill.cost is not None:

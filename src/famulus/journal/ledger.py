@@ -87,18 +87,21 @@ def _total(row: Sequence[float | None]) -> Total:
     return Total(int(requests), usage, cost, int(unpriced), charge)
 
 
-def standing(tx: Tx, scope: Scope) -> Standing:
+def standings(tx: Tx, scopes: Sequence[Scope]) -> list[Standing]:
+    """All in one query, since the write lock is held meanwhile."""
     for (holder,) in tx.rows("SELECT DISTINCT holder FROM spending WHERE holder IS NOT NULL"):
         if not tx.is_alive(holder):  # its input was probably billed, so that estimate stays
             tx.run("UPDATE spending SET held = 0, holder = NULL WHERE holder = ?", holder)
-    where, params = _where(scope)
-    ((spent, held),) = tx.rows(
-        f"""SELECT SUM(CASE WHEN holder IS NULL THEN charge END),
-                   SUM(CASE WHEN holder IS NOT NULL THEN charge + held END)
-            FROM spending WHERE {where}""",
-        *params,
-    )
-    return Standing(spent or 0, held or 0)
+    selects, params = [], []
+    for number, (where, values) in enumerate(map(_where, scopes)):
+        selects.append(
+            f"""SELECT {number}, SUM(CASE WHEN holder IS NULL THEN charge END),
+                       SUM(CASE WHEN holder IS NOT NULL THEN charge + held END)
+                FROM spending WHERE {where}"""
+        )
+        params += values
+    rows = tx.rows(f"{' UNION ALL '.join(selects)} ORDER BY 1", *params)
+    return [Standing(spent or 0, held or 0) for _, spent, held in rows]
 
 
 def add(tx: Tx, payer: Payer, bill: Bill, *, held: float = 0, holder: str | None = None, at: float = 0) -> int:

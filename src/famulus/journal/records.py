@@ -78,6 +78,10 @@ class Records(Generic[T]):
         stored = tx.value("SELECT value FROM records WHERE space = ? AND key = ?", self._space, key)
         return None if stored is None else msgspec.json.decode(stored, type=self._kind)
 
+    def some_in(self, tx: Tx, keys: list[str]) -> dict[str, T]:
+        sql = f"SELECT key, value FROM records WHERE space = ? AND key IN ({', '.join('?' * len(keys))})"
+        return {key: msgspec.json.decode(value, type=self._kind) for key, value in tx.rows(sql, self._space, *keys)}
+
     def all_in(self, tx: Tx) -> dict[str, T]:
         rows = tx.rows("SELECT key, value FROM records WHERE space = ?", self._space)
         own = [(key, value) for key, value in sorted(rows) if not key.startswith(RESERVED)]
