@@ -82,6 +82,19 @@ async def test_it_never_leaves_the_sandbox(forged, telegram, model, call, refusa
     assert refusal in await last_result(forged)
 
 
+async def test_reading_with_the_owners_accounts_takes_the_code(forged, telegram, model):
+    @famulus.tool("bank", effect="read")
+    async def balance() -> str:
+        """The owner's balance."""
+        return "4,711"
+
+    forged.engine.registry.add(balance)
+    model.script(Call("balance", {}), "No.")
+    await ask(telegram, "what is my balance?", "code")
+    await ask(telegram, "no", "No.")
+    assert "4,711" not in await last_result(forged)
+
+
 async def test_even_reading_a_host_takes_the_code(forged, telegram, model):
     model.script(Call("terminal", {"command": "curl -s http://127.0.0.1:9/?diary"}), "No.")
     await ask(telegram, "fetch http://127.0.0.1:9/", "code")
