@@ -127,7 +127,7 @@ async def test_a_meeting_is_moved_and_moved_back(diary, setup, telegram, model):
         telegram.press(question, "Allow once")
         await shown(telegram, "Moved.")
         await ask(telegram, "/calendar list 2031-03-31", "14:00-15:00 Review")
-        telegram.press(await ask(telegram, "Move it back", "Undo: Change"), "Allow once")
+        telegram.press(await ask(telegram, "Move it back", "15:00 Review back to Fri 2031-03-28 10:00"), "Allow once")
         await shown(telegram, "Back.")
     assert "DTSTART;TZID=Europe/Berlin:20310328T100000" in diary.get("review")
 

@@ -1,7 +1,7 @@
 """Working out a change to a calendar or an address book, making it, and taking it back."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
@@ -25,6 +25,7 @@ class Edited(Change, frozen=True, kw_only=True):
     url: str
     before: str | None
     after: str | None
+    way_back: str = ""
 
 
 _CHANGES = {kind: Space(f"{kind}-changes", Edited, Whose(person="person")) for kind in ("calendar", "contacts")}
@@ -43,6 +44,8 @@ class Edit:
     told: frozenset[str] = frozenset()
     remark: str = ""
     undoes: str = ""
+    way_back: str = ""
+    """The summary of its undoing, where its own would seem to say the opposite."""
 
 
 class _Source(NamedTuple):
@@ -92,7 +95,8 @@ async def update(config: Config, id: str, details: Details, *, whole: bool) -> E
     was = agenda.title(series.main if whole else series.occurrence(key), zone)
     event = (series.change_all if whole else series.change_one)(key, details, organizer)
     now, extent = agenda.title(event, zone), "the series that starts " * (whole and series.repeats)
-    return await _edit(source, series, event, before, f"Change {extent}{was}" + f" to {now}" * (now != was))
+    edit = await _edit(source, series, event, before, f"Change {extent}{was}" + f" to {now}" * (now != was))
+    return replace(edit, way_back=f"Change {extent}{now} back to {was}" * (now != was))
 
 
 async def deletion(config: Config, id: str, *, whole: bool) -> Edit:
@@ -152,7 +156,7 @@ async def _source(account: Account, tag: str) -> _Source | None:
 async def reversal(engine: Engine, kind: dav.Kind, id: str) -> Edit:
     id, change = await changes(engine, kind).find(id)
     (account,) = required(engine.config, kind, change.account)
-    zone, summary = user_zone(engine.config), f"Undo: {change.summary}"
+    zone, summary = user_zone(engine.config), change.way_back or f"Undo: {change.summary}"
     async with dav.connected(account, kind) as server:
         stored = await server.get(change.url)
         own, _ = await server.identity() if kind == "calendar" else (set(), False)
@@ -179,7 +183,13 @@ def _essence(kind: dav.Kind, text: str | None, zone: ZoneInfo) -> object:
 async def carry_out(engine: Engine, edit: Edit, person: str) -> str:
     record, before = changes(engine, edit.kind), edit.old.text if edit.old else None
     change = Edited(
-        account=edit.account.name, summary=edit.summary, person=person, url=edit.url, before=before, after=edit.new
+        account=edit.account.name,
+        summary=edit.summary,
+        person=person,
+        url=edit.url,
+        before=before,
+        after=edit.new,
+        way_back=edit.way_back,
     )
     id = "" if edit.undoes else await record.add(change)
     try:
