@@ -3,7 +3,7 @@ import json
 import pytest
 
 from famulus.core.errors import NotFound, Refused
-from famulus.core.people import Principal
+from famulus.core.people import Address, Principal
 from famulus.features.memory.recall.questions import recall
 from famulus.journal.search import Query
 from famulus.journal.search_index import SearchIndex
@@ -40,6 +40,14 @@ async def test_only_the_owner_sees_and_approves_the_owners_changes(engine, setup
     assert (await slash(session, "/memory pending")).text.startswith("````\n")
     await slash(session, "/memory approve all")
     assert "cat. (agent, 20" in (await slash(session, "/memory")).text
+
+
+@pytest.mark.parametrize(("verb", "verdict"), [("approve", "/memory revert 2"), ("reject", "Dropped.")])
+async def test_a_button_in_a_chat_gets_a_plain_answer(engine, setup, session, call, verb, verdict):
+    await setup.apply(engine, memory={"write_approval": True})
+    await call(action="add", content="Is vegetarian.")
+    answer = (await slash(session, f"/memory {verb} 1", "chat", reply_to=Address("telegram", "1"))).text
+    assert "+ Is vegetarian." in answer and verdict in answer and session.id not in answer
 
 
 async def test_revert_brings_back_what_was_archived_and_spares_later_changes(engine, setup, notes, call, memory):

@@ -90,13 +90,16 @@ async def pending(caller: Caller) -> Result:
 @operation("memory approve", effect="widen", private=True)
 async def approve(caller: Caller, id: str) -> Result:
     """Save a change that waits, or `all`."""
-    return _shown(caller, [await _store(caller).approve(change.id) for change in await _chosen(caller, id)])
+    kept = [await _store(caller).approve(change.id) for change in await _chosen(caller, id)]
+    undo = ", ".join(f"`{caller.command(f'memory revert {change.id}')}`" for change in kept if change.id)
+    return _decided(caller, kept, f"Kept. To take it back: {undo}")
 
 
 @operation("memory reject", effect="change", private=True)
 async def reject(caller: Caller, id: str) -> Result:
     """Drop a change that waits, or `all`."""
-    return _shown(caller, [await _store(caller).reject(change.id) for change in await _chosen(caller, id)])
+    dropped = [await _store(caller).reject(change.id) for change in await _chosen(caller, id)]
+    return _decided(caller, dropped, "Dropped. It is not remembered.")
 
 
 @operation("memory forget", effect="change", needs=ANYONE, private=True)
@@ -202,6 +205,13 @@ async def _find(caller: Caller, id: str) -> Change:
 
 async def _chosen(caller: Caller, id: str) -> list[Change]:
     return await _pending(caller) if id == "all" else [await _find(caller, id)]
+
+
+def _decided(caller: Caller, changes: Sequence[Change], verdict: str) -> Result:
+    """Whoever presses a button in a chat wants no log entry for an answer."""
+    if caller.chat and (diff := "\n".join(change.diff for change in changes if change.id)):
+        return Result(verdict, changes, quoted=diff)
+    return _shown(caller, changes)
 
 
 def _shown(caller: Caller, changes: Sequence[Change]) -> Result:
