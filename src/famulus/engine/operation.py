@@ -181,6 +181,7 @@ class Operation(Generic[P, R]):
         aliases: tuple[str, ...] = (),
         default: bool = False,
         shell_only: bool = False,
+        check: Callable[..., None] | None = None,
     ) -> None:
         self._function, self.name, self.effect = function, name, effect
         self.group, _, self.verb = name.partition(" ")
@@ -194,11 +195,15 @@ class Operation(Generic[P, R]):
         self.default = default or not self.verb
         """It runs when its group is named without a verb."""
         self.shell_only = shell_only
+        self.check = check
+        """Takes the same arguments and raises for those that are no good, so that nobody is asked about them."""
 
     async def __call__(self, caller: Caller, /, *args: P.args, **kwargs: P.kwargs) -> R:
         given = dict(zip((each.name for each in self.parameters), args, strict=False)) | kwargs
         if refusal := self.refusal(caller, given):
             raise Refused(refusal)
+        if self.check:
+            self.check(caller, *args, **kwargs)
         return await self._function(caller, *args, **kwargs)
 
     async def run(self, caller: Caller, typed: Mapping[str, Any]) -> Result:

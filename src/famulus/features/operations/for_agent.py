@@ -123,6 +123,8 @@ async def _check(ctx: ToolContext, operation: AnyOperation, arguments: dict[str,
     tools = (await ctx.session.tools()).values()
     if operation.needs not in ("owner", ANYONE) and not any(toolsets.is_named(t, [operation.needs]) for t in tools):
         raise Refused(f"That takes the {operation.needs} toolset, which is switched off in this conversation.")
+    if operation.check:
+        operation.check(_caller(ctx), **arguments)
 
 
 def _theirs(line: str) -> Refused:

@@ -11,34 +11,34 @@ from famulus.engine.plugins import find_plugins
 from famulus.engine.registry import Registry
 from famulus.features.operations.slash import as_markdown
 from famulus.features.settings import operations
-from famulus.features.settings.edits import value_of
 from famulus.features.settings.toolsets import list_toolsets
 from famulus.support.text import one_line
-from famulus.support.yaml import dump_yaml
 
 
-@command("config", usage="[key [value]]", only_on="terminal", owner_only=True)
+@command("config", usage="[key [value]]", owner_only=True, private=True)
 async def config(call: Invocation) -> str:
     """Show the settings, or show or change one. `/config unset KEY` returns one to its default."""
     caller = Caller.in_conversation(call.session, call.input, "slash")
     match call.argument.removeprefix("get ").removeprefix("set ").split(maxsplit=1):
         case [] | ["show"]:
             return as_markdown(await operations.show(caller))
+        case ["--all" | "—all"] | ["show", "--all" | "—all"]:
+            return as_markdown(await operations.show(caller, everything=True))
         case ["reload"]:
             return as_markdown(await operations.reload(caller))
         case ["unset", key]:
             return as_markdown(await operations.unset(caller, key))
         case [key, value]:
             saved = await operations.set_(caller, key, value)
-            return as_markdown(replace(saved, quoted=_in_force(call, key), syntax="yaml"))
+            return as_markdown(replace(saved, quoted=await _in_force(caller, key), syntax="yaml"))
         case words:
             return as_markdown(await operations.get(caller, words[0]))
 
 
-def _in_force(call: Invocation, key: str) -> str:
+async def _in_force(caller: Caller, key: str) -> str:
     """Nothing for a key that safe mode leaves out, or whose section is only half set."""
     with suppress(NotFound):
-        return dump_yaml({key: value_of(call.engine.config, key)})
+        return (await operations.get(caller, key)).quoted
     return ""
 
 

@@ -4,61 +4,86 @@
 """
 
 import asyncio
+import re
+from typing import Annotated
 
-from famulus.config.checks import Rule
-from famulus.config.viewing import settings_data
+from famulus.config.checks import KeyPath, Rule
+from famulus.config.schema import resolve_key
+from famulus.config.viewing import hidden, settings_data, typed_value
 from famulus.core.errors import BadInput, Refused
-from famulus.engine.operation import Caller, Result, operation
+from famulus.engine.operation import Caller, Option, Result, operation
 from famulus.features.settings import edits
 from famulus.features.settings.checks import settings_rule
 from famulus.features.settings.following import ConfigFollower
+from famulus.safety.secrets import PASTED
 from famulus.support.yaml import dump_yaml
+
+_ELSEWHERE = "Use the dashboard, or `famulus config` in a shell."
 
 
 @operation("config show", effect="read", default=True)
-async def show(caller: Caller) -> Result:
+async def show(caller: Caller, *, everything: Annotated[bool, "The defaults too.", Option("--all")] = False) -> Result:
     """Show the settings that differ from their defaults."""
-    _refuse_in_chats(caller)
-    data = settings_data(caller.engine.config, everything=False)
-    return Result(data=data, quoted=f"# {caller.engine.config.home.config}\n{dump_yaml(data)}", syntax="yaml")
+    data = settings_data(caller.engine.config, everything=everything)
+    return Result(data=data, quoted=f"# {caller.engine.config.home.config}\n{_as_yaml(caller, data)}", syntax="yaml")
 
 
 @operation("config get", effect="read")
 async def get(caller: Caller, key: str) -> Result:
     """Show the value in force."""
-    _refuse_in_chats(caller)
     value = edits.value_of(caller.engine.config, key)
-    return Result(data=value, quoted=dump_yaml({key: value}), syntax="yaml")
+    return Result(data=value, quoted=_as_yaml(caller, {key: value}), syntax="yaml")
 
 
-@operation("config set", effect="widen")
+def _check_change(caller: Caller, key: str, value: str | None = None) -> None:
+    """A chat's history is kept on someone else's servers, so it is no place for a secret."""
+    if edits.is_variable(key):
+        if caller.chat:
+            raise Refused(f"Variables hold secrets, so they cannot be changed from a chat. {_ELSEWHERE}")
+    elif value is not None:
+        typed = typed_value(key, _with_references(value))
+        if caller.chat and _holds_secret(caller, resolve_key(key)[0], typed):
+            raise Refused(f"Not saved: that holds a secret, so delete it from this chat. {_ELSEWHERE}")
+
+
+def _with_references(value: str) -> str:
+    """A key that was pasted into a message is in `.env` by now, and only its name is left here."""
+    return re.sub(rf"\$({PASTED}\w+)", r"${\1}", value)
+
+
+def _holds_secret(caller: Caller, path: KeyPath, value: object) -> bool:
+    for key in reversed(path):  # a header is known for one by the section that it is in
+        value = [value] if isinstance(key, int) else {key: value}
+    text = dump_yaml(value)
+    return hidden(caller.engine.config, "", value) != value or caller.engine.redactor.redact(text) != text
+
+
+@operation("config set", effect="widen", private=True, check=_check_change)
 async def set_(caller: Caller, key: str, value: str) -> Result:
     """Change one value, keeping the file's comments."""
-    _refuse_in_chats(caller)
     config = caller.engine.config
+    value = value if edits.is_variable(key) else _with_references(value)
     said = await asyncio.to_thread(edits.change, config.home, key, value, _rule(caller), shown_by=config)
     return await _take_up(caller, said)
 
 
-@operation("config unset", effect="widen")
+@operation("config unset", effect="widen", private=True, check=_check_change)
 async def unset(caller: Caller, key: str) -> Result:
     """Return a setting to its default, or remove a variable."""
-    _refuse_in_chats(caller)
     return await _take_up(caller, await asyncio.to_thread(edits.remove, caller.engine.config.home, key, _rule(caller)))
 
 
-@operation("config reload", effect="change")
+@operation("config reload", effect="change", private=True)
 async def reload(caller: Caller) -> Result:
     """Read config.yaml and .env again."""
-    _refuse_in_chats(caller)
     await caller.engine.shared(ConfigFollower).reload()
     said = "A running Famulus reads the files again by itself." if caller.way == "shell" else "Reloaded."
     return Result(said, warnings=caller.engine.config.warnings)
 
 
-def _refuse_in_chats(caller: Caller) -> None:
-    if caller.chat:
-        raise Refused("The settings can only be seen and changed in a terminal or on the dashboard.")
+def _as_yaml(caller: Caller, data: object) -> str:
+    """A secret under a harmless name, as among a server's arguments, may still be known by its shape."""
+    return caller.engine.redactor.redact(dump_yaml(data))
 
 
 def _rule(caller: Caller) -> Rule:
