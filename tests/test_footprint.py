@@ -45,7 +45,7 @@ def test_a_single_turn_imports_nothing_that_it_does_not_use(setup, model):
     done = subprocess.run(command, env=setup.env, cwd=setup.workspace, capture_output=True, text=True, check=True)
     modules = imported(done.stderr)
     assert "famulus.engine.loop" in modules
-    assert not modules & {*ONLY_WHEN_USED, "famulus.gateway", "famulus.features.jobs.scheduler"}
+    assert not modules & {*ONLY_WHEN_USED, "famulus.engine.view", "famulus.gateway", "famulus.features.jobs.scheduler"}
 
 
 async def test_an_idle_gateway_imports_nothing_that_it_does_not_use(setup):

@@ -3,7 +3,7 @@
 from famulus.engine.hooks import Answering, Stopped
 from famulus.engine.registry import Registry
 from famulus.features.goals.goal import GOAL
-from famulus.features.status.progress import AimsWanted
+from famulus.features.status.hooks import AimsWanted
 
 
 async def _hold_to_goal(answering: Answering) -> None:

@@ -8,20 +8,13 @@ from famulus.core.entries import Taken, Waiting
 from famulus.core.messages import AssistantMessage, ToolResult
 from famulus.engine.session import Session
 from famulus.engine.view import Call, View
+from famulus.features.status.hooks import AimsWanted
 from famulus.support.text import one_line
 from famulus.tools.todo import items_of
 
 _MARKS = {"pending": "☐", "in_progress": "▸", "completed": "✓", "cancelled": "✗"}
 _MOST_ITEMS = 10
 _WIDTH = 70
-
-
-class AimsWanted(Struct):
-    """Someone is being shown what a conversation works towards."""
-
-    session: Session
-    lines: list[str] = []
-    """Append to this."""
 
 
 class Progress(Struct, frozen=True):

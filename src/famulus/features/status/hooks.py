@@ -1,0 +1,13 @@
+"""What other features can add to a conversation's status."""
+
+from msgspec import Struct
+
+from famulus.engine.session import Session
+
+
+class AimsWanted(Struct):
+    """Someone is being shown what a conversation works towards."""
+
+    session: Session
+    lines: list[str] = []
+    """Append to this."""
