@@ -172,9 +172,10 @@ async def test_a_hidden_key_stays_with_its_provider(setup, owner):  # noqa: F811
     ]
 
 
-async def test_settings_are_for_the_owner_and_not_for_chats(engine):
+async def test_settings_are_for_the_owner_and_not_for_groups(engine):
+    group = Caller(engine, chat=Address("telegram", "-1"), shared=True, way="slash")
     member = replace(OWNER, id="ada", role="member")
-    for caller in (Caller(engine, member, way="dashboard"), Caller(engine, chat=Address("telegram", "1"), way="slash")):
+    for caller in (Caller(engine, member, way="dashboard"), group):
         with pytest.raises(Refused):
             await operations.show(caller)
         with pytest.raises(Refused):
