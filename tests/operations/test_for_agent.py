@@ -56,6 +56,14 @@ async def test_a_change_asks_and_shows_the_command(engine, session, model, answe
     assert (await Jobs(engine).find(job.id)).state == ("paused" if answer == "once" else "scheduled")
 
 
+async def test_the_agent_takes_back_its_own_change_to_a_file(setup, session, model):
+    for name in ("first.md", "second.md"):
+        await use(session, model, "write_file", path=name, content="Oat milk")
+    for command, left in (("last", ["first.md"]), ("1", []), ("redo", ["first.md"])):
+        result, _ = await answering(session, model, f"/rollback {command}", "once")
+        assert not result.is_error and [file.name for file in setup.workspace.glob("*.md")] == left
+
+
 async def test_what_widens_asks_every_time_even_with_approvals_off(setup, engine, session, model):
     await setup.apply(engine, approvals={"mode": "off"})
     assert (await use(session, model, "famulus", command="/config set agent.max_turns 7")).is_error

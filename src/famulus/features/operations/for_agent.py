@@ -76,7 +76,7 @@ class Request:
     def risk(self) -> Risk:
         """What widens access is asked about in `run`, where no mode and no earlier answer can stand in for a person."""
         if self.effect == "change":
-            return Risk("destructive", self.line, "it changes Famulus itself", local=False)
+            return Risk("destructive", self.line, "it makes a change in your name", local=False)
         return Risk("read", self.line)
 
     async def run(self) -> Output:

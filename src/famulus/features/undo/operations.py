@@ -89,7 +89,7 @@ Force = Annotated[bool, "Overwrite later edits too. They are kept, so that this 
 async def rollback(caller: Caller, which: str, *, force: Force = False, workspace: Workspace = "") -> Result:
     """Undo a checkpoint and its conversation's later ones. Exits with 1 unless all was restored."""
     checkpoints = await checkpoints_for(caller, workspace)
-    await refuse_while_working(caller.engine, _folder(caller, workspace))
+    await _refuse_while_others_work(caller, workspace)
     timeline = await checkpoints.timeline()
     chosen = timelines.choose(timeline, which, await _conversation(caller, which))
     done, first = await _undo(caller, checkpoints, chosen, force), chosen[0]
@@ -112,7 +112,7 @@ async def rollback(caller: Caller, which: str, *, force: Force = False, workspac
 async def redo(caller: Caller, which: str = "last", *, force: Force = False, workspace: Workspace = "") -> Result:
     """Take a rollback back: the latest, or the one with this number."""
     checkpoints = await checkpoints_for(caller, workspace)
-    await refuse_while_working(caller.engine, _folder(caller, workspace))
+    await _refuse_while_others_work(caller, workspace)
     chosen = timelines.choose_rollback(await checkpoints.timeline(), which, await _conversation(caller, which))
     done, number = await _undo(caller, checkpoints, [chosen], force), chosen.number
     return _result(caller, done, number, f"Redid what rollback {number} undid.", f"{_command(caller, 'redo')} {number}")
@@ -149,6 +149,12 @@ async def clear(caller: Caller, *, yes: Yes = False) -> Result:
     if not yes:
         return Result(question="Delete the checkpoints of every workspace? Nothing done so far can be undone then.")
     return Result(await asyncio.to_thread(_discard, caller, 0))
+
+
+async def _refuse_while_others_work(caller: Caller, workspace: str) -> None:
+    """A turn that asks for the rollback itself waits for it."""
+    own = caller.session.id if caller.session and caller.way == "tool" else ""
+    await refuse_while_working(caller.engine, _folder(caller, workspace), besides=own)
 
 
 def _folder(caller: Caller, workspace: str) -> str:

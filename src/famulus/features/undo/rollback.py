@@ -18,9 +18,9 @@ _NEWS = StateKey("rollback", str)
 """What a session's model has yet to be told."""
 
 
-async def refuse_while_working(engine: Engine, folder: str) -> None:
+async def refuse_while_working(engine: Engine, folder: str, *, besides: str = "") -> None:
     """The journal knows of every turn, whichever process runs it."""
-    for id in await engine.journal.inbox.sessions_with_work():
+    for id in set(await engine.journal.inbox.sessions_with_work()) - {besides}:
         with suppress(NotFound):  # deleted meanwhile
             theirs = (await engine.journal.sessions.get(id)).options.workspace
             if os.path.realpath(theirs) == os.path.realpath(folder):
