@@ -21,6 +21,11 @@ def claw(move, tmp_path):
         ({"tools": {"deny": ["exec"]}}, {"terminal", "execute_code"}, {"read_file"}),
         ({"tools": {"exec": {"security": "deny"}}}, {"terminal"}, {"patch"}),
         ({"tools": {"allow": ["group:fs"], "deny": ["WRITE"]}}, {"terminal", "write_file"}, {"read_file"}),
+        ({"tools": {"byProvider": {"a/b-1.5": {"profile": "coding"}}}}, {"web_extract"}, {"terminal"}),
+        ({"tools": {"toolsBySender": {"*": {"deny": ["exec"]}}}}, {"terminal"}, {"patch"}),
+        ({"tools": {"fs": {"workspaceOnly": True}}}, {"read_file", "patch"}, {"terminal"}),
+        ({"tools": {"subagents": {"tools": {"deny": ["exec"]}}}}, {"delegate_task"}, {"terminal"}),
+        ({"tools": {"sandbox": {"tools": {"deny": ["exec"]}}}}, set(), {"terminal"}),
         ({"tools": {"profile": "messaging"}}, {"terminal", "read_file"}, set()),
         ({"agents": {"list": [{"id": "main", "tools": {"deny": ["web_*"]}}]}}, {"web_extract"}, {"terminal"}),
         ({"agents": {"defaults": {"sandbox": {"workspaceAccess": "ro"}}}}, {"terminal", "patch"}, {"read_file"}),
@@ -68,9 +73,61 @@ async def test_no_group_is_opened(claw, setup, platform, rules, chats):
     assert setup.config().settings.platforms.get(platform, PlatformSettings()).allowed_chats == chats
 
 
-async def test_hermes_keeps_its_groups(move, setup, tmp_path):
-    await move(write(tmp_path / "hermes", {"config.yaml": "slack: {allowed_channels: 'C1,C2'}"}))
-    assert setup.config().settings.platforms["slack"].allowed_chats == ("C1", "C2")
+@pytest.mark.parametrize(
+    ("rules", "enabled"),
+    [
+        ({"dmPolicy": "disabled"}, False),
+        ({"dm": {"policy": "disabled"}}, False),
+        ({"accounts": {"default": {"dm": {"enabled": False}}}}, False),
+        ({"direct": {"7": {"tools": {"deny": ["exec"]}}}}, False),
+        ({"dmPolicy": "allowlist", "dms": {"7": {"historyLimit": 5}}}, None),
+    ],
+)
+async def test_a_platform_whose_rules_cannot_hold_is_off(claw, setup, rules, enabled):
+    report = await claw({"channels": {"discord": rules}})
+    assert setup.config().settings.platforms["discord"].enabled is enabled
+    assert any(name.startswith("discord: ") for name in report["check"]) == (enabled is False)
+
+
+@pytest.mark.parametrize(("mode", "backend", "off"), [("non-main", "docker", ("browser",)), ("off", "local", ())])
+async def test_a_sandbox_keeps_its_limits(claw, setup, mode, backend, off):
+    tools = {"elevated": {"enabled": False}, "sandbox": {"tools": {"deny": ["browser"]}}}
+    report = await claw({"tools": tools, "agents": {"defaults": {"sandbox": {"mode": mode}}}})
+    settings = setup.config().settings
+    assert (settings.terminal.backend, settings.agent.disabled_toolsets) == (backend, off)
+    assert "tools.elevated" in report["check"]
+
+
+async def test_the_approvals_file_restricts_too(move, setup, tmp_path):
+    approvals = json.dumps({"defaults": {"security": "deny"}, "agents": {"main": {"ask": "always"}}})
+    await move(write(tmp_path / "claw", {"openclaw.json": "{}", "exec-approvals.json": approvals}), "openclaw")
+    settings = setup.config().settings
+    assert "terminal" in settings.agent.disabled_toolsets and settings.approvals.mode == "manual"
+
+
+@pytest.mark.parametrize(
+    ("rules", "variables", "chats"),
+    [
+        ("allowed_channels: 'C1,C2'", "", ("C1", "C2")),
+        ("ignored_channels: [C2]", "SLACK_ALLOWED_CHANNELS=C1,C2", ("C1",)),
+        ("", "SLACK_IGNORED_CHANNELS=C2", ()),
+        ("group_policy: disabled", "", ()),
+        ("allowed_channels: '', group_policy: open", "", None),
+    ],
+)
+async def test_hermes_keeps_its_groups(move, setup, tmp_path, rules, variables, chats):
+    await move(write(tmp_path / "hermes", {"config.yaml": f"slack: {{{rules}}}", ".env": variables}))
+    assert setup.config().settings.platforms.get("slack", PlatformSettings()).allowed_chats == chats
+
+
+async def test_hermes_keeps_its_other_restrictions(move, setup, tmp_path):
+    config = "terminal: {docker_network: false}\nskills: {disabled: [a], platform_disabled: {slack: [b]}}\n"
+    variables = "HERMES_WRITE_SAFE_ROOT=/srv\nWHATSAPP_DM_POLICY=disabled\n"
+    report = await move(write(tmp_path / "hermes", {"config.yaml": config, ".env": variables}))
+    settings = setup.config().settings
+    assert (settings.terminal.network, settings.platforms["whatsapp"].enabled) == (False, False)
+    assert (settings.skills.disabled, settings.agent.disabled_toolsets) == (("a", "b"), ("patch", "write_file"))
+    assert {"HERMES_WRITE_SAFE_ROOT", "whatsapp: dm_policy"} <= report["check"].keys() and not report["left"]
 
 
 @pytest.mark.slow

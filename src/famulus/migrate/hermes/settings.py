@@ -7,6 +7,7 @@ from famulus.config.editing import upgraded
 from famulus.config.schema import spelling
 from famulus.core.errors import BadInput
 from famulus.features.skills.document import listed
+from famulus.migrate.hermes import restrictions
 from famulus.migrate.model import Imported
 from famulus.migrate.reading import dig, json_in, section, text_in, words
 from famulus.models.providers import PROVIDERS
@@ -44,6 +45,7 @@ def read(found: Imported) -> None:
     if folders := words(dig(data, "skills.external_dirs")):
         data["skills"]["external_dirs"] = [_absolute(folder, found.root) for folder in folders]
     _read_platforms(found)
+    restrictions.read(found)
     _drop_what_differs(found)
 
 
@@ -98,8 +100,6 @@ def _read_platforms(found: Imported) -> None:
         found.allow(f"{name.upper()}_ALLOWED_USERS", words(own.pop("allow_from", None)))
         if chats := words(own.pop("free_response_channels", None)):
             own["free_response_chats"] = chats
-        if chats := words(own.pop("allowed_chats", None)) + words(own.pop("allowed_channels", None)):
-            own["allowed_chats"] = chats
         if own.get("enabled") is True and name not in ("webhook", "api_server"):  # it comes on with its token
             del own["enabled"]
     data["platforms"] = {name: own for name, own in platforms.items() if own}

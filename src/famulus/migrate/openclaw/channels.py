@@ -74,12 +74,18 @@ def _read_channel(found: Imported, config: Settings, channel: str) -> None:
         config.set_variable(f"{platform.upper()}_{suffix}", get(key))
     _allow(found, channel, words(get("allowFrom")) + words(get("dm.allowFrom")))
     own: dict[str, object] = {"enabled": False} if get("enabled") is False else {}
-    if get("dmPolicy") in ("allowlist", "disabled"):
+    direct = "disabled" if get("dm.enabled") is False else get("dmPolicy") or get("dm.policy")
+    if direct in ("allowlist", "disabled"):
         own["unauthorized_dm_behavior"] = "ignore"
-    if get("dmPolicy") == "disabled":
+    if direct == "disabled":
         own["enabled"] = False
         why = f"Direct messages cannot be off alone, so the platform is. See platforms.{platform}.enabled."
         found.report.add("check", "platforms", f"{platform}: dmPolicy", why)
+    for key in ("tools", "toolsBySender", "dms", "direct"):
+        if _limits_tools_or_people({key: get(key)}):
+            own["enabled"] = False
+            why = f"Famulus has no such rules, so the platform is off. See platforms.{platform}.enabled."
+            found.report.add("check", "platforms", f"{platform}: {key}", why)
     own |= _mentions(get("requireMention"), section(get("groups")))
     policy = get("groupPolicy") or config.get("channels.defaults.groupPolicy")
     if (chats := _allowed_chats(channel, policy, get)) is not None:
@@ -94,6 +100,15 @@ def _read_channel(found: Imported, config: Settings, channel: str) -> None:
     if platform not in _VARIABLES:
         why = "Only its allowlist moved. Set it up with `famulus gateway setup`."
         found.report.add("check", "platforms", platform, why)
+
+
+def _limits_tools_or_people(rules: object) -> bool:
+    return any(
+        (key in ("tools", "toolsBySender", "allowFrom") and bool(value))
+        or (key == "enabled" and value is False)
+        or _limits_tools_or_people(value)
+        for key, value in section(rules).items()
+    )
 
 
 def _allowed_chats(channel: str, policy: object, get: Callable[[str], object]) -> list[str] | None:

@@ -1,12 +1,12 @@
 """What OpenClaw was told not to do. Where Famulus has no exact match, the nearest stricter setting is taken."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 from famulus.migrate.model import Imported
 from famulus.migrate.openclaw.config import Settings
-from famulus.migrate.reading import dig, words
+from famulus.migrate.reading import dig, section, words
 
 _TOOLS = {
     "exec": ("terminal", "code_execution"),
@@ -54,30 +54,91 @@ _SWITCHES = {
     "tools.web.search.enabled": "web_search",
     "tools.web.fetch.enabled": "web_fetch",
 }
+_WITHOUT_MATCH: dict[str, tuple[Callable[[Any], object], str]] = {
+    "tools.fs.workspaceOnly": (bool, "group:fs"),
+    "tools.subagents.tools": (bool, "sessions_spawn"),
+    "tools.sessions.visibility": (lambda value: value in ("self", "tree"), "sessions_history"),
+    "tools.message.crossContext.allowWithinProvider": (lambda value: value is False, "message"),
+    "tools.message.crossContext.allowAcrossProviders": (lambda value: value is False, "message"),
+    "browser.evaluateEnabled": (lambda value: value is False, "browser"),
+    "browser.ssrfPolicy.hostnameAllowlist": (bool, "browser"),
+}
+"""Limits on a tool that Famulus cannot set: whether a value is one, and the tool that is off instead."""
 
 
-def read(found: Imported, config: Settings) -> None:
+def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
+    """`approvals` are the parts of `exec-approvals.json` that hold for this agent, the most specific first."""
+
     def both(key: str) -> list[Any]:
-        """The home's and the agent's: each can only narrow the other."""
-        return [value for value in (config.get(key), dig(config.agent, key)) if value]
+        return [value for value in _values(config, key) if value]
+
+    def for_commands(key: str) -> list[Any]:
+        return both(f"tools.exec.{key}") + [dig(each, key) for each in approvals if dig(each, key)][:1]
 
     denied = [name for each in both("tools.deny") for name in words(each)]
     denied += [tool for key, tool in _SWITCHES.items() if config.get(key) is False]
-    denied += ["exec"] * ("deny" in both("tools.exec.security"))
+    denied += ["exec"] * ("deny" in for_commands("security"))
     off = _ours([*denied, *_beyond_workspace_access(found, config)])
     extra = [name for each in both("tools.alsoAllow") for name in words(each)]
     profiles = [_PROFILES.get(str(profile), []) for profile in both("tools.profile")[-1:]]
     for allowed in (*map(words, both("tools.allow")), *profiles):
         off |= _ours(["*"]) - _ours([*allowed, *extra])
+    for key, tools in _finer_limits(config):
+        off |= tools
+        why = f"Famulus has no rule as fine, so these are off for all: {', '.join(sorted(tools)) or 'none'}."
+        found.report.add("check", "settings", key, f"{why} See agent.disabled_toolsets.")
     if off:
         found.settings.setdefault("agent", {})["disabled_toolsets"] = sorted(off)
     for name in denied:
         if not _ours([name]):
             why = "Famulus has no tool of that name. If an MCP server has, list it under that server's tools.exclude."
             found.report.add("check", "settings", f"tools.deny: {name}", why)
-    if "allowlist" in both("tools.exec.security") or "always" in both("tools.exec.ask"):
+    if "allowlist" in for_commands("security") or "always" in for_commands("ask"):
         found.settings.setdefault("approvals", {})["mode"] = "manual"
     _read_sandbox(found, config)
+    _read_elevated(found, config)
+
+
+def _values(config: Settings, key: str) -> list[Any]:
+    """The home's and the agent's: each can only narrow the other."""
+    return [config.get(key), dig(config.agent, key)]
+
+
+def _finer_limits(config: Settings) -> Iterator[tuple[str, set[str]]]:
+    """Rules for some models, senders or uses only, each with the tools that it limits."""
+    for key in ("tools.byProvider", "tools.toolsBySender"):
+        if policies := [policy for each in _values(config, key) for policy in section(each).values()]:
+            yield key, _forbidden(policies)
+    policies = _values(config, "tools.sandbox.tools")
+    if any(policies) and config.get("agents.defaults.sandbox.mode") not in (None, "off"):
+        yield "tools.sandbox.tools", _forbidden(policies)
+    for key, (limits, tool) in _WITHOUT_MATCH.items():
+        if any(map(limits, _values(config, key))):
+            yield key, _ours([tool])
+
+
+def _forbidden(policies: list[Any]) -> set[str]:
+    off = set()
+    for policy in map(section, policies):
+        off |= _ours(words(policy.get("deny")))
+        profile = _PROFILES.get(str(policy.get("profile") or "full"), [])
+        for allowed in (words(policy.get("allow")) or ["*"], profile):
+            off |= _ours(["*"]) - _ours([*allowed, *words(policy.get("alsoAllow"))])
+    return off
+
+
+def _read_elevated(found: Imported, config: Settings) -> None:
+    """Who may leave the sandbox. An owner can let a command out of the local one, but nobody out of a container."""
+    if not any(dig(each, "enabled") is False or dig(each, "allowFrom") for each in _values(config, "tools.elevated")):
+        return
+    terminal = found.settings.setdefault("terminal", {})
+    if config.get("agents.defaults.sandbox.mode") == "non-main":
+        terminal["backend"] = config.get("agents.defaults.sandbox.backend") or "docker"
+    if "backend" in terminal:
+        why = f"All commands run on the {terminal['backend']} back end, which none can leave. See terminal.backend."
+    else:
+        why = "OpenClaw had no sandbox to leave. Here commands have one, and leaving it takes an owner's approval."
+    found.report.add("check", "settings", "tools.elevated", why)
 
 
 def _ours(names: Iterable[str]) -> set[str]:

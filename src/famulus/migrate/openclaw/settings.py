@@ -64,13 +64,16 @@ def read_settings(found: Imported, config: Settings, agent: str, state: Database
     sandbox, backend = (config.get(f"agents.defaults.sandbox.{key}") for key in ("mode", "backend"))
     if sandbox == "all" or (backend and not sandbox):
         _set(found, "terminal.backend", backend or "docker")
-    restrictions.read(found, config)
+    stored = state.documents("exec_approvals_config", "raw_json")
+    approvals = stored[0] if stored else reading.json_in(found.root / "exec-approvals.json", found.report, "settings")
+    own_approvals = [section(approvals, "agents").get(id) for id in (agent, "default", "*")]
+    restrictions.read(found, config, [*own_approvals, dig(approvals, "defaults")])
     _read_models(found, config)
     path = found.root / "agents" / agent / "agent" / "auth-profiles.json"
     for store in own.documents("auth_profile_store", "store_json") or [reading.json_in(path, found.report, "secrets")]:
         _read_keys(found, config, section(store, "profiles"))
     _read_servers(found, config)
-    _read_allowlist(found, agent, state)
+    _read_allowlist(found, own_approvals)
 
 
 def _set(found: Imported, dotted: str, value: object) -> None:
@@ -155,13 +158,10 @@ def _read_servers(found: Imported, config: Settings) -> None:
         found.settings.setdefault("mcp_servers", {})[name] = server
 
 
-def _read_allowlist(found: Imported, agent: str, state: Database) -> None:
+def _read_allowlist(found: Imported, approvals: list[Any]) -> None:
     """OpenClaw allows a program, with any arguments."""
-    stored = state.documents("exec_approvals_config", "raw_json")
-    approvals = stored[0] if stored else reading.json_in(found.root / "exec-approvals.json", found.report, "settings")
-    agents = section(approvals, "agents")
     globs = []
-    for entry in (entry for id in (agent, "default", "*") for entry in listed(dig(agents.get(id), "allowlist"))):
+    for entry in (entry for each in approvals for entry in listed(dig(each, "allowlist"))):
         if not isinstance(pattern := dig(entry, "pattern") or entry, str) or dig(entry, "argPattern"):
             why = "Only a plain program can be converted. Add a glob to command_allowlist."
             found.report.add("left", "settings", f"the approval of {dig(entry, 'pattern')}", why)
