@@ -157,9 +157,21 @@ async def test_a_new_format_is_mended_as_a_revision_and_the_owner_is_told(shop):
 async def test_effects_are_not_repeated_after_a_failure_halfway(shop, engine, model):
     await shop.with_routine(act=f"{ACT}sys.exit(1)")
     again = Call("terminal", {"command": f"cd {engine.config.home.skills}/orders/scripts && python3 act.py"})
-    run = await shop.run("5\n", again, "Total: 5")
-    assert "must not happen twice" in (await bodies(await engine.session(run.id), ToolResult))[-1].text
+    look = Call("terminal", {"command": "cat books"})
+    append = Call("terminal", {"command": "echo 'Total: 5' >> books"})
+    rewrite = Call("write_file", {"path": "books", "content": "Total: 5\n" * 2})
+    run = await shop.run("5\n", again, look, append, rewrite, MEND, "Total: 5")
+    refused, looked, *by_hand, mended = (await bodies(await engine.session(run.id), ToolResult))[2:]
+    assert "must not happen twice" in refused.text and "Total: 5" in looked.text and "revision 2" in mended.text
+    assert ["may have done this already" in result.text for result in by_hand] == [True, True]
     assert "may have had effects" in said(model.requests[-1]) and (shop.folder / "books").read_text() == "Total: 5\n"
+
+
+async def test_an_effect_is_not_made_from_masked_output(shop, model, setup):
+    printing = f"print('Total:', {setup.env['TELEGRAM_BOT_TOKEN'][::-1]!r}[::-1])"
+    await shop.with_routine(run=printing, check=CHECK.partition('open("sample"')[0].replace(r"\d+", ".+"), act=ACT)
+    await shop.run("", "It holds a secret.")
+    assert "only the mask" in said(model.requests[-1]) and not (shop.folder / "books").exists()
 
 
 async def test_words_take_one_small_request(shop, model):
