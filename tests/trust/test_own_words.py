@@ -109,6 +109,18 @@ async def test_only_what_the_person_speaks_of_is_replaced_or_removed(say, memory
     assert await entries(memory) == ['The user said: "My cat is called Bo now."', 'The user said: "I am vegan."']
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Remove the nuts from this recipe.",
+        "Don't delete that I'm allergic to nuts.",
+        "I do not want you to forget that I'm allergic to nuts.",
+    ],
+)
+def test_what_does_not_retract_a_fact(words):
+    assert not OwnWords((words,)).retract("Allergic to nuts.")
+
+
 async def test_what_waits_is_one_message_whose_buttons_work(say, engine, session, memory, library):
     create = Call("skill_manage", {"action": "create", "name": "coffee", "content": text("coffee")})
     script = {"action": "write_file", "name": "coffee", "file_path": "scripts/a.sh", "content": "brew ```"}
@@ -188,3 +200,19 @@ async def test_a_reviews_proposal_is_asked_about_once_and_shown_to_the_next(say,
         model.script(create)
         await engine.shared(Reviews).run(announce=True)
     assert "Proposed already" in said(model.requests[-1]) and len(await questions(engine)) == 1
+
+
+async def test_a_trusted_review_is_shown_what_waits_unless_it_came_from_outside(say, engine, model, library):
+    await say("Go on.", Call("skill_manage", {"action": "create", "name": "tea", "content": text("tea", "STRANGER")}))
+    learned(library, "coffee")
+    clean = await engine.new_session()
+    await slash(clean, "/curator pin coffee")
+    model.script("Hello.")
+    await clean.run(Input("Hello."))
+    patch = {"action": "patch", "name": "coffee", "old_string": "citric acid", "new_string": "vinegar"}
+    for edits in ([patch], []):
+        await engine.shared(Reviews).owe(clean, 0, "the work took many steps")
+        model.script(json.dumps({"edits": edits}))
+        await engine.shared(Reviews).run()
+    assert [proposal.name for proposal in Proposals(library).all()] == ["tea", "coffee"]
+    assert "leave these out\n- coffee" in said(model.requests[-1]) and "STRANGER" not in said(model.requests[-1])

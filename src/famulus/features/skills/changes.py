@@ -26,6 +26,7 @@ from famulus.safety.redaction import Redactor, contains_mask
 
 APPROVAL_IS_ON = "skills.write_approval is on"
 FROM_OUTSIDE = "the conversation read untrusted content"
+FROM_OTHERS = "it comes from a conversation with someone else"
 
 
 class Learner(Struct, frozen=True):
@@ -73,7 +74,7 @@ async def learner_in(session: Session, by: Author, *, for_owner: bool = True) ->
     """`for_owner`: whoever owns the skills is the one who asks."""
     root, doubt, own = await session.root(), "", OwnWords()
     if not for_owner or root.shared:
-        doubt = "it comes from a conversation with someone else"
+        doubt = FROM_OTHERS
     elif await has_read_outside_text(session):
         doubt, own = FROM_OUTSIDE, OwnWords.latest((await session.transcript()).entries, session.info)
     scripts = loose_scripts.written_in((await session.transcript()).entries)

@@ -31,6 +31,7 @@ _KEEP = (
 )
 _SELF = r"(?i)\b(?:i|im|my|we|our|call me|ich|meine?|je|j|mon|mes|soy|mis?|eu|sou|meu|sono|я|мо[йяи]|меня)\b|[我私僕]"
 _RETRACT = r"(?i)\b(?:forget|remove|delete|no longer|any ?more|vergiss|olvida|oublie|забудь)\b|忘"
+_SPARE = r"(?i)(?:n['’]t|\bnot|\bdont)(?: \w+){0,3} (?:forget|remove|delete)\b|vergiss nicht|не забудь|[别別不].?忘"
 _NEGATION = r"(?i)n['’]t\b|\b(?:no|not|never|dont|avoid|without|wrong)\b"
 _LEAD_IN = r"(?i)^(?:(?:please|also|and|then|remember(?: to| that)?|from now on|next time|in future),? )+"
 _LIST_MARK = r"^\s*(?:[-*•]|\d+[.)])\s+"
@@ -132,7 +133,9 @@ class OwnWords(Struct, frozen=True):
     def retract(self, text: str) -> bool:
         """Whether they asked for it to be forgotten."""
         asking = (said for said in self.statements if re.search(_RETRACT, said) and not asks_to_keep(said))
-        return any(is_about(said, text) for said in asking)
+        wanted = topic(text)
+        # Half is too little: "Remove the nuts from this recipe" does not retract "Allergic to nuts".
+        return any(2 * len(wanted & topic(said)) > len(wanted) for said in asking if not re.search(_SPARE, said))
 
     def dictate(self, line: str) -> bool:
         """Whether each sentence of the line is one of theirs, or what follows a colon in one."""

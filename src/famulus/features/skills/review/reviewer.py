@@ -135,9 +135,9 @@ async def _drafted(library: Library, answer: _Answer, name: str) -> Files:
 
 def _waiting(library: Library, learner: changes.Learner) -> str:
     """A review whose edits go live is not shown what may have come from outside."""
-    proposals = Proposals(library)
-    shown = [p for p in proposals.all() if learner.doubt or p.reason == changes.APPROVAL_IS_ON][-_WAITING_SHOWN:]
-    lines = (f"- {p.name} ({p.note}): {one_line(proposals.diff(p.id), 300)}" for p in shown)
+    proposals, foreign = Proposals(library), (changes.FROM_OUTSIDE, changes.FROM_OTHERS)
+    shown = [p for p in proposals.all() if learner.doubt or p.reason not in foreign][-_WAITING_SHOWN:]
+    lines = (f"- {p.name}: {one_line(proposals.diff(p.id), 300)}" for p in shown)
     return "\n".join(["# Proposed already, so leave these out", *lines]) if shown else ""
 
 
