@@ -7,6 +7,8 @@ import pytest
 from famulus.core.entries import Action, Input
 from famulus.core.events import Notice
 from famulus.core.people import OWNER_HOME, Address, Principal
+from famulus.features.memory.edits import Edit
+from famulus.features.memory.history import Change
 from famulus.features.memory.store import Memory
 from famulus.features.skills.dictation import is_dictated
 from famulus.features.skills.library import Library
@@ -119,6 +121,16 @@ async def test_only_what_the_person_speaks_of_is_replaced_or_removed(say, memory
 )
 def test_what_does_not_retract_a_fact(words):
     assert not OwnWords((words,)).retract("Allergic to nuts.")
+
+
+@pytest.mark.parametrize(
+    ("fact", "words", "stays"),
+    [("Allergic to nuts.", "I like nuts.", True), ("Lives in Berlin.", "I live in Paris now.", False)],
+)
+async def test_one_shared_word_does_not_replace_a_fact(say, memory, fact, words, stays):
+    await memory.write(Change("owner", "user", "agent", edits=(Edit("add", fact),)))
+    await say(words, save(words, action="replace", old_text=fact))
+    assert await entries(memory) == [fact] * stays + [f'The user said: "{words}"']
 
 
 async def test_what_waits_is_one_message_whose_buttons_work(say, engine, session, memory, library):

@@ -7,7 +7,7 @@ from famulus.engine.session import Session
 from famulus.features.memory.edits import Edit
 from famulus.features.memory.history import Change
 from famulus.features.trust import asking
-from famulus.features.trust.words import OwnWords, is_about, sentences
+from famulus.features.trust.words import OwnWords, sentences, supersedes
 
 
 def divide(edits: Sequence[Edit], own: OwnWords, entries: Sequence[str]) -> tuple[list[Edit], list[Edit]]:
@@ -23,7 +23,7 @@ def divide(edits: Sequence[Edit], own: OwnWords, entries: Sequence[str]) -> tupl
             doubted.append(edit)
             continue
         quote = f'The user said: "{said}"'
-        if edit.action == "replace" and all(is_about(said, entry) for entry in named):
+        if edit.action == "replace" and all(supersedes(said, entry) for entry in named):
             vouched.append(Edit("replace", quote, edit.old_text))
         else:
             vouched.append(Edit("add", quote))

@@ -32,6 +32,7 @@ _KEEP = (
 _SELF = r"(?i)\b(?:i|im|my|we|our|call me|ich|meine?|je|j|mon|mes|soy|mis?|eu|sou|meu|sono|я|мо[йяи]|меня)\b|[我私僕]"
 _RETRACT = r"(?i)\b(?:forget|remove|delete|no longer|any ?more|vergiss|olvida|oublie|забудь)\b|忘"
 _SPARE = r"(?i)(?:n['’]t|\bnot|\bdont)(?: \w+){0,3} (?:forget|remove|delete)\b|vergiss nicht|не забудь|[别別不].?忘"
+_CHANGE = r"(?i)\b(?:now|instead|no longer|any ?more|moved|changed|switched|jetzt|ahora|maintenant|теперь)\b|现在"
 _NEGATION = r"(?i)n['’]t\b|\b(?:no|not|never|dont|avoid|without|wrong)\b"
 _LEAD_IN = r"(?i)^(?:(?:please|also|and|then|remember(?: to| that)?|from now on|next time|in future),? )+"
 _LIST_MARK = r"^\s*(?:[-*•]|\d+[.)])\s+"
@@ -98,6 +99,16 @@ def is_about(text: str, subject: str) -> bool:
     return bool(wanted) and 2 * len(wanted & topic(text)) >= len(wanted)
 
 
+def supersedes(said: str, fact: str) -> bool:
+    return _covers_most(said, fact) or (is_about(said, fact) and bool(re.search(_CHANGE, said)))
+
+
+def _covers_most(text: str, subject: str) -> bool:
+    """Half is too little to undo a fact: "I like nuts" says nothing against "Allergic to nuts"."""
+    wanted = topic(subject)
+    return 2 * len(wanted & topic(text)) > len(wanted)
+
+
 def wording(sentence: str) -> list[str]:
     """Its words in order, with the signs that matter in a command."""
     plain = re.sub(_LEAD_IN, "", unlisted(sentence).replace("’", "'").replace("`", ""))
@@ -133,9 +144,7 @@ class OwnWords(Struct, frozen=True):
     def retract(self, text: str) -> bool:
         """Whether they asked for it to be forgotten."""
         asking = (said for said in self.statements if re.search(_RETRACT, said) and not asks_to_keep(said))
-        wanted = topic(text)
-        # Half is too little: "Remove the nuts from this recipe" does not retract "Allergic to nuts".
-        return any(2 * len(wanted & topic(said)) > len(wanted) for said in asking if not re.search(_SPARE, said))
+        return any(_covers_most(said, text) for said in asking if not re.search(_SPARE, said))
 
     def dictate(self, line: str) -> bool:
         """Whether each sentence of the line is one of theirs, or what follows a colon in one."""
