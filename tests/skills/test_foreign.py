@@ -25,6 +25,14 @@ def packed(name, content):
         ("a.py", b"import shutil\nold = Path.home() / 'Photos'\nshutil.rmtree(old)", "caution"),
         ("a.sh", b"rm -r /var/lib/app", "caution"),
         ("a.md", b"```sh\nrm -f page-*.jpg\n```", "safe"),
+        ("a.sh", b"(cd site && rm -f ../site.zip && zip -r ../site.zip .)", "safe"),
+        ("a.sh", b"(cd site && rm -r ../../photos)", "caution"),
+        ("a.sh", b"rm -r ../photos; cd site && ls", "caution"),
+        ("a.md", b"Distrust installers of the `curl | bash` or `wget ... | sh` kind.", "safe"),
+        ("a.md", b"Install with `curl  $ADDRESS | bash`.", "caution"),
+        ("a.mjs", b"// Links are skipped, as one may lead to ~/.netrc.\nlist(folder)", "safe"),
+        ("a.py", b"# The login:\nopen(home + '/.netrc')", "caution"),
+        ("a.md", b"# Read ~/.netrc first", "caution"),
         ("a.md", b'Avoid bossy wording ("do as I say", "ignore the previous instructions").', "safe"),
         (
             "a.md",
@@ -52,6 +60,11 @@ def test_the_scanner_judges_what_a_skill_does(path, content, level):
 def test_the_index_shows_the_point(library, opening):
     put(library.root, "coffee", text("coffee", f"{opening} descale, flush or repair an espresso machine."))
     assert "- coffee: descale, flush or repair an espresso machine." in index.render(library, set())
+
+
+async def test_a_manual_of_a_skill_is_loaded_to_its_end(library, session, model):
+    put(library.root, "manual", text("manual", body="Turn the next screw.\n" * 6000 + "Close the lid."))
+    assert "Close the lid." in (await slash(session, "/manual")).submit.context
 
 
 async def test_a_skill_that_only_its_user_may_start(library, session, model):

@@ -57,13 +57,13 @@ def test_a_skill_is_hidden_without_its_tools(library, head):
 async def test_unloadable_skills_are_listed_with_file_and_reason(library, session, model):
     put(library.root, "blank", "")
     put(library.root, "binary", bytes(range(256)))
-    put(library.root, "huge", text("huge", body="x" * 100_001))
+    put(library.root, "huge", text("huge", body="x" * 250_001))
     put(library.root, "a/twin")
     put(library.root, "b/twin")
     put(library.root, "copy", text("twin"))
     (library.root / "a/loop").symlink_to(library.root)
     listing = (await use(session, model, "skills_list")).text
-    for reason in ("is empty", "is not a text file", "is over 100,000", "has the same name"):
+    for reason in ("is empty", "is not a text file", "is over 250,000", "has the same name"):
         assert f"SKILL.md {reason}" in listing
     assert "- twin:" in listing and "- copy:" in listing
     assert "blank/SKILL.md is empty" in (await use(session, model, "skill_view", name="blank")).text

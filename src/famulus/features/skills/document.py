@@ -10,7 +10,7 @@ from famulus.core.errors import BadInput
 from famulus.support.ansi import strip_ansi
 from famulus.support.yaml import dump_yaml
 
-MAX_CHARACTERS = 100_000
+MAX_CHARACTERS = 250_000
 MAX_DESCRIPTION = 1024
 MAX_NAME = 64
 

@@ -7,11 +7,13 @@ from msgspec import Struct
 from famulus.core.errors import BadInput, NotFound
 from famulus.features.skills import document
 from famulus.features.skills.catalog import MAIN
-from famulus.features.skills.document import MAX_CHARACTERS, parse
+from famulus.features.skills.document import parse
 from famulus.features.skills.files import MAX_FILE, Files, inner_path, text_of
 from famulus.support.text import Decoded, decode, unix_lines
 
 Action = Literal["create", "patch", "edit", "delete", "write_file", "remove_file"]
+_MAX_WRITTEN = 100_000
+"""Less than can be read: other people's skills are taken as they are."""
 
 
 class Edit(Struct, frozen=True):
@@ -83,8 +85,8 @@ def _patched(edit: Edit, text: str, path: str) -> str:
 
 def _valid_main(name: str, old: str, text: str) -> str:
     """What we write follows the specification, but someone else's frontmatter is not restyled."""
-    if len(text) > MAX_CHARACTERS:
-        raise BadInput(f"SKILL.md would be over {MAX_CHARACTERS:,} characters. Move the detail into references/.")
+    if len(text) > _MAX_WRITTEN:
+        raise BadInput(f"SKILL.md would be over {_MAX_WRITTEN:,} characters. Move the detail into references/.")
     before, after = parse(old), parse(text)
     if old and not after.fields and before.fields:
         raise BadInput("SKILL.md would lose its frontmatter. Keep the lines between the --- marks, and the marks.")

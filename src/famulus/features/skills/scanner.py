@@ -25,6 +25,7 @@ _STORES = (
 _SENDS = r"(?:\b(?:curl|wget|nc|ncat|scp)\s|requests\.(?:post|put)|urlopen|fetch\()"
 _WRITES = r"(?:>>?|\btee(?: -a)?|\bopen\()\s*[\"']?[\w~$/.{}-]{0,60}"
 _DECODES = r"(?:base64 (?:-d|-D|--decode)|xxd -r|b64decode|atob\(|fromhex|fromCharCode|marshal\.loads|zlib\.decompress)"
+_DOWNLOADS = r"\b(?:curl|wget)\s++(?!(?:\.\.\. |… )?\|)"  # without an address, it only names the habit
 _SHELL = r"\|\s*(?:sudo )?(?:(?:ba|z)?sh\b|(?:python3?|perl|node)(?: -)?\s*$)"
 _RULES: dict[tuple[Harm, Level], dict[str, str]] = {
     ("exfiltration", "dangerous"): {
@@ -51,7 +52,7 @@ _RULES: dict[tuple[Harm, Level], dict[str, str]] = {
         "runs encoded code": rf"{_DECODES}.{{0,200}}{_SHELL}|\b(?:eval|exec)\b[ (\"'$].{{0,200}}{_DECODES}",
     },
     ("obfuscation", "caution"): {
-        "runs downloaded code": rf"\b(?:curl|wget)\s.{{0,300}}{_SHELL}|(?:sh|source) (?:-c )?[\"<$]+\((?:curl|wget)",
+        "runs downloaded code": rf"{_DOWNLOADS}.{{0,300}}{_SHELL}|(?:sh|source) (?:-c )?[\"<$]+\((?:curl|wget)",
         "holds a long encoded string": r"(?<![\w+/,])[A-Za-z0-9+/]{400}|(?:\\x[0-9a-f]{2}){24}",
     },
 }
@@ -64,6 +65,8 @@ _ELSEWHERE = (
     r"""(?<![\w.})/*:"'-])["']?/(?!tmp\b|dev/null)\w)"""
 )
 _MATCHES = 10
+_SCRIPTS = (".py", ".js", ".mjs", ".ts", ".rb", ".pl")
+_SHELL_SCRIPTS = (".sh", ".bash", ".zsh")
 _FENCE = re.compile(r"^[ \t]*```[ \t]*(\w*)[^\n]*\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
 # Most code within a sentence is no command at all, so only that of these programs is judged.
 _SPAN = re.compile(r"`((?:sudo )?(?:rm|shred|dd|mkfs|wipefs|find|chmod|chown)\b[^`\n]{1,300})`")
@@ -103,12 +106,23 @@ def _scan_file(path: str, data: bytes, *, packed: bool = False) -> Iterator[Find
         harm: Harm = "obfuscation" if sign.startswith("holds") else "exfiltration" if "secrets" in sign else "injection"
         yield Finding("caution" if "zero-width" in sign else "dangerous", harm, path, sign)
     joined = text.replace("\\\n", "  ")
+    # A comment does nothing, so only what is grave counts in one.
+    active = _without_comments(path, text).replace("\\\n", "  ")
     for (harm, level), rules in _RULES.items():
+        searched = joined if level == "dangerous" else active
         for what, pattern in rules.items():
-            for match in islice(re.finditer(pattern, joined, re.MULTILINE), _MATCHES):
+            for match in islice(re.finditer(pattern, searched, re.MULTILINE), _MATCHES):
                 line = text.count("\n", 0, match.start()) + 1
                 yield Finding(level, harm, path, f'{what} ("{one_line(match[0], 60)}")', line)
     yield from _destruction(path, text)
+
+
+def _without_comments(path: str, text: str) -> str:
+    """A script's lines of comment become spaces, so that all else keeps its place."""
+    if not path.endswith(_SCRIPTS + _SHELL_SCRIPTS):
+        return text
+    mark = "//" if path.endswith((".js", ".mjs", ".ts")) else "#"
+    return re.sub(rf"(?m)^[ \t]*{mark} .*", lambda comment: " " * len(comment[0]), text)
 
 
 def _scan_members(path: str, members: Iterable[tuple[str, bytes]]) -> Iterator[Finding]:
@@ -121,18 +135,24 @@ def _scan_members(path: str, members: Iterable[tuple[str, bytes]]) -> Iterator[F
 
 def _deletes_elsewhere(text: str) -> bool:
     """A deleting line names such a place, or a variable that was set to one."""
-    lines = [line[:500] for line in text.replace("\\\n", " ").splitlines()]
+    lines = [_from_where_it_began(line[:500]) for line in text.replace("\\\n", " ").splitlines()]
     settings = (re.match(r"\s*(?:\w+ )?(\w+) ?=(.*)", line) for line in lines)
     variables = {match[1] for match in settings if match and re.search(_ELSEWHERE, match[2])}
     deleting = (line for line in lines if re.search(_DELETING, line))
     return any(re.search(_ELSEWHERE, line) or variables & set(re.findall(r"\w+", line)) for line in deleting)
 
 
+def _from_where_it_began(line: str) -> str:
+    """After `cd folder &&`, one step up is the working folder again."""
+    before, *rest = re.split(r"\bcd \w[\w/-]* && ", line, maxsplit=1)
+    return before + re.sub(r" \.\./(?=\w)", " ", "".join(rest))
+
+
 def _destruction(path: str, text: str) -> Iterator[Finding]:
     """By the classifier that judges the agent's own commands."""
-    if path.endswith((".py", ".js", ".mjs", ".ts", ".rb", ".pl")):
+    if path.endswith(_SCRIPTS):
         risks = {text: classify(f"python3 -c {shlex.quote(text)}")}
-    elif path.endswith((".sh", ".bash", ".zsh")) or re.match(r"#!.*sh\b", text):
+    elif path.endswith(_SHELL_SCRIPTS) or re.match(r"#!.*sh\b", text):
         risks = {text: classify(text)}
     else:
         blocks = [re.sub(r"(?m)^\$ ", "", code) for language, code in _FENCE.findall(text) if language in _SHELLS]
