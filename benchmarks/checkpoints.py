@@ -16,7 +16,7 @@ from famulus.app.compose import open_engine
 from famulus.config import load_config
 from famulus.core.entries import Input
 from famulus.engine.dispatch import dispatch
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.safety.checkpoints.store import disk_usage
 
 TOTAL = 20 * 2**30

@@ -36,9 +36,8 @@ async def test_the_repl_warms_the_start_of_its_first_request(local, setup):
 async def test_the_full_screen_warms_without_a_trace_and_shows_progress(local, session):
     async with full_screen(session) as user:
         await eventually(lambda: local.requests)
-        await eventually(lambda: not session.engine._tasks)
-        session.publish(Preparing(64, 1200))
-        await user.sees("Reading the prompt: 64 of 1,200 tokens")
+        # Published again each time, since the end of the warming clears it.
+        await eventually(lambda: session.publish(Preparing(64, 1200)) or "the prompt: 64 of 1,200 tokens" in user.text)
         session.publish(Preparing(1200, 1200))
         await eventually(lambda: "Reading" not in user.text)
     assert not await session.history()

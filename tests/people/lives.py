@@ -6,7 +6,7 @@ from pathlib import Path
 from famulus.core.entries import Input
 from famulus.core.messages import Attachment, ToolResult, UserMessage
 from famulus.core.people import OWNER, Address, Principal
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory.store import Memory
 from famulus.safety.grants import Grant, Grants

@@ -13,7 +13,7 @@ async def shell(engine, monkeypatch):
     """A tool named `shell` that is judged as the terminal is, but only notes its commands. Its host is sandboxed."""
     host = await engine.host()
     state = SimpleNamespace(ran=[], protect=lambda protection: monkeypatch.setattr(host, "protection", protection))
-    state.protect(Protection("bubblewrap", confined=True))
+    state.protect(Protection("bubblewrap", confined=True, network="ask"))
 
     async def assess(ctx, arguments):
         risk = classify(arguments["command"], host.workspace)

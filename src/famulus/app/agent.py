@@ -13,8 +13,7 @@ from famulus.config import load_config
 from famulus.core.entries import Input, TurnEnd
 from famulus.core.sessions import SessionOptions
 from famulus.engine.conversation import Conversation
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.engine.tool import Tool
 
 T = TypeVar("T")

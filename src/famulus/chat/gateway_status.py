@@ -15,7 +15,7 @@ from famulus.journal.records import NOBODYS, Records, Space
 from famulus.support.posix.locks import is_locked
 
 if TYPE_CHECKING:
-    from famulus.engine.session import Session
+    from famulus.engine.engine import Session
 
 _PAUSE = Space("pause", float, NOBODYS)
 _ATTENDED_SOURCES = ("cli", "tui", "acp", "library", "import")

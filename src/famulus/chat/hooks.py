@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from famulus.core.entries import Input
 from famulus.core.messages import Attachment
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 
 
 @dataclass

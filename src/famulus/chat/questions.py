@@ -11,8 +11,7 @@ from famulus.core.entries import Answer, Question
 from famulus.core.errors import NotFound
 from famulus.core.people import Address, Principal
 from famulus.engine.choices import choices_of
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.journal.outbox import Delivery
 from famulus.support.text import one_line
 

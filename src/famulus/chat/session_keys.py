@@ -13,8 +13,7 @@ from famulus.core.errors import NotFound
 from famulus.core.people import Address, Principal
 from famulus.core.sessions import SessionInfo, SessionOptions
 from famulus.core.settings.gateway import SessionReset
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.journal.records import Space, Whose
 from famulus.support.clock import user_zone
 

@@ -8,9 +8,9 @@ from famulus.core.entries import Input
 from famulus.core.errors import NotFound, Refused
 from famulus.core.people import FORGEABLE, Principal
 from famulus.engine.commands import Invocation, Outcome, SlashCommand, Surface
+from famulus.engine.engine import Session
 from famulus.engine.hooks import CommandRan
 from famulus.engine.registry import CommandSource
-from famulus.engine.session import Session
 from famulus.engine.toolsets import is_among
 from famulus.support.text import did_you_mean, with_plain_words
 

@@ -29,8 +29,7 @@ from famulus.core.config import Config
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput, Refused
 from famulus.core.people import FORGEABLE, OWNER, Address, Principal
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.engine.toolsets import is_among
 from famulus.support.text import did_you_mean, one_line
 

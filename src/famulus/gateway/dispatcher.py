@@ -26,8 +26,7 @@ from famulus.core.platforms import Limits
 from famulus.engine.choices import understood
 from famulus.engine.conversation import Conversation
 from famulus.engine.dispatch import is_command
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.engine.turn import CRASH_LIMIT
 from famulus.gateway import attachments, codes, pastes
 from famulus.gateway.admission import is_addressed

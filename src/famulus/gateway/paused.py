@@ -5,8 +5,7 @@ from contextlib import suppress
 from famulus.chat.gateway_status import is_paused, pause_record
 from famulus.core.entries import Input, Outgoing
 from famulus.core.errors import NotFound
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.journal.arrivals import HELD, Arrival, Arrivals, Held
 
 

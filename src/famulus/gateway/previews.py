@@ -17,10 +17,9 @@ from famulus.core.entries import Input, Outgoing
 from famulus.core.errors import FamulusError
 from famulus.core.model import TextDelta
 from famulus.core.people import Address
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.feed import Feed
 from famulus.engine.hooks import BeforeModel, HandedOver, TurnEnded
-from famulus.engine.session import Session
 from famulus.engine.turn import Turn
 from famulus.engine.view import Ended, Reply, View
 from famulus.gateway.link import Link

@@ -1,8 +1,8 @@
 """Asking the user a question in the middle of a turn."""
 
 from famulus.engine.context import ToolContext
+from famulus.engine.engine import Session
 from famulus.engine.registry import Registry
-from famulus.engine.session import Session
 from famulus.engine.tool import tool
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from famulus.core.errors import Refused
 from famulus.engine.context import ToolContext
 from famulus.engine.definitions import ToolDefinition
+from famulus.engine.engine import Session
 from famulus.engine.executor import INDIRECT
 from famulus.engine.registry import Registry, Section
-from famulus.engine.session import Session
 from famulus.engine.tool import tool
 from famulus.engine.toolsets import DISCOVERY
 

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from famulus.core.errors import BadInput
 from famulus.engine.context import ToolContext
+from famulus.engine.engine import Session
 from famulus.engine.hooks import Compacted
 from famulus.engine.registry import Registry
-from famulus.engine.session import Session
 from famulus.engine.state import StateKey
 from famulus.engine.tool import tool
 

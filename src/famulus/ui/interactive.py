@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from famulus.core.entries import Input
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.support.extras import needs_extra
 from famulus.support.posix.signals import die_by
 from famulus.ui.launch import Launch

@@ -17,9 +17,8 @@ from famulus.core.messages import Attachment
 from famulus.core.people import OWNER
 from famulus.core.sessions import SessionInfo, SessionOptions
 from famulus.engine.conversation import private_copy
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.parts import Parts
-from famulus.engine.session import Session
 from famulus.engine.tool import Tool
 from famulus.support import images
 from famulus.support.text import did_you_mean

@@ -16,8 +16,8 @@ from famulus.core.messages import ToolResult
 from famulus.core.model import RETRACTION, Preparing, Retrying
 from famulus.engine.conversation import Conversation
 from famulus.engine.dispatch import is_command
+from famulus.engine.engine import Session
 from famulus.engine.feed import Feed
-from famulus.engine.session import Session
 from famulus.support.posix.signals import die_by, has_input, stop_requests
 from famulus.support.text import decode, one_line, unix_lines
 from famulus.ui.cli.output import printable, say

@@ -22,8 +22,7 @@ from famulus.core.people import OWNER, Principal
 from famulus.core.reach import Given, Request, Route, Sandbox
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.features.secrets.references import PasswordManagers
 from famulus.hosts.environment import withheld_secrets
 from famulus.safety.grants import Grant, GrantKind, Grants, grant_of

@@ -6,7 +6,7 @@ from contextlib import suppress
 from famulus.core.entries import Taken
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.sessions import SessionInfo
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.journal.jobs import JobStore
 from famulus.safety.network.table import Words
 

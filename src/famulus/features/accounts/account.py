@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.settings.accounts import AccountSettings
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.support.extras import provide
 from famulus.support.text import one_line
 

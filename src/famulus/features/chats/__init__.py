@@ -2,8 +2,8 @@
 
 from famulus.channels import built_in_manifests
 from famulus.core.platforms import Manifest
+from famulus.engine.engine import Session
 from famulus.engine.registry import Registry, Section
-from famulus.engine.session import Session
 
 
 async def chat(session: Session) -> str:

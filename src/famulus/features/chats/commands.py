@@ -10,8 +10,8 @@ from famulus.core.events import Notice
 from famulus.core.people import FORGEABLE, OWNER, Address, is_the_owner
 from famulus.engine.choices import understood
 from famulus.engine.commands import Invocation, Outcome, command
+from famulus.engine.engine import Session
 from famulus.engine.registry import Registry
-from famulus.engine.session import Session
 from famulus.engine.state import StateKey
 from famulus.support.text import one_line
 

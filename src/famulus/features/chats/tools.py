@@ -15,8 +15,8 @@ from famulus.core.people import Address, is_the_owner
 from famulus.core.platforms import Manifest
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
+from famulus.engine.engine import Session
 from famulus.engine.registry import Registry
-from famulus.engine.session import Session
 from famulus.engine.tool import Arguments, Output, tool
 
 

@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from famulus.engine.engine import Session
 from famulus.engine.hooks import Action, AfterTool, Answering, LookingAhead
 from famulus.engine.registry import Registry, Section
-from famulus.engine.session import Session
 
 
 async def _folder(session: Session) -> str:

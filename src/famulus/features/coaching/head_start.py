@@ -9,8 +9,8 @@ from contextlib import suppress
 from famulus.core.errors import FamulusError
 from famulus.engine import prompt, toolsets
 from famulus.engine.context import ToolContext
+from famulus.engine.engine import Session
 from famulus.engine.hooks import LookingAhead
-from famulus.engine.session import Session
 from famulus.features.coaching import wording
 from famulus.features.coaching.record import can_change
 from famulus.features.skills import matching

@@ -9,8 +9,8 @@ from famulus.core.entries import Entry, Input, Rewound, Taken, TurnEnd
 from famulus.core.errors import NotFound, Refused
 from famulus.core.messages import UserMessage
 from famulus.engine import compaction, tokens
+from famulus.engine.engine import Session
 from famulus.engine.log import Log
-from famulus.engine.session import Session
 from famulus.journal.sessions import new_id
 
 

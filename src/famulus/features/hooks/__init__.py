@@ -2,9 +2,8 @@
 
 from famulus.core.errors import Refused
 from famulus.engine import hooks
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.registry import Registry, Service
-from famulus.engine.session import Session
 from famulus.features.hooks.user_hooks import GUARD, Payload, UserHooks
 
 

@@ -15,9 +15,8 @@ from typing import Any
 from famulus.core.errors import BadInput, FamulusError, Refused
 from famulus.core.host import Command
 from famulus.core.settings.agent import ShellHook
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.plugins import import_path
-from famulus.engine.session import Session
 from famulus.support.text import did_you_mean, one_line
 
 logger = logging.getLogger(__name__)

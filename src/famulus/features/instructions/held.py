@@ -5,7 +5,7 @@ from hashlib import sha256
 from msgspec import Struct
 from msgspec.structs import replace
 
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.features.provenance import is_from_outside
 from famulus.journal.records import Space, Whose
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from famulus.engine import tokens
 from famulus.engine.clipping import head_and_tail
+from famulus.engine.engine import Session
 from famulus.engine.registry import Registry, Section
-from famulus.engine.session import Session
 from famulus.support.text import read_text
 
 SOUL_LIMIT = 20_000

@@ -4,8 +4,8 @@ from famulus.core.errors import NotFound
 from famulus.core.settings import Settings
 from famulus.core.settings.agent import Personality
 from famulus.engine.commands import Invocation, command
+from famulus.engine.engine import Session
 from famulus.engine.registry import Registry, Section
-from famulus.engine.session import Session
 from famulus.engine.state import StateKey
 from famulus.support.text import did_you_mean, one_line
 

@@ -9,9 +9,9 @@ from msgspec import Struct
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.host import Host
 from famulus.engine.clipping import head_and_tail
+from famulus.engine.engine import Session
 from famulus.engine.hooks import AfterTool
 from famulus.engine.registry import Registry, Section
-from famulus.engine.session import Session
 from famulus.engine.state import StateKey
 from famulus.features.instructions.held import trusted_text
 from famulus.support.text import decode, unix_lines

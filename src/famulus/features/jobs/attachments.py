@@ -8,7 +8,7 @@ from famulus.core.config import Config
 from famulus.core.jobs import MESSAGE_LIMIT, Run
 from famulus.core.messages import Attachment
 from famulus.core.people import Address
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.engine.state import StateKey
 from famulus.journal.jobs import JobStore
 from famulus.support.files import write_atomically

@@ -12,8 +12,8 @@ from famulus.chat.gateway_status import gateway_running, is_paused
 from famulus.core.errors import Refused
 from famulus.core.jobs import Job
 from famulus.engine import toolsets
+from famulus.engine.engine import Session
 from famulus.engine.operation import ANYONE, PROSE, WIDENS, Caller, Group, Option, Result, WrongUsage, operation
-from famulus.engine.session import Session
 from famulus.features.jobs import quiet, times, views
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.scheduler import Scheduler

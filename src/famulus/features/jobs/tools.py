@@ -9,9 +9,9 @@ from famulus.config.workspace import resident_workspace
 from famulus.core.errors import BadInput, Refused
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
+from famulus.engine.engine import Session
 from famulus.engine.operation import Caller
 from famulus.engine.registry import Registry
-from famulus.engine.session import Session
 from famulus.engine.tool import HIDDEN, Arguments, Brief, summarise, tool
 
 _SHAPING = ("create", "remind", "update")

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from famulus.core.errors import Refused
 from famulus.engine.commands import Invocation, SlashCommand, command
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import Reconfigured
 from famulus.engine.registry import CommandSource, Registry, ToolSource
-from famulus.engine.session import Session
 from famulus.engine.state import StateKey
 from famulus.engine.tool import Tool
 from famulus.features.settings.following import ConfigFollower

@@ -9,8 +9,7 @@ import msgspec
 from famulus.core.errors import Refused
 from famulus.engine import toolsets
 from famulus.engine.context import ToolContext
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.engine.tool import Tool
 from famulus.features.mcp.documents import document_tools
 from famulus.features.mcp.listing import Listing, public_name

@@ -11,10 +11,9 @@ from famulus.core.errors import BadInput, FamulusError, Refused
 from famulus.core.people import Address
 from famulus.core.platforms import Manifest
 from famulus.engine.commands import Invocation, Outcome, command
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import InputTaken, Stopped, TurnEnded
 from famulus.engine.registry import Registry
-from famulus.engine.session import Session
 from famulus.features.media import providers
 from famulus.journal.records import KEY, Records, Space, Whose
 

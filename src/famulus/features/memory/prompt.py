@@ -2,8 +2,8 @@
 
 from famulus.core.errors import BadInput
 from famulus.core.messages import AssistantMessage, UserMessage
+from famulus.engine.engine import Session
 from famulus.engine.hooks import InputTaken
-from famulus.engine.session import Session
 from famulus.features.memory.files import SEPARATOR, Document, limits, path_of, shared_notes
 
 SECTION = "memory"

@@ -9,9 +9,8 @@ from typing import Protocol
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError
 from famulus.core.messages import UserMessage
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import InputTaken, TurnEnded
-from famulus.engine.session import Session
 from famulus.support.text import did_you_mean
 
 logger = logging.getLogger(__name__)

@@ -14,8 +14,7 @@ from famulus.core.errors import BadInput, ModelError, NotFound, Refused
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.model import CutShort
 from famulus.core.sessions import SessionInfo
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.engine.state import StateKey
 from famulus.engine.transcript import Transcript
 from famulus.features.memory import vouching

@@ -6,9 +6,9 @@ import msgspec
 
 from famulus.core.errors import BadInput, Refused
 from famulus.engine.context import ToolContext
+from famulus.engine.engine import Session
 from famulus.engine.hooks import InputTaken
 from famulus.engine.registry import Registry, Section
-from famulus.engine.session import Session
 from famulus.engine.tool import HIDDEN, Brief, tool
 from famulus.features.memory import prompt
 from famulus.features.memory.files import Document, Target, limits, path_of

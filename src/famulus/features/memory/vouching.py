@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from famulus.core.people import OWNER, is_the_owner
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.features.memory.edits import Edit
 from famulus.features.memory.history import Change
 from famulus.features.trust import asking

@@ -11,9 +11,8 @@ from famulus.core.messages import UserMessage
 from famulus.core.model import Preparing, Request
 from famulus.core.platforms import Manifest
 from famulus.engine import prompt
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.registry import Registry, Service
-from famulus.engine.session import Session
 from famulus.models.catalog import Catalog
 from famulus.models.provider import Provider
 

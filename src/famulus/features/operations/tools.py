@@ -2,8 +2,8 @@
 
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
+from famulus.engine.engine import Session
 from famulus.engine.registry import Registry
-from famulus.engine.session import Session
 from famulus.engine.tool import Arguments, Output, tool
 
 

@@ -18,9 +18,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.errors import FamulusError
+from famulus.engine.engine import Session
 from famulus.engine.hooks import Action, AfterTool
 from famulus.engine.registry import Registry
-from famulus.engine.session import Session
 from famulus.features.access.visit import Visits
 from famulus.features.trust.words import has_read_outside_text
 from famulus.journal.records import Space, Whose

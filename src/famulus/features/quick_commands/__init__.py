@@ -11,8 +11,8 @@ from famulus.core.settings.agent import QuickCommand
 from famulus.engine.clipping import head_and_tail
 from famulus.engine.commands import Invocation, Outcome, SlashCommand
 from famulus.engine.dispatch import dispatch, is_command
+from famulus.engine.engine import Session
 from famulus.engine.registry import CommandSource, Registry
-from famulus.engine.session import Session
 from famulus.hosts.run import run
 from famulus.support.text import fenced, one_line
 

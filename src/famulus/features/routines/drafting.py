@@ -13,7 +13,7 @@ from famulus.core.entries import Action, Entry, Outgoing, Taken
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.events import Notice
 from famulus.core.people import OWNER_HOME
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.features.routines import scripts, store
 from famulus.features.routines.scripts import ACT, CHECK, RUN
 from famulus.features.routines.store import ATTEMPT, ROUTINES, STREAKS, Cost, Routine, Streak

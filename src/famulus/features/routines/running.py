@@ -18,8 +18,8 @@ from famulus.core.messages import AssistantMessage, ToolCall, ToolResult, UserMe
 from famulus.core.risk import Risk
 from famulus.engine import prompt
 from famulus.engine.clipping import save
+from famulus.engine.engine import Session
 from famulus.engine.hooks import Action, Replying
-from famulus.engine.session import Session
 from famulus.engine.transcript import Transcript
 from famulus.features.jobs.progress import is_silent
 from famulus.features.routines import scripts, store

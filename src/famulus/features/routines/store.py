@@ -11,7 +11,7 @@ from famulus.core.entries import Entry, Taken
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.people import OWNER
 from famulus.engine.context import ToolContext
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.engine.state import StateKey
 from famulus.engine.transcript import Transcript
 from famulus.journal.ledger import Total

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from famulus.engine import toolsets
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.engine.tool import Tool
 
 _WHERE = {"messaging": "It needs a chat platform: famulus gateway setup"}

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 
 from famulus.core.events import Notice
 from famulus.engine.commands import Invocation, Outcome, SlashCommand
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import InputTaken
 from famulus.engine.registry import CommandSource, Registry, Section
-from famulus.engine.session import Session
 from famulus.features.skills import index, review
 from famulus.features.skills.library import Library
 from famulus.support.text import one_line

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from famulus.core.errors import BadInput, Refused
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.features.skills import checks, document, edits, loose_scripts, outcomes, scanner
 from famulus.features.skills.catalog import MAIN, Skill
 from famulus.features.skills.dictation import is_dictated

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound, Refused
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.features.skills import outcomes
 from famulus.features.skills.catalog import MAIN, Skill, read_document
 from famulus.features.skills.document import Document, listed, mapping, slug

@@ -6,8 +6,7 @@ import logging
 from famulus.core.entries import Outgoing
 from famulus.core.events import Notice
 from famulus.core.people import OWNER_HOME
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from famulus.core.entries import Entry, Intent, TurnEnd
 from famulus.core.errors import BadInput
 from famulus.core.messages import ToolResult
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.engine.state import StateKey
 from famulus.features.skills import checks
 from famulus.features.skills.catalog import MAIN, Skill

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 
 
 class AimsWanted(Struct):

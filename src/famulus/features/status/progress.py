@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from famulus.core.entries import Taken, Waiting
 from famulus.core.messages import AssistantMessage, ToolResult
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.engine.view import Call, View
 from famulus.features.status.hooks import AimsWanted
 from famulus.support.text import one_line

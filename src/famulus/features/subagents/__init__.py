@@ -15,10 +15,9 @@ from famulus.core.errors import BadInput, NotFound
 from famulus.core.events import ToolStarted
 from famulus.engine import toolsets
 from famulus.engine.context import ToolContext
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import InputTaken, Stopped, SubagentEnded
 from famulus.engine.registry import Registry, Service
-from famulus.engine.session import Session
 from famulus.journal.records import Space, Whose
 from famulus.support.text import one_line
 

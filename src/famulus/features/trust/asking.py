@@ -5,7 +5,7 @@ from msgspec import Struct
 from famulus.core.entries import Action, Outgoing, Taken
 from famulus.core.events import Notice
 from famulus.core.people import OWNER_HOME, is_the_owner
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.support.ansi import strip_ansi
 from famulus.support.text import fenced
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 from famulus.core.entries import Entry, Input, Taken
 from famulus.core.messages import UserMessage
 from famulus.core.sessions import SessionInfo
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.journal.search_words import STOP_WORDS, prepare
 
 RECENT = 5

@@ -6,9 +6,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from famulus.core.errors import NotFound, Refused
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import InputTaken, RolledBack
-from famulus.engine.session import Session
 from famulus.engine.state import StateKey
 
 if TYPE_CHECKING:

@@ -9,8 +9,7 @@ from msgspec import Struct
 from famulus.core.people import Principal
 from famulus.engine import prompt, tokens, toolsets
 from famulus.engine.budget import Limit, dollars, limits_for, personal_limits
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.journal.ledger import Payer, Scope, Total
 from famulus.support.clock import user_zone
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from starlette.responses import Response
 
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.gateway.http.conversations import Conversations
 from famulus.gateway.http.exchange import KEEP_ALIVE, MODEL, Exchange, answered, event, failure
 from famulus.gateway.http.messages import Ask, Message, decoded, split, wanted_format

@@ -11,8 +11,7 @@ from famulus.core.entries import Entry, Input, TurnEnd
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.people import Principal
 from famulus.core.sessions import SessionOptions
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.gateway.http.messages import Message, attachments, fingerprint
 from famulus.journal.records import NOBODYS, Space
 from famulus.journal.sessions import new_id

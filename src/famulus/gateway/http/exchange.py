@@ -10,8 +10,8 @@ from starlette.types import Receive, Scope, Send
 from famulus.core.entries import TurnEnd
 from famulus.core.errors import FamulusError
 from famulus.core.model import Retrying, TextDelta, Usage
+from famulus.engine.engine import Session
 from famulus.engine.feed import Feed
-from famulus.engine.session import Session
 from famulus.engine.view import Ended, View
 from famulus.gateway.http.server import error_body, json_response
 from famulus.journal.database import to_json

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from famulus.core.entries import Entry, TurnEnd
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.model import Usage
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.gateway.http.conversations import Conversations
 from famulus.gateway.http.exchange import KEEP_ALIVE, MODEL, Exchange, answered, event, failure
 from famulus.gateway.http.messages import Ask, Message, decoded, split, wanted_format

@@ -23,8 +23,7 @@ from famulus.core.messages import Attachment
 from famulus.core.sessions import SessionOptions
 from famulus.core.settings.mcp import LentServer, McpServer
 from famulus.core.version import __version__
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.support.files import write_atomically
 from famulus.ui.acp.thread import Thread
 

@@ -17,8 +17,8 @@ from famulus.core.people import OWNER
 from famulus.engine.choices import choices_of
 from famulus.engine.conversation import Conversation, Sent
 from famulus.engine.dispatch import available
+from famulus.engine.engine import Session
 from famulus.engine.feed import Feed
-from famulus.engine.session import Session
 from famulus.engine.view import Asked, Call, Change, Ended, Note, Reply, Said, View
 from famulus.support.text import fenced
 

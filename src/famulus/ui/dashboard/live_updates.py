@@ -10,8 +10,8 @@ from famulus.chat.health import read_health, state_of
 from famulus.core.entries import Entry, Input, TurnEnd
 from famulus.core.errors import NotFound
 from famulus.core.events import Event, Notice
+from famulus.engine.engine import Session
 from famulus.engine.feed import Feed
-from famulus.engine.session import Session
 from famulus.engine.view import Item, Undone, View
 from famulus.features.chats.commands import SIDES
 from famulus.features.status import progress

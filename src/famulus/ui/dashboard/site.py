@@ -5,9 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from famulus.core.errors import FamulusError
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.feed import Feed
-from famulus.engine.session import Session
 from famulus.features.settings.following import ConfigFollower
 from famulus.ui.dashboard import address
 from famulus.ui.dashboard.errands import Errand

@@ -15,7 +15,7 @@ from famulus.core.entries import Entry, Input, Question
 from famulus.core.messages import ToolResult, UserMessage
 from famulus.core.model import RETRACTION, Retrying, TextDelta
 from famulus.core.people import is_the_owner
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.engine.view import Asked, Call, Change, Ended, Item, Note, Reply, Said
 from famulus.support.text import one_line
 from famulus.ui.cli.output import printable

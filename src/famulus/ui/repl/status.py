@@ -12,7 +12,7 @@ from famulus.core.errors import FamulusError
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.version import __version__
 from famulus.engine.budget import dollars
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.journal.ledger import Scope
 from famulus.models.catalog import Catalog
 from famulus.support.text import one_line

@@ -21,7 +21,7 @@ from famulus.core.entries import Entry, Input, Question
 from famulus.core.messages import UserMessage
 from famulus.core.people import OWNER
 from famulus.engine.choices import choices_of
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.engine.view import Asked, Change, Item
 from famulus.support.clock import user_zone
 from famulus.support.text import one_line

@@ -2,10 +2,9 @@
 
 from famulus.core.entries import Entry, TurnEnd
 from famulus.core.messages import UserMessage
-from famulus.engine.engine import Engine
+from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import InputTaken, RolledBack, TurnEnded
 from famulus.engine.registry import Registry, Service
-from famulus.engine.session import Session
 from famulus.features.skills.notices import ask_about_waiting
 from famulus.features.skills.review import signals
 from famulus.features.skills.review.queue import Reviews

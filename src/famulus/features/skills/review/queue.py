@@ -9,8 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.core.errors import FamulusError, NotFound
-from famulus.engine.engine import Engine
-from famulus.engine.session import Session
+from famulus.engine.engine import Engine, Session
 from famulus.features.skills.notices import ask_about_waiting, tell_owner
 from famulus.journal.records import KEY, NOBODYS, Space, Whose
 from famulus.support.posix.locks import FileLock

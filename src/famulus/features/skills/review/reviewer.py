@@ -15,7 +15,7 @@ from famulus.core.entries import Entry, Taken
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.sessions import SessionOptions
 from famulus.engine import tokens
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.features.skills import changes, checks, edits
 from famulus.features.skills.edits import Edit
 from famulus.features.skills.files import Files, read_files

@@ -17,7 +17,7 @@ from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import Attachment, ToolResult, UserMessage
 from famulus.engine.conversation import Conversation, Sent
 from famulus.engine.dispatch import is_command
-from famulus.engine.session import Session
+from famulus.engine.engine import Session
 from famulus.engine.state import StateKey
 from famulus.engine.view import View
 from famulus.features.chats.commands import SIDES

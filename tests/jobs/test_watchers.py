@@ -8,11 +8,11 @@ from famulus.core.messages import ToolResult
 from famulus.features.blueprints.catalog import BUILT_IN
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.sights import lines_of
-from tests.cron.test_in_chat import telegram
 from tests.fakes.chat import Call, Loopback, Reply
 from tests.gateway.chatting import ask, shown
 from tests.gateway.running import gateway_here
 from tests.helpers import bodies, eventually, said, slash, use
+from tests.jobs.test_in_chat import telegram
 
 __all__ = ["telegram"]
 pytest.importorskip("lxml", reason="needs the web extra")

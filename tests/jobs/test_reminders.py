@@ -12,11 +12,11 @@ from famulus.features.jobs import quiet
 from famulus.features.jobs.at_terminal import TerminalReminders
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.reminders import terminals
-from tests.cron.test_in_chat import telegram
 from tests.fakes.chat import Call
 from tests.gateway.chatting import ask, shown
 from tests.gateway.running import gateway_here
 from tests.helpers import eventually, said, slash
+from tests.jobs.test_in_chat import telegram
 
 __all__ = ["telegram"]
 

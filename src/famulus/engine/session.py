@@ -1,5 +1,0 @@
-"""`Session` is defined beside `Engine`."""
-
-from famulus.engine.engine import Session
-
-__all__ = ["Session"]
