@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from famulus.chat import health
 from famulus.core.entries import Input
 from famulus.engine.budget import limits_for
-from famulus.engine.operation import Caller
+from famulus.engine.operation import Caller, Result, Yes, operation
 from famulus.features.jobs import operations as jobs
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.routines.store import ROUTINES, Cost, Routine
@@ -168,3 +168,25 @@ async def test_a_routine_is_offered_in_the_inbox_and_shows_its_savings(owner, en
     assert "Tide table offered The model takes about 9k tokens" in await words(owner, "/inbox")
     await engine.journal.space(ROUTINES).put("r1", replace(routine, state="on", runs=10))
     assert "Saved 90k tokens and $0.50" in await words(owner, "/jobs") and "Tide" not in await words(owner, "/inbox")
+
+
+async def test_agreeing_covers_only_what_the_question_named(engine, owner):
+    pantry = ["rye"]
+
+    @operation("pantry empty", effect="change")
+    async def empty(caller, *, yes: Yes = False) -> Result:
+        """Throw it all out."""
+        if not yes:
+            return Result(question=f"Throw out {' and '.join(pantry)}?")
+        pantry.clear()
+        return Result("Emptied.")
+
+    async def send(**form):
+        return (await owner.post("/api/operations/pantry/empty", data=form, headers={"HX-Request": "true"})).json()
+
+    engine.registry.add(empty)
+    first = await send()
+    pantry.append("saffron")
+    second = await send(agreed_to=first["version"])
+    assert (second["question"], pantry) == ("Throw out rye and saffron?", ["rye", "saffron"])
+    assert ((await send(agreed_to=second["version"]))["message"], pantry) == ("Emptied.", [])

@@ -131,7 +131,9 @@ class Done(Struct, frozen=True, omit_defaults=True):
     data: Any = None
     """An operation's, for scripts."""
     question: str = ""
-    """Nothing was done yet. If the person agrees, the request is sent again with `yes`."""
+    """Nothing was done yet. If the person agrees, the request is sent again with `agreed_to`."""
+    version: str = ""
+    """That of the question, for `agreed_to`."""
     unfinished: bool = False
     """The form keeps what was typed in it."""
     files_left: bool = False

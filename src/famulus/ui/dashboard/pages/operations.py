@@ -6,7 +6,7 @@ from typing import Any
 from famulus.core.errors import BadInput, NotFound
 from famulus.engine.operation import AnyOperation, Operation
 from famulus.features.operations.slash import as_markdown
-from famulus.ui.dashboard.rendering import markdown
+from famulus.ui.dashboard.rendering import markdown, version_of
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes
 
 routes = Routes(ANYONE)  # each operation has its own permission
@@ -26,12 +26,16 @@ async def run(call: Call) -> Done:
     name = call.request.path_params["operation"].replace("/", " ")
     if not (operation := call.engine.registry.all(Operation).get(name)):
         raise NotFound("There is no such operation.")
-    result = await operation.run(call.caller, _typed(call, operation))
-    is_page = "hx-request" in call.request.headers
-    if result.question and is_page:
-        return Done(question=f"{result.quoted}\n{result.question}".strip())
+    typed, is_page = _typed(call, operation), "hx-request" in call.request.headers
+    agreed_to = typed.pop("agreed_to", "")
+    result = await operation.run(call.caller, typed)
     if result.question:
-        raise BadInput(f"{result.quoted}\n{result.question} To go ahead, send it again with yes.".strip())
+        question = f"{result.quoted}\n{result.question}".strip()
+        if not is_page:
+            raise BadInput(f"{question} To go ahead, send it again with yes.")
+        if agreed_to != version_of(question):  # what it would do may have changed while the person was reading
+            return Done(question=question, version=version_of(question))
+        result = await operation.run(call.caller, typed | {"yes": True})
     text = call.engine.redactor.redact(as_markdown(result))
     if is_page:
         return Done(text, html=str(markdown(text)))

@@ -77,7 +77,7 @@ function sending({ target, detail: { xhr, requestConfig } }) {
       if (!done?.go) running.delete(target);
       resolve(done ?? {});
       if (xhr.status === 409 && form) unpinVersion(form);
-      if (done?.question) return askThenSend(target, done.question);
+      if (done?.question) return askThenSend(target, done);
       if (done && !done.error) succeeded(target, form, sent, done);
       else toast(done?.error ?? words.offline, true);
       if (done && !done.go) dispatchEvent(new Event("famulus:acted"));
@@ -86,9 +86,9 @@ function sending({ target, detail: { xhr, requestConfig } }) {
 }
 
 let agreed;
-function askThenSend(element, question) {
+function askThenSend(element, { question, version }) {
   if (!confirm(question)) return;
-  agreed = element;
+  agreed = { element, version };
   release(element);
   lastClick.set({ at: 0 });
   htmx.trigger(element, element.matches("form") ? "submit" : "click");
@@ -123,7 +123,7 @@ export function start() {
   addEventListener("htmx:configRequest", ({ target, detail }) => {
     detail.headers["X-Famulus-Key"] = localStorage.key_for_changes ?? "";
     detail.headers["Idempotency-Key"] = keyFor(target, target.closest("form"));
-    if (agreed === target) detail.parameters.yes = "true";
+    if (agreed?.element === target) detail.parameters.agreed_to = agreed.version;
     agreed = undefined;
   });
   addEventListener("htmx:beforeSend", sending);
