@@ -21,7 +21,10 @@ def claw(move, tmp_path):
         ({"tools": {"deny": ["exec"]}}, {"terminal", "execute_code"}, {"read_file"}),
         ({"tools": {"exec": {"security": "deny"}}}, {"terminal"}, {"patch"}),
         ({"tools": {"allow": ["group:fs"], "deny": ["WRITE"]}}, {"terminal", "write_file"}, {"read_file"}),
-        ({"tools": {"byProvider": {"a/b-1.5": {"profile": "coding"}}}}, {"web_extract"}, {"terminal"}),
+        ({"tools": {"byProvider": {"a/b-1.5": {"profile": "messaging"}}}}, {"terminal"}, set()),
+        ({"tools": {"profile": "coding"}}, set(), {"terminal", "web_extract"}),
+        ({"tools": {"allow": ["group:openclaw"]}}, {"terminal", "read_file"}, {"web_extract"}),
+        ({"tools": {"exec": {"mode": "deny"}}}, {"terminal"}, {"patch"}),
         ({"tools": {"toolsBySender": {"*": {"deny": ["exec"]}}}}, {"terminal"}, {"patch"}),
         ({"tools": {"fs": {"workspaceOnly": True}}}, {"read_file", "patch"}, {"terminal"}),
         ({"tools": {"subagents": {"tools": {"deny": ["exec"]}}}}, {"delegate_task"}, {"terminal"}),
@@ -36,6 +39,74 @@ async def test_denied_tools_stay_off(engine, claw, setup, config, gone, kept):
     assert not (await claw(config))["left"]
     await setup.apply(engine, agent={"disabled_toolsets": setup.config().settings.agent.disabled_toolsets})
     assert (await (await engine.new_session()).tools()).keys() & (gone | kept) == kept
+
+
+@pytest.mark.parametrize(
+    ("config", "off"),
+    [
+        ({"tools": {"profile": "full", "sessions": {"visibility": "all"}}}, ()),
+        ({"session": {"sendPolicy": {"default": "allow"}}}, ()),
+        ({"channels": {"discord": {"actions": {"messages": True, "roles": False}}}}, ()),
+        ({"channels": {"telegram": {"actions": {"sendMessage": False}}}}, ("messaging",)),
+        ({"channels": {"slack": {"accounts": {"a": {"actions": {"messages": False}}}}}}, ("messaging",)),
+        ({"channels": {"slack": {"configWrites": False}}}, ("famulus",)),
+        ({"tools": {"message": {"crossContext": {"allowWithinProvider": False}}}}, ("messaging",)),
+        ({"tools": {"message": {"crossContext": {"allowAcrossProviders": False}}}}, ("messaging",)),
+        ({"tools": {"sessions": {"visibility": "channel"}}}, ("session_search",)),
+        ({"browser": {"evaluateEnabled": False}}, ("browser",)),
+        ({"browser": {"ssrfPolicy": {"hostnameAllowlist": ["a.test"]}}}, ("browser",)),
+        ({"tools": {"deny": ["automations", "view_image"]}}, ("cronjob", "vision")),
+        ({"tools": {"deny": ["group:plugins"]}}, ("mcp",)),
+        ({"tools": {"deny": ["mail__send"]}}, ("mcp-mail",)),
+        ({"tools": {"deny": ["ma*"]}}, ("mcp-mail",)),
+        ({"tools": {"deny": ["mail-2__send"]}}, ("mcp",)),
+        ({"agents": {"defaults": {"sandbox": {"mode": "non-main"}}}}, ("mcp",)),
+    ],
+)
+async def test_only_the_limited_tools_are_off(claw, setup, config, off):
+    await claw({"mcp": {"servers": {"mail": {"command": "a"}, "news": {"command": "b"}}}, **config})
+    assert setup.config().settings.agent.disabled_toolsets == off
+
+
+@pytest.mark.parametrize(
+    ("tools", "is_off"),
+    [({"allow": ["read"]}, True), ({"allow": ["bundle-mcp"]}, False), ({"profile": "coding"}, False)],
+)
+async def test_an_allowlist_covers_mcp(claw, setup, tools, is_off):
+    report = await claw({"tools": tools, "mcp": {"servers": {"mail": {"command": "a"}}}})
+    assert ("mcp" in setup.config().settings.agent.disabled_toolsets) == ("MCP servers" in report["check"]) == is_off
+
+
+@pytest.mark.parametrize(
+    ("policy", "discord", "slack"),
+    [
+        ({"rules": [{"action": "deny", "match": {"channel": "discord", "chatType": "group"}}]}, (None, ()), None),
+        ({"rules": [{"action": "deny", "match": {"rawKeyPrefix": "agent:main:discord:"}}]}, (False, None), None),
+        ({"default": "deny"}, (False, None), False),
+    ],
+)
+async def test_nothing_is_said_where_sending_was_denied(claw, setup, policy, discord, slack):
+    channels = {name: {"requireMention": False} for name in ("discord", "slack")}
+    report = await claw({"session": {"sendPolicy": policy}, "channels": channels})
+    settings = setup.config().settings
+    assert (settings.platforms["discord"].enabled, settings.platforms["discord"].allowed_chats) == discord
+    assert (settings.platforms["slack"].enabled, settings.agent.disabled_toolsets) == (slack, ("messaging",))
+    assert "discord: session.sendPolicy" in report["check"]
+
+
+async def test_an_agent_keeps_only_its_skills(move, setup, tmp_path):
+    files = {f"skills/{name}/SKILL.md": f"---\nname: {name}\ndescription: Does it.\n---\nDo it.\n" for name in "ab"}
+    agents = {"defaults": {"skills": ["b"]}, "list": [{"id": "main", "skills": ["a"]}]}
+    await move(write(tmp_path / "claw", {"openclaw.json": json.dumps({"agents": agents}), **files}), "openclaw")
+    disabled = set(setup.config().settings.skills.disabled)
+    assert "a" not in disabled and disabled > {"b"}
+
+
+async def test_blocked_hosts_and_audio_stay_off(claw, setup):
+    browser = {"ssrfPolicy": {"blockedHostnames": ["*.ads.test"]}}
+    await claw({"browser": browser, "tools": {"media": {"audio": {"enabled": False}}}})
+    settings = setup.config().settings
+    assert (settings.security.website_blocklist, settings.stt.enabled) == (("*.ads.test",), False)
 
 
 async def test_other_restrictions_move_or_ask_for_attention(claw, setup):
@@ -112,12 +183,21 @@ async def test_the_approvals_file_restricts_too(move, setup, tmp_path):
         ("ignored_channels: [C2]", "SLACK_ALLOWED_CHANNELS=C1,C2", ("C1",)),
         ("", "SLACK_IGNORED_CHANNELS=C2", ()),
         ("group_policy: disabled", "", ()),
+        ("group_allow_admin_from: [U1]", "", ()),
+        ("group_rules: {C1: {policy: disabled}}", "", ()),
         ("allowed_channels: '', group_policy: open", "", None),
     ],
 )
 async def test_hermes_keeps_its_groups(move, setup, tmp_path, rules, variables, chats):
     await move(write(tmp_path / "hermes", {"config.yaml": f"slack: {{{rules}}}", ".env": variables}))
     assert setup.config().settings.platforms.get("slack", PlatformSettings()).allowed_chats == chats
+
+
+async def test_hermes_commands_for_admins_only(move, setup, tmp_path):
+    config = "gateway: {platforms: {slack: {extra: {allow_admin_from: [U1]}}}}"
+    report = await move(write(tmp_path / "hermes", {"config.yaml": config}))
+    assert setup.config().settings.platforms["slack"].enabled is False
+    assert "slack: allow_admin_from" in report["check"]
 
 
 async def test_hermes_keeps_its_other_restrictions(move, setup, tmp_path):

@@ -39,8 +39,12 @@ def _read_platform(found: Imported, platform: str, own: dict[str, Any]) -> None:
     if direct == "disabled":
         why = "Direct messages cannot be off alone, so the platform is."
         _narrow(found, f"{platform}: dm_policy", f"platforms.{platform}.enabled", False, why)
+    if take("allow_admin_from"):
+        why = "Commands cannot be limited to a list of people, so the platform is off."
+        _narrow(found, f"{platform}: allow_admin_from", f"platforms.{platform}.enabled", False, why)
     chats, ignored = take("allowed_chats", "allowed_channels", "allowed_rooms"), take("ignored_channels")
     finer = [rule for rule in take("allowed_topics", "ignored_threads", "group_allow_from") if rule != "*"]
+    finer += [*take("group_allow_admin_from"), *section(own.pop("group_rules", None))]
     if finer or "*" in ignored or group == "disabled":
         chats = []
     elif not ignored and group != "allowlist" and (not chats or "*" in chats):

@@ -8,7 +8,7 @@ from famulus.features.skills.document import listed, slug
 from famulus.migrate import reading
 from famulus.migrate.homes import OPENCLAW_CONFIGS, OPENCLAW_WORKSPACES
 from famulus.migrate.model import Imported
-from famulus.migrate.openclaw import channels, history, jobs, notes
+from famulus.migrate.openclaw import channels, history, jobs, notes, restrictions
 from famulus.migrate.openclaw.config import Settings
 from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.openclaw.settings import read_settings
@@ -42,6 +42,7 @@ def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[I
         own = Database(root / "agents" / id / "agent" / "openclaw-agent.sqlite", snapshots, found.report)
         read_settings(found, config, id, state, own)
         _read_workspace(found, workspace, user)
+        restrictions.read_skills(found, config)
         history.read(found, root / "agents" / id, own)
         for name, job in stored_jobs:
             if dig(job, "agentId") == id or (is_main and dig(job, "agentId") not in other_ids):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from famulus.features.skills.document import listed
 from famulus.migrate import reading
 from famulus.migrate.model import Imported
 from famulus.migrate.openclaw.config import Settings
@@ -40,6 +41,7 @@ def read(found: Imported, config: Settings, state: Database) -> None:
     for channel in config.names("channels"):
         if channel != "defaults":
             _read_channel(found, config, channel)
+    _read_send_policy(found, config)
     for row in state.rows("channel_pairing_allow_entries"):
         channel, account = str(row.get("channel_key")), row.get("account_id")
         if account == _account(config, channel):
@@ -53,6 +55,35 @@ def read(found: Imported, config: Settings, state: Database) -> None:
         else:
             why = "Link or approve it again: see `famulus gateway setup`."
             found.report.add("left", "files", f"credentials/{path.name}", why)
+
+
+def denies_sending(policy: object) -> bool:
+    return bool(_denials(policy))
+
+
+def _denials(policy: object) -> list[object]:
+    """What each denying rule of `session.sendPolicy` matches. An empty match is everything."""
+    matches = [dig(rule, "match") for rule in listed(dig(policy, "rules")) if dig(rule, "action") == "deny"]
+    return [*matches, {}] if dig(policy, "default") == "deny" else matches
+
+
+def _read_send_policy(found: Imported, config: Settings) -> None:
+    channels = {name for name in config.names("channels") if name != "defaults"}
+    channels |= {name for name in _VARIABLES if f"{name.upper()}_BOT_TOKEN" in found.variables}
+    for match in _denials(config.get("session.sendPolicy")):
+        channel, kind, *prefixes = (
+            str(dig(match, key) or "").lower() for key in ("channel", "chatType", "keyPrefix", "rawKeyPrefix")
+        )
+        parts = {kind, *":".join(prefixes).split(":")}
+        for platform in map(platform_of, sorted({channel} if channel else channels & parts or channels)):
+            own = found.settings.setdefault("platforms", {}).setdefault(platform, {})
+            if parts & {"group", "channel"}:
+                own["allowed_chats"] = []
+                why = f"It answers in no group. See platforms.{platform}.allowed_chats."
+            else:
+                own["enabled"] = False
+                why = f"Famulus has no such rules, so the platform is off. See platforms.{platform}.enabled."
+            found.report.add("check", "platforms", f"{platform}: session.sendPolicy", why)
 
 
 def _account(config: Settings, channel: str) -> str:

@@ -1,10 +1,15 @@
 """What OpenClaw was told not to do. Where Famulus has no exact match, the nearest stricter setting is taken."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
+from famulus.features.skills.catalog import BUNDLED, scan
+from famulus.features.skills.document import slug
 from famulus.migrate.model import Imported
+from famulus.migrate.openclaw.channels import denies_sending
 from famulus.migrate.openclaw.config import Settings
 from famulus.migrate.reading import dig, section, words
 
@@ -20,16 +25,20 @@ _TOOLS = {
     "web_fetch": ("web_extract",),
     "browser": ("browser",),
     "cron": ("cronjob",),
+    "automations": ("cronjob",),
     "gateway": ("famulus",),
     "message": ("messaging",),
     "image": ("vision",),
+    "view_image": ("vision",),
     "image_generate": ("image_gen",),
     "tts": ("tts",),
     "memory_search": ("memory",),
     "memory_get": ("memory",),
     "sessions_list": ("session_search",),
     "sessions_history": ("session_search",),
+    "sessions_search": ("session_search",),
     "sessions_spawn": ("delegation",),
+    "bundle-mcp": ("mcp",),
 }
 _GROUPS = {
     "group:runtime": "exec bash process",
@@ -40,12 +49,24 @@ _GROUPS = {
     "group:messaging": "message",
     "group:memory": "memory_*",
     "group:sessions": "sessions_*",
-    "group:openclaw": "*",
+    "group:media": "image image_generate tts",
+    "group:openclaw": "web_* browser cron gateway message memory_* sessions_* image image_generate tts",
+    "group:plugins": "bundle-mcp",
 }
 _PROFILES = {
     "minimal": [],
-    "coding": ["group:fs", "group:runtime", "group:sessions", "group:memory", "image"],
-    "messaging": ["group:messaging", "sessions_list", "sessions_history"],
+    "coding": [
+        "group:fs",
+        "group:runtime",
+        "group:web",
+        "group:sessions",
+        "group:memory",
+        "cron",
+        "image",
+        "image_generate",
+        "bundle-mcp",
+    ],
+    "messaging": ["group:messaging", "sessions_list", "sessions_history", "bundle-mcp"],
     "full": ["*"],
 }
 _SWITCHES = {
@@ -53,17 +74,21 @@ _SWITCHES = {
     "cron.enabled": "cron",
     "tools.web.search.enabled": "web_search",
     "tools.web.fetch.enabled": "web_fetch",
+    "tools.media.image.enabled": "image",
 }
 _WITHOUT_MATCH: dict[str, tuple[Callable[[Any], object], str]] = {
     "tools.fs.workspaceOnly": (bool, "group:fs"),
     "tools.subagents.tools": (bool, "sessions_spawn"),
-    "tools.sessions.visibility": (lambda value: value in ("self", "tree"), "sessions_history"),
+    "tools.sessions.visibility": (lambda value: value in ("self", "tree", "channel"), "sessions_history"),
     "tools.message.crossContext.allowWithinProvider": (lambda value: value is False, "message"),
     "tools.message.crossContext.allowAcrossProviders": (lambda value: value is False, "message"),
+    "session.sendPolicy": (denies_sending, "message"),
     "browser.evaluateEnabled": (lambda value: value is False, "browser"),
     "browser.ssrfPolicy.hostnameAllowlist": (bool, "browser"),
 }
 """Limits on a tool that Famulus cannot set: whether a value is one, and the tool that is off instead."""
+_ACTIONS_WE_LACK = ("roles", "moderation", "presence", "channels", "sticker")
+"""Off by default in OpenClaw, and nothing that Famulus's messaging does."""
 
 
 def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
@@ -77,8 +102,8 @@ def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
 
     denied = [name for each in both("tools.deny") for name in words(each)]
     denied += [tool for key, tool in _SWITCHES.items() if config.get(key) is False]
-    denied += ["exec"] * ("deny" in for_commands("security"))
-    off = _ours([*denied, *_beyond_workspace_access(found, config)])
+    denied += ["exec"] * ("deny" in for_commands("security") + for_commands("mode"))
+    off = _ours([*denied, *_beyond_workspace_access(found, config)]) | _servers(denied, config)
     extra = [name for each in both("tools.alsoAllow") for name in words(each)]
     profiles = [_PROFILES.get(str(profile), []) for profile in both("tools.profile")[-1:]]
     for allowed in (*map(words, both("tools.allow")), *profiles):
@@ -89,14 +114,36 @@ def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
         found.report.add("check", "settings", key, f"{why} See agent.disabled_toolsets.")
     if off:
         found.settings.setdefault("agent", {})["disabled_toolsets"] = sorted(off)
+    if config.names("mcp.servers") and (servers := sorted(name for name in off if name.startswith("mcp"))):
+        why = f"Not all their tools were allowed, so these are off: {', '.join(servers)}. See agent.disabled_toolsets."
+        found.report.add("check", "settings", "MCP servers", why)
     for name in denied:
-        if not _ours([name]):
+        if not _ours([name]) and not _servers([name], config):
             why = "Famulus has no tool of that name. If an MCP server has, list it under that server's tools.exclude."
             found.report.add("check", "settings", f"tools.deny: {name}", why)
-    if "allowlist" in for_commands("security") or "always" in for_commands("ask"):
+    asks = any(mode not in ("full", "deny") for mode in for_commands("mode"))
+    if asks or "allowlist" in for_commands("security") or "always" in for_commands("ask"):
         found.settings.setdefault("approvals", {})["mode"] = "manual"
+    if hosts := words(config.get("browser.ssrfPolicy.blockedHostnames")):
+        found.settings.setdefault("security", {})["website_blocklist"] = hosts
+    if config.get("tools.media.audio.enabled") is False:
+        found.settings.setdefault("stt", {})["enabled"] = False
     _read_sandbox(found, config)
     _read_elevated(found, config)
+
+
+def read_skills(found: Imported, config: Settings) -> None:
+    """Famulus lists the skills that are off, so this needs `found.skills`."""
+    if (allowed := config.get("agents.defaults.skills")) is None:
+        return
+    extra = words(config.get("skills.load.extraDirs"))
+    folders = [BUNDLED, *(Path.home() / each[2:] if each.startswith("~/") else Path(each) for each in extra)]
+    known = {skill.name for skill in found.skills} | scan(dict.fromkeys(folders, "home")).skills.keys()
+    off = known - set(map(slug, words(allowed)))
+    skills = found.settings.setdefault("skills", {})
+    skills["disabled"] = sorted({*skills.get("disabled", ()), *off})
+    why = "All others are off, but one that is added later will be on. See skills.disabled."
+    found.report.add("check", "settings", "the agent's list of skills", why)
 
 
 def _values(config: Settings, key: str) -> list[Any]:
@@ -108,19 +155,46 @@ def _finer_limits(config: Settings) -> Iterator[tuple[str, set[str]]]:
     """Rules for some models, senders or uses only, each with the tools that it limits."""
     for key in ("tools.byProvider", "tools.toolsBySender"):
         if policies := [policy for each in _values(config, key) for policy in section(each).values()]:
-            yield key, _forbidden(policies)
+            yield key, _forbidden(policies, config)
     policies = _values(config, "tools.sandbox.tools")
-    if any(policies) and config.get("agents.defaults.sandbox.mode") not in (None, "off"):
-        yield "tools.sandbox.tools", _forbidden(policies)
+    if config.get("agents.defaults.sandbox.mode") not in (None, "off"):
+        off = _forbidden(policies, config)
+        named = [name for each in policies for key in ("allow", "alsoAllow") for name in words(dig(each, key))]
+        if config.names("mcp.servers") and "mcp" not in _ours(named):  # a sandbox has them only if it names them
+            off.add("mcp")
+        if off:
+            yield "tools.sandbox.tools", off
+    for name in config.names("channels"):
+        channel = f"channels.{name}"
+        for place in (channel, *(f"{channel}.accounts.{each}" for each in config.names(f"{channel}.accounts"))):
+            actions = section(config.get(f"{place}.actions"))
+            if any(is_on is False and action not in _ACTIONS_WE_LACK for action, is_on in actions.items()):
+                yield f"{place}.actions", _ours(["message"])
+            if config.get(f"{place}.configWrites") is False:
+                yield f"{place}.configWrites", _ours(["gateway"])
     for key, (limits, tool) in _WITHOUT_MATCH.items():
         if any(map(limits, _values(config, key))):
             yield key, _ours([tool])
 
 
-def _forbidden(policies: list[Any]) -> set[str]:
+def _servers(denied: list[str], config: Settings) -> set[str]:
+    """The toolsets of the MCP servers that may have one of these tools, which OpenClaw calls `server__tool`."""
+    prefixes = {name: re.sub(r"[^a-z0-9_-]", "-", name.lower()) + "__" for name in config.names("mcp.servers")}
+    off = set()
+    for pattern in map(str.lower, denied):
+        start, star, _ = pattern.partition("*")
+        hit = {name for name, own in prefixes.items() if start.startswith(own) or (star and own.startswith(start))}
+        off |= {f"mcp-{name}" for name in hit}
+        if "__" in pattern and not hit:  # OpenClaw shortens and numbers some prefixes
+            off.add("mcp")
+    return off
+
+
+def _forbidden(policies: list[Any], config: Settings) -> set[str]:
     off = set()
     for policy in map(section, policies):
-        off |= _ours(words(policy.get("deny")))
+        denied = words(policy.get("deny"))
+        off |= _ours(denied) | _servers(denied, config)
         profile = _PROFILES.get(str(policy.get("profile") or "full"), [])
         for allowed in (words(policy.get("allow")) or ["*"], profile):
             off |= _ours(["*"]) - _ours([*allowed, *words(policy.get("alsoAllow"))])
