@@ -162,6 +162,12 @@ async def test_moving_makes_the_folder_overwrites_nothing_and_takes_names_as_tex
     assert (work / "keep.txt").read_text() == "keep.txt"
 
 
+@pytest.mark.parametrize(("words", "lands"), [("Note it.", "a.txt"), ("Note it in workspace/.", "workspace/a.txt")])
+async def test_the_workspace_is_no_folders_name_unless_the_user_says_so(session, model, work, words, lands):
+    await results(session, model, words, Call("write_file", {"path": "workspace/a.txt", "content": "x"}))
+    assert [str(file.relative_to(work)) for file in work.rglob("a.txt")] == [lands]
+
+
 async def test_copying_keeps_the_original_and_overwrites_nothing(session, model, work):
     (work / "keep.txt").write_text("mine")
     calls = [Call("copy_file", {"source": "shopping.txt", "destination": to}) for to in ("old/list.txt", "keep.txt")]
@@ -190,7 +196,6 @@ async def test_a_list_is_not_wiped_out_by_one_line_unless_that_is_confirmed(sess
         ("What is in shopping.txt?", Call("append_file", {"path": "shopping.txt", "line": "x"}), "only asked"),
         ("Who wrote Hamlet?", Call("remember", {"fact": "Shakespeare wrote Hamlet"}), "nothing new"),
         ("Create a.txt", Call("write_file", {"path": "/tmp/a.txt", "content": "x"}), "with the path a.txt"),
-        ("Create a.txt", Call("write_file", {"path": "workspace/a.txt", "content": "x"}), "with the path a.txt"),
         ("Create a.txt", Call("append_file", {"path": "a.txt"}), "with text for: line"),
     ],
 )

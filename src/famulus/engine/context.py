@@ -68,10 +68,14 @@ class ToolContext:
     async def resolve(self, path: str) -> str:
         """A path as the model wrote it, made absolute on the host."""
         host = await self.host()
-        first, slash, rest = path.partition("/")
+        folder, (first, slash, rest) = self.session.cwd or host.workspace, path.partition("/")
         if first in HOME_NAMES:
             path = host.user_home + slash + rest
-        return posixpath.normpath(posixpath.join(self.session.cwd or host.workspace, path))
+        elif first == "workspace" and rest and self.fit.small:
+            # It reads "in the workspace" as a folder's name.
+            is_meant = first in self.transcript.request or await host.stat(posixpath.join(folder, first))
+            path = path if is_meant else rest.lstrip("/")
+        return posixpath.normpath(posixpath.join(folder, path))
 
     def progress(self, text: str) -> None:
         self.session.publish(ToolProgress(self.call_id, self.engine.redactor.redact(text)))

@@ -79,10 +79,8 @@ def _is_its_own(fact: str, ctx: ToolContext, said: list[str]) -> bool:
 
 
 async def _is_made_up(ctx: ToolContext, folder: str, said: list[str]) -> bool:
-    """Such as /home/user or /tmp, where the user would never find the file, or a workspace in the workspace."""
+    """Such as /home/user or /tmp, where the user would never find the file."""
     if any(folder in text for text in said):
         return False
     host, path = await ctx.host(), await ctx.resolve(folder)
-    if folder.removeprefix("./") == "workspace":
-        return not await host.stat(path)
     return folder.startswith(("/", "~", "$")) and not f"{path}/".startswith(f"{host.workspace}/")
