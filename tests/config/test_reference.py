@@ -46,6 +46,7 @@ def test_every_setting_is_read():
             nodes = list(ast.walk(ast.parse(file.read_bytes())))
             read = {node.attr.lstrip("_") for node in nodes if isinstance(node, ast.Attribute)}
             named = read | {node.id for node in nodes if isinstance(node, ast.Name)}
+            named |= {node.name for node in nodes if isinstance(node, ast.ClassDef)}
             if "getattr" in named:
                 read |= {node.value for node in nodes if isinstance(node, ast.Constant)}
             modules.append((read, named))

@@ -135,7 +135,7 @@ async def test_no_tool_gives_one_person_anothers_data(engine, model, lives):
             del wanted["memory"]  # which would be their own entry
         session = await conversation(engine, who)
         offered = set(await session.tools())
-        assert who == GUS or offered >= set(wanted)
+        assert who == GUS or offered >= set(wanted) - {"famulus"}  # a member has that one only by name
         together = [Call(name, given) for name, each in wanted.items() for given in each if name != "delegate_task"]
         await calls(session, model, who, Reply(calls=together))
         if "delegate_task" in offered:
@@ -281,7 +281,7 @@ async def test_no_route_of_the_dashboard_gives_one_person_anothers_data(engine, 
     assert not model.requests and before == {path: path.read_text() for path in before}
     assert {owner.job, ada.job} <= {job.id for job in await Jobs(engine).all()}
     for path in await shown_to(clients[OWNER.id], ada, "GET"):
-        assert re.fullmatch(r"(/api)?/(jobs.*|usage|overview|)", path)
+        assert re.fullmatch(r"(/api)?/(jobs.*|access|usage|overview|)", path)  # these name jobs
     own = "\n".join(await shown_to(clients["ada"], ada, "GET"))
     assert all(f"/api/{kind}" in own for kind in ("sessions/", "files/", "checkpoints/", "skills/", "jobs/", "memory"))
 
