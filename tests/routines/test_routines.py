@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import signal
 import sys
 from pathlib import Path
 
@@ -303,9 +304,10 @@ async def test_a_kill_after_any_commit_gives_one_message_and_no_second_effect(sh
     for fatal in itertools.count(1):
         books.write_text("")
         queued = await shop.jobs.run_now(shop.job.id)
-        dying = Path(__file__).parents[1] / "cron" / "dying.py"
+        dying = Path(__file__).parents[1] / "jobs" / "dying.py"
         process = await asyncio.create_subprocess_exec(sys.executable, dying, str(fatal), env=setup.env)
-        survived = await process.wait() == 0
+        assert await process.wait() in (0, -signal.SIGKILL)
+        survived = process.returncode == 0
         run = await engine.shared(Scheduler).see_through(queued.id)
         outputs.add(run.output)
         assert [message.session for message in await shop.sent()].count(run.id) == 1
