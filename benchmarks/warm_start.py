@@ -20,7 +20,7 @@ QUESTIONS = ("What is the capital of France?", "What is the capital of Japan?", 
 
 
 def launch(home, work, question):
-    env = os.environ | {"FAMULUS_HOME": str(home), "LLAMA_ARG_N_PREDICT": "1"}
+    env = os.environ | {"FAMULUS_HOME": str(home)}
     command, began = [sys.executable, "-m", "famulus", "-z", question], time.perf_counter()
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, cwd=work, env=env, **pipes) as process:
@@ -46,7 +46,7 @@ def main(model, launches="3"):
         home, work = Path(folder, "home"), Path(folder, "work")
         home.mkdir()
         work.mkdir()
-        settings = {"model": {"provider": "local", "default": str(file), "keep_loaded": 0}}
+        settings = {"model": {"provider": "local", "default": str(file), "keep_loaded": 0, "max_tokens": 1}}
         (home / "config.yaml").write_text(json.dumps(settings))
         print("Cold: ", end="", flush=True)
         cold, later = launch(home, work, QUESTIONS[0]), []
