@@ -27,6 +27,7 @@ _ACTION = re.compile(
     r"^\**Action:\** *`?([\w.-]+)`?\s*+(?:\**Action Input:\**)?\s*+(?:```\w*\s*+)?(?=\{)", re.MULTILINE
 )
 _OPENING = re.compile(r"\s*+(?:\[TOOL_CALLS\]|<\|python_tag\|>|```\w*)?\s*+\[?\s*+(?=\{)")
+_NAME_AND_ARGUMENTS = re.compile(r'\W*"name"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{')
 _UNREADABLE = "That call could not be read, so nothing ran. Use the tool-calling interface, with complete JSON."
 
 
@@ -50,6 +51,11 @@ def calls_in(text: str, tools: Collection[str], *, amid_prose: bool = False) -> 
 def may_be_a_call(text: str, tools: Collection[ToolSpec]) -> bool:
     """It may also be an example, so it is not run. The model is asked."""
     return bool(calls_in(text, [tool.name for tool in tools], amid_prose=True)[1]) or _ends_with_a_call(text, tools)
+
+
+def opens_like_a_call(text: str) -> bool:
+    """Whether or not the tool exists, and however the rest is broken."""
+    return bool(_NAME_AND_ARGUMENTS.match(text))
 
 
 def _ends_with_a_call(text: str, tools: Iterable[ToolSpec]) -> bool:

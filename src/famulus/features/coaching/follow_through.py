@@ -1,11 +1,9 @@
 """Holding an answer against the journal: a turn does not end on a step that was only announced, or only claimed."""
 
-import re
-
 from famulus.core.entries import Entry
 from famulus.core.messages import ToolResult, UserMessage
 from famulus.engine.hooks import Answering
-from famulus.engine.written_calls import may_be_a_call
+from famulus.engine.written_calls import may_be_a_call, opens_like_a_call
 from famulus.features.coaching import wording
 from famulus.features.coaching.record import Record
 from famulus.support.text import one_line
@@ -19,7 +17,6 @@ _CLAIMED = (
     f"it, make it now. {_AGAIN} Say plainly what is not done."
 )
 _MADE_UP = "There is no such tool. Answer in plain words."
-_BARE_CALL = re.compile(r'\W*"name"\s*:\s*"[\w.-]+"\s*,\s*"(?:arguments|parameters)"\s*:\s*\{')
 _NOT_DONE = "That is not done yet."
 NO_CHANGE = "Note from Famulus: the record of this turn shows no such change."
 NOT_RUN = "Note from Famulus: the call above was not run."
@@ -33,7 +30,7 @@ def check(answering: Answering) -> None:
     record, turn = Record(ctx.transcript), ctx.transcript.turn
     wants_an_example = wording.asks_about_calls(record.request)
     written = may_be_a_call(text, tools) and not wants_an_example
-    made_up = bool(_BARE_CALL.match(text)) and not written and not wants_an_example
+    made_up = opens_like_a_call(text) and not written and not wants_an_example
     about_its_work = not wording.wants_only_words(record.request)
     claimed = about_its_work and _claims_falsely(text, record)
     announced = about_its_work and not record.refused and wording.announces_a_step(text)
