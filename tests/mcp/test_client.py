@@ -221,7 +221,7 @@ async def test_changes_reach_a_running_conversation(setup, serve, session, model
     assert session.info.options.prompt_revision == revision
 
     program.settings("other")
-    assert "1 tools, connected" in (await slash(session, "/reload-mcp")).text
+    assert "1 tool, connected" in (await slash(session, "/reload-mcp")).text
     await use(session, model, "mcp__notes__other")
     assert listed(model.requests[-1]) == ["mcp__notes__other"]
 
@@ -236,7 +236,7 @@ async def test_an_editors_server_survives_a_reload(engine, session, program):
     await engine.reconfigure(
         replace(engine.config, settings=msgspec.structs.replace(engine.config.settings, mcp_servers=lent))
     )
-    assert "1 tools, connected" in (await slash(session, "/reload-mcp")).text
+    assert "1 tool, connected" in (await slash(session, "/reload-mcp")).text
 
 
 async def test_sessions_without_its_tools_start_nothing(setup, serve, engine, program):

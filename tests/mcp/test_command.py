@@ -50,5 +50,5 @@ def test_login_in_a_browser(setup, famulus):
         famulus("mcp", "add", "bank", remote.url)
         refused = famulus("mcp", "test", "bank", check=False)
         assert refused.returncode == 1 and "famulus mcp login bank" in refused.stderr
-        assert "Signed in to bank: 1 tools" in famulus("mcp", "login", "bank").stdout
+        assert "Signed in to bank: 1 tool," in famulus("mcp", "login", "bank").stdout
         assert "pay" in famulus("mcp", "test", "bank").stdout

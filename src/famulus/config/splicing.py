@@ -91,7 +91,7 @@ def _changed(data: Any, path: tuple[str, ...], value: Any) -> Any:
         data = list(data or ())
         if not path[0].isdecimal() or (key := int(path[0])) > len(data):
             raise BadInput(f"'{path[0]}' is not a place in this list. Use a number from 0 to {len(data)}.")
-        data += [None] * (key == len(data))
+        data += [None] if key == len(data) else []
     else:
         data = copy.copy(data) if isinstance(data, dict) else {}
         data.setdefault(key := _written_key(data, path[0]), None)

@@ -155,6 +155,11 @@ def one_line(text: str, width: int = 80) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 mail" and "1,200 mails"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def fenced(text: str, language: str = "") -> str:
     """A Markdown code block that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -76,7 +76,7 @@ class Wizard:
         for found in find_homes(os.environ):
             new = not current_config().settings.model.default
             if self._agrees(f"{found.title} is in {found.path}. Bring its memory, skills, jobs and history over?", new):
-                keys = ["--migrate-secrets"] * self._agrees("Its API keys and bot tokens too?")
+                keys = ["--migrate-secrets"] if self._agrees("Its API keys and bot tokens too?") else []
                 profile = ["-p", current_profile()] if current_profile() else []
                 root.main([*profile, "migrate", found.kind, "--yes", *keys], "famulus", standalone_mode=False)
             elif not self._asks:

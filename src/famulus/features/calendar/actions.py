@@ -97,4 +97,5 @@ async def _people(ctx: ToolContext, given: Arguments) -> str:
 
 def _page(ctx: ToolContext, head: list[str], lines: list[str], advice: str) -> str:
     shown = acting.fitting(ctx, lines, besides=head)
-    return "\n".join([*head, *shown, *[f"And {len(lines) - len(shown)} more. {advice}"] * (len(lines) > len(shown))])
+    more = [f"And {len(lines) - len(shown)} more. {advice}"] if len(lines) > len(shown) else []
+    return "\n".join([*head, *shown, *more])

@@ -130,7 +130,10 @@ def line(item: Item, zone: ZoneInfo, *, notes: int = 100) -> str:
     parts += [f"at {one_line(str(event['LOCATION']), 200)}"] if event.get("LOCATION") else []
     if guests := list(dict.fromkeys(events.people(event))):
         parts.append(f"with {one_line(', '.join(guests), 2 * notes)}")
-    parts += ["repeats"] * item.repeats + ["declined"] * item.declined
+    if item.repeats:
+        parts.append("repeats")
+    if item.declined:
+        parts.append("declined")
     parts += [f"notes: {one_line(str(event['DESCRIPTION']), notes)}"] if event.get("DESCRIPTION") else []
     parts = [part.replace("|", "/") for part in (*parts, item.calendar)]
     return " | ".join([*parts, f"id {item.id}" if item.id else "read-only"])

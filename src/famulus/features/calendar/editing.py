@@ -94,16 +94,18 @@ async def update(config: Config, id: str, details: Details, *, whole: bool) -> E
     whole = whole or not key
     was = agenda.title(series.main if whole else series.occurrence(key), zone)
     event = (series.change_all if whole else series.change_one)(key, details, organizer)
-    now, extent = agenda.title(event, zone), "the series that starts " * (whole and series.repeats)
-    edit = await _edit(source, series, event, before, f"Change {extent}{was}" + f" to {now}" * (now != was))
-    return replace(edit, way_back=f"Change {extent}{now} back to {was}" * (now != was))
+    now, extent = agenda.title(event, zone), "the series that starts " if whole and series.repeats else ""
+    if now == was:
+        return await _edit(source, series, event, before, f"Change {extent}{was}")
+    edit = await _edit(source, series, event, before, f"Change {extent}{was} to {now}")
+    return replace(edit, way_back=f"Change {extent}{now} back to {was}")
 
 
 async def deletion(config: Config, id: str, *, whole: bool) -> Edit:
     source, series, key = await _find(config, id)
     whole, before = whole or not key, series.people
     was = agenda.title(event := series.main if whole else series.occurrence(key), user_zone(config))
-    summary = f"Cancel {'the whole series that starts ' * (whole and series.repeats)}{was}"
+    summary = f"Cancel the whole series that starts {was}" if whole and series.repeats else f"Cancel {was}"
     return await _edit(source, series if not whole and series.cancel_one(key) else None, event, before, summary)
 
 
@@ -206,10 +208,9 @@ async def carry_out(engine: Engine, edit: Edit, person: str) -> str:
     if edit.undoes:
         await record.drop(edit.undoes)
     is_event = edit.kind == "calendar" and not edit.old and not edit.undoes
-    its_id = f"Its id is {agenda.tag_of(edit.account, edit.url)}." * is_event
-    return " ".join(
-        filter(None, [f"Done. {edit.summary}.", its_id, edit.remark, f"To take it back: undo {id}." * bool(id)])
-    )
+    its_id = f"Its id is {agenda.tag_of(edit.account, edit.url)}." if is_event else ""
+    way_back = f"To take it back: undo {id}." if id else ""
+    return " ".join(filter(None, [f"Done. {edit.summary}.", its_id, edit.remark, way_back]))
 
 
 async def _read_back(server: dav.Dav, url: str) -> dav.Stored | None:

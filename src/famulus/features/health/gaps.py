@@ -13,6 +13,7 @@ from famulus.core.people import OWNER_HOME
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.support.clock import user_zone
+from famulus.support.text import counted
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ class Gaps:
         first, last = (datetime.fromtimestamp(at, user_zone(self._engine.config)) for at in (start, end))
         days, minutes = divmod(round((end - start) / 60), 24 * 60)
         amounts = {"day": days, "hour": minutes // 60, "minute": 0 if days else minutes % 60}
-        length = " ".join(f"{count} {unit}{'s' * (count != 1)}" for unit, count in amounts.items() if count)
+        length = " ".join(counted(count, unit) for unit, count in amounts.items() if count)
         return f"for {length or 'under a minute'}, from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M %Z}"
 
     async def _tell(self, text: str, key: str) -> None:

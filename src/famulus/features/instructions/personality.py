@@ -47,7 +47,9 @@ async def personality(call: Invocation) -> str:
     if not name:
         chosen, own = await _chosen(call.session), _own(call.engine.config.settings)
         about = known | {each: p.description for each, p in own.items() if p.description}
-        return "\n".join(f"- **{each}**{' (in use)' * (each == chosen)}: {one_line(about[each])}" for each in known)
+        return "\n".join(
+            f"- **{each}**{' (in use)' if each == chosen else ''}: {one_line(about[each])}" for each in known
+        )
     if name not in known and name not in _NONE:
         raise NotFound(f"There is no personality '{name}'.{did_you_mean(name, known)} /personality lists them.")
     await _CHOSEN.of(call.session).put(name)

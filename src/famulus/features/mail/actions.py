@@ -46,9 +46,9 @@ async def _search(ctx: ToolContext, given: Arguments) -> str:
     lines = await asyncio.to_thread(lambda: [reading.line(mail, ctx.config) for mail in found.mails])
     lines = acting.fitting(ctx, lines, besides=found.problems)
     if not lines:
-        return "\n".join([f"No {'more ' * bool(offset)}mail matches.", *found.problems])
+        return "\n".join(["No more mail matches." if offset else "No mail matches.", *found.problems])
     end = offset + len(lines)
-    more = [f"For more, search again with offset={end}."] * (end < found.total)
+    more = [f"For more, search again with offset={end}."] if end < found.total else []
     return "\n".join(
         [f"Mails {offset + 1} to {end} of {found.total:,}, the latest first:", *lines, *more, *found.problems]
     )
@@ -109,7 +109,9 @@ async def _tidy(ctx: ToolContext, given: Arguments) -> Prepared:
 
     lines, count = await within(reading.account_of(ctx.config, place), named), sum(map(len, chosen.values()))
     what = f"label {', '.join(given['labels'])}" if action == "label" else f"move to {folder}"
-    subject = "\n".join([f"mail {what}", *lines, *[f"and {count - len(lines)} more"] * (count > len(lines))])
+    if count > len(lines):
+        lines.append(f"and {count - len(lines)} more")
+    subject = "\n".join([f"mail {what}", *lines])
     return Prepared(_changing(subject), partial(tidying.carry_out, ctx.engine, wish, chosen, ctx.principal.id))
 
 

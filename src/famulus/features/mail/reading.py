@@ -115,9 +115,11 @@ def line(mail: Mail, config: Config) -> str:
     letter, several = Letter(mail.data), len(required(config, "mail")) > 1
     is_own = any(person.address.lower() == account_of(config, mail.place).address for person in letter.people("From"))
     who = f"to {', '.join(map(str, letter.people('To')[:3]))}" if is_own else letter.sender
-    marks = [f"{mail.place.account}:" * several + mail.place.folder, *_marks(mail)]
-    marks += ["attachment"] * ("multipart/mixed" in letter.raw("Content-Type").lower())
-    marks += ["bulk"] * bool(letter.raw("List-Unsubscribe"))
+    marks = [f"{mail.place.account}:{mail.place.folder}" if several else mail.place.folder, *_marks(mail)]
+    if "multipart/mixed" in letter.raw("Content-Type").lower():
+        marks.append("attachment")
+    if letter.raw("List-Unsubscribe"):
+        marks.append("bulk")
     start = one_line(re.sub(r"\(?https?://\S+", "", without_history(letter.text)), 110)
     fields = (
         _when(mail, user_zone(config)),
@@ -162,7 +164,8 @@ def _marks(mail: Mail) -> list[str]:
     own = [label for label in mail.labels if not label.startswith(("\\", "$"))]
     own = [from_utf7(label.encode()) if re.search(r"&[\w+,]*-", label) and label.isascii() else label for label in own]
     states = [_STATES[label] for label in mail.labels if label in _STATES]
-    return ["unread"] * ("\\Seen" not in mail.labels) + states + [f"label:{label}" for label in own]
+    unread = [] if "\\Seen" in mail.labels else ["unread"]
+    return unread + states + [f"label:{label}" for label in own]
 
 
 def _when(mail: Mail, zone: ZoneInfo) -> str:

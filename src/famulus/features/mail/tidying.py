@@ -14,7 +14,7 @@ from famulus.features.mail.mailbox import BINS, GMAIL_INBOX, Mailbox, Place, wit
 from famulus.features.mail.query import keyword
 from famulus.features.mail.reading import account_of
 from famulus.journal.records import Space, Whose
-from famulus.support.text import one_line
+from famulus.support.text import counted, one_line
 
 _FLAGS = {"read": ("\\Seen", True), "unread": ("\\Seen", False), "flagged": ("\\Flagged", True)}
 _FLAGS |= {"starred": _FLAGS["flagged"], "seen": _FLAGS["read"]}
@@ -164,4 +164,4 @@ def _take_back(box: Mailbox, step: Step) -> int:
 
 
 def _mails(count: int) -> str:
-    return f"{count:,} mail{'s' * (count != 1)}"
+    return counted(count, "mail")

@@ -119,7 +119,8 @@ async def _set_off(engine: Engine, account: Account, folder: str, job: Job) -> N
     if fresh:
         await ids.remember(engine.journal, mails)
         lines = await asyncio.to_thread(lambda: [reading.line(mail, engine.config) for mail in mails])
-        lines += [f"And {len(fresh) - len(mails)} more, which a search finds."] * (len(fresh) > len(mails))
+        if len(fresh) > len(mails):
+            lines.append(f"And {len(fresh) - len(mails)} more, which a search finds.")
         run = Run(f"mail_{job.id}_{os.urandom(4).hex()}", job, time.time(), "mail", "\n".join(lines))
         once = {f"mail:{job.id}:{sha256(ascii(fresh).encode()).hexdigest()[:16]}": 86400.0}
         try:

@@ -15,6 +15,7 @@ from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
 from famulus.features.mcp.peer import Peer, Unreachable
 from famulus.support.extras import needs_extra
+from famulus.support.text import counted
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -54,7 +55,7 @@ class Server(Peer):
     def status(self) -> str:
         if self.problem or self.listing is None:
             return self.problem or ("still starting" if self._attempt else "not started yet")
-        return f"{len(self.listing.tools):,} tools, {'connected' if self.connected else 'started when needed'}"
+        return f"{counted(len(self.listing.tools), 'tool')}, {'connected' if self.connected else 'started when needed'}"
 
     async def discover(self, *, again: bool = False) -> None:
         """Find out what it offers, if that is unknown. A slow server goes on starting in the background."""

@@ -46,7 +46,7 @@ async def voice(call: Invocation) -> Outcome | str:
     if word == "listen" and at_the_machine:
         return await _listen(call, rest.strip() or str(_LISTEN_SECONDS))
     if word not in _MODES:
-        raise BadInput(f"Use /voice on, /voice tts{', /voice listen' * at_the_machine} or /voice off.")
+        raise BadInput(f"Use /voice on, /voice tts{', /voice listen' if at_the_machine else ''} or /voice off.")
     if word != "off":
         from famulus.features.media import devices
 

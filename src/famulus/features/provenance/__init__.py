@@ -75,7 +75,8 @@ async def _traced(action: Action) -> AsyncIterator[None]:
     finally:
         has_read = action.risk.fetches or session in session.engine.shared(Visits).have_read
         if downloads or (action.tool.touches and (has_read or await has_read_outside_text(session))):
-            await _record(session, start, time.time() + _BACKGROUND * bool(action.arguments.get("background")))
+            still_to_run = _BACKGROUND if action.arguments.get("background") else 0
+            await _record(session, start, time.time() + still_to_run)
 
 
 async def _mark_matches(hook: AfterTool) -> None:

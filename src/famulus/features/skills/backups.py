@@ -36,7 +36,7 @@ def roll_back(library: Library, id: str = "") -> list[str]:
     """Undo the merges and archiving since a backup, by default the latest. Anyone else's later edits are kept."""
     with library.lock():
         if not (backup := next((b for b in reversed(backups(library)) if id in ("", b.id)), None)):
-            raise NotFound(f"There is no backup{f' {id}' * bool(id)}. `famulus curator rollback --list` shows them.")
+            raise NotFound(f"There is no backup{f' {id}' if id else ''}. `famulus curator rollback --list` shows them.")
         done = []
         for name, number in backup.revisions.items():
             if not library.find(name) and name in library.archived():

@@ -119,7 +119,8 @@ def _draft(library: Library, learner: Learner, steps: Sequence[Edit]) -> _Draft:
     doubt = "" if is_dictated(learner.own_words, live, files, first.category) else learner.doubt
     doubt = doubt or lookalike or (waiting.reason if waiting else _doubt(library, learner, skill, live, files))
     notes = dict.fromkeys([*(waiting.note.split(", ") if waiting else ()), *(step.summary for step in steps)])
-    category = waiting.category if waiting else first.category * (first.action == "create")
+    given_category = first.category if first.action == "create" else ""
+    category = waiting.category if waiting else given_category
     return _Draft(name, live, files, ", ".join(notes), category, doubt)
 
 

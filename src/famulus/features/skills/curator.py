@@ -169,7 +169,9 @@ class Curator:
         answer = await engine.consult("curator", _MERGE, question, max_tokens=16_000)
         if "---" not in answer:
             raise Refused(f"the model found that {step.into} does another job.")
-        merged = answer[answer.index("---") :].removesuffix("```" * answer.startswith("```"))
+        merged = answer[answer.index("---") :]
+        if answer.startswith("```"):
+            merged = merged.removesuffix("```")
         edits = [Edit("write_file", step.into, text, file_path=path) for path, text in carried.items()]
         if merged.strip() != (text_of(kept[MAIN]) or "").strip():
             edits.append(Edit("edit", step.into, merged.strip() + "\n"))

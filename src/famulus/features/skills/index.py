@@ -33,7 +33,7 @@ def render(library: Library, tools: set[str]) -> str:
     """`tools` names the session's tools and toolsets. The order is that of the names, so use does not change it."""
     skills = sorted((skill for skill in library.enabled() if skill.suits(tools)), key=lambda skill: skill.name)
     own = [skill for skill in skills if skill.origin != "bundled"]
-    lines = [_LOAD + _SAVE * ("skill_manage" in tools)]
+    lines = [_LOAD + _SAVE if "skill_manage" in tools else _LOAD]
     if bundled := [skill.name for skill in skills if skill.origin == "bundled"]:
         lines.append(f"Built in: {', '.join(bundled)}")
     room = BUDGET - _size(lines)
@@ -46,7 +46,7 @@ def render(library: Library, tools: set[str]) -> str:
     described = _fitting([_line(skill) for skill in own], room - _ROOM_FOR_NAMES)
     rest = own[len(described) :]
     named = _fitting([f" {skill.name}" for skill in rest], room - _size(described) - 80)
-    more = _MANY_MORE * (len(named) < len(rest))
+    more = _MANY_MORE if len(named) < len(rest) else ""
     return "\n".join([*lines, *sorted(described), f"Also:{','.join(sorted(named))}{more}{_SEARCH}"])
 
 

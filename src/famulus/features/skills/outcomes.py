@@ -63,7 +63,8 @@ async def begin(session: Session, skill: Skill) -> str:
     new = Loaded(skill.name, skill.folder.name, use.id, session.head)
     await store.update(lambda old: [*(old or []), new][-_TRACKED:])
     last = history.uses[-1] if history.uses else use
-    return f"Its last use failed: {last.evidence}." * (last.result == "failed" and last.revision == use.revision)
+    still_broken = last.result == "failed" and last.revision == use.revision
+    return f"Its last use failed: {last.evidence}." if still_broken else ""
 
 
 async def see(session: Session, skill: Skill, path: str) -> History:

@@ -72,7 +72,7 @@ class Proposals:
         if report.status == "failed":
             raise Refused(f"The change to {proposal.name} fails its check, so it still waits. {report.output}")
         done = await asyncio.to_thread(self._apply, id, files)
-        return done + " Its check was not run, as no sandbox works here." * (report.status == "no sandbox")
+        return f"{done} Its check was not run, as no sandbox works here." if report.status == "no sandbox" else done
 
     def _apply(self, id: str, checked: dict[str, bytes]) -> str:
         library = self._library

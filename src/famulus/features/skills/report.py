@@ -108,7 +108,8 @@ def describe(report: LearningReport, *, most: int = 10) -> list[str]:
     parts = {
         "Skills learned": [f"`{r.name}` revision {r.revision}, by {r.by}: {r.note}" for r in reversed(report.learned)],
         "Skills used": [
-            f"`{u.name}`: {u.uses} used, {u.worked} worked, {u.failed} failed" + f" ({u.last_failure})" * bool(u.failed)
+            f"`{u.name}`: {u.uses} used, {u.worked} worked, {u.failed} failed"
+            + (f" ({u.last_failure})" if u.failed else "")
             for u in report.used
         ],
         "Routines (/routines)": report.routines,
@@ -119,7 +120,8 @@ def describe(report: LearningReport, *, most: int = 10) -> list[str]:
     for heading, items in parts.items():
         if items:
             lines += [f"\n**{heading}**", *(f"- {item}" for item in items[:most])]
-            lines += [f"- and {len(items) - most} more"] * (len(items) > most)
+            if len(items) > most:
+                lines.append(f"- and {len(items) - most} more")
     if report.reviews_owed:
         lines.append(
             f"\nConversations yet to be reviewed: {report.reviews_owed}. `famulus skills learn` does that now."

@@ -83,7 +83,7 @@ class Finding(Struct, frozen=True):
     line: int = 0
 
     def __str__(self) -> str:
-        return f"{self.harm}: {self.path}{f':{self.line}' * bool(self.line)} {self.what}"
+        return f"{self.harm}: {self.path}{f':{self.line}' if self.line else ''} {self.what}"
 
 
 def scan(files: Files) -> list[Finding]:

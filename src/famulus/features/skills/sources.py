@@ -78,7 +78,7 @@ class Source(Struct, frozen=True):
     """A folder within it."""
 
     def __str__(self) -> str:
-        return self.location + f"#{self.inner}" * bool(self.inner)
+        return f"{self.location}#{self.inner}" if self.inner else self.location
 
 
 def parse_source(text: str, ref: str = "") -> Source:

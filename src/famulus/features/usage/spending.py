@@ -12,6 +12,7 @@ from famulus.engine.budget import Limit, dollars, limits_for, personal_limits
 from famulus.engine.engine import Engine, Session
 from famulus.journal.ledger import Payer, Scope, Total
 from famulus.support.clock import user_zone
+from famulus.support.text import counted
 
 MOST_DAYS = 3660
 
@@ -96,7 +97,7 @@ async def prompt_parts(session: Session) -> list[PromptPart]:
 
 
 def in_words(total: Total) -> str:
-    requests = f"{total.requests:,} request{'' if total.requests == 1 else 's'}"
+    requests = counted(total.requests, "request")
     cost = "cost unknown" if total.unpriced_tokens and not total.cost else cost_in_words(total)
     return f"{cost}; {requests}, {tokens_in_words(total)}"
 

@@ -194,7 +194,7 @@ class Search:
         if target == ".":
             globs = _expanded(self.glob)
             rg += [f"--iglob={glob}" for glob in globs] + [f"--glob=!{name}/" for name in SKIPPED]
-            rg += ["--no-ignore"] * self.ignored_too
+            rg += ["--no-ignore"] if self.ignored_too else []
             grep += ["-I", *(f"--exclude-dir={name}" for name in SKIPPED)]
             grep += [f"--include={glob.rpartition('/')[2]}" for glob in globs if not glob.startswith("!")]
         else:
@@ -225,7 +225,8 @@ class Search:
             kept.append(row)
         following = self.offset + len(kept)
         if following < total:
-            kept.append(f"[{self.offset + 1}-{following} of {total:,}{'+' * capped}. Go on with offset={following}]")
+            count = f"{total:,}+" if capped else f"{total:,}"
+            kept.append(f"[{self.offset + 1}-{following} of {count}. Go on with offset={following}]")
         elif done.timed_out or capped or done.dropped:
             kept.append("[The search stopped early, so there may be more. Narrow path, file_glob or the pattern.]")
         elif not kept:

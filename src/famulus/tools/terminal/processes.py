@@ -77,7 +77,8 @@ async def process(
             await job.process.kill()
             await job.wait(5)
         elif action in _INPUT:
-            await _type(job, None if action == "close" else data + "\n" * (action == "submit"))
+            typed = f"{data}\n" if action == "submit" else data
+            await _type(job, None if action == "close" else typed)
             await job.wait(_REPLY_SECONDS)
         status, code = job.status, job.exit_code
     finally:

@@ -35,7 +35,8 @@ class InputCompleter(Completer):
         start = typed.replace("\\ ", " ")
         try:
             with os.scandir(self._folder() / Path((folder + slash).replace("\\ ", " ")).expanduser()) as entries:
-                names = [entry.name + "/" * entry.is_dir() for entry in entries if entry.name.startswith(start)]
+                fitting = (entry for entry in entries if entry.name.startswith(start))
+                names = [f"{entry.name}/" if entry.is_dir() else entry.name for entry in fitting]
         except (OSError, RuntimeError, ValueError):  # no such folder, or no such ~user
             return
         shown = (name for name in names if name.isprintable() and (start or not name.startswith(".")))

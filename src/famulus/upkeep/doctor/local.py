@@ -145,7 +145,8 @@ async def jobs(engine: Engine) -> AsyncIterator[Finding]:
 async def gateway(engine: Engine) -> AsyncIterator[Finding]:
     config, home = engine.config, engine.config.home
     waiting = [manifest.title for manifest in engine.registry.all(Manifest).values() if manifest.enabled(config)]
-    waiting += ["your jobs"] * any(job.next_run_at for job in await Jobs(engine).all())
+    if any(job.next_run_at for job in await Jobs(engine).all()):
+        waiting.append("your jobs")
     if waiting and not gateway_running(home):
         yield Finding("gateway", f"Nothing is serving {' and '.join(waiting)}.", NO_GATEWAY, "warning")
     for part in health.parts if (health := read_health(home)) else ():

@@ -115,7 +115,7 @@ def _weekday(text: str, weekday: int, today: date) -> date:
     coming = today + timedelta((weekday - today.isoweekday()) % 7)
     this_week = today + timedelta((weekday or 7) - today.isoweekday())
     if "week" in text:
-        return this_week + timedelta(7 * ("next" in text))
+        return this_week + timedelta(7) if "next" in text else this_week
     if "next" not in text:
         return coming
     if coming == today:
@@ -139,7 +139,7 @@ def _calendar_days(text: str, today: date) -> list[date]:
         one, other, *given = numbers
         orders = [(other, one)] if "." in text and other <= 12 else sorted({(one, other), (other, one)})
         pairs = [pair for pair in orders if pair[0] <= 12] or orders
-    years = [year + 2000 * (year < 100) for year in given] or range(today.year, today.year + 9)
+    years = [year + 2000 if year < 100 else year for year in given] or range(today.year, today.year + 9)
     earliest = date.min if given else today
     return [_first_real(text, [(year, month, day) for year in years], earliest) for month, day in pairs]
 

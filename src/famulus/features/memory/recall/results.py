@@ -35,7 +35,8 @@ def excerpt(text: str, query: str, width: int) -> str:
     places = sorted(at for stem in stems if (at := folded.find(stem)) >= 0)
     starts = [max(0, min(at - width // 4, len(text) - width)) for at in places]
     start = max(starts, key=lambda start: sum(stem in folded[start : start + width] for stem in stems), default=0)
-    return "…" * (start > 0) + text[start : start + width] + "…" * (start + width < len(text))
+    before, after = "…" if start > 0 else "", "…" if start + width < len(text) else ""
+    return before + text[start : start + width] + after
 
 
 class Page:

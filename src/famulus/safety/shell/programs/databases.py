@@ -50,7 +50,8 @@ def _sql_server(call: Call) -> Iterator[Finding]:
 
 def _sql_file(call: Call) -> Iterator[Finding]:
     database, *given = call.operands("-cmd -c -separator -init") or [":memory:"]
-    verdict = judge_sql(";".join((*given, *call.values("-cmd"), *call.values("-c") * ("-c" in call.args), call.input)))
+    commands = call.values("-c") if "-c" in call.args else []  # or -csv would be read as one
+    verdict = judge_sql(";".join((*given, *call.values("-cmd"), *commands, call.input)))
     if any(statement.startswith(".restore") for statement in given):
         verdict = v.DELETES_DATA
     if "-init" in call.args or (database == ":memory:" and verdict.kind != "read"):

@@ -75,14 +75,15 @@ def _httpie(call: Call) -> Iterator[Finding]:
         methods,
         sends=has_fields or bool(call.sources or call.stdin) or call.has("--raw") or (not methods and call.has("-f")),
     )
-    yield from (paths.writing(call, path) for path in call.values("-o --output") or ["."] * call.has("-d --download"))
+    here = ["."] if call.has("-d --download") else []
+    yield from (paths.writing(call, path) for path in call.values("-o --output") or here)
 
 
 def _forge(call: Call) -> Iterator[Finding]:
     if call.args[:1] == ("api",) or call.args[:1] == ("rest",):
         sends = call.has("-f -F --field --raw-field --input --body")
         yield from _request(call, call.values("-X -m --method"), sends=sends)
-    elif call.args[:2] == ("repo", "archive") or "public" in call.values("--visibility") * ("edit" in call.args):
+    elif call.args[:2] == ("repo", "archive") or ("edit" in call.args and "public" in call.values("--visibility")):
         yield v.STOPS if "archive" in call.args else v.PUBLISHES
     else:
         verdict = v.READS if call.args[1:2] == ("checks",) else verbs.judge(call, familiar=True)

@@ -12,6 +12,7 @@ from famulus.core.errors import BadInput
 from famulus.features.settings import edits
 from famulus.features.settings.checks import settings_rule
 from famulus.support.files import write_atomically
+from famulus.support.text import counted
 from famulus.support.yaml import dump_yaml
 from famulus.ui.cli.context import current_config, current_home
 from famulus.ui.cli.output import interactive, json_option, print_json, printable, say, warn
@@ -125,7 +126,7 @@ def check(strict: bool, as_json: bool) -> None:
             warn(warning)
         if errors:
             raise BadInput("\n".join(errors))
-        say(f"{current_home().config} is valid" + (f", with {len(warnings)} warning(s)." if warnings else "."))
+        say(f"{current_home().config} is valid" + (f", with {counted(len(warnings), 'warning')}." if warnings else "."))
     if errors or (strict and warnings):
         sys.exit(1)
 
