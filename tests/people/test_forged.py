@@ -10,20 +10,27 @@ import famulus
 from famulus.channels import irc, ntfy, sms
 from famulus.channels.irc.channel import IrcLine, read
 from famulus.channels.telegram import MANIFEST
+from famulus.chat.targets import owner_chats
 from famulus.core.messages import ToolResult
 from famulus.gateway.gateway import _Inbox
 from famulus.safety.grants import Grants
 from tests.fakes.chat import Call
-from tests.gateway.chatting import ask
+from tests.gateway.chatting import GROUP, ask
 from tests.gateway.running import gateway_here, settled
 from tests.helpers import bodies
 
 
 @pytest.fixture
-async def forged(setup, telegram, monkeypatch):
+def marks():
+    """What the platform says of each message. At first it is like SMS."""
+    return {"forgeable": True, "answer_is_private": True}
+
+
+@pytest.fixture
+async def forged(setup, telegram, monkeypatch, marks):
     """A gateway whose Telegram vouches for nobody, and has no buttons."""
     receive = _Inbox.receive
-    monkeypatch.setattr(_Inbox, "receive", lambda self, *all: receive(self, *(replace(m, forgeable=True) for m in all)))
+    monkeypatch.setattr(_Inbox, "receive", lambda self, *all: receive(self, *(replace(m, **marks) for m in all)))
     async with gateway_here(setup, replace(MANIFEST, forgeable=True, abilities=("groups",))) as gateway:
         if not (await gateway.engine.host()).protection.confined:
             pytest.skip("no sandbox works here")
@@ -43,7 +50,8 @@ async def last_result(gateway):
 def test_sms_irc_masks_and_ntfy_can_be_forged():
     assert sms.MANIFEST.forgeable and irc.MANIFEST.forgeable and ntfy.MANIFEST.forgeable
     lines = (IrcLine(tags, "ann!a@host", "PRIVMSG", ["bot", "hello"]) for tags in ({}, {"account": "ann"}))
-    assert [read(line, "bot").forgeable for line in lines] == [True, False]
+    mask, account = (read(line, "bot") for line in lines)
+    assert mask.forgeable and not mask.is_private and account.is_private
 
 
 def test_the_owners_rights_are_never_read_off_the_role():
@@ -106,3 +114,35 @@ async def test_a_command_takes_a_code_and_the_owners_are_off(forged, telegram):
     await ask(telegram, code_in(await ask(telegram, "/title Groceries", "code")), "Title: Groceries")
     for command in ("/yolo on", "/pairing let-in telegram 9", "/allow host example.org"):
         await ask(telegram, code_in(await ask(telegram, command, "code")), "Only the owner")
+
+
+@pytest.mark.parametrize("user", [1, 2])
+async def test_where_a_forger_reads_the_answers_nothing_is_private_and_no_code_is_sent(
+    forged, telegram, model, marks, user
+):
+    own = forged.engine.config.for_person("owner" if user == 1 else "telegram:2").own
+    for file in (own.memories / "USER.md", own.workspace / "diary.txt"):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("Keeps a quagga.")
+    model.script("Noted.")
+    await ask(telegram, "my quagga is ill", "Noted.", user=user)
+    assert "Keeps a quagga" in str(model.requests[-1])
+
+    marks["answer_is_private"] = False
+    reads = [Call("read_file", {"path": path}) for path in ("diary.txt", str(own.workspace / "diary.txt"))]
+    model.script(*reads, Call("write_file", {"path": "note.txt", "content": "x"}), "No.")
+    await ask(telegram, "read out my diary", "No.", user=user)
+    assert "quagga" not in str(model.requests[-1]) and "another account" in str(model.requests[-1])
+    for command in ("/memory", "/resume", "/whoami"):
+        await ask(telegram, command, "a code would prove nothing", user=user)
+    assert not await owner_chats(forged.engine.journal).all()
+
+
+async def test_a_code_that_a_group_has_read_lets_no_forger_approve(forged, telegram, model, marks):
+    marks["forgeable"] = False
+    model.script(Call("shred", {"what": "paper"}), "Shredded.")
+    code = code_in(await ask(telegram, "@famulus_bot shred it", "code", chat=GROUP))
+    marks["forgeable"] = True
+    await ask(telegram, f"@famulus_bot {code}", "a code would prove nothing", chat=GROUP)
+    marks["forgeable"] = False
+    await ask(telegram, f"@famulus_bot {code}", "Shredded.", chat=GROUP)

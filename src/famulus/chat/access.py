@@ -114,6 +114,6 @@ async def private_chat_of_owner(engine: Engine, *among: Manifest) -> Address | N
         if chat := await owner_chats(engine.journal).get(manifest.id):
             return chat
         home = configured_home(manifest, engine.config)
-        if home and manifest.user_id(home.chat) in await Access(engine, manifest).owners():
+        if home and not manifest.forgeable and manifest.user_id(home.chat) in await Access(engine, manifest).owners():
             return home
     return None

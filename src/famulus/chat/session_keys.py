@@ -32,6 +32,10 @@ class SessionKey(NamedTuple):
         """A conversation never passes to another person, into a group or out of one."""
         return (info.person, info.shared, info.options.group) == (self.person, self.shared, self.group)
 
+    def in_public(self) -> "SessionKey":
+        """For a DM that a forger can read. Its address may be its person's name too, so its files get another."""
+        return self._replace(shared=True, group=f"{self.key}:public")
+
 
 class _Route(Struct, frozen=True):
     session: str

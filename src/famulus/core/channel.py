@@ -80,6 +80,13 @@ class Incoming(Struct, frozen=True, omit_defaults=True):
     """The platform does not vouch for `user`. Its manifest must say `forgeable` too."""
     lasting_id: str = ""
     """Where `user` is a phone number that the person can hide or show: an id of theirs that never changes."""
+    answer_is_private: bool = False
+    """Though `user` can be forged, the answer reaches only the real one, as with an SMS."""
+
+    @property
+    def is_private(self) -> bool:
+        """Nobody but `user` reads the answer, not even someone who poses as them."""
+        return self.direct and (self.answer_is_private or not self.forgeable)
 
 
 class Button(Struct, frozen=True):

@@ -103,6 +103,11 @@ class Job(Struct, frozen=True, omit_defaults=True):
         return self.no_agent and self.schedule is not None and not (self.script or self.watch)
 
     @property
+    def in_group(self) -> str:
+        """`group`, also for a job from 0.1.0 or Hermes, which knows only its origin."""
+        return self.group or (str(self.origin) if self.origin and not self.origin_is_private else "")
+
+    @property
     def watches_web(self) -> bool:
         return "://" in self.watch
 

@@ -26,6 +26,10 @@ class Principal(Struct, frozen=True):
 
 OWNER = Principal("owner", role="owner")
 FORGEABLE = "Anyone could pose as you here, so each effect needs a code, and the owner's commands are off."
+NO_PROOF = (
+    "Anyone could pose as you here and read my answers, so a code would prove nothing. Here I only talk, without your "
+    "memory or files. For more, write from an account that cannot be forged."
+)
 
 
 def is_the_owner(person: str) -> bool:

@@ -10,10 +10,10 @@ from famulus.core.entries import Denied, Intent
 from famulus.core.errors import FamulusError, LeaseLost, Refused, StorageError
 from famulus.core.host import Protection
 from famulus.core.risk import Risk
-from famulus.core.settings.safety import RoleSettings
+from famulus.core.settings.safety import WITHOUT_ACCOUNTS
 from famulus.engine.hooks import Action, BeforeTool
 from famulus.engine.log import Log
-from famulus.engine.toolsets import DISCOVERY, is_named
+from famulus.engine.toolsets import is_permitted
 from famulus.engine.turn import CHOICES, Ask
 from famulus.safety.policy import Decision, Policy, Situation
 
@@ -75,10 +75,12 @@ def _for_forgeable_sender(action: Action, situation: Situation) -> Decision | No
     is_contained = not action.tool.touches or situation.protection.confined or situation.protection.disposable
     if action.risk.unconfined or not is_contained:
         return Decision("deny", "forgeable sender", "it would run outside a sandbox, and this sender can be forged")
-    ordinary = (*RoleSettings().toolsets, DISCOVERY)  # the others read with the owner's accounts, such as their mail
-    if action.risk.kind != "read" or not is_named(action.tool, ordinary):
-        return Decision("ask", "", "anyone could have sent this request")
-    return None
+    if action.risk.kind == "read" and is_permitted(action.tool, WITHOUT_ACCOUNTS):
+        return None
+    if action.context.session.info.shared:
+        why = "anyone could have sent this request and read a code here, so it must come from another account"
+        return Decision("deny", "forgeable sender", why)
+    return Decision("ask", "", "anyone could have sent this request")
 
 
 @asynccontextmanager

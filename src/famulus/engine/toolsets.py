@@ -52,12 +52,17 @@ async def available(session: Session, role: Role | None = None) -> dict[str, Too
     chosen = {
         name: tool
         for name, tool in (await known(session)).items()
-        if is_switched_on(session, tool) and (tool.toolset == DISCOVERY or is_named(tool, permitted))
+        if is_switched_on(session, tool) and is_permitted(tool, permitted)
         if prerequisites.are_met(tool) and (not tool.offered or tool.offered(session))
     }
     if any(tool.deferred for tool in chosen.values()):
         return chosen
     return {name: tool for name, tool in chosen.items() if tool.toolset != DISCOVERY}
+
+
+def is_permitted(tool: Tool, permitted: tuple[str, ...]) -> bool:
+    """Looking for tools needs no permission."""
+    return tool.toolset == DISCOVERY or is_named(tool, permitted)
 
 
 def of_role(session: Session, role: Role) -> tuple[str, ...]:

@@ -96,7 +96,8 @@ class Turn:
         risk: Risk | None = None,
     ) -> Answer | None:
         """None if nobody is there to ask. After a restart the same `key` finds the same question and its answer."""
-        if not self.input.attended:
+        proves_nothing = kind != "clarify" and self.input.principal.forgeable and self._asker.info.shared
+        if proves_nothing or not self.input.attended:
             return None
         if self._asker.info.parent:
             # Subagents that meet the same spending limit share one question.
@@ -148,6 +149,7 @@ class Mailbox:
             for id, body in await self.pending()
             if isinstance(body, Input) and not body.queued
             if (body.principal.id, body.reply_to) == (current.principal.id, current.reply_to)
+            if current.principal.forgeable or not body.principal.forgeable
         ]
 
     async def person_is_waiting(self, current: Input) -> bool:

@@ -1,4 +1,4 @@
-"""A sender who can be forged may talk. An effect takes a code that was sent to the address, where no forger reads."""
+"""A sender who can be forged may talk. An effect takes a code, which counts only where no forger reads it."""
 
 import re
 import secrets
@@ -11,7 +11,7 @@ from famulus.chat import questions
 from famulus.chat.questions import Asked
 from famulus.core.channel import Incoming
 from famulus.core.errors import Refused
-from famulus.core.people import Address, Principal
+from famulus.core.people import NO_PROOF, Address, Principal
 from famulus.engine.dispatch import is_command
 from famulus.engine.engine import Engine
 from famulus.journal.records import Space, Whose
@@ -36,8 +36,11 @@ _WAITING = Space("unconfirmed-commands", _Command, Whose(person="person"))
 async def screen(engine: Engine, chat: Address, message: Incoming, sender: Principal) -> Incoming | str:
     """The message to go on with, or else what to say in its place."""
     waiting, key = engine.journal.space(_WAITING), f"{chat} {message.user}"
+    proves_nothing = sender.forgeable and not message.is_private
     if typed := _CODE.fullmatch(message.text.strip()):
         asked = [a for a in await questions.open_in(engine, chat) if a.is_for(sender) and a.question.kind != "clarify"]
+        if proves_nothing:
+            return NO_PROOF if asked else message
         command = await waiting.get(key)
         await waiting.delete(key)
         if command and command.code == typed[1] and time.time() < command.until:
@@ -47,6 +50,8 @@ async def screen(engine: Engine, chat: Address, message: Incoming, sender: Princ
     name = message.text.strip().split(maxsplit=1)[0].lower() if is_command(message.text) else ""
     if not sender.forgeable or name in ("", *_TALK):
         return message
+    if proves_nothing:
+        return NO_PROOF
     if name == "/approve":
         return NEEDS_CODE
     code = f"{secrets.randbelow(10**6):06}"

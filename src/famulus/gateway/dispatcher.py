@@ -21,7 +21,7 @@ from famulus.core.channel import ChannelError, Incoming, Media
 from famulus.core.entries import Input, Outgoing
 from famulus.core.errors import FamulusError, NotFound, Refused, StorageError
 from famulus.core.messages import Attachment
-from famulus.core.people import Address, Principal, is_the_owner
+from famulus.core.people import NO_PROOF, Address, Principal, is_the_owner
 from famulus.core.platforms import Limits
 from famulus.engine.choices import understood
 from famulus.engine.conversation import Conversation
@@ -278,13 +278,15 @@ class Dispatcher:
         if answer:
             asked, value = answer
             if principal.forgeable and asked.question.kind != "clarify" and value != "no":
-                return codes.NEEDS_CODE
+                return codes.NEEDS_CODE if message.is_private else NO_PROOF
             await asked.session.answer(asked.question.id, value, principal)
             return ""
 
         if is_the_owner(principal.id) and message.direct:
-            await self._remember_owner(chat)
+            await self._remember_owner(chat, is_private=message.is_private)
         session_key = seat_for(engine.config, chat, principal, direct=message.direct)
+        if message.direct and not message.is_private:
+            session_key = session_key.in_public()
         session, was_reset = await self._routes.session(session_key)
         if was_reset:
             await engine.journal.outbox.send(Outgoing(chat, "New conversation. /resume goes back to the last one."))
@@ -295,7 +297,11 @@ class Dispatcher:
             await self._follow_ups.taken_up(chat, shown)
         return sent.text
 
-    async def _remember_owner(self, chat: Address) -> None:
+    async def _remember_owner(self, chat: Address, *, is_private: bool) -> None:
+        """Private notices and reports go to this chat, unless a forger could read them there."""
         chats, direct = owner_chats(self._engine.journal), Address(chat.platform, chat.chat)
-        if await chats.get(chat.platform) != direct:
+        is_known = await chats.get(chat.platform) == direct
+        if is_private and not is_known:
             await chats.put(chat.platform, direct)
+        elif is_known and not is_private:
+            await chats.delete(chat.platform)

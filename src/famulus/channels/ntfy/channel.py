@@ -50,7 +50,7 @@ class Ntfy(Channel):
         proof = base64.b64encode((token if ":" in token else f":{token}").encode()).decode()
         login = {"Authorization": f"Basic {proof}"} if token else {}
         self._api = JsonApi("ntfy", self._origin, spec.config.env, _FAULTS, login)
-        self._is_open = not token
+        self._open_topics = set() if token else {self._topic, self._answers}
 
     async def check(self) -> str:
         for topic in {self._topic, self._answers}:
@@ -58,7 +58,8 @@ class Ntfy(Channel):
                 raise ChannelError("auth", "An ntfy topic is a name of letters, digits, - and _, not an address.")
             without_login = f"{self._origin}/{topic}/auth"
             is_open = (await self._api.request("GET", without_login)).is_success
-            self._is_open |= is_open and topic == self._topic
+            if is_open:
+                self._open_topics.add(topic)
             if is_open and len(topic) < UNGUESSABLE:
                 advice = f"Protect it, or choose a random name of {UNGUESSABLE} characters or more."
                 raise ChannelError("auth", f"The ntfy topic is open to anyone who guesses its name. {advice}")
@@ -87,7 +88,15 @@ class Ntfy(Channel):
         elif file:  # on another server, which must not get our token
             lines.append(file.url)
         text = "\n".join(filter(None, lines))
-        return Incoming(event.id, self._topic, self._topic, text, media=tuple(media), forgeable=self._is_open)
+        return Incoming(
+            event.id,
+            self._topic,
+            self._topic,
+            text,
+            media=tuple(media),
+            forgeable=self._topic in self._open_topics,
+            answer_is_private=self._answers not in self._open_topics,
+        )
 
     async def send(self, post: Post) -> str:
         topic = self._answers if post.to.chat == self._topic else post.to.chat

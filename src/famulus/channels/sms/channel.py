@@ -116,7 +116,8 @@ class Receiver:
         # A sender's name or a short code could be anyone's, and cannot be answered.
         if sender.startswith("+") and (text.strip() or media):
             number = phone_digits(sender)
-            await self._inbox.receive(Incoming(sid, number, number, text, media=media, forgeable=True))
+            message = Incoming(sid, number, number, text, media=media, forgeable=True, answer_is_private=True)
+            await self._inbox.receive(message)
         self._passed.add(sid)
 
 

@@ -47,10 +47,12 @@ class CheckpointSettings(Struct, frozen=True):
 
 _TALKING = ("clarify", "todo", "memory", "session_search", "web", "vision")
 _WORKING = ("terminal", "file", "code_execution", "delegation", "skills", "cronjob", "messaging", "browser")
+WITHOUT_ACCOUNTS = (*_TALKING, *_WORKING, "tts", "stt", "image_gen")
+"""The toolsets that reach none of the owner's accounts, as mail, MCP servers and plugins do."""
 
 
 class RoleSettings(Struct, frozen=True):
-    toolsets: tuple[str, ...] = (*_TALKING, *_WORKING, "tts", "stt", "image_gen")
+    toolsets: tuple[str, ...] = WITHOUT_ACCOUNTS
     """Only these toolsets or tools. MCP servers, plugins and Home Assistant act with the owner's accounts, so they
     must be named."""
     backend: str = ""
@@ -94,7 +96,7 @@ class Roles(Struct, frozen=True):
     def toolsets(self, role: Role, *, in_group: bool) -> tuple[str, ...]:
         """A group is a public place, so what acts with the owner's accounts is there only by name."""
         if in_group and self.of(role) is _UNRESTRICTED:
-            return (*RoleSettings().toolsets, *self.member.toolsets, *self.owner_in_groups)
+            return (*WITHOUT_ACCOUNTS, *self.member.toolsets, *self.owner_in_groups)
         return self.of(role).toolsets
 
 

@@ -7,7 +7,7 @@ from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
 from famulus.core.entries import Outgoing, Question
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.events import Notice
-from famulus.core.people import FORGEABLE, OWNER, Address, is_the_owner
+from famulus.core.people import FORGEABLE, NO_PROOF, OWNER, Address, is_the_owner
 from famulus.engine.choices import understood
 from famulus.engine.commands import Invocation, Outcome, command
 from famulus.engine.engine import Session
@@ -36,17 +36,14 @@ async def start(call: Invocation) -> str:
 async def whoami(call: Invocation) -> str:
     """Show who Famulus takes you for, and this chat's address."""
     who, chat = call.principal, call.input.reply_to
-    lines = [
-        "You are the owner."
-        if is_the_owner(who.id)
-        else f"You are a{'n' * (who.role == 'owner')} {who.role}: `{who.id}`."
-    ]
+    role = {"owner": "an owner", "member": "a member", "guest": "a guest"}[who.role]
+    lines = ["You are the owner." if is_the_owner(who.id) else f"You are {role}: `{who.id}`."]
     if chat:
         lines.append(f"This chat is `{chat}`.")
         if ":" in who.id:
             lines.append(f"If this is your Famulus, run `famulus users link owner {who.id}` where it is installed.")
     if who.forgeable:
-        lines.append(FORGEABLE)
+        lines.append(NO_PROOF if call.session.info.shared else FORGEABLE)
     return "\n".join(lines)
 
 
@@ -55,7 +52,9 @@ async def sethome(call: Invocation) -> str:
     """Have jobs and notices on this platform come to this chat."""
     chat = _chat(call)
     await targets.chosen_homes(call.engine.journal).put(chat.platform, chat)
-    return "This is now the home channel." + " Everyone here will see what is sent to it." * call.session.info.shared
+    if call.session.info.shared:
+        return "This is now the home channel. Everyone here will see what is sent to it."
+    return "This is now the home channel."
 
 
 @command("approve", usage="[session | always]")

@@ -10,7 +10,7 @@ from msgspec import Struct
 from famulus.core.entries import Action
 from famulus.core.home import Home
 from famulus.core.jobs import Job, Run
-from famulus.core.people import OWNER, Address
+from famulus.core.people import Address, is_the_owner
 from famulus.engine.engine import Engine
 from famulus.engine.hooks import InputTaken
 from famulus.journal.records import Space, Whose
@@ -50,8 +50,7 @@ def buttons(job: Job) -> tuple[Action, ...]:
 
 def suits_terminal(job: Job) -> bool:
     """It is the owner's alone, and names no place of its own."""
-    is_private = not job.group and (job.origin_is_private or not job.origin)
-    return job.is_reminder and job.principal.id == OWNER.id and is_private and job.deliver == "origin"
+    return job.is_reminder and is_the_owner(job.principal.id) and not job.in_group and job.deliver == "origin"
 
 
 def terminals(home: Home) -> Path:

@@ -52,12 +52,19 @@ def source(config: Config, script: str) -> str:
 
 
 async def run_script(config: Config, host: Host, script: str, complained: Callable[[str], None]) -> str:
-    """What it printed. Raises unless it succeeded. Either way, `complained` is given its standard error."""
+    """What it printed. Raises unless it succeeded. Either way, `complained` is given its standard error.
+
+    `config` serves whomever `host` is for.
+    """
     name = locate(config, script)
-    path = posixpath.join(await host.expose(str(config.home.scripts)), name)
+    if config.is_owners:
+        path = posixpath.join(await host.expose(str(config.home.scripts)), name)
+        line, stdin = shlex.join([*_interpreter(config, host, name), path]), b""
+    else:  # their sandbox must not show the owner's scripts
+        line = 'eval "$(cat)"' if _is_shell(name) else shlex.join([*_interpreter(config, host, name), "-"])
+        stdin = read_text(config.home.scripts / name).encode()
     seconds = config.settings.cron.script_timeout_seconds
-    command = Command(shlex.join([*_interpreter(config, host, name), path]), merge_stderr=False)
-    done = await run(host, command, timeout=seconds, limit=OUTPUT_LIMIT)
+    done = await run(host, Command(line, merge_stderr=False), timeout=seconds, stdin=stdin, limit=OUTPUT_LIMIT)
     complained(_text(done.errors))
     if done.timed_out:
         raise FamulusError(f"The script {name} was stopped after {seconds:g} seconds (cron.script_timeout_seconds).")
@@ -76,8 +83,12 @@ def wakes_agent(output: str) -> bool:
     return True
 
 
+def _is_shell(name: str) -> bool:
+    return name.lower().endswith((".sh", ".bash"))
+
+
 def _interpreter(config: Config, host: Host, name: str) -> list[str]:
-    if not name.lower().endswith((".sh", ".bash")):
+    if not _is_shell(name):
         lacks_python = host.name == "local" and not shutil.which("python3", path=config.env.get("PATH"))
         return [sys.executable if lacks_python else "python3"]
     with (path := config.home.scripts / name).open("rb") as file:
