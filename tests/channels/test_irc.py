@@ -9,12 +9,14 @@ import pytest
 from msgspec.structs import replace
 
 from famulus.channels.irc import MANIFEST
+from famulus.chat import targets
 from famulus.core.channel import ChannelError, Post
 from famulus.core.people import Address
 from tests.channels.bare import bare_channel, configured, listening
-from tests.channels.contract import ChannelContract, World
+from tests.channels.contract import ChannelContract, World, shows
 from tests.channels.servers import PASSWORD, ngircd
-from tests.helpers import eventually
+from tests.fakes.chat import Call
+from tests.helpers import eventually, said
 
 
 class Person:
@@ -92,6 +94,20 @@ def post(chat, text="Hi"):
 
 @pytest.mark.slow
 class TestIrc(ChannelContract):
+    """ngIRCd knows people only by their masks, so each chat here is public."""
+
+    async def test_an_approval_is_asked_and_answered(self, gateway, world, model):
+        model.script(Call("shred", {"what": "drafts"}), "Refused")
+        await world.say("go", user=world.user)
+        await shows(world, "Refused")
+        assert "another account" in said(model.requests[-1], "tool")
+
+    async def test_the_owners_chat_can_be_named_as_a_target(self, gateway, world):
+        await world.say("/whoami", user=world.user)
+        await shows(world, "the owner")
+        assert not await targets.homes(gateway.engine)
+        assert await targets.resolve(gateway.engine, f"irc:{world.user}") == [Address("irc", world.user)]
+
     async def test_a_private_reply_never_goes_to_whoever_took_the_nickname(self, setup, world):
         ann = world.people[world.user]
         ann.write("QUIT")

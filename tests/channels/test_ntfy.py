@@ -81,4 +81,5 @@ async def test_an_open_topic_with_another_for_answers(setup, world):
         (message,) = await inbox.take(1)
         await inbox.channel.send(Post(Address("ntfy", topic), "Hi", "Hi"))
     assert (message.text, message.media) == (f"a\x85b\n{link}", ())
+    assert not message.is_private
     assert await world.seen(user=f"{topic}-out") == ["Hi"]

@@ -13,9 +13,13 @@ from famulus.core.people import OWNER, Address
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory import forgetting
 from famulus.features.people import data, sharing
+from famulus.features.routines.store import ROUTINES, Cost, Routine
+from famulus.features.skills.library import Library
 from famulus.journal import bad_rows
 from famulus.journal.arrivals import Arrivals
 from famulus.journal.search_index import SearchIndex
+from famulus.safety.grants import Grant, Grants
+from famulus.support import documents
 from tests.fakes.chat import Call, Reply
 from tests.gateway.chatting import GROUP, ask
 from tests.gateway.running import settled
@@ -32,6 +36,12 @@ async def test_after_erasing_a_person_the_whole_home_holds_none_of_their_words(s
     model.script(Call("memory", {"action": "add", "target": "user", "content": "Keeps a quagga."}), "A quagga, noted.")
     await ask(telegram, "I keep a quagga", "noted", user=2)
     sharing.share_note(engine.config.for_person(her), "quagga")
+    (workspace := engine.config.home.of(f"telegram:{GROUP}").workspace).mkdir(parents=True)
+    for name in ("pets.txt", "old.txt"):
+        (workspace / name).write_text(f"okapi {name}\n")
+    write = "echo quagga >> pets.txt; echo quagga > hers.txt; mv old.txt moved.txt"
+    model.script(Call("terminal", {"command": write}), "Listed.")
+    await ask(telegram, "@famulus_bot list it", "Listed.", user=2, chat=GROUP)
     for topic in (None, 5):
         todo = Call("todo", {"todos": [{"content": "Feed the quagga"}]})
         model.script(todo, Call("terminal", {"command": "yes quagga | head -3000"}), "Your quagga is fed.", "Hello.")
@@ -45,10 +55,15 @@ async def test_after_erasing_a_person_the_whole_home_holds_none_of_their_words(s
     (own, *_) = await engine.journal.sessions.recent(person=her)
     failure = logging.makeLogRecord({"msg": f"{own.id} turn failed:\nquagga"})
     LogFile(engine.config.home.logs / "errors.log").emit(failure)
-    assert {"list.txt", "errors.log", "USER.md"} < set(holding(setup, "quagga"))
+    assert {"list.txt", "pets.txt", "hers.txt", "errors.log", "USER.md"} < set(holding(setup, "quagga"))
+
+    assert "pets.txt" in str(await forgetting.plan(engine, her, "quagga"))
+    assert "pets.txt" not in str(await forgetting.plan(engine, OWNER.id, "okapi"))
 
     await data.erase(engine, await shut_out(engine, her))
     assert holding(setup, "quagga") == []
+    left = {file.name: file.read_text() for file in workspace.glob("*.txt")}
+    assert left == {"pets.txt": "okapi pets.txt\n[erased]\n", "moved.txt": "okapi old.txt\n"}
     assert await engine.journal.db.read(bad_rows.find) == []
     model.script("Still here.")
     await ask(telegram, "@famulus_bot go on", "Still here.", chat=GROUP, topic=5)
@@ -68,7 +83,7 @@ async def test_forgetting_reaches_conversations_prompts_the_outbox_and_files(eac
     (backup := engine.config.home.backups / "monday.zip").parent.mkdir(exist_ok=True)
     backup.touch()
 
-    report = await forgetting.forget(engine, await forgetting.find_traces(engine, OWNER.id, "safe code"))
+    report = await forgetting.forget(engine, await forgetting.plan(engine, OWNER.id, "safe code"))
     assert str(backup) in report
     assert holding(setup, "is 4471") == holding(setup, "code 4471") == []
     assert (await engine.journal.sessions.get(theirs.id)).title == "Her safe code"
@@ -79,18 +94,42 @@ async def test_forgetting_reaches_conversations_prompts_the_outbox_and_files(eac
     assert "Buy milk." in said(model.requests[-2])
 
 
-async def test_forgetting_names_the_jobs_skills_and_attachments_that_keep_the_words(engine):
-    home, job = engine.config.home, await Jobs(engine).create("every 1h", prompt="Try the safe code.")
-    files = {
-        home.skills / "safe/SKILL.md": b"The Safe-Code is 4471.",
-        home.files / "chat/a/scan.txt": "safe code".encode("utf-16"),
+async def test_forgetting_shows_and_then_clears_skills_jobs_routines_files_and_checkpoints(
+    setup, engine, model, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(documents, "MAX_FILE", 10_000)
+    home, library = engine.config.home, Library(engine.config)
+    job, other = [await Jobs(engine).create("every 1h", prompt=text) for text in ("Try the safe code.", "Hello")]
+    await engine.journal.space(ROUTINES).put("r", Routine("r", "Open", "vault", ("safe-code",), "", Cost()))
+    await Grants(engine.journal).add(Grant("g", "terminal", "echo safe code 4471", "", OWNER.id, False, "", 0))
+    skill = b"---\nname: vault\ndescription: The safe code is 4471.\n---\nTurn the dial.\n"
+    library.save("vault", {"SKILL.md": skill, "scripts/open.sh": b"echo safe code 4471"}, by="agent", note="new")
+    await use(await engine.new_session(), model, "write_file", path="a.txt", content="safe code 4471")
+    (outside := tmp_path / "outside.txt").write_text("safe code 4471")
+    texts = {home.files / "chat/a/scan.txt": "utf-16", home.workspace / "notes.txt": "cp1252"}
+    gone = {
+        home.files / "chat/a/data.bin": b"\0\1\2the safe code is 4471\0",
+        home.files / "chat/a/letter.rtf": rb"{\rtf1\ansi The safe \'63ode.}",
+        home.files / "chat/a/long.txt": b"filler\n" * 5000 + b"safe code 4471",
     }
-    for file, content in (files | {home.files / "chat/b/other.png": b"\x89PNG\0\0"}).items():
+    kept = {home.files / "chat/b/photo.png": b"\x89PNG\0\1safe code\2", home.workspace / ".git/HEAD": b"safe code"}
+    written = {file: "Café\r\nsafe code 4471\r\n".encode(encoding) for file, encoding in texts.items()}
+    for file, content in (written | gone | kept).items():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)
-    traces = await forgetting.find_traces(engine, OWNER.id, "safe code")
-    for shown in (str(traces), await forgetting.forget(engine, traces)):
-        assert all(str(each) in shown for each in (job.id, *files)) and "other.png" not in shown
+    (home.workspace / "link.txt").symlink_to(outside)
+
+    assert "notes.txt" not in str(await forgetting.plan(engine, OWNER.id, "safe code", keep_workspace=True))
+    plan = await forgetting.plan(engine, OWNER.id, "safe code")
+    assert all(str(each) in str(plan) for each in (job.id, "routine r", "open.sh", "checkpoints", *texts, *gone))
+    assert all(file.exists() for file in gone)
+    await forgetting.forget(engine, plan)
+    assert holding(setup, "is 4471") == holding(setup, "safe-code") == []
+    assert holding(setup, "code 4471") == ["link.txt"]
+    assert all(file.read_bytes().decode(texts[file]) == "Café\r\n[forgotten]\r\n" for file in texts)
+    assert all(file.read_bytes() == content for file, content in kept.items())
+    assert await Jobs(engine).all() == [other]
+    assert "Turn the dial" in library.diff("vault")
 
 
 @pytest.mark.parametrize("word", ["user", "done", "string", "no", "todo"])
@@ -98,7 +137,7 @@ async def test_forgetting_a_word_that_the_journal_itself_uses_damages_nothing(en
     await use(session, model, "todo", todos=[{"content": word, "status": "pending"}])
     model.script(f"So: {word}", "Fine.")
     await session.run(f"Say {word}")
-    await forgetting.forget(engine, await forgetting.find_traces(engine, OWNER.id, word))
+    await forgetting.forget(engine, await forgetting.plan(engine, OWNER.id, word))
     assert await engine.journal.db.read(bad_rows.find) == []
     assert (await session.run("Go on")).text == "Fine."
     assert model.requests[-1]["tools"] == model.requests[0]["tools"]

@@ -109,6 +109,17 @@ async def test_a_home_channel_counts_only_if_it_is_the_only_one(engine, edit, ot
     assert await Owners(engine).accounts() == owners
 
 
+async def test_nor_does_one_whose_chat_is_named_after_them_win_over_one_whose_chat_is_not(engine, edit):
+    await edit(RED_ALLOWED_USERS="1", RED_HOME_CHANNEL="dm1", GREEN_ALLOWED_USERS="2", GREEN_HOME_CHANNEL="2")
+    assert await who(engine, "green:2") == "green:2"
+
+
+async def test_the_first_to_press_a_button_in_the_home_channel_is_not_the_owner(engine, edit):
+    await edit(RED_ALLOWED_USERS="1,3", RED_HOME_CHANNEL="family")
+    await Access(engine, engine.registry.all(Manifest)["red"]).identify(Incoming("m", "family", "3", button="a1"))
+    assert not await Owners(engine).accounts()
+
+
 async def test_the_owner_stays_when_an_id_is_added_or_a_second_account_is_paired(engine, edit):
     await edit(RED_ALLOWED_USERS="1")
     await edit(RED_ALLOWED_USERS="1,2")

@@ -87,9 +87,9 @@ class Owners:
         def heard(tx: Tx, state: _State) -> _State:
             if not (state.notes.chosen or Allowlists(self._engine, manifest).owners()) and self._is_free(tx, account):
                 home = targets.configured_home(manifest, self._engine.config)
-                at_home = home and message.direct and home.chat == message.chat
+                at_home = home and message.direct and not message.button and home.chat == message.chat
                 is_likeliest = message.chat and self._likeliest(tx, (manifest,)) == {account}
-                if is_likeliest or (at_home and not self._has_home_besides(manifest)):
+                if is_likeliest or (at_home and not self._has_home_besides(manifest.id)):
                     only = frozenset([account])
                     return _State(only, replace(state.notes, chosen=True, inferred=only))
             is_first_word = message.chat and state.notes.unheard == account
@@ -166,7 +166,10 @@ class Owners:
         best = max(signs.values(), default=None)
         if best == _Sign.ALONE_ON_THE_LIST and is_household:  # the owner may be any one of those others
             return frozenset()
-        return frozenset(account for account, sign in signs.items() if sign == best)
+        likeliest = frozenset(account for account, sign in signs.items() if sign == best)
+        if best == _Sign.HOME_CHANNEL and len(likeliest) == 1 and self._has_home_besides(_platform(min(likeliest))):
+            return frozenset()  # that one may be a DM too, which only a message there would show
+        return likeliest
 
     def _signs(self, tx: Tx, manifest: Manifest) -> dict[str, _Sign]:
         """The strongest that the platform has. None count where its variable says who the owner is."""
@@ -184,8 +187,8 @@ class Owners:
         accounts = (f"{manifest.id}:{user}" for user in users if user)
         return {account: sign for account in accounts if self._is_free(tx, account)}
 
-    def _has_home_besides(self, manifest: Manifest) -> bool:
-        others = (other for other in self._platforms(()) if other.id != manifest.id)
+    def _has_home_besides(self, platform: str) -> bool:
+        others = (other for other in self._platforms(()) if other.id != platform)
         unnamed = (other for other in others if not Allowlists(self._engine, other).owners())
         return any(targets.configured_home(other, self._engine.config) for other in unnamed)
 

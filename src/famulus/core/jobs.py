@@ -108,6 +108,11 @@ class Job(Struct, frozen=True, omit_defaults=True):
         return self.group or (str(self.origin) if self.origin and not self.origin_is_private else "")
 
     @property
+    def place(self) -> str:
+        """The person or the group whose part of the home it works in."""
+        return self.in_group or self.principal.id
+
+    @property
     def watches_web(self) -> bool:
         return "://" in self.watch
 

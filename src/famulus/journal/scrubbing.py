@@ -18,12 +18,12 @@ Rewrite = Callable[[str], str]
 
 ERASED = "[erased]"
 _PROSE = frozenset(
-    """text context reasoning summary diff sections notes subject reason loss quoted command
+    """text context reasoning summary diff sections notes subject reason loss quoted command prompt
     output payload error content choices value""".split()  # noqa: SIM905
 )
 """The fields that hold words. The others hold ids, names of tools and the like, which must stay as they are."""
 _FIXED_ANSWERS = ("once", "session", "always", "yes", "no")
-_TELLING = 20
+TELLING = 20
 """From this length on, a message that turns up in someone else's turn was quoted, and is no chance."""
 
 
@@ -98,6 +98,29 @@ def rewrite_messages(tx: Tx, person: str, ids: Collection[str], chats: Collectio
     ]
     _rewrite_rows(tx, "arrivals", "id", theirs, rewrite)
     _rewrite_rows(tx, "job_runs", "id", ((run.id, to_json(run)) for run in personal.runs_of(tx, person)), rewrite)
+    for run in personal.runs_of(tx, person):  # elsewhere a `name` is a tool's
+        if (name := rewrite(run.job.name)) != run.job.name:
+            tx.run(
+                "UPDATE job_runs SET body = ? WHERE id = ?",
+                to_json(replace(run, job=replace(run.job, name=name))),
+                run.id,
+            )
+
+
+def rewrite_records(tx: Tx, person: str, chats: Collection[str], rewrite: Rewrite) -> None:
+    """Whichever feature or plugin keeps them. Their fields are not known, so a text with no space may be an id."""
+
+    def walk(value: Any, key: str) -> Any:
+        if isinstance(value, list):
+            return [walk(item, key) for item in value]
+        if isinstance(value, dict):
+            return {name: walk(item, name) for name, item in value.items()}
+        is_prose = isinstance(value, str) and (key == "text" or " " in value)
+        return rewrite(value) if is_prose else value
+
+    for record in personal.records_of(tx, person, chats):
+        if (new := walk(record.value, "")) != record.value:
+            tx.run("UPDATE records SET value = ? WHERE space = ? AND key = ?", to_json(new), record.space, record.key)
 
 
 def erase_shared_notes(tx: Tx, notes: Collection[str]) -> None:
@@ -167,7 +190,7 @@ def _erase_digests(tx: Tx, session: str, since: int) -> None:
 def _without_quotations(said: Collection[str]) -> Rewrite:
     """A reply quotes its message on one line, and perhaps only the beginning."""
     lines = {" ".join(text.split()) for text in said}
-    telling = sorted({text for text in (*said, *lines) if len(text) >= _TELLING}, key=len, reverse=True)
+    telling = sorted({text for text in (*said, *lines) if len(text) >= TELLING}, key=len, reverse=True)
 
     def quotation(found: re.Match[str]) -> str:
         is_cut = found[0].endswith("…") and any(line.startswith(found[0][:-1]) for line in lines)

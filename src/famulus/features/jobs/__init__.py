@@ -4,6 +4,7 @@ from famulus.engine.engine import Engine
 from famulus.engine.hooks import FileHandedOver, InputTaken, WaitBegun
 from famulus.engine.registry import Registry, Service
 from famulus.features.jobs import reminders
+from famulus.features.memory.hooks import SeekingTraces
 from famulus.journal.jobs import TOPIC
 
 
@@ -33,8 +34,15 @@ async def _keep_quiet(engine: Engine) -> None:
     await quiet.serve(engine, engine.shared(Scheduler).clock)
 
 
+async def _seek_traces(hook: SeekingTraces) -> None:
+    from famulus.features.jobs.forgetting import seek
+
+    await seek(hook)
+
+
 def register(registry: Registry) -> None:
     registry.on(FileHandedOver, _attach)
     registry.on(WaitBegun, _tell_of_wait)
+    registry.on(SeekingTraces, _seek_traces)
     registry.on(InputTaken, reminders.tell)
     registry.add(Service("cron", serve), Service("quiet hours", _keep_quiet))

@@ -4,122 +4,120 @@ import asyncio
 import re
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from famulus.chat import targets
 from famulus.chat.session_keys import Routes
-from famulus.core.config import Config
 from famulus.core.entries import Entry
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.people import OWNER_HOME, is_the_owner
 from famulus.engine.engine import Engine
+from famulus.features.memory import traces
 from famulus.features.memory.files import Document, shared_notes
+from famulus.features.memory.group_files import contributions
+from famulus.features.memory.hooks import Trace, Words
 from famulus.features.memory.store import Memory
 from famulus.features.snapshots import taking
 from famulus.journal import personal, scrubbing
-from famulus.journal.jobs import JobStore
 from famulus.journal.scrubbing import Rewrite
 from famulus.journal.search_index import SearchIndex
-from famulus.support.files import write_atomically
-from famulus.support.text import one_line, read_text
+from famulus.support.text import one_line
 
 FORGOTTEN = "[forgotten]"
-_MOST_NAMED = 20
-_LARGEST_SEARCHED = 10 * 2**20
-_ATTACHMENTS = ("chat", "api", "dashboard", "imported", "images")
-"""The folders of `files/` that hold what people sent."""
 
 
-class Traces(NamedTuple):
+class Plan(NamedTuple):
+    """What is to go."""
+
     text: str
+    words: Words
     person: str
     entries: list[str]
     changes: int
     messages: dict[int, str]
     """With their sessions."""
-    kept: list[str]
-    """The jobs, skills and attachments that hold it. Taking lines out of those could change what they do or prove."""
+    elsewhere: list[Trace]
 
     def __str__(self) -> str:
         counts = (
             f"Entries: {len(self.entries)}. Changes in the history: {self.changes}. Messages: {len(self.messages)}."
         )
-        return "\n".join([*(f"- {entry}" for entry in self.entries), counts, *self.left()])
-
-    def left(self) -> list[str]:
-        more = [f"- and {len(self.kept) - _MOST_NAMED} more"] if len(self.kept) > _MOST_NAMED else []
-        named = [f"- {each}" for each in self.kept[:_MOST_NAMED]]
-        return ["These hold it until you edit or remove them:", *named, *more] if named else []
+        others = [f"- {trace.shown}" for trace in self.elsewhere]
+        return "\n".join([*(f"- {entry}" for entry in self.entries), counts, *others])
 
 
-async def find_traces(engine: Engine, person: str, text: str) -> Traces:
+async def plan(engine: Engine, person: str, text: str, *, keep_workspace: bool = False) -> Plan:
     if not any(character.isalnum() for character in text):
         raise BadInput("Say what to forget: a few words that it holds.")
     entries, changes = await Memory(engine.config, engine.journal).matching(text, person)
     messages = await SearchIndex(engine.journal.db).holding(text, person)
-    kept = await _kept(engine, person, re.compile(_as_words(text), re.IGNORECASE))
-    if not (entries or changes or messages or kept):
+    words = _words(text, entries)
+    elsewhere = await _elsewhere(engine, person, words, keep_workspace=keep_workspace)
+    if not (entries or changes or messages or elsewhere):
         raise NotFound("Nothing holds those words. `famulus memory show` lists what is remembered.")
-    return Traces(text, person, entries, changes, messages, kept)
+    return Plan(text, words, person, entries, changes, messages, elsewhere)
 
 
-async def forget(engine: Engine, traces: Traces) -> str:
-    """Says what was done, and what is left."""
-    await Memory(engine.config, engine.journal).forget(traces.text, traces.person)
-    shared = Document.read(shared_notes(engine.config.home))
-    if copies := set(shared.entries) & set(traces.entries):
+async def forget(engine: Engine, plan: Plan) -> str:
+    """Says what was done, and what is out of reach."""
+    home = engine.config.home
+    for trace in plan.elsewhere:  # first, so that the same plan can be made again if one of them fails
+        await trace.remove()
+    await Memory(engine.config, engine.journal).forget(plan.text, plan.person)
+    shared = Document.read(shared_notes(home))
+    if copies := set(shared.entries) & set(plan.entries):
         await engine.journal.db.write(lambda tx: scrubbing.erase_shared_notes(tx, copies))
         shared.save([entry for entry in shared.entries if entry not in copies])
-    rewrite = _without(traces)
-    changed = await _rewrite_journal(engine, traces.person, rewrite)
+    changed = await _rewrite_journal(engine, plan.person, plan.words.removed_from)
     messages = [entry.seq for entry in changed if isinstance(entry.body, UserMessage | AssistantMessage)]
-    await SearchIndex(engine.journal.db).hide([*traces.messages, *messages])
-    await asyncio.to_thread(_rewrite_files, engine.config.for_person(traces.person), rewrite)
+    await SearchIndex(engine.journal.db).hide([*plan.messages, *messages])
+    sessions = sorted({entry.session for entry in changed})
+    await asyncio.to_thread(traces.rewrite_logs, home, sessions, plan.words.removed_from)
+    traces.drop_prompt_states(home)
     await taking.renew(engine)
     await engine.journal.db.shrink()
-    lines = ["Forgotten: it is out of memory, its history, search and all that was stored of conversations."]
-    if sessions := sorted({entry.session for entry in changed}):
+    lines = ["Forgotten: it is out of memory, its history, search, conversations and the files that were searched."]
+    if sessions:
         lines.append(f"The lines that held it now read {FORGOTTEN} in: {one_line(', '.join(sessions), 500)}")
-    lines += traces.left()
-    lines.append("The workspace was not searched, nor were attachments that are over 10 MB or not plain text.")
-    if is_the_owner(traces.person):
-        lines.append(taking.still_in_backups(engine.config.home))
+    lines.append("Pictures, recordings, archives, Git's history and documents that cannot be opened were not read.")
+    if is_the_owner(plan.person):
+        lines.append(taking.still_in_backups(home))
     if provider := engine.config.settings.memory.provider:
         lines.append(f"What {provider} has stored must be deleted there.")
     return "\n".join(lines)
 
 
-async def _kept(engine: Engine, person: str, words: re.Pattern[str]) -> list[str]:
-    jobs = (job for job in await JobStore(engine.journal.db).all() if job.principal.id == person)
-    named = [f"The job {job.id}" for job in jobs if words.search(f"{job.name}\n{job.prompt}")]
-    own = engine.config.for_person(person).own
-    folders = [own.skills, *(own.files / name for name in _ATTACHMENTS)]
-    files = (file for folder in folders for file in sorted(folder.rglob("*")))
-    return named + await asyncio.to_thread(lambda: [str(file) for file in files if _holds(file, words)])
-
-
-def _holds(file: Path, words: re.Pattern[str]) -> bool:
-    with suppress(OSError, BadInput):
-        if file.is_file():
-            return bool(words.search(file.name) or words.search(read_text(file, limit=_LARGEST_SEARCHED)))
-    return False
-
-
-def _without(traces: Traces) -> Rewrite:
-    """The whole line goes, since to forget "my PIN" is to forget the number after it."""
-    other_lines = [line.strip() for entry in traces.entries for line in entry.splitlines() if len(line.strip()) >= 20]
-    words = re.compile("|".join([_as_words(traces.text), *map(re.escape, other_lines)]), re.IGNORECASE)
-    lines = re.compile(rf"^.*(?:{words.pattern}).*$", re.IGNORECASE | re.MULTILINE)
-    return lambda text: lines.sub(FORGOTTEN, text) if words.search(text) else text
-
-
-def _as_words(text: str) -> str:
-    """Whole ones, where the script has them, with any punctuation between."""
+def _words(text: str, entries: list[str]) -> Words:
+    """Whole words, where the script has them, with any punctuation between. The entries' other lines go too."""
     words = re.findall(r"[^\W_]+", text)
     start, end = (r"\b" if character.isascii() else "" for character in (words[0][0], words[-1][-1]))
-    return start + r"[\W_]{1,8}".join(words) + end
+    lines = (line.strip() for entry in entries for line in entry.splitlines())
+    others = [re.escape(line) for line in lines if len(line) >= scrubbing.TELLING]
+    return Words("|".join([start + r"[\W_]{1,8}".join(words) + end, *others]), FORGOTTEN)
+
+
+async def _elsewhere(engine: Engine, person: str, words: Words, *, keep_workspace: bool) -> list[Trace]:
+    """Checkpoints come first, since only they may be in use and refuse to go."""
+    config = engine.config.for_person(person)
+    own = config.own
+    folders = [own.files, own.root / "tmp", own.logs]
+    if not keep_workspace:
+        folders += [own.workspace, own.scripts]
+    files = await asyncio.to_thread(list, traces.files_in(*folders))
+    if (typed := own.root.resolve() / "history").exists():
+        files.append(typed)
+    checkpoints = await traces.in_checkpoints(own, words)
+    for part in await contributions(engine, person):
+        files += await asyncio.to_thread(part.sent)
+        added = await asyncio.to_thread(part.added)
+        written = {file for file, lines in added.items() if any(map(words.are_in, lines))}
+        written |= {file for file in part.made() if await traces.holds(file, words)}
+        if written or any(words.are_in(checkpoint.action.label) for checkpoint in part.checkpoints):
+            checkpoints.append(traces.discarding(part.store.folder, part.store.place))
+        if not keep_workspace:
+            files += sorted(written)
+    return [*checkpoints, *await traces.in_other_features(engine, config, words), *await traces.in_files(files, words)]
 
 
 async def _rewrite_journal(engine: Engine, person: str, rewrite: Rewrite) -> list[Entry]:
@@ -136,17 +134,5 @@ async def _rewrite_journal(engine: Engine, person: str, rewrite: Rewrite) -> lis
         chats |= set(map(str, [OWNER_HOME, *(await targets.homes(engine)).values()]))
     senders = {*ids, *(entry.session for entry in changed)}
     await db.write(lambda tx: scrubbing.rewrite_messages(tx, person, senders, chats, rewrite))
+    await db.write(lambda tx: scrubbing.rewrite_records(tx, person, chats, rewrite))
     return changed
-
-
-def _rewrite_files(config: Config, rewrite: Rewrite) -> None:
-    """Saved outputs, and for the owner the logs and what was typed at the prompt."""
-    home, saved = config.home, config.own.files
-    files = [file for file in saved.glob("*/*.txt") if file.parent.name not in _ATTACHMENTS] + [*saved.glob("*-*.*")]
-    if config.is_owners:
-        files += [*home.logs.glob("*.log*"), home.root / "history"]
-    for file in files:
-        if file.is_file() and not file.is_symlink():
-            text = file.read_bytes().decode(errors="surrogateescape")
-            if (new := rewrite(text)) != text:
-                write_atomically(file, new.encode(errors="surrogateescape"))

@@ -103,14 +103,21 @@ async def reject(caller: Caller, id: str) -> Result:
 
 
 @operation("memory forget", effect="change", needs=ANYONE, private=True)
-async def forget(caller: Caller, words: tuple[str, ...], *, person: Person = "", yes: Yes = False) -> Result:
-    """Remove for good what holds these words: from memory, its archive, its history and search."""
+async def forget(
+    caller: Caller,
+    words: tuple[str, ...],
+    *,
+    keep_workspace: Annotated[bool, "Leave the files in the home's workspace/ and scripts/ alone."] = False,
+    person: Person = "",
+    yes: Yes = False,
+) -> Result:
+    """Remove for good what holds these words: from memory, conversations, skills, jobs and files."""
     from famulus.features.memory import forgetting
 
-    traces = await forgetting.find_traces(caller.engine, _whose(caller, person), " ".join(words))
+    plan = await forgetting.plan(caller.engine, _whose(caller, person), " ".join(words), keep_workspace=keep_workspace)
     if not yes:
-        return Result(quoted=str(traces), question="Forget all of that for good?")
-    return Result(await forgetting.forget(caller.engine, traces))
+        return Result(quoted=str(plan), question="Forget all of that for good?")
+    return Result(await forgetting.forget(caller.engine, plan))
 
 
 @operation("memory reset", effect="change", needs=ANYONE, private=True)

@@ -4,29 +4,32 @@ import asyncio
 import itertools
 import re
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
 from famulus.chat.pairing import Pairing
 from famulus.chat.session_keys import Routes
 from famulus.chat.shutting_out import stop_turns
 from famulus.config.workspace import resident_workspace
-from famulus.core.entries import Entry, Taken
+from famulus.core.entries import Taken
 from famulus.core.errors import Refused
 from famulus.core.home import Home
-from famulus.core.messages import ToolResult, UserMessage
+from famulus.core.messages import UserMessage
 from famulus.core.people import Principal, is_the_owner
 from famulus.engine.engine import Engine
 from famulus.features.jobs.jobs import Jobs
+from famulus.features.memory import traces
 from famulus.features.memory.files import Document
+from famulus.features.memory.group_files import contributions
+from famulus.features.memory.hooks import Trace, Words
 from famulus.features.people import sharing
 from famulus.features.snapshots import taking
 from famulus.journal import personal, scrubbing
-from famulus.journal.database import Tx, to_json
+from famulus.journal.database import Tx
 from famulus.journal.jobs import JobStore
 from famulus.journal.search_index import SearchIndex
 from famulus.safety.grants import Grants
 from famulus.safety.people import People
-from famulus.support.files import write_atomically
 
 NOT_THE_OWNER = "The owner's data is the whole home. `famulus sessions delete` and `famulus memory forget` erase parts."
 
@@ -69,8 +72,11 @@ async def erase(engine: Engine, person: str) -> int:
         return count
 
     # Files first: if this is cut short, the journal still says which they are.
-    await asyncio.to_thread(_delete_from_groups, home, public, {info.id for info in own})
-    await asyncio.to_thread(_delete_from_logs, home, {*(info.id for info in own), *(e.session for e in public)})
+    for trace in await traces_in_groups(engine, person):
+        await trace.remove()
+    sessions = {*(info.id for info in own), *(entry.session for entry in public)}
+    await asyncio.to_thread(traces.rewrite_logs, home, sessions, lambda record: "")
+    traces.drop_prompt_states(home)
     count = await journal.db.write(erase_rows)
     await asyncio.to_thread(sharing.unshare_all_of, engine.config.for_person(person))
     for platform, _, user in (account.partition(":") for account in accounts):
@@ -84,24 +90,31 @@ async def erase(engine: Engine, person: str) -> int:
     return count
 
 
-def _delete_from_groups(home: Home, turns: list[Entry], own_sessions: set[str]) -> None:
-    """The files that they sent, and their turns' saved outputs. What they made in a workspace is the group's."""
-    sent = "\n".join(to_json(entry.body) for entry in turns if isinstance(entry.body, Taken | UserMessage))
-    results = "\n".join(to_json(entry.body) for entry in turns if isinstance(entry.body, ToolResult))
-    sessions = {entry.session for entry in turns}
-    for file in home.root.glob("people/*/files/**/*"):
-        path, folder = to_json(str(file))[1:-1], file.parent.name
-        if file.is_file() and (path in sent or folder in own_sessions or (folder in sessions and path in results)):
-            file.unlink()
+async def traces_in_groups(engine: Engine, person: str) -> list[Trace]:
+    """What erasing them does to the files of groups, which are other people's too."""
+    checkpoints: list[Trace] = []
+    others: list[Trace] = []
+    for part in await contributions(engine, person):
+        own = part.config.own
+        whole = [*await asyncio.to_thread(part.sent), *part.made()]
+        others += map(traces.deletion, whole)
+        for file, lines in (await asyncio.to_thread(part.added)).items():
+            if file not in whole:
+                others.append(traces.rewriting(file, _any_of(lines, whole_lines=True)))
+        if part.checkpoints:
+            checkpoints.append(traces.discarding(part.store.folder, part.store.place))
+        if telling := part.telling_lines():
+            words = _any_of(telling)
+            files = (file for file in traces.files_in(own.workspace, own.files) if file not in whole)
+            others += await traces.in_files(files, words)
+            others += await traces.in_other_features(engine, part.config, words)
+            checkpoints += await traces.in_checkpoints(own, words)
+    return [*checkpoints, *others]
 
 
-def _delete_from_logs(home: Home, sessions: set[str]) -> None:
-    """An error may quote a message. A record's further lines are indented."""
-    for file in home.logs.glob("*.log*"):
-        records = re.split(rb"(?m)^(?=\S)", file.read_bytes())
-        kept = [record for record in records if not any(session.encode() in record for session in sessions)]
-        if kept != records:
-            write_atomically(file, b"".join(kept))
+def _any_of(lines: Collection[str], *, whole_lines: bool = False) -> Words:
+    pattern = "|".join(map(re.escape, lines))
+    return Words(rf"^[ \t]*(?:{pattern})(?=[ \t\r]*$)" if whole_lines else pattern, scrubbing.ERASED)
 
 
 def _move_files(old: Home, new: Home, *, may_merge_skills: bool) -> None:

@@ -1,8 +1,11 @@
 """Routines: work that keeps going the same way is done by a skill's script, and by the model only when that fails."""
 
+from functools import partial
+
 from famulus.core.messages import ToolResult
 from famulus.engine.hooks import AfterTool, BeforeTool, Replying, TurnEnded
 from famulus.engine.registry import Registry
+from famulus.features.memory.hooks import SeekingTraces, Trace
 from famulus.features.routines import store
 from famulus.features.skills.hooks import Curating, Reporting, Reviewing
 
@@ -52,6 +55,14 @@ async def _spare_skills(hook: Curating) -> None:
     hook.needed.update(routine.skill for routine in routines.values() if routine.state == "on")
 
 
+async def _seek_traces(hook: SeekingTraces) -> None:
+    routines = hook.engine.journal.space(store.ROUTINES)
+    for id, routine in (await routines.all()).items():
+        texts = (routine.name, routine.skill, *routine.arguments, routine.wording, routine.prompt)
+        if routine.person == hook.config.person and any(map(hook.words.are_in, texts)):
+            hook.traces.append(Trace(f"Remove the routine {id} ({routine.name})", partial(routines.delete, id)))
+
+
 def register(registry: Registry) -> None:
     registry.on(Replying, _reply)
     registry.on(AfterTool, _keep_output)
@@ -60,3 +71,4 @@ def register(registry: Registry) -> None:
     registry.on(Reviewing, _brief)
     registry.on(Reporting, _report)
     registry.on(Curating, _spare_skills)
+    registry.on(SeekingTraces, _seek_traces)

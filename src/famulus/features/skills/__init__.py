@@ -11,6 +11,7 @@ from famulus.engine.commands import Invocation, Outcome, SlashCommand
 from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import InputTaken
 from famulus.engine.registry import CommandSource, Registry, Section
+from famulus.features.memory.hooks import SeekingTraces
 from famulus.features.skills import index, review
 from famulus.features.skills.library import Library
 from famulus.support.text import one_line
@@ -92,7 +93,14 @@ async def _invoke(name: str, call: Invocation) -> Outcome:
     return Outcome(submit=replace(call.input, text=call.argument or f"Use the skill {name}.", context=context))
 
 
+async def _seek_traces(hook: SeekingTraces) -> None:
+    from famulus.features.skills.forgetting import seek
+
+    await seek(hook)
+
+
 def register(registry: Registry) -> None:
     review.register(registry)
+    registry.on(SeekingTraces, _seek_traces)
     registry.on(InputTaken, _remind)
     registry.add(Section("skills", 30, section), CommandSource("skills", skill_commands))

@@ -165,13 +165,16 @@ def erase(person: str, yes: bool) -> None:
     """Remove a person, and delete their conversations, memory, skills, jobs and files for good."""
     if is_the_owner(id := with_engine(lambda engine: accounts.whose_data(engine, person))):
         raise Refused(data.NOT_THE_OWNER)
+    in_groups = with_engine(lambda engine: data.traces_in_groups(engine, id))
+    for line in dict.fromkeys(trace.shown for trace in in_groups):
+        say(f"In a group: {line}")
     confirm(f"Erase all of {id}'s data? This cannot be undone.", yes=yes)
 
     async def work(engine: Engine) -> None:
         if id not in await People(engine.journal).identities():  # else it is what a linked account had before
             await shut_out(engine, id)
         say(f"Erased {id}. Conversations deleted: {await data.erase(engine, id)}.")
-        say("Not covered: files that they made in a group's workspace, containers, chat platforms and providers.")
+        say("Not covered: folders outside the home, containers, chat platforms and providers.")
         say(taking.still_in_backups(engine.config.home))
 
     with_engine(work)
