@@ -16,6 +16,7 @@ from famulus.core.settings import Settings
 from famulus.core.settings.safety import CheckpointSettings, TerminalSettings
 from famulus.hosts.local import LocalHost
 from famulus.safety.checkpoints import Action, checkpoints_of, timeline
+from famulus.support.posix import nofollow
 from tests.fakes.chat import Call
 from tests.helpers import bodies, slash
 from tests.hosts.helpers import without_bubblewrap
@@ -30,6 +31,17 @@ def picture(root):
             content = os.readlink(path) if path.is_symlink() else None if path.is_dir() else path.read_bytes()  # noqa: PTH115
             found[str(path.relative_to(root))] = (stat.filemode(path.lstat().st_mode), content)
     return found
+
+
+def tag(path, *, attribute=True):
+    if os.geteuid() == 0:
+        os.chown(path, 0, 1234)
+    if attribute and sys.platform == "linux":
+        os.setxattr(path, "user.tag", b"red")
+
+
+def traits(root):
+    return {name: nofollow.traits(str(root / name), (root / name).lstat()) for name in picture(root)}
 
 
 def git(folder, *commands):

@@ -14,7 +14,7 @@ from famulus.safety.checkpoints import Action, local, report
 from famulus.safety.checkpoints.model import Stat
 from famulus.safety.checkpoints.store import disk_usage, stores
 from famulus.support.posix import open_files
-from tests.checkpoints.conftest import LiveDatabase
+from tests.checkpoints.conftest import LiveDatabase, tag, traits
 
 only_local = pytest.mark.parametrize("place", ["local"], indirect=True)
 BIG = bytes(2**20 + 1)
@@ -57,6 +57,18 @@ async def test_nothing_is_restored_through_a_link(place, tmp_path):
     assert not list(outside.iterdir())
 
 
+async def test_owners_and_extended_attributes_come_back(place):
+    place.write({"tagged/a": "1", "b": "1"})
+    for name in ("tagged", "tagged/a", "b"):
+        tag(place / name, attribute=place.backend == "local")
+    before = traits(place.root)
+    async with place.action():
+        shutil.rmtree(place / "tagged")
+        os.chown(place / "b", os.getuid(), os.getgid())
+    await place.rollback(1)
+    assert traits(place.root) == before
+
+
 async def test_git_data_and_ignored_files_are_covered(place):
     place.write({".git/HEAD": "1", ".gitignore": ".env", ".env": "KEY=1", "sub/.git/HEAD": "1", "sub/code": "1"})
     async with place.action():
@@ -71,8 +83,7 @@ async def test_a_database_that_a_program_has_open_is_left_alone(place):
         async with place.action():
             place.write({"note.txt": "hi"})
             await asyncio.sleep(0.1)
-        assert b"app.db-wal" in (await place.rollback(1, force=True)).in_use
-    assert not (await place.rollback(1)).changes
+    assert not (await place.rollback(1, force=True)).kept
     assert list(place.picture()) == ["app.db"]
     assert database.is_whole()
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.checkpoints.conftest import LiveDatabase, both, git, picture
+from tests.checkpoints.conftest import LiveDatabase, both, git, picture, tag, traits
 
 NAMES = ["a", "b.txt", ".env", "with space", "-rf", "new\nline", "名前", "*?[x]", "q'\"$(x)\\", "n" * 200]
 if os.uname().sysname == "Linux":
@@ -114,6 +114,8 @@ STEPS = [
     "ln -sfT {a} {b}",
     "chmod 750 {a}",
     "touch -c {a}",
+    "chgrp -h $(id -g) {a}",
+    "(sleep 0.05; echo late) > {a} & sleep 0.02; mv -T {a} {b}; wait",
     "(cat {a} >> {b} & rm -f {b} & wait)",
     "git add a dir; git commit -qm $RANDOM",
     "git stash -q",
@@ -123,11 +125,15 @@ STEPS = [
 ]
 ON_DATABASE = ["echo > app.db", "rm -f app.db-wal", "mv app.db {a}", "cp {a} app.db"]
 
+SEEDS = int(os.environ.get("FAMULUS_TEST_SEEDS", "4"))
+
 
 def furnish(root):
     for name in ("a", "b c", "dir/x", "dir/deep/y", "film", "clip", "dir/big"):
         (root / name).parent.mkdir(exist_ok=True)
         (root / name).write_bytes(os.urandom(600_000) if name in ("film", "clip", "dir/big") else b"1\n0\n")
+    for name in ("dir", "dir/deep/y", "film"):
+        tag(root / name)
     os.link(root / "clip", root / "twin")
     (root / "link").symlink_to("dir/x")
     git(
@@ -145,12 +151,13 @@ def furnish(root):
 def state(root):
     """Git keeps the objects that it was given, and refreshes its index at will. `fsck` shows that none is missing."""
     unstable = ("app.db", ".git/objects/", ".git/index")
-    files = {name: found for name, found in picture(root).items() if not name.startswith(unstable)}
+    owned = traits(root)
+    files = {name: (found, owned[name]) for name, found in picture(root).items() if not name.startswith(unstable)}
     return files, git(root, "fsck --no-dangling", "ls-files -s")
 
 
 @both
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 4))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, SEEDS))])
 async def test_random_scripts_are_undone_or_ask_first(desk, seed, mechanism):
     rng = random.Random(f"{seed} {mechanism}")
     await desk.limit(max_size_mb=rng.choice([2, 600]))

@@ -1,5 +1,6 @@
 """Checkpoints as a person meets them."""
 
+import asyncio
 import json
 
 import pytest
@@ -10,6 +11,7 @@ from famulus.core.events import Notice
 from famulus.core.people import Address
 from famulus.engine.hooks import RolledBack
 from famulus.safety.checkpoints import checkpoints_of
+from tests.checkpoints.conftest import LiveDatabase, picture
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, next_event, said, slash, use
 
@@ -86,7 +88,9 @@ async def test_without_a_sandbox_what_has_no_copy_gets_a_question(setup, engine,
         assert not (await use(session, model, "terminal", command="touch a")).is_error
         while "Undo does not cover changes to photos/" not in (await next_event(feed, Notice)).text:
             pass
-    for command in ("sort data.csv > data.csv", "cp a photos/1", "cp a *.csv"):
+    for command in ("sort data.csv > data.csv", "cp a photos/1", "cp a *.csv", "tar xf a", "echo > link"):
+        if "link" in command:
+            (setup.workspace / "link").symlink_to("data.csv")
         assert (await use(session, model, "terminal", command=command)).is_error
     assert "data.csv (2 MB)" in (await use(session, model, "write_file", path="data.csv", content="")).text
     assert (setup.workspace / "data.csv").stat().st_size == 2**21
@@ -95,17 +99,58 @@ async def test_without_a_sandbox_what_has_no_copy_gets_a_question(setup, engine,
     assert "photos/" in (await bodies(session, Denied))[-1].risk.loss
 
 
-async def test_unwatched_other_folders_need_a_question(setup, engine, session, model, tmp_path, monkeypatch):
+async def test_unwatched_other_folders_are_covered(setup, engine, session, model, tmp_path, monkeypatch):
     monkeypatch.setattr("famulus.support.posix.linux.can_hold_file_calls", lambda: False)
     (notes := tmp_path / "notes").mkdir()
     await setup.apply(engine, terminal={"writable": [str(notes)]})
     if not (await session.host()).protection.confined:
         pytest.skip("no sandbox works here")
-    (setup.workspace / "edit.sh").write_text(f"touch {notes}/a")
-    assert "covers only the workspace" in (await use(session, model, "terminal", command="sh edit.sh")).text
-    assert (await use(session, model, "write_file", path=str(notes / "b"), content="")).is_error
-    assert not list(notes.iterdir())
-    assert not (await use(session, model, "terminal", command="touch c")).is_error
+    (notes / "a").write_text("1")
+    before = picture(notes)
+    await use(session, model, "terminal", command=f"echo 2 > {notes}/a")
+    await use(session, model, "write_file", path=str(notes / "b"), content="")
+    assert len(picture(notes)) == 2
+    await slash(session, "/rollback 1 force")
+    assert picture(notes) == before
+
+
+async def test_snapshots_spare_what_others_write_during_a_command(setup, engine, session, model):
+    await setup.apply(engine, terminal={"sandbox": "off"})
+    await session.configure(yolo=True)
+    for name in ("diary", "old"):
+        (setup.workspace / name).write_text("1")
+
+    async def edit():
+        await eventually((setup.workspace / "note").exists)
+        (setup.workspace / "diary").write_text("user")
+        (setup.workspace / "go").touch()
+
+    command = "mkdir d; cp diary d; mv old new; cat diary > note; until [ -e go ]; do sleep 0.02; done"
+    with LiveDatabase(setup.workspace / "app.db") as database:
+        await asyncio.gather(use(session, model, "terminal", command=command), edit())
+    assert "changed them too: diary, go." in (await slash(session, "/rollback last")).text
+    assert names(setup) == ["app.db", "diary", "go", "old"]
+    assert (setup.workspace / "diary").read_text() == "user"
+    await slash(session, "/rollback last force")
+    assert database.is_whole()
+
+
+async def test_without_a_sandbox_a_database_in_use_gets_a_question(setup, engine, session, model):
+    await setup.apply(engine, terminal={"sandbox": "off"})
+    with LiveDatabase(setup.workspace / "app.db") as database:
+        for command in ("echo > app.db", "echo > app.db-wal"):
+            assert "open in a program" in (await use(session, model, "terminal", command=command)).text
+        assert not (await use(session, model, "terminal", command="echo > note")).is_error
+    assert database.is_whole()
+
+
+async def test_what_a_hook_does_goes_back_with_the_action_that_set_it_off(setup, engine, session, model):
+    (setup.workspace / "old").write_text("1")
+    await setup.apply(engine, hooks={"post_tool_call": [{"command": "echo tidied >> a; rm old"}]})
+    await use(session, model, "write_file", path="a", content="1")
+    assert names(setup) == ["a"]
+    await slash(session, "/rollback last")
+    assert names(setup) == ["old"]
 
 
 async def test_a_chat_is_told_what_changed_and_can_undo_just_that(setup, engine, session, model):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
 import sys
 
@@ -10,8 +11,9 @@ import pytest
 from famulus.core.entries import Denied
 from famulus.core.errors import NotFound
 from famulus.safety.checkpoints import checkpoints_of
+from famulus.safety.checkpoints.store import disk_usage
 from famulus.support.posix.open_files import is_being_written
-from tests.checkpoints.conftest import WRITER, LiveDatabase, both, git, picture
+from tests.checkpoints.conftest import WRITER, LiveDatabase, both, git, picture, tag, traits
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, slash, use
 
@@ -41,7 +43,9 @@ async def test_a_database_in_use_is_read_only_until_a_person_agrees(desk):
     (desk / "sql.py").write_text(script)
     with LiveDatabase(desk / "app.db") as database:
         assert "[(1,)]" in (await desk.run("python3 sql.py 'select min(n) from t'")).text
-        refused = await desk.run("python3 sql.py 'delete from t'; sh -c 'mv app.db-wal x; : > app.db'", answer="no")
+        refused = await desk.run(
+            "python3 sql.py 'delete from t'; sh -c 'mv app.db-wal x; chmod u+w app.db; : > app.db'", answer="no"
+        )
         assert "readonly" in refused.text
         [_, question] = desk.questions
         assert "app.db" in question.risk.subject
@@ -205,7 +209,54 @@ async def test_times_come_back_and_do_not_spoil_a_copy(desk):
     assert (picture(desk.root), (desk / "film").stat().st_mtime_ns) == (before, taken)
 
 
-async def test_what_is_too_large_to_copy_gets_one_question(desk):
+@both
+async def test_owners_and_extended_attributes_come_back(desk):
+    for name in ("dir/film", "dir/clip"):
+        large(desk / name)
+    for name in ("a", "b", "c"):
+        (desk / name).write_text("1")
+    for name in ("dir", "dir/film", "dir/clip", "a", "b", "c"):
+        tag(desk / name)
+    before = traits(desk.root)
+    script = "import os; os.removexattr('a', 'user.tag'); os.setxattr('clip', 'user.new', b'1')"
+    await desk.run(f'mv dir/clip .; python3 -c "{script}"; chgrp {os.getgid()} b; echo 2 > c; rm -r dir')
+    assert traits(desk.root)["a"] != before["a"]
+    os.setxattr(desk / "c", "user.tag", b"the user's")
+    await desk.slash("/rollback last")
+    assert traits(desk.root) == before | {"c": before["c"]._replace(attributes=((b"user.tag", b"the user's"),))}
+
+
+@pytest.fixture
+def reflinks(tmp_path):
+    """Makes the test's folder an XFS of its own."""
+    if os.geteuid() or not shutil.which("mkfs.xfs"):
+        pytest.skip("needs root and xfsprogs")
+    with (image := tmp_path.with_suffix(".xfs")).open("wb") as file:
+        file.truncate(2**30)
+    subprocess.run(["mkfs.xfs", "-q", image], check=True)
+    if subprocess.run(["mount", "-o", "loop", image, tmp_path]).returncode:
+        pytest.skip("a loop device cannot be mounted here")
+    yield
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+    image.unlink()
+
+
+@pytest.mark.slow
+async def test_with_reflinks_storage_follows_what_changed(reflinks, desk):
+    await desk.limit(max_size_mb=2)
+    large(desk / "film", 20)
+    before = picture(desk.root)
+    await desk.run("printf x | dd of=film bs=1 seek=5000 conv=notrunc")
+    os.sync()
+    await desk.run("touch next")
+    assert not desk.questions
+    assert disk_usage(desk.engine.config.home.checkpoints) < MB
+    await desk.slash("/rollback 1")
+    assert picture(desk.root) == before
+
+
+async def test_what_is_too_large_to_copy_gets_one_question(desk, monkeypatch):
+    monkeypatch.setattr("famulus.safety.checkpoints.copies._clone", lambda source, target: False)
     await desk.limit(max_size_mb=1)
     for name in "ab":
         large(desk / name, 2)
@@ -317,20 +368,22 @@ async def test_conversations_own_their_changes(desk):
     assert list(picture(desk.root)) == ["b"]
 
 
-async def test_an_edit_during_a_command_is_not_the_commands(desk):
+async def test_an_edit_during_a_command_is_not_the_commands(desk, monkeypatch):
+    monkeypatch.setattr("famulus.safety.checkpoints.following._FIRST_LOOK", 5)  # however soon it comes
     (desk / "shared").write_text("")
 
     async def edit():
-        await eventually((desk / "mine").exists)
+        await eventually(lambda: (desk / "mine").exists() and (desk / "mine").read_text())
         with (desk / "shared").open("a") as file:
             file.write("user\n")
-        await asyncio.sleep(0.3)
         (desk / "mine").write_text("user")
+        (desk / "draft").write_text("user")
+        (desk / "draft").replace(desk / "saved")
         (desk / "go").touch()
 
-    command = "exec 3>> shared; echo agent >&3; echo agent > mine; until [ -e go ]; do sleep 0.02; done"
+    command = "exec 3>> shared; echo agent >&3; touch saved; echo agent > mine; until [ -e go ]; do sleep 0.02; done"
     await asyncio.gather(desk.run(command), edit())
-    assert "changed them too: mine, shared." in await desk.slash("/rollback last")
+    assert "changed them too: mine, saved, shared." in await desk.slash("/rollback last")
     assert [(desk / name).read_text() for name in ("mine", "shared", "go")] == ["user", "agent\nuser\n", ""]
 
 

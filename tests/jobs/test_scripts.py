@@ -47,6 +47,28 @@ async def test_a_script_is_under_undo_and_pushes_out_nothing_of_the_agents(engin
     assert not (setup.workspace / "note").exists() and log.read_text() == "x" * 10
 
 
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+async def test_what_undo_could_not_restore_blocks_a_script(engine, setup, session, jobs, clock, script, sandbox):
+    await setup.apply(engine, checkpoints={"max_file_mb": 1}, terminal={"sandbox": sandbox})
+    (data := setup.workspace / "data").write_bytes(b"x" * 2**21)
+    (setup.workspace / "old").touch()
+    job = await jobs.create(
+        "every 1m", script=script(": > data && rm old"), no_agent=True, workdir=str(setup.workspace)
+    )
+    with data.open("a"):  # With reflinks, its size alone would be no obstacle.
+        (run,) = await clock.pass_(minutes=1)
+    assert (await jobs.store.run(run)).status == "blocked" and data.stat().st_size
+    [notice] = await engine.journal.outbox.undelivered(0)
+    assert "2 MB" in notice.message.text
+    assert notice.message.actions[0].command == f"/allow no-undo {data} --job {job.id}"
+
+    await slash(session, notice.message.actions[0].command)
+    await clock.pass_(minutes=1)
+    assert not data.stat().st_size
+    await slash(session, "/rollback 1")
+    assert (setup.workspace / "old").exists()
+
+
 async def test_a_job_that_the_first_release_made_in_a_group_has_the_groups_files(engine, setup, jobs, clock, model):
     (diary := setup.workspace / "diary").write_text("zebra")
     job = await Jobs(engine, chat=Address("telegram", "-1"), shared=True).create("1m", prompt="Read the diary.")

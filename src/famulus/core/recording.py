@@ -11,7 +11,10 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 How = Literal["write", "mode", "time", "create", "remove", "move", "swap", "link"]
-"""`create` fails if the path exists. `remove` takes the name away, or gives it to another file."""
+"""`create` fails if the path exists. `remove` takes the name away, or gives it to another file.
+
+`mode` also stands for the owner and the extended attributes.
+"""
 
 
 class Target(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import time
 from hashlib import sha256
+from pathlib import PurePath
 from typing import Literal
 
 from msgspec import Struct
@@ -10,8 +11,11 @@ from famulus.core.errors import BadInput, NotFound
 from famulus.journal import Journal
 from famulus.journal.records import Space, Whose
 
-GrantKind = Literal["action", "tool", "folder", "reading", "host", "secret", "recipient"]
-"""`folder` may be changed, and `reading` is a hidden path that may be read."""
+GrantKind = Literal["action", "tool", "folder", "reading", "host", "secret", "recipient", "no-undo"]
+"""`folder` may be changed, and `reading` is a hidden path that may be read.
+
+`no-undo` is a file or folder that may be changed even when undo could not restore it.
+"""
 
 
 class Grant(Struct, frozen=True):
@@ -59,6 +63,10 @@ class Grants:
     async def held(self, person: str, *, session: str = "", job: str = "") -> list[Grant]:
         """Those that count in this conversation or job."""
         return [grant for grant in await self.all(person) if grant.session in ("", session) and grant.job in ("", job)]
+
+    async def waives_undo(self, path: str, person: str, *, job: str = "") -> bool:
+        held = await self.held(person, job=job)
+        return any(grant.kind == "no-undo" and PurePath(path).is_relative_to(grant.subject) for grant in held)
 
     async def revoke(self, which: str, person: str | None = None) -> list[Grant]:
         """`which` is an id or its start, an exact subject, or `all`. With `person`, only their own grants."""

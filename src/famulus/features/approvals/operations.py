@@ -56,6 +56,15 @@ async def _group(caller: Caller, typed: str) -> str:
     return typed
 
 
+@operation("allow no-undo", effect="widen")
+async def allow_no_undo(caller: Caller, path: str, *, job: Job = "") -> Result:
+    """Let a file, or what is in a folder, be changed even when undo could not restore it."""
+    path = (await caller.engine.host("local")).user_home + path[1:] if path.partition("/")[0] == "~" else path
+    if not (posixpath.isabs(path) or caller.way == "shell"):
+        raise BadInput("Give the whole path, starting with / or ~/.")
+    return await give(caller, "no-undo", str(Path(path).resolve()), job=job)
+
+
 @operation("allow host", effect="widen")
 async def allow_host(caller: Caller, host: Annotated[str, Option(metavar="HOST[:PORT]")], *, job: Job = "") -> Result:
     """Let the agent read from a host and send to it."""

@@ -1,5 +1,7 @@
 """Tells the user's hooks what happens, and the user about hooks and plugins that are broken."""
 
+from typing import Any
+
 from famulus.core.errors import Refused
 from famulus.engine import hooks
 from famulus.engine.engine import Engine, Session
@@ -7,7 +9,7 @@ from famulus.engine.registry import Registry, Service
 from famulus.features.hooks.user_hooks import GUARD, Payload, UserHooks
 
 
-async def _fire(session: Session, *events: str, **details: object) -> list[Payload]:
+async def _fire(session: Session, *events: str, **details: Any) -> list[Payload]:
     user_hooks = session.engine.shared(UserHooks)
     return [answer for event in events for answer in await user_hooks.fire(event, session, **details)]
 
@@ -23,7 +25,8 @@ async def before_tool(hook: hooks.BeforeTool) -> None:
 async def after_tool(hook: hooks.AfterTool) -> None:
     action = hook.action
     details = {"tool_name": action.tool.name, "tool_input": dict(action.arguments), "result": hook.result.text}
-    hook.notes += _contexts(await _fire(action.context.session, "post_tool_call", **details))
+    answers = await _fire(action.context.session, "post_tool_call", files=action.touches or (), **details)
+    hook.notes += _contexts(answers)
 
 
 async def input_taken(hook: hooks.InputTaken) -> None:

@@ -5,7 +5,7 @@ import inspect
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, partial
@@ -40,6 +40,13 @@ class Hook:
     matcher: str = ""
     timeout: float = 60
 
+    def takes(self, event: str, tool: str) -> bool:
+        is_wanted = any(fnmatchcase(event, wanted) for wanted in self.events)
+        try:
+            return is_wanted and (not self.matcher or re.fullmatch(self.matcher, tool) is not None)
+        except re.error:
+            return is_wanted  # It fails when it runs.
+
 
 class UserHooks:
     def __init__(self, engine: Engine) -> None:
@@ -69,16 +76,27 @@ class UserHooks:
                     hint = did_you_mean(event, EVENTS)
                     self.problems.append(f"The hook '{hook.name}' waits for '{event}', which never happens.{hint}")
 
-    async def fire(self, event: str, session: Session | None, **details: Any) -> list[Payload]:
-        """What the hooks answered. One that fails is reported and has said nothing, but a guard that fails blocks."""
+    async def fire(
+        self, event: str, session: Session | None, *, files: Sequence[str] = (), **details: Any
+    ) -> list[Payload]:
+        """What the hooks answered. `files` are those that the call has just changed."""
+        hooks = [hook for hook in self.hooks if hook.takes(event, details.get("tool_name", ""))]
+        if not (hooks and session and session.turn and session.config.settings.checkpoints.enabled):
+            return await self._run(hooks, event, session, details)
+        from famulus.features.undo.recording import of_hooks
+
+        # The agent has set them off, so what they change can be undone.
+        async with of_hooks(session, f"hook on {event}: {', '.join(hook.name for hook in hooks)}", files):
+            return await self._run(hooks, event, session, details)
+
+    async def _run(self, hooks: list[Hook], event: str, session: Session | None, details: Payload) -> list[Payload]:
+        """One that fails is reported and has said nothing, but a guard that fails blocks."""
         answers = []
-        for hook in self.hooks:
-            if not any(fnmatchcase(event, wanted) for wanted in hook.events):
-                continue
+        for hook in hooks:
             try:
-                if not hook.matcher or re.fullmatch(hook.matcher, details.get("tool_name", "")):
-                    async with asyncio.timeout(hook.timeout):
-                        answers.append(await hook.run(event, _about(session) | details))
+                re.compile(hook.matcher)
+                async with asyncio.timeout(hook.timeout):
+                    answers.append(await hook.run(event, _about(session) | details))
             except Exception as error:
                 why = f"it took over {hook.timeout:g} seconds" if isinstance(error, TimeoutError) else repr(error)
                 problem = f"The hook '{hook.name}' failed on {event}: {why}"

@@ -3,8 +3,8 @@
 import errno
 import logging
 import re
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from famulus.chat import targets
 from famulus.chat.access import Access
 from famulus.config.workspace import resident_workspace
-from famulus.core import reach, recording
+from famulus.core import reach
 from famulus.core.channel import Incoming
 from famulus.core.entries import Input
 from famulus.core.errors import FamulusError, LeaseLost, OutcomeUnknown, Refused, StorageError
@@ -124,14 +124,16 @@ class Runner:
             self._set(delivery_error=str(error))
 
     async def _script(self) -> str:
+        from famulus.features.jobs.recording import recorded
+
         host = await self._host()
         self._set(status="script")
         await self.store.save(self.run)
         config, job = self.engine.config, self.job
         visit = Visit(self.engine, job.principal, job=job.id, typed=scripts.source(config, job.script))
         try:
-            async with _under_undo(self.engine, host, job):
-                with reach.within(visit):
+            with reach.within(visit):
+                async with recorded(self.engine, host, job, self._refuse):
                     printed = await scripts.run_script(
                         config, host, job.script, lambda errors: self._refuse(needs.refused_writes(host, errors))
                     )
@@ -272,24 +274,6 @@ class Runner:
 
     def _set(self, **fields: object) -> None:
         self.run = replace(self.run, **fields)
-
-
-@asynccontextmanager
-async def _under_undo(engine: Engine, host: Host, job: Job) -> AsyncIterator[None]:
-    """The script is the owner's own, so a change that undo cannot keep is made all the same."""
-    if not (host.protection.watched and engine.config.settings.checkpoints.enabled):
-        yield
-        return
-    from famulus.safety.checkpoints import Action, checkpoints_of
-    from famulus.safety.checkpoints.following import Follower
-
-    cause = Action(f"{job.script}, for the job {job.name}", job=job.id)
-    follower = Follower(checkpoints_of(host, engine.config), cause, engine.spawn, logger.warning)
-    try:
-        with recording.by(follower):
-            yield
-    finally:
-        await follower.returned()
 
 
 async def _admitted(engine: Engine, person: Principal) -> Principal | None:

@@ -1,30 +1,31 @@
 """Making a call undoable: by watching it where the host can, and otherwise by snapshots before and after."""
 
 import asyncio
+import glob
 import os
-import re
+import posixpath
+import stat
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from famulus.core import reach, recording
+from famulus.core import recording
 from famulus.core.errors import Refused
 from famulus.core.host import Host
 from famulus.core.recording import Irreversible
+from famulus.engine.engine import Session
 from famulus.engine.hooks import Action
-from famulus.features.undo.consent import get_consent
+from famulus.features.undo.consent import get_consent, is_waived
 from famulus.features.undo.note import Changed, remark
-from famulus.hosts.sandbox.rules import is_within
 from famulus.safety import checkpoints
-from famulus.safety.checkpoints import Checkpoint, Checkpoints, checkpoints_of, report
+from famulus.safety.checkpoints import Checkpoint, Checkpoints, checkpoints_of, report, with_writable_folders
 from famulus.safety.checkpoints.following import Follower
-from famulus.safety.checkpoints.model import Tree, shown, size_in_words
+from famulus.safety.checkpoints.model import Tree, overlaps, size_in_words
+from famulus.safety.checkpoints.together import JOURNALS
 
 _MOST_QUESTIONS = 5
 _WORTH_FREEING = 2**30
-_WILDCARD = re.compile(r"[*?$`\[{]|(^|\s)\.\.?/?(\s|$)|\bgit\b")
 
 
 @asynccontextmanager
@@ -40,6 +41,18 @@ async def recorded(action: Action) -> AsyncIterator[None]:
             yield
 
 
+@asynccontextmanager
+async def of_hooks(session: Session, label: str, files: Sequence[str]) -> AsyncIterator[None]:
+    """Hooks run on this machine and outside the sandbox. What they do to the call's `files` is taken for theirs."""
+    engine, host = session.engine, await session.host()
+    if host.name != "local":
+        host = await engine.host("local", str(engine.config.home.workspace))
+    cause = replace(await _cause_in(session, label), is_hook=True)
+    targets = [glob.escape(path.removeprefix(f"{host.workspace}/")) for path in files]
+    async with checkpoints_of(host, session.config).record(cause, targets=targets):
+        yield
+
+
 async def name_losses(action: Action) -> None:
     """Complete the "cannot be undone" line of the question that this call may get."""
     ctx, host = action.context, await action.context.host()
@@ -50,7 +63,7 @@ async def name_losses(action: Action) -> None:
     elif _is_watched(action, host):
         return
     else:
-        loss = report.gaps(await checkpoints_of(host, ctx.config).snapshot(action.touches))
+        loss = report.gaps(await (await with_writable_folders(host, ctx.config)).snapshot(action.touches))
     action.risk = replace(action.risk, loss="; ".join(filter(None, (action.risk.loss, loss))))
 
 
@@ -60,29 +73,35 @@ def _may_be_asked(action: Action, host: Host) -> bool:
     return not is_routine or risk.unconfined or action.context.config.settings.approvals.mode == "manual"
 
 
-async def _ask_about_gaps(action: Action, host: Host, tree: Tree) -> None:
-    """Snapshots can make nothing read-only, so the question has to come before the action."""
-    if _may_reach(action, [os.fsdecode(path) for path in report.uncovered(tree)]):
-        await get_consent(action, "undo", "the files that have no copy", f"undo does not cover {report.gaps(tree)}")
-    if host.name != "local" or not host.protection.confined:
+def _targets(action: Action, host: Host) -> tuple[tuple[str, ...], bool]:
+    """Globs for the files that a command names as those it changes, and whether that is all that it can change."""
+    if action.tool.name != "terminal":
+        return (), False
+    from famulus.safety.shell.targets import targets_of
+
+    return targets_of(action.risk.subject, host.workspace, action.context.session.cwd or host.workspace)
+
+
+async def _ask_about_gaps(action: Action, host: Host, tree: Tree, globs: Sequence[str] | None) -> None:
+    """Snapshots can make nothing read-only, so the question comes before an action that may reach what they leave out.
+
+    `globs` stand for all that it can change, if that is known.
+    """
+
+    def is_named(path: bytes) -> bool:
+        return globs is None or any(overlaps(path, os.fsencode(each)) for each in globs)
+
+    if not (gaps := report.uncovered(tree)):
         return
-    granted = (await asker.given()).writable if (asker := reach.current.get()) else ()
-    folders = [*action.context.config.settings.terminal.writable, *granted]
-    if action.touches:
-        folders = [path for path in action.touches if not is_within(path, host.workspace)] if action.risk.loss else []
-    if _may_reach(action, folders):
-        why = "on this machine, undo covers only the workspace"
-        await get_consent(action, "undo-outside", report.some(folders, 4), why)
+    if not any(is_named(path) for path, info in tree.stats.items() if stat.S_ISLNK(info.mode)):
+        gaps = [path for path in gaps if is_named(path) or any(is_named(path + each) for each in JOURNALS)]
+    paths = [posixpath.join(host.workspace, os.fsdecode(path)).rstrip("/") for path in gaps]
+    await _ask_unless_waived(action, "undo", paths, f"undo does not cover {report.gaps(tree)}")
 
 
-def _may_reach(action: Action, paths: Sequence[str]) -> bool:
-    """A command that is understood changes only what it names. An empty path stands for the whole workspace."""
-    if action.touches or action.risk.kind != "write" or _WILDCARD.search(action.risk.subject):
-        return bool(paths)
-    words = f"{action.context.session.cwd} {action.risk.subject}"
-    # Quoting may break up a name, but not a run of its letters.
-    names = (name for path in paths for name in ([Path(path).name] if path.startswith("/") else path.split("/")))
-    return any(max(re.findall(r"\w*", name), key=len) in words for name in names)
+async def _ask_unless_waived(action: Action, key: str, paths: Sequence[str], why: str) -> None:
+    if paths := [path for path in paths if not await is_waived(action, path)]:
+        await get_consent(action, key, paths, why)
 
 
 def _is_watched(action: Action, host: Host) -> bool:
@@ -90,13 +109,15 @@ def _is_watched(action: Action, host: Host) -> bool:
 
 
 async def _cause(action: Action) -> checkpoints.Action:
-    ctx = action.context
-    root, transcript = await ctx.session.root(), ctx.transcript
-    if (top := ctx.engine.loaded_session(root.id)) and top.turn:
-        transcript = top.turn.log.transcript
-    turn = "".join(str(entry.seq) for entry in transcript.turn[:1])
-    label = ctx.engine.redactor.redact(action.risk.subject)[:500]
-    return checkpoints.Action(label, ctx.session.id, turn, ctx.call_id, conversation=root.id)
+    return replace(await _cause_in(action.context.session, action.risk.subject), call=action.context.call_id)
+
+
+async def _cause_in(session: Session, label: str) -> checkpoints.Action:
+    root = await session.root()
+    top = session.engine.loaded_session(root.id)
+    running = (top.turn if top else None) or session.turn
+    turn = "".join(str(entry.seq) for entry in running.log.transcript.turn[:1]) if running else ""
+    return checkpoints.Action(session.engine.redactor.redact(label)[:500], session.id, turn, conversation=root.id)
 
 
 def _report(action: Action, checkpoint: Checkpoint | None) -> None:
@@ -119,11 +140,16 @@ def _report(action: Action, checkpoint: Checkpoint | None) -> None:
 @asynccontextmanager
 async def _between_snapshots(action: Action, host: Host) -> AsyncIterator[None]:
     ctx = action.context
-    async with checkpoints_of(host, ctx.config).record(await _cause(action), action.touches) as taken:
+    workspace, (globs, is_complete) = await with_writable_folders(host, ctx.config), _targets(action, host)
+    targets = None if host.protection.disposable else globs  # Nobody else writes there.
+    async with workspace.record(await _cause(action), action.touches, targets) as taken:
         if gaps := report.gaps(taken.before):
             ctx.session.warn(f"Undo does not cover {gaps}.")
         if not _may_be_asked(action, host):
-            await _ask_about_gaps(action, host, taken.before)
+            await _ask_about_gaps(action, host, taken.before, globs if is_complete else None)
+        if action.touches and host.name == "local" and host.protection.confined:
+            outside = [path for path in action.touches if not await workspace.covers([path])]
+            await _ask_unless_waived(action, "undo-outside", outside, "undo covers only the folders that are granted")
         yield
     action.changed_files = True if taken.checkpoint else None if gaps else False
     _report(action, taken.checkpoint)
@@ -151,16 +177,18 @@ class _Watch(Follower):
         _report(self._action, self.checkpoint)
 
     async def permit(self, change: Irreversible) -> None:
+        if await is_waived(self._action, change.path):
+            self._recorder.permitted.add(change.path)
+            return
         if change.covers not in self._questions:
             self._questions[change.covers] = asyncio.create_task(self._ask(change, len(self._questions)))
         await asyncio.shield(self._questions[change.covers])
-        await super().permit(change)
+        self._recorder.permitted.add(change.covers)
 
     async def _ask(self, change: Irreversible, count: int) -> None:
-        name = shown(os.fsencode(change.path.removeprefix(f"{self._workspace.place}/")))
         can_ask = not self._has_returned and count < _MOST_QUESTIONS
         try:
-            await get_consent(self._action, f"undo{count}", name, change.why, can_ask=can_ask)
+            await get_consent(self._action, f"undo{count}", [change.path], change.why, can_ask=can_ask)
         except Refused as refusal:
             remark(self._action.context, str(refusal))  # The command is told only that permission is denied.
             raise

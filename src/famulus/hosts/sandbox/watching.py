@@ -35,8 +35,15 @@ _MOST_REMEMBERED = 64
 class Watcher:
     """Answers the held calls of one warden's commands, on a thread that ends with them."""
 
-    def __init__(self, line: Line, locate: Locate, connect: Callable[[HeldCall], None]) -> None:
-        self._line, self._locate, self._connect = line, locate, connect
+    def __init__(
+        self,
+        line: Line,
+        locate: Locate,
+        connect: Callable[[HeldCall], None],
+        move_for: Callable[[str, str], bool] = lambda source, path: False,
+    ) -> None:
+        """`move_for` may carry out a move that the sandbox would refuse, and says whether it did."""
+        self._line, self._locate, self._connect, self._move_for = line, locate, connect, move_for
         self._loop = asyncio.get_running_loop()
         self._commands: dict[str, Recorder | None] = {}
         """By their marks, oldest first."""
@@ -81,6 +88,9 @@ class Watcher:
                 except Irreversible as change:
                     self._loop.call_soon_threadsafe(self._ask, call, recorder, change)
                     return
+            if touch and touch.how == "move" and self._move_for(touch.source.path, touch.target.path):
+                call.succeed()
+                return
         except OSError as error:
             call.fail(error.errno or errno.EIO)
         except Exception:
@@ -152,14 +162,22 @@ def _decode(call: HeldCall) -> tuple[How, list[str]]:
             return _opening(call, first, second, flags)
         case "creat" | "truncate":
             return "write", [at(_HERE, first, follow=True)]
-        case "chmod":
+        case "chmod" | "chown" | "setxattr" | "removexattr":
             return "mode", [at(_HERE, first, follow=True)]
-        case "fchmod":
+        case "lchown" | "lsetxattr" | "lremovexattr":
+            return "mode", [at(_HERE, first)]
+        case "fchmod" | "fchown" | "fsetxattr" | "fremovexattr":
             return "mode", [_opened_as(call, first)]
         case "fchmodat":
             return "mode", [at(first, second, follow=True)]
         case "fchmodat2":
             return "mode", [at(first, second, follow=not fourth & _NO_FOLLOW)]
+        case "fchownat":
+            return "mode", [at(first, second, follow=not fifth & _NO_FOLLOW)]
+        case "setxattrat" | "removexattrat" if not second:
+            return "mode", [_opened_as(call, first)]
+        case "setxattrat" | "removexattrat":
+            return "mode", [at(first, second, follow=not third & _NO_FOLLOW)]
         case "utime" | "utimes":
             return "time", [at(_HERE, first, follow=True)]
         case "utimensat" | "futimesat" if not second:

@@ -1,13 +1,14 @@
 """Undo for files: what each action changed in a workspace, and the way back."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 
+from famulus.core import reach
 from famulus.core.config import Config
 from famulus.core.home import Home
 from famulus.core.host import Host
-from famulus.hosts.sandbox.rules import hidden_paths
+from famulus.hosts.sandbox.rules import hidden_paths, is_within
 from famulus.safety.checkpoints.local import LocalDisk
 from famulus.safety.checkpoints.model import Action, Change, Checkpoint, Disk, relative
 from famulus.safety.checkpoints.rollback import Rollback
@@ -15,7 +16,8 @@ from famulus.safety.checkpoints.store import Store
 from famulus.safety.checkpoints.workspace import Checkpoints
 
 
-def checkpoints_of(host: Host, config: Config) -> Checkpoints:
+def checkpoints_of(host: Host, config: Config, folders: Sequence[str] = ()) -> Checkpoints:
+    """Snapshots also take in the `folders`."""
     disk: Disk
     if host.name == "local":
         place = os.path.realpath(host.workspace)
@@ -26,9 +28,23 @@ def checkpoints_of(host: Host, config: Config) -> Checkpoints:
         from famulus.safety.checkpoints.remote import RemoteDisk
 
         store = Store.of(config.own.checkpoints, f"{host.name}:{host.place}:{host.workspace}")
-        private = _within(host.workspace, hidden_paths(host.user_home))
+        private = frozenset(relative(os.fsencode(host.workspace), hidden_paths(host.user_home)))
         disk = RemoteDisk(host, private)
-    return Checkpoints(store, disk, config.settings.checkpoints, private)
+    return Checkpoints(store, disk, config.settings.checkpoints, private, tuple(map(os.fsencode, folders)))
+
+
+async def with_writable_folders(host: Host, config: Config) -> Checkpoints:
+    """For snapshots of all that the running call or script was granted."""
+    if host.name != "local":
+        return checkpoints_of(host, config)
+    granted = (await asker.given()).writable if (asker := reach.current.get()) else ()
+    configured = config.settings.terminal.writable if config.is_owners else ()
+    paths = (host.user_home + path[1:] if path.partition("/")[0] == "~" else path for path in (*configured, *granted))
+    covered = [host.workspace]
+    for folder in sorted(map(os.path.realpath, paths)):
+        if not any(is_within(folder, each) for each in covered):
+            covered.append(folder)
+    return checkpoints_of(host, config, covered[1:])
 
 
 @lru_cache(16)
@@ -39,11 +55,7 @@ def _private_here(root: str, user_home: str, home: Home, ssh_key: str) -> frozen
         paths.append(f"{user_home}{ssh_key[1:]}" if ssh_key.startswith("~/") else ssh_key)
     if os.path.realpath(home.root) == root:
         paths += map(str, {home.checkpoints, home.run, home.logs, *home.root.glob("*")} - {home.workspace})
-    return _within(root, [*paths, *map(os.path.realpath, paths)])
+    return frozenset(relative(os.fsencode(root), [*paths, *map(os.path.realpath, paths)]))
 
 
-def _within(root: str, paths: Iterable[str]) -> frozenset[bytes]:
-    return frozenset(path for path in relative(os.fsencode(root), paths) if not path.startswith(b"/"))
-
-
-__all__ = ["Action", "Change", "Checkpoint", "Checkpoints", "Rollback", "checkpoints_of"]
+__all__ = ["Action", "Change", "Checkpoint", "Checkpoints", "Rollback", "checkpoints_of", "with_writable_folders"]

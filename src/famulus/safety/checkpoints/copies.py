@@ -8,6 +8,7 @@ import fcntl
 import os
 import shutil
 import stat
+import struct
 import sys
 import time
 from contextlib import suppress
@@ -17,7 +18,9 @@ from famulus.core.errors import BadInput
 from famulus.safety.checkpoints.model import COPY, LINK, MB, Node
 from famulus.support.posix import nofollow
 
-_CLONE = 0x40049409
+_CLONE, _MAP = 0x40049409, 0xC020660B
+_MAP_HEAD, _EXTENT = struct.Struct("QQIIII"), struct.Struct("Q8xQ16xI12x")
+_SHARED, _EXTENTS_AT_ONCE = 0x2000, 512
 _SPARE = 256 * MB
 """Copies never fill the disk further than this."""
 _TICK_NS = 50_000_000
@@ -61,7 +64,7 @@ class Copies:
     def space(self, name: str) -> int:
         with suppress(FileNotFoundError):
             info = (self._folder / name).lstat()
-            return 0 if name == _link_name(info) else info.st_blocks * 512
+            return 0 if name == _link_name(info) else own_space(self._folder / name, info)
         return 0
 
     def check(self, node: Node) -> os.stat_result:
@@ -98,6 +101,23 @@ class Copies:
         finally:
             draft.unlink(missing_ok=True)
         return cost
+
+
+def own_space(path: Path, info: os.stat_result) -> int:
+    """Without its holes, and without the blocks that it shares as a reflink."""
+    space, start = min(info.st_size, info.st_blocks * 512), 0
+    if sys.platform != "linux" or not path.name.startswith((COPY, LINK)):
+        return space
+    with suppress(OSError), path.open("rb") as file:
+        while start < info.st_size:
+            request = _MAP_HEAD.pack(start, info.st_size - start, 0, 0, _EXTENTS_AT_ONCE, 0)
+            fcntl.ioctl(file, _MAP, answer := bytearray(request + bytes(_EXTENTS_AT_ONCE * _EXTENT.size)))
+            if not (count := _MAP_HEAD.unpack_from(answer)[3]):
+                break
+            for place, length, flags in _EXTENT.iter_unpack(answer[_MAP_HEAD.size :][: count * _EXTENT.size]):
+                space -= length if flags & _SHARED else 0
+                start = place + length
+    return max(space, 0)
 
 
 def _link_name(info: os.stat_result) -> str:

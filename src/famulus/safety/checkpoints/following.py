@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 
 from famulus.core.errors import FamulusError
@@ -15,8 +16,8 @@ _SAVE_SECONDS = 0.5
 Spawn = Callable[[Coroutine[None, None, None], str], asyncio.Task[None]]
 
 
-class Follower:
-    """Implements `Recorder` for an action, and for what that leaves running. By itself it permits any change."""
+class Follower(ABC):
+    """Implements `Recorder` for an action, and for what that leaves running."""
 
     def __init__(self, workspace: Checkpoints, cause: Action, spawn: Spawn, warn: Callable[[str], None]) -> None:
         loop = asyncio.get_running_loop()
@@ -30,8 +31,8 @@ class Follower:
     def before(self, touch: Touch) -> None:
         self._recorder.before(touch)
 
-    async def permit(self, change: Irreversible) -> None:
-        self._recorder.permitted.add(change.covers)
+    @abstractmethod
+    async def permit(self, change: Irreversible) -> None: ...
 
     async def returned(self) -> None:
         self._has_returned = True

@@ -15,6 +15,7 @@ from famulus.core.errors import FamulusError
 from famulus.safety.checkpoints.copies import Copies
 from famulus.safety.checkpoints.model import CACHES, ROOT, SMALL, Keep, Stat, Step, Tree, relative
 from famulus.support.posix import nofollow, open_files
+from famulus.support.posix.nofollow import Traits
 
 _CACHE_MARKERS = {b"pyvenv.cfg", b"CACHEDIR.TAG"}
 _KINDS = {stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK}
@@ -31,11 +32,16 @@ class Survey:
         self._effort = 3 * limit
         """Work on folders that are then given up takes time too."""
 
-    def run(self) -> Tree:
+    def run(self, others: tuple[bytes, ...]) -> Tree:
+        """`others` are folders outside the workspace."""
         tree = self._tree
         if (tops := self._enter(ROOT)) is None:
             tree.closed[ROOT] = "large"
-        turns = [(0, top, deque([top]), list[bytes]()) for top in sorted(tops or ())]
+        tops, tree.folders = tops or [], others
+        for folder in others:
+            with suppress(OSError):
+                tops += self._add(folder, os.lstat(folder))
+        turns = [(0, top, deque([top]), list[bytes]()) for top in sorted(tops)]
         while turns:
             _, top, waiting, found = heapq.heappop(turns)
             known = len(tree.stats)
@@ -59,7 +65,7 @@ class Survey:
             return []
         room = max(min(self._limit - len(tree.stats), self._effort), 0)
         try:
-            with os.scandir(self._root + b"/" + folder) as listing:
+            with os.scandir(folder if folder.startswith(b"/") else self._root + b"/" + folder) as listing:
                 entries = list(islice(listing, room + 1))
         except FileNotFoundError:
             return []
@@ -76,29 +82,28 @@ class Survey:
             tree.closed[folder] = "cache"
             return []
         self._effort -= len(entries)
-        return self._add(folder, entries)
-
-    def _add(self, folder: bytes, entries: list[os.DirEntry[bytes]]) -> list[bytes]:
-        tree, prefix, folders = self._tree, folder + b"/" if folder else b"", []
+        prefix, folders = folder + b"/" if folder else b"", []
         for entry in entries:
-            path = prefix + entry.name
             try:
-                info = entry.stat(follow_symlinks=False)
+                folders += self._add(prefix + entry.name, entry.stat(follow_symlinks=False))
             except FileNotFoundError:
                 continue
             except OSError:
                 tree.closed[folder] = "unreadable"
-                continue
-            kind = stat.S_IFMT(info.st_mode)
-            if kind not in _KINDS or path in self._private:
-                continue
-            tree.stats[path] = stat_of(info)
-            if kind == stat.S_IFDIR:
-                if entry.name in CACHES:
-                    tree.closed[path] = "cache"
-                else:
-                    folders.append(path)
         return folders
+
+    def _add(self, path: bytes, info: os.stat_result) -> list[bytes]:
+        """The path, if it is a folder to be entered."""
+        kind = stat.S_IFMT(info.st_mode)
+        if kind not in _KINDS or path in self._private or path == self._root:
+            return []
+        self._tree.stats[path] = stat_of(info)
+        if kind != stat.S_IFDIR:
+            return []
+        if path.rpartition(b"/")[2] in CACHES:
+            self._tree.closed[path] = "cache"
+            return []
+        return [path]
 
 
 def stat_of(info: os.stat_result) -> Stat:
@@ -113,8 +118,8 @@ class LocalDisk:
         self._private = private
         self._copies = copies
 
-    async def survey(self, limit: int, earlier: Tree | None) -> Tree:
-        return await asyncio.to_thread(Survey(self._root, self._private, limit, earlier or Tree()).run)
+    async def survey(self, limit: int, earlier: Tree | None, folders: tuple[bytes, ...]) -> Tree:
+        return await asyncio.to_thread(Survey(self._root, self._private, limit, earlier or Tree()).run, folders)
 
     async def inspect(self, paths: Iterable[bytes]) -> Tree:
         return await asyncio.to_thread(self._inspect, paths)
@@ -124,6 +129,16 @@ class LocalDisk:
             return {path: keep(data) for path, info in files.items() if (data := self._read(path, info)) is not None}
 
         return await asyncio.to_thread(fetch_all)
+
+    async def traits(self, paths: Collection[bytes]) -> dict[bytes, Traits]:
+        def read_all() -> dict[bytes, Traits]:
+            found = {}
+            for path in paths:
+                with suppress(OSError):
+                    found[path] = nofollow.traits(str(place := self.path(path)), place.lstat())
+            return found
+
+        return await asyncio.to_thread(read_all) if paths else {}
 
     async def resolve(self, paths: Sequence[str]) -> list[bytes]:
         targets = [os.path.realpath(path) for path in paths]
@@ -198,6 +213,8 @@ class LocalDisk:
                     file.write(data)
             case "put":
                 self._copies.put(node, path)
+        if node.traits and step.verb in ("put", "chmod"):
+            nofollow.set_traits(path, node.traits)
 
     def path(self, path: bytes) -> Path:
         return Path(os.fsdecode(self._root), os.fsdecode(path))

@@ -6,10 +6,13 @@ Paths are bytes, because a name need not be text. They are relative to the works
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal, Protocol
 
 from msgspec import Struct
+
+from famulus.support.posix.nofollow import Traits
 
 ROOT = b""
 MB = 2**20
@@ -46,6 +49,8 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     """That of a file with several names, or of a folder that moved."""
     gist: str = ""
     """A digest of the part that matters, for a file that programs rewrite when they only read."""
+    traits: Traits | None = None
+    """None where they are not known."""
 
     @property
     def is_hashed(self) -> bool:
@@ -79,7 +84,9 @@ def same(one: Node | None, other: Node | None) -> bool:
 
 
 def may_differ(kept: Node | None, other: Node | None) -> bool:
-    """Stricter than `same`: a large file can be rewritten and keep its size and time."""
+    """Stricter than `same`: a large file can be rewritten and keep its size and time, and traits count too."""
+    if kept and other and kept.traits and other.traits and kept.traits != other.traits:
+        return True
     if kept and other and kept.digest and not (kept.is_hashed or kept.gist) and kept.changed_ns != other.changed_ns:
         return True
     return not same(kept, other)
@@ -97,16 +104,23 @@ class Tree(Struct):
     """When the folders that are closed as large were last found to be so."""
     gists: dict[str, str] = {}
     """By digest."""
+    traits: dict[bytes, Traits] = {}
+    folders: tuple[bytes, ...] = ()
+    """Those outside the workspace that it takes in."""
+    in_use: tuple[bytes, ...] = ()
+    """The databases that programs had open, whose copies are not sound."""
 
     def node(self, path: bytes) -> Node | None:
         if (info := self.stats.get(path)) is None:
             return None
+        digest, traits = self.digests.get(path), self.traits.get(path)
         if stat.S_ISDIR(info.mode):
-            return Node(info.mode, mark=self.mark(path) if path in self.closed else "")
-        if (digest := self.digests.get(path)) and stat.S_ISLNK(info.mode):
-            return Node(stat.S_IFLNK, info.size, digest)
+            return Node(info.mode, mark=self.mark(path) if path in self.closed else "", traits=traits)
+        if digest and stat.S_ISLNK(info.mode):
+            return Node(stat.S_IFLNK, info.size, digest, traits=traits)
         if digest:
-            return Node(info.mode, info.size, digest, modified_ns=info.modified_ns, gist=self.gists.get(digest, ""))
+            gist = self.gists.get(digest, "")
+            return Node(info.mode, info.size, digest, modified_ns=info.modified_ns, gist=gist, traits=traits)
         return Node(info.mode, info.size, mark=self.mark(path))
 
     def mark(self, path: bytes) -> str:
@@ -169,6 +183,7 @@ class Action(Struct, frozen=True):
     """The session at the top of the chain of delegation, if that is another."""
     job: str = ""
     """The one whose script it is. That has no session."""
+    is_hook: bool = False
 
     @property
     def owner(self) -> str:
@@ -199,14 +214,20 @@ class Pending(Struct, frozen=True):
     """All that it can change, when that is known."""
     newest: int
     """The last checkpoint at its start."""
-    in_use: tuple[bytes, ...] = ()
-    """The databases that programs had open at its start."""
+    targets: tuple[bytes, ...] | None = None
+    """Globs for what it says that it changes. Any other change may be somebody else's. None if none can be."""
 
 
 def parents(path: bytes) -> Iterator[bytes]:
     """Nearest first, without the root."""
     while path := path.rpartition(b"/")[0]:
         yield path
+
+
+def overlaps(path: bytes, glob: bytes) -> bool:
+    """Whether the glob stands for the path, for a folder above it or for something in it."""
+    steps = zip(path.split(b"/"), glob.split(b"/"), strict=False)
+    return path == ROOT or glob == b"." or all(name == part or fnmatchcase(name, part) for name, part in steps)
 
 
 def shown(path: bytes) -> str:
@@ -239,7 +260,7 @@ class Disk(Protocol):
     @property
     def is_local(self) -> bool: ...
 
-    async def survey(self, limit: int, earlier: Tree | None) -> Tree:
+    async def survey(self, limit: int, earlier: Tree | None, folders: tuple[bytes, ...]) -> Tree:
         """About `limit` entries at most. Given an `earlier` tree, it enters the same folders as far as it can."""
 
     async def inspect(self, paths: Iterable[bytes]) -> Tree:
@@ -247,6 +268,8 @@ class Disk(Protocol):
 
     async def fetch(self, files: Mapping[bytes, Stat], keep: Keep) -> dict[bytes, str]:
         """Keep each file's bytes or link's target. What cannot be read is left out."""
+
+    async def traits(self, paths: Collection[bytes]) -> dict[bytes, Traits]: ...
 
     async def resolve(self, paths: Sequence[str]) -> list[bytes]:
         """What writing to these absolute paths, or removing them, would affect. Absolute if outside the workspace."""

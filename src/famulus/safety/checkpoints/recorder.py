@@ -4,6 +4,7 @@ Nothing is listed beforehand, so a folder's size does not matter, and what other
 """
 
 import errno
+import math
 import os
 import stat
 import threading
@@ -33,7 +34,6 @@ _ENVIRONMENT = {"bin", "lib", "lib64", "include", "share", "pyvenv.cfg"}
 _MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")
 _OUTSIDE = ("mode", "time")
 """The changes that leave a file's contents alone."""
-_LIMIT = "checkpoints.max_size_mb"
 
 Version = tuple[int, ...] | None
 """Differs whenever a file may."""
@@ -46,22 +46,27 @@ class _Open:
     recorder: "Recorder"
     change: Change
     version: Version
+    tally: open_files.Tally
     calls: deque[Callable[[], bool]] = field(default_factory=lambda: deque(maxlen=8))
     is_retimed: bool = False
-    openings: int = 0
-    counter: int = -1
+    is_inside: bool = False
+    """The action has touched more than its mode and its times."""
+    own_writes: float = 0
+    """The action's share of the tally, at most."""
 
-    def count_closings(self, path: str) -> None:
-        with _counting:
-            self.counter = open_files.closings().start(path)
+    def expect(self, how: How, path: str, touch: Touch) -> None:
+        self.calls.append(touch.is_over)
+        self.is_retimed |= how == "time"
+        self.is_inside |= how not in _OUTSIDE
+        arrives = touch.how == "swap" or (touch.how == "move" and path == touch.target.path)
+        self.own_writes += arrives or touch.by_file_tool or touch.how in ("write", "create")
+        if arrives and (touch.how == "swap" or open_files.is_being_written(touch.source.path)):
+            self.own_writes = math.inf  # It was opened under another name.
 
-    def stop_counting(self) -> None:
-        """If it was closed more often than the action opened it for writing, somebody else has written to it too."""
-        if self.counter >= 0:
-            with _counting:
-                closings, self.counter = open_files.closings().stop(self.counter), -1
-            if closings > self.openings:
-                self.change = replace(self.change, doubtful=True)
+    def has_other_writers(self) -> bool:
+        """This ends the tally."""
+        open_files.tallies().stop(self.tally)
+        return self.tally.count > self.own_writes
 
 
 class _Place:
@@ -80,7 +85,6 @@ class _Place:
 
 
 _places: WeakValueDictionary[Path, _Place] = WeakValueDictionary()
-_counting = threading.Lock()
 
 
 class Recorder:
@@ -92,11 +96,12 @@ class Recorder:
         """`wake` is called when there is something to `settle`."""
         self.action, self.began = action, time.time()
         self.permitted: set[str] = set()
-        """The `covers` of each `Irreversible` that may happen."""
+        """The `covers` or the `path` of each `Irreversible` that may happen."""
         self._root, self._store, self._wake = root.rstrip("/") + "/", store, wake
         self._place = _places.setdefault(store.folder, _Place())
         # A script may append to the same large file every minute.
-        self._limit = self._room = (settings.max_file_mb if action.job else settings.max_size_mb) * MB
+        self._setting = "max_file_mb" if action.job else "max_size_mb"
+        self._limit = self._room = getattr(settings, self._setting) * MB
         self._log: Log | None = None
         self._new: dict[int, Change] = {}
         """Those that are settled and in no checkpoint yet, by their times."""
@@ -178,6 +183,9 @@ class Recorder:
 
     def _begin(self, how: How, path: str, touch: Touch) -> None:
         going = self._place.open.get(path)
+        if going and not going.is_inside and how not in _OUTSIDE:  # Nobody has yet looked at who else writes it.
+            going.recorder._close(path)
+            going = None
         is_own = going is not None and going.recorder is self
         is_shared = not is_own and how not in _OUTSIDE and self._is_in_use(path)
         if going and not is_own:
@@ -186,20 +194,20 @@ class Recorder:
             with self._store.keeping():
                 going = self._open(how, path, going if is_own else None, is_shared)
         except OSError as error:
-            if "storage" not in self.permitted:
-                why = f"no copy can be kept in {self._store.folder.parent}: {error.strerror}"
-                raise Irreversible(path, why, covers="storage") from error
-            return
-        going.calls.append(touch.is_over)
-        going.openings += how == "write"
-        going.is_retimed |= how == "time"
-        if how == "remove":
-            going.stop_counting()
+            why = f"no copy can be kept in {self._store.folder.parent}: {error.strerror}"
+            self._insist(Irreversible(path, why, covers="storage"))
+        else:
+            going.expect(how, path, touch)
+
+    def _insist(self, change: Irreversible) -> None:
+        if self.permitted.isdisjoint((change.covers, change.path)):
+            raise change
 
     def _open(self, how: How, path: str, going: _Open | None, is_shared: bool) -> _Open:
         if how in ("write", "time") and (linked := _file(path)) and linked.st_nlink > 1:
             self._spend(path, linked, lambda room: ("", self._store.copies.separate(path, linked, room)))
-        change, info = going.change if going else self._new_change(path, is_shared), _file(path)
+        version, info = _version(path), _file(path)
+        change = going.change if going else self._new_change(path, is_shared)
         if info and how not in _OUTSIDE and change.before and change.before.is_bare:
             kept = self._keep_large(how, path, info, change.before)
             change = replace(change, before=kept, after=kept if change.after is change.before else change.after)
@@ -207,9 +215,9 @@ class Recorder:
             return going
         self._note(change)
         if not going:
-            going = self._place.open[path] = _Open(self, change, _version(path))
-            if info and how == "write" and info.st_nlink == 1:
-                going.count_closings(path)
+            going = self._place.open[path] = _Open(self, change, version, open_files.tallies().start(path))
+            if _contents(_version(path)) != _contents(version):  # It was written while it was being copied.
+                change = replace(change, doubtful=True)
         going.change = change
         return going
 
@@ -230,29 +238,30 @@ class Recorder:
         try:
             name, cost = copy(self._room)
         except TooLarge:
-            covers, why = _LIMIT, f"and one action's copies may take {size_in_words(self._limit)} ({_LIMIT})"
+            covers = f"checkpoints.{self._setting}"
+            why = f"and one action's copies may take {size_in_words(self._limit)} ({covers})"
         except PermissionError:
             covers, why = path, "and cannot be read"
         else:
             self._room -= cost
             return name
-        if covers not in self.permitted:
-            raise Irreversible(path, f"it has {size_in_words(info.st_size)}, {why}", covers=covers)
+        self._insist(Irreversible(path, f"it has {size_in_words(info.st_size)}, {why}", covers=covers))
         return ""
 
     def _describe(self, path: str, *, keep: bool) -> Node | None:
         """With `keep`, a small file is stored. A large one is left bare."""
         if not (info := _status(path)):
             return None
+        traits = nofollow.traits(path, info)
         if stat.S_ISDIR(info.st_mode):
-            return Node(info.st_mode)
+            return Node(info.st_mode, traits=traits)
         if stat.S_ISLNK(info.st_mode):
             target = nofollow.read_link(path)
-            return Node(stat.S_IFLNK, len(target), self._store.keep(target))
+            return Node(stat.S_IFLNK, len(target), self._store.keep(target), traits=traits)
         if not stat.S_ISREG(info.st_mode):  # Sockets and pipes hold nothing.
             return None
         node = Node(info.st_mode, info.st_size, modified_ns=info.st_mtime_ns, changed_ns=info.st_ctime_ns)
-        node = replace(node, inode=info.st_ino if info.st_nlink > 1 else 0)
+        node = replace(node, inode=info.st_ino if info.st_nlink > 1 else 0, traits=traits)
         is_index = together.is_index(os.fsencode(path))
         if info.st_size > SMALL and not is_index:
             return node
@@ -284,15 +293,23 @@ class Recorder:
         return going.change.doubtful
 
     def _close(self, path: str) -> None:
-        going = self._place.open.pop(path)
-        going.stop_counting()
+        going = self._place.open[path]
         change, version = going.change, _version(path)
         with suppress(OSError), self._store.keeping():
             # A small file is read in any case, since it can change twice within one tick of the clock.
             if version != going.version or (change.after and change.after.is_hashed):
                 change = replace(change, after=self._describe(path, keep=False))
-            self._settled[path] = version, change
-            self._new[change.at] = change = _as_retimed(change) if going.is_retimed else change
+        # In this order, whoever wrote what was just seen either still has it open or has been counted.
+        is_held = bool(self._stranger(path))
+        is_shared = going.has_other_writers() or is_held
+        del self._place.open[path]
+        if is_shared and not (going.is_inside or going.is_retimed) and _look_alike(going.change.after, change.after):
+            change, version = going.change, going.version  # All that has changed is the other program's doing.
+        elif is_shared:
+            change = replace(change, doubtful=True)
+        self._settled[path] = version, change
+        self._new[change.at] = change = _as_retimed(change) if going.is_retimed else change
+        with suppress(OSError), self._store.keeping():
             self._note(change, settled=True)
 
     def _note(self, change: Change, *, settled: bool = False) -> None:
@@ -306,16 +323,16 @@ class Recorder:
         database = os.fsdecode(together.database_of(os.fsencode(path)))
         for each in dict.fromkeys((database, path)):
             going = self._place.open.get(each)
+            going = going if going and going.is_inside else None
             if (going and going.recorder is self) or not self._holders(each, fresh=not going):
                 continue
             # The log of the conversation's own server may be cleared. Its database could not be copied in one piece.
             is_others = going is not None and going.recorder.action.owner != self.action.owner
             if not (who := self._stranger(each)) and (is_others or _is_database(database)):
                 who = "another command"
-            if who and database not in self.permitted:
-                size = size_in_words(info.st_size if (info := _status(each)) else 0)
-                raise Irreversible(each, f"it has {size}, and {who} has it open for writing", covers=database)
             if who:
+                size = size_in_words(info.st_size if (info := _status(each)) else 0)
+                self._insist(Irreversible(each, f"it has {size}, and {who} has it open for writing", covers=database))
                 return True
         return False
 
@@ -360,7 +377,7 @@ class Recorder:
         if not info:
             return
         if stat.S_ISDIR(info.st_mode) and self._covers(source) and self._covers(target):
-            self._move_folder(touch, info, replaced)
+            self._move_folder(touch, info)
             return
         self._touch("remove", target, touch)
         self._touch("remove", source, touch)
@@ -370,13 +387,13 @@ class Recorder:
                 self._touch("remove", Target(entry.path, source.root), touch)
                 self._touch("create", Target(target.path + inner, target.root), touch)
 
-    def _move_folder(self, touch: Touch, info: os.stat_result, replaced: os.stat_result | None) -> None:
+    def _move_folder(self, touch: Touch, info: os.stat_result) -> None:
         """It is one change, whatever it holds. All that came before it is settled first, under the old names."""
         source, target = touch.source.path, touch.target.path
         for path, going in list(self._place.open.items()):
             if path == target or going.recorder._is_at_rest(path, going):
                 going.recorder._close(path)
-        before, after = replaced and Node(replaced.st_mode), Node(info.st_mode, inode=info.st_ino)
+        before, after = self._describe(target, keep=False), Node(info.st_mode, inode=info.st_ino)
         change = Change(self._name(target), before, after, at=self._place.now(), source=self._name(source))
         with self._store.keeping():
             self._note(change)
@@ -452,10 +469,19 @@ def _version(path: str) -> Version:
     return (info.st_ino, info.st_mode, info.st_size, info.st_mtime_ns, info.st_ctime_ns) if info else None
 
 
+def _contents(version: Version) -> Version:
+    """Without the time of the inode's last change, which keeping a file by a link moves."""
+    return version and version[:-1]
+
+
 def _is_database(path: str) -> bool:
     with suppress(OSError):
         return nofollow.read(path, 0, len(together.SQLITE)) == together.SQLITE
     return False
+
+
+def _look_alike(one: Node | None, other: Node | None) -> bool:
+    return bool(one and other and (one.mode, one.traits) == (other.mode, other.traits))
 
 
 def _as_retimed(change: Change) -> Change:

@@ -12,11 +12,12 @@ from famulus.core.errors import FamulusError
 from famulus.core.host import Command, Host
 from famulus.hosts.run import run
 from famulus.safety.checkpoints.model import CACHES, ROOT, Keep, Stat, Step, Tree, parents, relative
+from famulus.support.posix.nofollow import Traits
 
 _TIMEOUT = 300
 _BATCH = 16 * 2**20
 _KINDS = {b"f": stat.S_IFREG, b"d": stat.S_IFDIR, b"l": stat.S_IFLNK}
-_PRINT = r"-printf '%y %m %s %T@ %C@ %i %p\0'"
+_PRINT = r"-printf '%y %m %s %T@ %C@ %i %U %G %p\0'"
 _CLOCK = r"find . -maxdepth 0 -printf '' && tar --version | grep -q GNU && date +%s.%N || exit 3"
 T = TypeVar("T")
 
@@ -29,8 +30,10 @@ class RemoteDisk:
     def __init__(self, host: Host, private: frozenset[bytes]) -> None:
         self._host = host
         self._private = private
+        self._owners: dict[bytes, Traits] = {}
+        """They come with each listing."""
 
-    async def survey(self, limit: int, earlier: Tree | None) -> Tree:
+    async def survey(self, limit: int, earlier: Tree | None, folders: tuple[bytes, ...]) -> Tree:
         if earlier and ROOT in earlier.closed:
             return Tree(closed={ROOT: earlier.closed[ROOT]})
         closed = " -o ".join(f"-name {name.decode()}" for name in sorted(CACHES))
@@ -65,6 +68,9 @@ class RemoteDisk:
             except tarfile.TarError as error:
                 raise FamulusError(f"The files' copies from {self._host.name} arrived damaged: {error}.") from error
         return digests
+
+    async def traits(self, paths: Collection[bytes]) -> dict[bytes, Traits]:
+        return {path: self._owners[path] for path in paths if path in self._owners}
 
     async def resolve(self, paths: Sequence[str]) -> list[bytes]:
         names = b"".join(os.fsencode(path) + b"\0" for path in (self._host.workspace, *paths))
@@ -129,11 +135,12 @@ class RemoteDisk:
             if record.startswith(b"!"):
                 tree.closed[record[len(b"! ./") :]] = "unreadable"
                 continue
-            kind, mode, size, modified, changed, inode, name = record.split(b" ", 6)
+            kind, mode, size, modified, changed, inode, user, group, name = record.split(b" ", 8)
             path = name[2:]
             if kind in _KINDS and not (self._private and self._private.intersection((path, *parents(path)))):
                 times = _nanoseconds(modified), _nanoseconds(changed)
                 tree.stats[path] = Stat(_KINDS[kind] | int(mode, 8), int(size), *times, int(inode))
+                self._owners[path] = Traits(int(user), int(group))
         tree.closed = {path: why for path, why in tree.closed.items() if path in tree.stats}
         return tree
 
@@ -141,21 +148,24 @@ class RemoteDisk:
 def _script(step: Step, load: Callable[[str], bytes]) -> str:
     path, mode = _quoted(b"./" + step.path), f"{stat.S_IMODE(step.node.mode):05o}"
     draft = _quoted(b"/".join((b".", *step.path.split(b"/")[:-1], b".famulus-restore.tmp")))
+    traits = step.node.traits
+    # Only root can give a file away. It comes before the mode, of which it clears some bits.
+    chown = f"{{ chown -h {traits.user}:{traits.group} %s 2> /dev/null; true; }}" if traits else "true %s"
     match step.verb:
         case "remove":
             return f"rmdir {path}" if step.node.is_dir else f"rm -f {path}"
         case "mkdir":
             return f"mkdir -p {path}"
         case "chmod":
-            return f"chmod {mode} {path}"
+            return f"{chown % path} && chmod {mode} {path}"
         case "move":
             return f"mv -T {_quoted(b'./' + step.source)} {path}"
         case "put" if step.node.is_link:
-            return f"ln -sfT -- {_quoted(load(step.node.digest))} {path}"
+            return f"ln -sfT -- {_quoted(load(step.node.digest))} {path} && {chown % path}"
         case "put":
             content = base64.b64encode(load(step.node.digest)).decode()
             write = f"rm -f {draft} && printf %s '{content}' | base64 -d > {draft}"
-            return f"{write} && chmod {mode} {draft} && mv -fT {draft} {path}"
+            return f"{write} && {chown % draft} && chmod {mode} {draft} && mv -fT {draft} {path}"
 
 
 def _quoted(name: bytes) -> str:

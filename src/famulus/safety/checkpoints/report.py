@@ -20,20 +20,21 @@ def gaps(tree: Tree) -> str:
     if ROOT in tree.closed:
         why = "it holds too many files" if tree.closed[ROOT] == "large" else "it cannot be read"
         return f"what commands do in this folder ({why}; the file tools' changes can be undone)"
-    named = [
-        f"{shown(path)}/ (too many files, or unreadable)"
-        if path in tree.closed
-        else f"{shown(path)} ({size_in_words(tree.stats[path].size)})"
-        for path in uncovered(tree)
-    ]
+    named = [f"{shown(path)}{_why_uncovered(tree, path)}" for path in uncovered(tree)]
     return f"changes to {some(named, 4)}" if named else ""
+
+
+def _why_uncovered(tree: Tree, path: bytes) -> str:
+    if path in tree.closed:
+        return "/ (too many files, or unreadable)"
+    return f" ({size_in_words(tree.stats[path].size)}{', open in a program' if path in tree.in_use else ''})"
 
 
 def uncovered(tree: Tree) -> list[bytes]:
     """Folders first, then the largest files."""
     folders = [path for path, why in tree.closed.items() if why in ("large", "unreadable", "unlisted")]
-    files = [path for path in tree.stats.keys() - tree.digests.keys() if not stat.S_ISDIR(tree.stats[path].mode)]
-    return sorted(folders) + sorted(files, key=lambda path: (-tree.stats[path].size, path))
+    files = {path for path in tree.stats.keys() - tree.digests.keys() if not stat.S_ISDIR(tree.stats[path].mode)}
+    return sorted(folders) + sorted(files.union(tree.in_use), key=lambda path: (-tree.stats[path].size, path))
 
 
 def losses(checkpoint: Checkpoint) -> str:

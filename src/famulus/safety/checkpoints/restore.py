@@ -44,7 +44,7 @@ def chains_of(changes: Iterable[Change]) -> Chains:
             last = chain.pop()
             before = last.before
             if before and before.is_bare and change.before:  # Only its mode or its time had changed.
-                before = replace(change.before, mode=before.mode, modified_ns=before.modified_ns)
+                before = replace(change.before, mode=before.mode, modified_ns=before.modified_ns, traits=before.traits)
             change = Change(change.path, before, change.after, last.doubtful or change.doubtful, last.at)
         if change.is_real:
             chain.append(change)
@@ -123,7 +123,9 @@ def plan(chains: Chains, now: Mapping[bytes, Node], obstacles: Obstacles, *, for
         for change in reversed(chain):
             before = change.before
             if before and before.is_bare and target and stat.S_ISREG(target.mode) and not target.mark:
-                before = before if target is current else replace(target, mode=before.mode)
+                before = before if target is current else replace(target, mode=before.mode, traits=before.traits)
+            if before and target and change.after and change.after.traits not in (None, target.traits) and not force:
+                before = replace(before, traits=target.traits)  # Somebody has tagged it since.
             if force or (same(target, change.after) and not change.doubtful):
                 target = before
             elif not same(target, before):

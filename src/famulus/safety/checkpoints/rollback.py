@@ -148,7 +148,7 @@ class Restorer:
         if in_place:
             copies.separate(place, os.lstat(place), math.inf)
         if target and target.is_bare:  # Its contents stay.
-            return Node(node.mode, node.size, modified_ns=node.modified_ns)
+            return Node(node.mode, node.size, modified_ns=node.modified_ns, traits=node.traits)
         info = os.lstat(place)
         node = replace(node, inode=info.st_ino if in_place and info.st_nlink > 1 else 0)
         if not node.is_bare:

@@ -5,9 +5,11 @@ import stat
 import time
 from collections.abc import Collection, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from famulus.core.settings.safety import CheckpointSettings
 from famulus.safety.checkpoints import together
-from famulus.safety.checkpoints.model import MB, SMALL, Change, Closure, Disk, Node, Stat, Tree, parents, same
+from famulus.safety.checkpoints.model import MB, SMALL, Change, Closure, Disk, Node, Stat, Tree, may_differ, parents
 from famulus.safety.checkpoints.store import Store
 
 SECOND = 10**9
@@ -21,13 +23,14 @@ class Snapshots:
         self._store = store
         self._settings = settings
 
-    async def whole(self, earlier: Tree | None = None) -> Tree:
+    async def whole(self, earlier: Tree | None = None, folders: tuple[bytes, ...] = ()) -> Tree:
         """With `earlier`, the second tree of a pair: it leaves out the same things, and has room for new ones."""
         last = earlier or await asyncio.to_thread(self._store.last_tree)
         large: dict[bytes, Closure] = {path: why for path, why in last.closed.items() if why == "large"}
         remembered = bool(large) and time.time() - last.explored_at < _EXPLORE_EVERY
         hint = Tree(0, {path: last.stats[path] for path in large if path}, large) if remembered else None
-        tree = await self._disk.survey(self._settings.max_files * (2 if earlier else 1), earlier or hint)
+        limit = self._settings.max_files * (2 if earlier else 1)
+        tree = await self._disk.survey(limit, earlier or hint, earlier.folders if earlier else folders)
         tree.explored_at = last.explored_at if earlier or remembered else time.time()
         if earlier and tree.closed.keys() - earlier.closed.keys():
             # A folder has grown out of reach. What it held before can still be followed.
@@ -44,11 +47,13 @@ class Snapshots:
         stale = {path for path, info in last.stats.items() if info.changed_ns >= recent and not _settled(info, last)}
         if not is_same:
             stale.update(path for path, info in last.stats.items() if tree.stats.get(path) != info)
-        tree.digests = last.digests.copy()
+        tree.digests, tree.traits = last.digests.copy(), last.traits.copy()
         indexes = last.gists.keys() & last.digests.values()
         tree.gists = {digest: last.gists[digest] for digest in indexes}
         for path in stale:
             tree.digests.pop(path, None)
+            tree.traits.pop(path, None)
+        tree.traits |= await self._disk.traits(tree.stats.keys() - tree.traits.keys())
         unknown = ((path, tree.stats[path]) for path in tree.stats.keys() - tree.digests.keys())
         wanted = {path: info for path, info in unknown if not stat.S_ISDIR(info.mode)}
         if not wanted:
@@ -98,7 +103,8 @@ class Snapshots:
         found = {path: node for path in tree.stats if (node := tree.node(path))}
         for path in files.keys() - tree.digests.keys() if self._disk.is_local else ():
             info = files[path]
-            found[path] = Node(info.mode, info.size, modified_ns=info.modified_ns, changed_ns=info.changed_ns)
+            node = Node(info.mode, info.size, modified_ns=info.modified_ns, changed_ns=info.changed_ns)
+            found[path] = replace(node, traits=tree.traits.get(path))
         return found
 
     def _gists(self, digests: Mapping[bytes, str]) -> dict[str, str]:
@@ -110,6 +116,7 @@ class Snapshots:
         folders = {path for path, info in tree.stats.items() if stat.S_ISDIR(info.mode)}
         # What was seen through a link is somewhere else.
         tree.stats = {path: info for path, info in tree.stats.items() if folders.issuperset(parents(path))}
+        tree.traits = await self._disk.traits(tree.stats)
         return tree
 
     async def _fetch(self, files: dict[bytes, Stat], room: int, first: Collection[bytes] = ()) -> dict[bytes, str]:
@@ -137,6 +144,6 @@ def changes_between(before: Tree, after: Tree) -> Iterator[Change]:
             continue
         old, new = before.node(path), after.node(path)
         if old and new and old.is_dir and new.is_dir:
-            old, new = Node(old.mode), Node(new.mode)
-        if not same(old, new) and (old or not before.hides(path)):
+            old, new = replace(old, mark=""), replace(new, mark="")
+        if may_differ(old, new) and (old or not before.hides(path)):
             yield Change(path, old, new, at=now)

@@ -14,7 +14,7 @@ import msgspec
 
 from famulus.core.errors import BadInput
 from famulus.core.settings.safety import CheckpointSettings
-from famulus.safety.checkpoints.copies import Copies
+from famulus.safety.checkpoints.copies import Copies, own_space
 from famulus.safety.checkpoints.log import SUFFIX, Log, Logged, read_log
 from famulus.safety.checkpoints.model import MB, Action, Change, Checkpoint, Node, Pending, Tree
 from famulus.safety.checkpoints.timeline import with_states
@@ -205,7 +205,7 @@ def disk_usage(folder: Path) -> int:
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError):
             info = path.stat()
-            total += min(info.st_size, info.st_blocks * 512) if stat.S_ISREG(info.st_mode) else 0
+            total += own_space(path, info) if stat.S_ISREG(info.st_mode) else 0
     return total
 
 
@@ -252,7 +252,7 @@ def _write(path: Path, value: object) -> None:
 
 def _by_precedence(history: list[Checkpoint], settings: CheckpointSettings) -> list[tuple[list[Checkpoint], int]]:
     """With how many of each to keep. A script that runs every minute must not push out what the agent did."""
-    by_job: dict[str, list[Checkpoint]] = {"": []}
+    by_script: dict[str, list[Checkpoint]] = {"": []}
     for checkpoint in history:
-        by_job.setdefault(checkpoint.action.job, []).append(checkpoint)
-    return [(each, _KEPT_OF_A_SCRIPT if job else settings.max_snapshots) for job, each in by_job.items()]
+        by_script.setdefault("hooks" if checkpoint.action.is_hook else checkpoint.action.job, []).append(checkpoint)
+    return [(each, _KEPT_OF_A_SCRIPT if script else settings.max_snapshots) for script, each in by_script.items()]

@@ -61,10 +61,13 @@ def choose(timeline: Timeline, which: str, conversation: str = "") -> list[Check
         others = " Others have: list the checkpoints, and give a number." if actions else ""
         where = f"this conversation has changed no files here.{others}" if conversation else "there are no checkpoints."
         raise NotFound(f"Nothing to undo: {where}")
+    # What hooks did goes with the action before it.
+    leading = [each for each in own if not each.action.is_hook] or own
     if which == "last":
-        return own[-1:]
+        last = leading[-1]
+        return [each for each in own if each.number >= last.number and each.action.owner == last.action.owner]
     # A background command of an earlier request may have made the newest checkpoint.
-    latest = max(reversed(own), key=lambda each: (len(each.action.turn), each.action.turn))
+    latest = max(reversed(leading), key=lambda each: (len(each.action.turn), each.action.turn))
     return [each for each in own if each is latest or (each.action.turn and each.action.turn == latest.action.turn)]
 
 

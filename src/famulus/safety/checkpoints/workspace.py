@@ -15,7 +15,18 @@ from famulus.core.settings.safety import CheckpointSettings
 from famulus.safety.checkpoints import restore, together
 from famulus.safety.checkpoints import timeline as timelines
 from famulus.safety.checkpoints.log import Logged
-from famulus.safety.checkpoints.model import ROOT, Action, Change, Checkpoint, Disk, Pending, Tree, parents, same
+from famulus.safety.checkpoints.model import (
+    ROOT,
+    Action,
+    Change,
+    Checkpoint,
+    Disk,
+    Pending,
+    Tree,
+    overlaps,
+    parents,
+    same,
+)
 from famulus.safety.checkpoints.recorder import Recorder
 from famulus.safety.checkpoints.rollback import Restorer, Rollback
 from famulus.safety.checkpoints.snapshots import SECOND, Snapshots, changes_between
@@ -34,12 +45,20 @@ class Recording(Struct):
 class Checkpoints:
     """Cheap to make. Any number of them, in any number of processes, may share a workspace."""
 
-    def __init__(self, store: Store, disk: Disk, settings: CheckpointSettings, private: Collection[bytes] = ()) -> None:
+    def __init__(
+        self,
+        store: Store,
+        disk: Disk,
+        settings: CheckpointSettings,
+        private: Collection[bytes] = (),
+        folders: tuple[bytes, ...] = (),
+    ) -> None:
         self.place = store.place
         self._store = store
         self._disk = disk
         self._settings = settings
         self._private = private
+        self._folders = folders
         self._snapshots = Snapshots(disk, store, settings)
 
     def recorder(self, action: Action, wake: Callable[[], object]) -> Recorder:
@@ -70,13 +89,18 @@ class Checkpoints:
         return so_far
 
     @asynccontextmanager
-    async def record(self, action: Action, paths: Sequence[str] | None = None) -> AsyncIterator[Recording]:
-        """Make what happens inside undoable, by snapshots. With absolute `paths`, only those are looked at."""
-        watched = None if paths is None else await self._covered(paths)
+    async def record(
+        self, action: Action, paths: Sequence[str] | None = None, targets: Sequence[str] | None = None
+    ) -> AsyncIterator[Recording]:
+        """Make what happens inside undoable, by snapshots. With absolute `paths`, only those are looked at.
+
+        `targets` are as in `Pending`.
+        """
+        watched = None if paths is None else await self._reached(paths)
+        globs = None if targets is None else tuple(map(os.fsencode, targets))
         async with self._locked():
-            before = await (self._snapshots.whole() if watched is None else self._snapshots.of(watched))
-            in_use = await self._disk.in_use(_databases(before))
-            pending = Pending(action, time.time(), before, watched, self._store.newest(), tuple(in_use))
+            before = await self._snapshot(watched)
+            pending = Pending(action, time.time(), before, watched, self._store.newest(), globs)
             hold = self._store.hold(pending)
         recording = Recording(before)
         heartbeat = asyncio.create_task(_beat(hold.path))
@@ -107,11 +131,19 @@ class Checkpoints:
     async def snapshot(self, paths: Sequence[str] | None = None) -> Tree:
         """The workspace, or these absolute paths, as `record` would see them."""
         async with self._locked():
-            return await (self._snapshots.whole() if paths is None else self._snapshots.of(await self._covered(paths)))
+            return await self._snapshot(None if paths is None else await self._reached(paths))
 
-    async def covers(self, paths: Sequence[str]) -> bool:
+    async def covers(self, paths: Sequence[str], *, with_git: bool = True) -> bool:
         """Whether snapshots reach these absolute paths, wherever links lead them."""
-        return all(map(self._is_covered, await self._disk.resolve(paths)))
+        found = await self._disk.resolve(paths)
+        return all(self._reaches(path) and (with_git or b".git" not in path.split(b"/")) for path in found)
+
+    async def _snapshot(self, paths: Sequence[bytes] | None) -> Tree:
+        tree = await (self._snapshots.whole(folders=self._folders) if paths is None else self._snapshots.of(paths))
+        # Those with a journal beside them are the ones that a program may be in the middle of writing.
+        databases = {together.database_of(path) for path in tree.stats if path.endswith(together.JOURNALS)}
+        tree.in_use = tuple(sorted(await self._disk.in_use(databases & tree.stats.keys())))
+        return tree
 
     async def _rollback(self, numbers: list[int], force: bool, session: str) -> Rollback:
         async with self._locked():
@@ -202,10 +234,9 @@ class Checkpoints:
         changes = list(changes_between(pending.before, after))
         if changes and pending.paths is None:
             changes = _without(changes, self._store.history(after=pending.newest))
-            # What a program had open before the action or still has after it is that program's.
+            changes = [each for each in changes if together.database_of(each.path) not in pending.before.in_use]
             in_use = await self._disk.in_use([each.path for each in changes if each.after and not each.after.is_dir])
-            theirs = set(map(together.database_of, (*in_use, *pending.in_use)))
-            changes = [replace(each, doubtful=together.database_of(each.path) in theirs) for each in changes]
+            changes = _with_doubts(changes, pending.targets, in_use)
         if pending.action.background:
             changes = [replace(change, doubtful=True) for change in changes]
         elif last_alive is not None:
@@ -222,19 +253,32 @@ class Checkpoints:
         self._store.add(checkpoint)
         return checkpoint
 
-    async def _covered(self, paths: Sequence[str]) -> tuple[bytes, ...]:
-        return tuple(filter(self._is_covered, await self._disk.resolve(paths)))
+    async def _reached(self, paths: Sequence[str]) -> tuple[bytes, ...]:
+        return tuple(filter(self._reaches, await self._disk.resolve(paths)))
 
-    def _is_covered(self, path: bytes) -> bool:
-        # With no sandbox to lock them, git's hooks and settings are a way to run code.
-        if path.startswith(b"/") or b".git" in path.split(b"/"):
+    def _reaches(self, path: bytes) -> bool:
+        lineage = {path, *parents(path)}
+        is_outside = path.startswith(b"/") and lineage.isdisjoint(self._folders)
+        return not is_outside and lineage.isdisjoint(self._private)
+
+
+def _with_doubts(changes: list[Change], targets: Sequence[bytes] | None, in_use: Collection[bytes]) -> list[Change]:
+    """A snapshot does not show who made a change, so only force overwrites or removes what the action did not name."""
+    changed, theirs = {change.path for change in changes}, set(map(together.database_of, in_use))
+    globs = set(targets or ()) - {b"."}
+
+    def is_own(change: Change) -> bool:
+        if together.database_of(change.path) in theirs:
             return False
-        return not any(each in self._private for each in (path, *parents(path)))
+        # Putting back what was deleted, or taking away an empty folder, loses nobody's work.
+        if targets is None or not change.after or (change.after.is_dir and not change.before):
+            return True
+        if b".git" in targets and together.repository_of(change.path):
+            return True
+        names = (change.path, *changed.intersection(parents(change.path)))
+        return any(name.count(b"/") == glob.count(b"/") and overlaps(name, glob) for name in names for glob in globs)
 
-
-def _databases(tree: Tree) -> list[bytes]:
-    """Those with a journal beside them, which a program may be in the middle of writing."""
-    return [together.database_of(path) for path in tree.stats if path.endswith(together.JOURNALS)]
+    return [replace(change, doubtful=not is_own(change)) for change in changes]
 
 
 def _without(changes: list[Change], meanwhile: list[Checkpoint]) -> list[Change]:

@@ -33,7 +33,7 @@ def _from_home(path: str) -> str:
     return re.sub(r"^(\$HOME|\$\{HOME\}|/root|/(home|Users)/[^/]+)(?=/|$)", "~", path)
 
 
-def _resolve(call: Call, path: str) -> str:
+def resolve(call: Call, path: str) -> str:
     """Relative when it is inside the workspace. A home folder's dot files never count as that."""
     path, workspace = locate(call, path), _from_home(call.workspace)
     if workspace and f"{path}/".startswith(f"{workspace}/") and not (workspace == "~" and path.startswith("~/.")):
@@ -45,7 +45,7 @@ def writing(call: Call, path: str, *, replaces: bool = True) -> Verdict:
     """`replaces` is false for what only adds: an append, a new folder."""
     if _SINK.fullmatch(path):
         return v.READS
-    path = _resolve(call, path)
+    path = resolve(call, path)
     if _DISK.match(path):
         return v.WIPES_DISK
     if path == "/proc/sysrq-trigger":

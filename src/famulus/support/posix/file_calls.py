@@ -7,7 +7,7 @@ import os
 
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 
-_EVERYWHERE = {437: "openat2", 452: "fchmodat2"}
+_EVERYWHERE = {437: "openat2", 452: "fchmodat2", 463: "setxattrat", 466: "removexattrat"}
 NAMES = {
     "x86_64": {
         2: "open",
@@ -21,12 +21,22 @@ NAMES = {
         88: "symlink",
         90: "chmod",
         91: "fchmod",
+        92: "chown",
+        93: "fchown",
+        94: "lchown",
         132: "utime",
         133: "mknod",
+        188: "setxattr",
+        189: "lsetxattr",
+        190: "fsetxattr",
+        197: "removexattr",
+        198: "lremovexattr",
+        199: "fremovexattr",
         235: "utimes",
         257: "openat",
         258: "mkdirat",
         259: "mknodat",
+        260: "fchownat",
         261: "futimesat",
         263: "unlinkat",
         264: "renameat",
@@ -38,6 +48,12 @@ NAMES = {
         **_EVERYWHERE,
     },
     "aarch64": {
+        5: "setxattr",
+        6: "lsetxattr",
+        7: "fsetxattr",
+        14: "removexattr",
+        15: "lremovexattr",
+        16: "fremovexattr",
         33: "mknodat",
         34: "mkdirat",
         35: "unlinkat",
@@ -47,6 +63,8 @@ NAMES = {
         45: "truncate",
         52: "fchmod",
         53: "fchmodat",
+        54: "fchownat",
+        55: "fchown",
         56: "openat",
         88: "utimensat",
         276: "renameat2",

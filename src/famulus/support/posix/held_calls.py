@@ -14,6 +14,7 @@ from pathlib import Path
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103, 0x40082104
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _CONTINUE = _REPLACE = _WAKE_ON_SAME_CORE = 1
+_AS_RESULT = 2
 _LONGEST_WAIT = 2
 """Seconds after which a caller that is running has surely had its turn on a core."""
 
@@ -48,6 +49,10 @@ class HeldCall:
 
     def replace_descriptor(self, theirs: int, ours: int, flags: int) -> None:
         fcntl.ioctl(self._requests, _ADD_DESCRIPTOR, struct.pack("QIIII", self.id, _REPLACE, ours, theirs, flags))
+
+    def return_descriptor(self, ours: int, flags: int) -> None:
+        """As the call's result."""
+        fcntl.ioctl(self._requests, _ADD_DESCRIPTOR, struct.pack("QIIII", self.id, _AS_RESULT, ours, 0, flags))
 
     def proceed(self) -> None:
         """Let the kernel carry it out, under the sandbox's other rules."""

@@ -3,9 +3,10 @@
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -184,6 +185,43 @@ def set_mode(path: str, mode: int, modified_ns: int = 0) -> None:
             os.chmod(name, stat.S_IMODE(mode), dir_fd=folder)
         if modified_ns:
             os.utime(name, ns=(modified_ns, modified_ns), dir_fd=folder, follow_symlinks=False)
+
+
+class Traits(NamedTuple):
+    user: int
+    group: int
+    attributes: tuple[tuple[bytes, bytes], ...] = ()
+    """The extended ones, which include access lists. Python reaches them only on Linux."""
+
+
+def traits(path: str, info: os.stat_result) -> Traits:
+    attributes = []
+    if sys.platform == "linux":
+        with suppress(OSError):
+            for name in sorted(os.listxattr(path, follow_symlinks=False)):
+                attributes.append((os.fsencode(name), os.getxattr(path, name, follow_symlinks=False)))
+    return Traits(info.st_uid, info.st_gid, tuple(attributes))
+
+
+def set_traits(path: str, wanted: Traits) -> None:
+    """As far as we may: only root can give a file away."""
+    info = status(path)
+    if (now := traits(path, info)) == wanted:
+        return
+    set_mode(path, info.st_mode | stat.S_IWUSR)  # A read-only file takes no attributes.
+    with beside(path) as (folder, name):
+        for user, group in ((-1, wanted.group), (wanted.user, -1)):
+            with suppress(OSError):
+                os.chown(name, user, group, dir_fd=folder, follow_symlinks=False)
+        if sys.platform == "linux":
+            entry = f"/proc/self/fd/{folder}/{name}"
+            for attribute in dict(now.attributes).keys() - dict(wanted.attributes).keys():
+                with suppress(OSError):
+                    os.removexattr(entry, attribute, follow_symlinks=False)
+            for attribute, value in wanted.attributes:
+                with suppress(OSError):
+                    os.setxattr(entry, attribute, value, follow_symlinks=False)
+    set_mode(path, info.st_mode)
 
 
 def move(source: str, path: str) -> None:

@@ -8,8 +8,10 @@ import stat
 import struct
 import subprocess
 import sys
-from collections import Counter, defaultdict
+import threading
+from collections import defaultdict
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -70,37 +72,63 @@ def _ask_lsof() -> dict[str, set[int]]:
     return dict(found)
 
 
-class Closings:
-    """Counts how often files are closed by whoever had them open for writing. Linux only; not for several threads."""
+@dataclass(eq=False)
+class Tally:
+    """How often a name in a folder was written: closed by a writer, or given to a file that was moved there."""
+
+    watch: int
+    name: bytes
+    count: int = 0
+
+
+class Tallies:
+    """The folder is watched and not the file, which may not be there yet. Linux only."""
 
     _EVENT = struct.Struct("iIII")
-    _CLOSE_WRITE, _OPEN, _DONT_FOLLOW = 0x8, 0x20, 0x2000000
+    _CLOSE_WRITE, _OPEN, _MOVED_TO = 0x8, 0x20, 0x80
+    _DONT_FOLLOW, _WITHOUT_DELETED = 0x2000000, 0x4000000
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
         self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        self._counts: Counter[int] = Counter()
+        self._running: dict[int, dict[bytes, list[Tally]]] = {}
+        self._lock = threading.Lock()
 
-    def start(self, path: str) -> int:
-        """A handle, or -1 if the system has none to spare."""
+    def start(self, path: str) -> Tally:
+        """It stays at zero if the system has no watch to spare."""
+        folder, name = os.path.split(os.fsencode(path))
         # With the openings between them, closings are not merged into one event.
-        events = self._CLOSE_WRITE | self._OPEN | self._DONT_FOLLOW
-        return int(self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), events))
+        events = self._CLOSE_WRITE | self._OPEN | self._MOVED_TO | self._DONT_FOLLOW | self._WITHOUT_DELETED
+        with self._lock:
+            self._read()
+            tally = Tally(self._libc.inotify_add_watch(self._descriptor, folder, events), name)
+            self._running.setdefault(tally.watch, {}).setdefault(name, []).append(tally)
+        return tally
 
-    def stop(self, handle: int) -> int:
-        """The count since `start`."""
-        if handle < 0:
-            return 0
-        self._libc.inotify_rm_watch(self._descriptor, handle)
-        with suppress(BlockingIOError):
-            while events := os.read(self._descriptor, 4096 * self._EVENT.size):
-                self._counts.update(
-                    each for each, kind, _, _ in self._EVENT.iter_unpack(events) if kind & self._CLOSE_WRITE
-                )
-        return self._counts.pop(handle, 0)
+    def stop(self, tally: Tally) -> None:
+        with self._lock:
+            self._read()
+            names = self._running[tally.watch]
+            names[tally.name].remove(tally)
+            if not names[tally.name]:
+                del names[tally.name]
+            if not names:
+                del self._running[tally.watch]
+                self._libc.inotify_rm_watch(self._descriptor, tally.watch)
+
+    def _read(self) -> None:
+        with suppress(OSError):  # There is no more.
+            while data := os.read(self._descriptor, 2**16):
+                end = 0
+                while end < len(data):
+                    watch, kind, _, length = self._EVENT.unpack_from(data, end)
+                    end += self._EVENT.size + length
+                    name = data[end - length : end].rstrip(b"\0")
+                    for tally in self._running.get(watch, {}).get(name, ()):
+                        tally.count += kind in (self._CLOSE_WRITE, self._MOVED_TO)
 
 
 @cache
-def closings() -> Closings:
+def tallies() -> Tallies:
     """One for the process, since a user may have only a few."""
-    return Closings()
+    return Tallies()

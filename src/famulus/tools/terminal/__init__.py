@@ -26,6 +26,8 @@ from famulus.tools.terminal.processes import process
 
 _DENIED_QUIETLY = ("Read-only file system", "could not write config file")
 """A command may go on after these and end well, as `git push -u` does."""
+_FROM_OUTSIDE = re.compile(r"(?i)://(?!/|(localhost|127\.0\.0\.1|\[::1\])(?![\w.@-]))|no_?proxy|\b(himalaya|mutt)\b")
+"""What the proxy might not report: a registry's page, a way round it, and stored mail."""
 _NOT_FOUND = 127
 _LARGEST_NAMED = 2**24
 _LONGEST = 100_000
@@ -44,6 +46,8 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
         command = f"cd {shlex.quote(await ctx.resolve(arguments['workdir']))} && {command}"
     risk = classify(command, host.workspace, cwd=ctx.session.cwd or host.workspace)
     if not _leaves_sandbox(host, arguments["outside_sandbox"]):
+        if host.protection.network == "ask" and not _FROM_OUTSIDE.search(command):
+            return replace(risk, fetches=False)  # The proxy tells if it does fetch anything.
         return risk
     folder = await ctx.resolve(arguments["workdir"] or ".")
     return replace(risk, unconfined=True, contents=await _contents(host, arguments["command"], folder))
@@ -172,14 +176,15 @@ async def _spawn(ctx: ToolContext, command: Command) -> Process:
 
 async def _keep_undoable(ctx: ToolContext, held: AsyncExitStack, command: str) -> None:
     """The call's own snapshots end when the call returns, before a background command has done its work."""
-    from famulus.safety.checkpoints import Action, checkpoints_of
+    from famulus.safety.checkpoints import Action, with_writable_folders
     from famulus.safety.shell import classify
 
     host = await ctx.host()
     if ctx.config.settings.checkpoints.enabled and classify(command).kind != "read":
         label, root = ctx.engine.redactor.redact(command)[:500], await ctx.session.root()
         action = Action(label, ctx.session.id, call=ctx.call_id, background=True, conversation=root.id)
-        await held.enter_async_context(checkpoints_of(host, ctx.config).record(action))
+        workspace = await with_writable_folders(host, ctx.config)
+        await held.enter_async_context(workspace.record(action))
 
 
 def _leaves_sandbox(host: Host, asked: bool) -> bool:
