@@ -45,7 +45,7 @@ def line(text: str) -> str:
     except Exception:  # noqa: BLE001 (the parser raises anything at a malformed card)
         found = re.search(r"^FN[^:]*:(.*)", text, re.MULTILINE)
         return f"{one_line(found[1]) if found else '(no name)'} | the rest of this card cannot be read"
-    parts = [_value(each) for each in card.contents.get("fn", [])[:1]] or ["(no name)"]
+    parts = [next(filter(None, map(_value, card.contents.get("fn", ()))), "(no name)")]
     for name, label in _SHOWN.items():
         if values := [_value(each) + _kind(each) for each in card.contents.get(name, ()) if _value(each)]:
             parts.append(f"{label}: {', '.join(values)}")

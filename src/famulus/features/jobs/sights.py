@@ -12,7 +12,10 @@ from famulus.support.text import decode, one_line
 from famulus.tools.web import markdown
 
 MOST_LINES = 10_000
-_FEED = re.compile(rb"\s*(?:\xef\xbb\xbf)?\s*(?:<[?!].*?>\s*)*<(?:rss|feed|rdf:RDF)\b", re.DOTALL)
+_PROLOGUE = 20_000
+_FEED = re.compile(
+    r"(?:[\s\ufeff]|<!--.*?-->|<!DOCTYPE[^>\[]*\[.*?\]\s*>|<[?!][^>]*>)*+<(?:rss|feed|rdf:RDF)[\s>]", re.S
+)
 _HEADING = re.compile(r"(#+) (.*)")
 
 
@@ -20,11 +23,12 @@ def lines_of(url: str, data: bytes, media_type: str, charset: str, part: str) ->
     """And whether it is a feed, in which only what is new counts."""
     if decode(data[:4096]) is None:
         return [f"{len(data):,} bytes that are not text, with the SHA-256 {sha256(data).hexdigest()}"], False
-    is_feed = _FEED.match(data[:2000]) is not None
+    source = markdown.source_of(data, charset)
+    is_feed = _FEED.match(source[:_PROLOGUE]) is not None
     if part.startswith("css:"):
-        text, part = _selected(markdown.source_of(data, charset), part.removeprefix("css:"), url), ""
+        text, part = _selected(source, part.removeprefix("css:"), url), ""
     else:
-        text = _entries(data) if is_feed else markdown.convert(url, data, media_type, charset)[0]
+        text = _entries(source) if is_feed else markdown.convert(url, data, media_type, charset)[0]
     with suppress(ValueError, RecursionError):
         text = json.dumps(json.loads(text), indent=1, ensure_ascii=False, sort_keys=True)
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]
@@ -35,7 +39,7 @@ def lines_of(url: str, data: bytes, media_type: str, charset: str, part: str) ->
     return lines, is_feed
 
 
-def _entries(data: bytes) -> str:
+def _entries(source: str) -> str:
     with needs_extra("web"):
         from lxml import etree
 
@@ -43,7 +47,9 @@ def _entries(data: bytes) -> str:
         found = [each for each in entry.iterfind(f"{{*}}{name}") if each.get("rel", "alternate") == "alternate"]
         return one_line(found[0].get("href") or "".join(found[0].itertext()), 500) if found else ""
 
-    root = etree.fromstring(data.lstrip(), etree.XMLParser(recover=True, resolve_entities=False, no_network=True))
+    parser = etree.XMLParser(encoding="utf-8", recover=True, resolve_entities=False, no_network=True)
+    if (root := etree.fromstring(source.lstrip("\ufeff \t\r\n").encode(), parser)) is None:
+        raise BadInput("It begins like a feed, but is not XML.")
     return "\n".join(
         f"{field(entry, 'title') or field(entry, 'description')} {field(entry, 'link') or field(entry, 'guid')}"
         for entry in root.iter("{*}item", "{*}entry")
@@ -53,14 +59,17 @@ def _entries(data: bytes) -> str:
 def _selected(source: str, selector: str, url: str) -> str:
     with needs_extra("web"):
         from cssselect import SelectorError
+        from lxml import etree
         from lxml import html as trees
 
         from famulus.support.documents import html
 
     try:
-        tree = trees.document_fromstring(source.encode() or b"<p>", trees.HTMLParser(encoding="utf-8"))
+        tree = trees.document_fromstring(source.encode(), trees.HTMLParser(encoding="utf-8"))
         found = tree.cssselect(selector)
-    except SelectorError as error:
+    except etree.ParserError:  # it has no element
+        return ""
+    except (SelectorError, etree.XPathError, ValueError) as error:
         raise BadInput(f"'{one_line(selector)}' is not a CSS selector: {error}") from None
     return "\n".join(
         html.convert(trees.tostring(each, encoding="unicode", with_tail=False), url).text or each.text_content()

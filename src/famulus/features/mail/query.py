@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from imapclient.imap_utf7 import encode as utf7
 
 from famulus.core.errors import BadInput
-from famulus.support.text import one_line
+from famulus.support.text import one_line, well_formed
 
 SYNTAX = (
     'words, "a phrase", from: to: cc: subject: label: in:FOLDER is:unread|read|flagged|answered has:attachment '
@@ -33,7 +33,7 @@ def parse(text: str, today: date, *, gmail: bool = False) -> Query:
     if len(text) > _LONGEST:
         raise BadInput(f"A search is at most {_LONGEST:,} characters.")
     query, terms, either = Query(), list[Criteria](), False
-    for match in _TERM.finditer(" ".join(re.sub("[“”„]", '"', text).split())):
+    for match in _TERM.finditer(" ".join(re.sub("[“”„]", '"', well_formed(text)).split())):
         negated, key, value = match[1], (match[2] or "").lower(), match[4] or match[3]
         if match[0] in ("OR", "AND"):
             either = match[0] == "OR" and bool(terms)
