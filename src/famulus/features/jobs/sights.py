@@ -12,10 +12,9 @@ from famulus.support.text import decode, one_line
 from famulus.tools.web import markdown
 
 MOST_LINES = 10_000
-_PROLOGUE = 20_000
-_FEED = re.compile(
-    r"(?:[\s\ufeff]|<!--.*?-->|<!DOCTYPE[^>\[]*\[.*?\]\s*>|<[?!][^>]*>)*+<(?:rss|feed|rdf:RDF)[\s>]", re.S
-)
+_START = 20_000
+_BEFORE_THE_ROOT = r"(?s:[\s\ufeff]|<!--.*?-->|<!DOCTYPE[^>\[]*\[.*?\]\s*>|<[?!][^>]*>)*+"
+_FEED = re.compile(rf"{_BEFORE_THE_ROOT}<(?:rss|feed|rdf:RDF)[\s>]")
 _HEADING = re.compile(r"(#+) (.*)")
 
 
@@ -24,7 +23,7 @@ def lines_of(url: str, data: bytes, media_type: str, charset: str, part: str) ->
     if decode(data[:4096]) is None:
         return [f"{len(data):,} bytes that are not text, with the SHA-256 {sha256(data).hexdigest()}"], False
     source = markdown.source_of(data, charset)
-    is_feed = _FEED.match(source[:_PROLOGUE]) is not None
+    is_feed = _FEED.match(source[:_START]) is not None
     if part.startswith("css:"):
         text, part = _selected(source, part.removeprefix("css:"), url), ""
     else:
