@@ -11,7 +11,7 @@ from ipaddress import ip_address
 import pytest
 
 from famulus.core.errors import BadInput, FamulusError, Refused
-from famulus.features.browser.tunnel import Screen, Tunnel
+from famulus.features.browser.screen import Door, Screen
 from famulus.safety.network import addresses
 from famulus.safety.network.addresses import is_public, resolve
 from famulus.tools.web import guard
@@ -114,7 +114,7 @@ async def test_a_proxy_is_used_but_not_for_private_names(setup, site):
     assert site.paths == ["http://elsewhere.test/page"]
 
 
-async def test_the_browsers_tunnel_goes_through_the_users_proxy(setup):
+async def test_the_browsers_proxy_goes_through_the_users_proxy(setup):
     async def proxy(reader, writer):
         head = await reader.readuntil(b"\r\n\r\n")
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n" + head)
@@ -122,9 +122,9 @@ async def test_the_browsers_tunnel_goes_through_the_users_proxy(setup):
 
     async with await asyncio.start_server(proxy, "127.0.0.1") as server:
         setup.env["HTTPS_PROXY"] = f"http://me:pw@127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        async with aclosing(Tunnel(Screen(setup.config))) as tunnel:
-            reader, writer = await asyncio.open_connection("127.0.0.1", (await tunnel.open()).rpartition(":")[2])
-            writer.write(b"\5\1\0" + b"\5\1\0\3\x09site.test\1\xbb")
+        async with aclosing(Door(Screen(setup.config, local=False))) as door:
+            reader, writer = await asyncio.open_connection("127.0.0.1", door.url.rpartition(":")[2])
+            writer.write(b"CONNECT site.test:443 HTTP/1.1\r\nHost: site.test\r\n\r\n")
             relayed = await reader.read()
             writer.close()
     assert b"CONNECT site.test:443 " in relayed and b"Basic bWU6cHc=" in relayed

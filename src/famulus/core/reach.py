@@ -70,7 +70,7 @@ class Sandbox(Protocol):
     """As the proxy sees it."""
 
     @property
-    def visitors(self) -> Mapping[str, Reach]:
+    def visitors(self) -> Mapping[str, object]:
         """Those whose commands may still be running, by token."""
 
     async def connect(self, port: int) -> socket.socket | None:

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from weakref import WeakKeyDictionary, WeakSet
 
+from msgspec.structs import replace
+
 from famulus.core.config import Config
 from famulus.core.entries import Denied, InnerResult, Intent
 from famulus.core.errors import Refused
@@ -192,6 +194,21 @@ class Visit:
         risk = Risk("read", f"read {place}") if request.reading else Risk("write", f"connect to {place}", local=False)
         await self._record(f"reach{len(self._recorded)}", risk, allowed_by=rule)
         return route
+
+    async def may_send(self, place: Place) -> bool:
+        """Anything, and without a question."""
+        return not self._principal.forgeable and await (await self._table()).allows_anything(*place)
+
+    async def is_composed(self, url: str) -> bool:
+        return (await self._read_words()).is_composed(url)
+
+    async def record_load(self, place: Place, *, allowed: bool) -> None:
+        """By a page in the browser."""
+        key, risk = f"load{len(self._recorded)}", Risk("read", f"load from {place}")
+        if allowed:
+            await self._record(key, risk, allowed_by="page")
+        else:
+            await self._record(key, replace(risk, subject=f"The host {place}"), denied_by="not granted")
 
     def was_sent_to(self, url: str, source: str) -> None:
         self._redirects.append((url, source))

@@ -12,7 +12,8 @@ from famulus.safety.network.table import Words
 
 _BRING_LINKS = ("web_", "browser_", "mcp__", "mail", "calendar")
 """A command or a file could show any URL that the model had put together."""
-_SCRIPTED = "browser_console"
+_SCRIPTED, _AFRESH = "browser_console", "browser_navigate"
+"""From the one until the other, so could the browser's page."""
 
 
 async def words_of(session: Session, person: str) -> Words:
@@ -34,6 +35,7 @@ async def words_of(session: Session, person: str) -> Words:
 
 def _read(words: Words, bodies: list[object], info: SessionInfo, person: str) -> None:
     is_typed, written, tools = False, "", dict[str, str]()
+    scripts, is_scripted = set[str](), False
     for body in bodies:
         match body:
             case Taken(input=given):
@@ -47,6 +49,13 @@ def _read(words: Words, bodies: list[object], info: SessionInfo, person: str) ->
                         arguments = json.loads(call.arguments)
                         written += json.dumps(arguments, ensure_ascii=False)
                         tools[call.id] = str(arguments.get("name")) if call.name == "tool_call" else call.name
+                        if tools[call.id] == _SCRIPTED and "expression" in json.dumps(arguments):
+                            scripts.add(call.id)
+            case ToolResult() if body.call_id in scripts:
+                is_scripted = True
             case ToolResult(untrusted=True, is_error=False):
-                if (tool := tools.get(body.call_id, "")).startswith(_BRING_LINKS) and tool != _SCRIPTED:
+                tool = tools.get(body.call_id, "")
+                is_scripted &= tool != _AFRESH
+                is_models = tool == _SCRIPTED or (is_scripted and tool.startswith("browser_"))
+                if tool.startswith(_BRING_LINKS) and not is_models:
                     words.add_links(body.text, unless_in=written)

@@ -31,10 +31,12 @@ _DESCRIBE = """(element, typing) => {
     && !!form?.querySelector('[autocomplete*="cc-"], [name*=cardnumber i], [name*=card_number i]');
   return [[...new Set(words.filter(Boolean))].join(' ').slice(0, 300), pays, composing];
 }"""
-_ACTS_ON = """element => {
+_PLAIN_LINK = """element => {
   const link = element.closest('a[href]');
   const leadsAway = link?.protocol?.startsWith('http') && !link.getAttribute('href').startsWith('#');
-  if (leadsAway && !link.matches('[onclick], [role=button], [data-method], [data-turbo-method]')) return [];
+  return leadsAway && !link.matches('[onclick], [role=button], [data-method], [data-turbo-method]') ? link.href : '';
+}"""
+_ACTS_ON = """element => {
   const form = element.form ?? element.closest('form');
   return [location.href, new URL(form?.getAttribute('action') ?? location.href, document.baseURI).href];
 }"""
@@ -54,19 +56,35 @@ def pastes(key: str) -> bool:
     return bool({"insert", "numpad0"} & set(keys)) and any(name.startswith("shift") for name in held)
 
 
+async def plain_link(element: Locator) -> str:
+    """Where it leads, if it is one. Following it only reads."""
+    return str(await element.evaluate(_PLAIN_LINK))
+
+
 async def signed_in_sites(page: Page, element: Locator | None, key: str) -> list[str]:
-    """The sites that would get their cookies with a click or a key. Following a plain link only reads."""
-    if element:
-        urls = await element.evaluate(_ACTS_ON)
-    elif _MOVING_KEYS.fullmatch(key):
+    """The sites that would get their cookies with a click or a key."""
+    if not element and _MOVING_KEYS.fullmatch(key):
         return []
-    else:
-        urls = [page.url]
-        for frame in page.frames:
-            if await (focused := frame.locator(":focus:not(iframe)")).count():
-                urls += await focused.last.evaluate(_ACTS_ON)
-    with_cookies = [url for url in urls if url.startswith("http") and await page.context.cookies(url)]
-    return list(dict.fromkeys("/".join(url.split("/")[:3]) for url in with_cookies))
+    urls = [] if element else [page.url]
+    for each in [element] if element else await _focused(page):
+        urls += [] if await plain_link(each) else await each.evaluate(_ACTS_ON)
+    return list(dict.fromkeys([url for url in urls if url.startswith("http") and await page.context.cookies(url)]))
+
+
+async def sites_typed_into(page: Page, element: Locator | None) -> list[str]:
+    """That of the element's frame, or of those with the focus. A frame may be another site's than its page."""
+    sites = []
+    for each in [element] if element else await _focused(page):
+        frame = await (await each.element_handle()).owner_frame()
+        while frame and frame.parent_frame and frame.url.startswith("about:"):
+            frame = frame.parent_frame
+        sites.append(frame.url if frame else "")
+    return sites or [page.url]
+
+
+async def _focused(page: Page) -> list[Locator]:
+    found = (frame.locator(":focus:not(iframe)") for frame in page.frames)
+    return [focused.last for focused in found if await focused.count()]
 
 
 async def of_click(page: Page, element: Locator, declined: str) -> Risk:
@@ -79,9 +97,8 @@ async def of_key(page: Page, key: str, declined: str) -> Risk:
     if not (last.endswith("enter") or last in ("space", " ", "\n", "\r")):
         return _risk(f"press {key}", page, _reason("", False, declined))
     label, pays, composing = "", False, False
-    for frame in page.frames:
-        if await (focused := frame.locator(":focus:not(iframe)")).count():
-            label, pays, composing = await focused.last.evaluate(_DESCRIBE, last not in ("space", " "))
+    for focused in await _focused(page):
+        label, pays, composing = await focused.evaluate(_DESCRIBE, last not in ("space", " "))
     reason = "Enter in a message box may send the message" if composing else _reason(label, pays, declined)
     return _risk(f"press {key} for {one_line(label)!r}" if label else f"press {key}", page, reason)
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import time
 from collections import deque
 from contextlib import suppress
 from typing import Any, Self
@@ -10,12 +11,13 @@ from typing import Any, Self
 from playwright.async_api import Dialog, Download, Error, Locator, Page
 
 from famulus.core.errors import BadInput, FamulusError, NotFound, Refused
+from famulus.core.reach import Request
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
 from famulus.engine.tool import Output
 from famulus.features.browser import risk, snapshots
-from famulus.features.browser.window import Window
+from famulus.features.browser.window import Window, intercept
 from famulus.support.text import one_line
 from famulus.tools.web import guard
 
@@ -25,7 +27,7 @@ _SETTLE_SECONDS = 0.3
 
 
 class Tab:
-    def __init__(self, engine: Engine, window: Window) -> None:
+    def __init__(self, engine: Engine, window: Window, remark: str) -> None:
         self.in_use = asyncio.Lock()
         self.console: deque[str] = deque(maxlen=200)
         self.assessed: Risk | None = None
@@ -33,15 +35,17 @@ class Tab:
         self.declined = ""
         """The page's last question, if it was answered with no."""
         self.screen = window.screen
+        self.has_words = False
+        """The model has typed into it, or run a script."""
+        self.used_at = 0.0
         self._engine, self._window = engine, window
         self._pages: list[Page] = []
-        self._news: deque[str] = deque(filter(None, [window.remark]), maxlen=20)
+        self._news: deque[str] = deque(filter(None, [window.remark, remark]), maxlen=20)
         self._chores: set[asyncio.Task[None]] = set()
-        self._refusals = window.tunnel.failures if window.tunnel else deque[str](maxlen=20)
 
     @classmethod
-    async def open(cls, engine: Engine, window: Window) -> Self:
-        tab = cls(engine, window)
+    async def open(cls, engine: Engine, window: Window, remark: str = "") -> Self:
+        tab = cls(engine, window, remark)
         await tab._adopt(await window.context.new_page())
         return tab
 
@@ -58,9 +62,13 @@ class Tab:
         raise NotFound("The page has closed. Open one with browser_navigate.")
 
     def begin(self, ctx: ToolContext, seconds: float) -> None:
-        self._ctx, self._approved = ctx, False
+        self._ctx, self._approved, self.used_at = ctx, False, time.monotonic()
         self.page.set_default_timeout(seconds * 1000)
         self.failures()
+
+    async def hold(self, *, typed: str | None) -> None:
+        self.has_words = True
+        await self.screen.hold(typed=typed)
 
     def commit_to(self, risk: Risk) -> None:
         """A step that passed the gate as consequential needs no second approval for the page's own question."""
@@ -70,8 +78,8 @@ class Tab:
 
     def failures(self) -> list[str]:
         """Why connections were not made since this was last asked."""
-        found = list(dict.fromkeys(self._refusals))[-3:]
-        self._refusals.clear()
+        found = list(dict.fromkeys(self.screen.failures))[-3:]
+        self.screen.failures.clear()
         return found
 
     async def element(self, ref: str) -> Locator:
@@ -127,27 +135,15 @@ class Tab:
         page.on("crash", lambda crashed: crashed.close())
         page.on("console", lambda message: self.console.append(f"{message.type}: {message.text[:1000]}"))
         page.on("pageerror", lambda error: self.console.append(f"uncaught: {error.message[:1000]}"))
-        if not self._window.tunnel:
+        if not self._window.is_proxied:
             with suppress(Error):  # a window may close as soon as it has opened
-                await self._screen_requests(page)
+                await intercept(await page.context.new_cdp_session(page), self.screen, self._check)
 
-    async def _screen_requests(self, page: Page) -> None:
-        """A browser of the user's cannot be given our proxy. Unlike `page.route`, this sees redirects too."""
-        session = await page.context.new_cdp_session(page)
-
-        async def screen(event: dict[str, Any]) -> None:
-            config, request = self._engine.config, {"requestId": event["requestId"]}
-            with suppress(Error):
-                try:
-                    await self.screen.addresses(guard.web_url(config, event["request"]["url"]))
-                except FamulusError as error:
-                    self._refusals.append(str(error))
-                    await session.send("Fetch.failRequest", {**request, "errorReason": "AccessDenied"})
-                else:
-                    await session.send("Fetch.continueRequest", request)
-
-        session.on("Fetch.requestPaused", screen)
-        await session.send("Fetch.enable")
+    async def _check(self, request: dict[str, Any]) -> None:
+        """A browser of the user's cannot be given our proxy."""
+        url = guard.web_url(self._engine.config, request["url"])
+        await self.screen.route(Request(*guard.place_of(url), str(url) if request["method"] == "GET" else ""))
+        await self._window.check_form(request)
 
     async def _answer(self, dialog: Dialog) -> None:
         message = one_line(dialog.message, 300)

@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
+from famulus.core import reach
 from famulus.core.errors import BadInput, Refused
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
@@ -15,6 +16,7 @@ from famulus.engine.tool import Arguments, Output, tool
 from famulus.features.browser import finding
 
 if TYPE_CHECKING:
+    from famulus.features.access.visit import Visit
     from famulus.features.browser.tab import Tab
     from famulus.safety.network.addresses import Place
 
@@ -31,6 +33,7 @@ _KEYS = {"ctrl": "Control", "cmd": "Meta", "esc": "Escape", "del": "Delete"} | {
     for spelling in (key, key.removeprefix("Arrow"))
 }
 """No spelling of Enter or Space may be added that `stakes.of_key` does not know."""
+_TYPES = re.compile(r"(^|\+).$|Key[A-Z]|Digit|Numpad\d", re.DOTALL)
 _FORMATS = {"date": "2030-12-31", "time": "23:59", "datetime-local": "2030-12-31T23:59", "month": "2030-12"}
 _IMAGES = """() => [...document.images].filter(image => image.currentSrc.startsWith('http'))
   .map(image => `${image.currentSrc} ${image.naturalWidth}x${image.naturalHeight} ${image.alt}`.trim())"""
@@ -51,14 +54,23 @@ def _tab(ctx: ToolContext, *, opening: "Place | None" = None) -> AbstractAsyncCo
 async def browser_navigate(ctx: ToolContext, url: str) -> Output:
     """Open a web page in the browser and get its snapshot. Use it for forms, logins and pages that need JavaScript;
     web_extract is quicker for reading."""
+    return await _open(ctx, url)
+
+
+def _visit() -> "Visit":
+    return cast("Visit", reach.current.get())
+
+
+async def _open(ctx: ToolContext, url: str) -> Output:
     from playwright.async_api import Error
 
     from famulus.tools.web import guard
 
-    checked = await guard.route(ctx.config, target := guard.web_url(ctx.config, url))
+    target = guard.web_url(ctx.config, url)
+    route = await _visit().route(reach.Request(*guard.place_of(target), str(target)))
     async with _tab(ctx, opening=guard.place_of(target)) as tab:
         tab.declined = ""
-        tab.screen.admit(target, checked)
+        tab.screen.admit(target, route, composed=await _visit().is_composed(str(target)))
         try:
             await tab.page.goto(str(target), wait_until="domcontentloaded")
         except Error as error:
@@ -75,14 +87,33 @@ async def browser_snapshot(ctx: ToolContext, full: bool = False) -> Output:
         return await tab.report(full=full)
 
 
-async def _allow_sending(ctx: ToolContext) -> None:
-    """What is put into a page is the site's at once. The question is asked outside the step, which has a time limit."""
+async def _allow_sending(ctx: ToolContext, urls: list[str]) -> None:
+    """The question is asked outside a step, which has a time limit."""
     from famulus.tools.web import guard
 
+    for url in (each.removeprefix("blob:") for each in urls):
+        if not url.startswith(("http:", "https:")):
+            raise Refused("That is not a web site's page, so nothing is put into it. Open one with browser_navigate.")
+        await _visit().route(reach.Request(*guard.place_of(guard.web_url(ctx.config, "/".join(url.split("/")[:3])))))
+
+
+@asynccontextmanager
+async def _putting_in(ctx: ToolContext, typed: str | None, ref: str = "") -> AsyncIterator["Tab"]:
+    """What is typed into a page, or with None run in it, is the site's at once."""
+    from famulus.features.browser.risk import sites_typed_into
+
+    async def sites(tab: "Tab") -> list[str]:
+        page = tab.readable()
+        return [page.url] if typed is None else await sites_typed_into(page, await tab.element(ref) if ref else None)
+
     async with _tab(ctx) as tab:
-        address = tab.page.url
-    if address.startswith(("http:", "https:")):
-        await guard.route(ctx.config, guard.web_url(ctx.config, "/".join(address.split("/")[:3])), sending=True)
+        allowed = await sites(tab)
+    await _allow_sending(ctx, allowed)
+    async with _tab(ctx) as tab:
+        await tab.hold(typed=typed)
+        if [url.split("/")[:3] for url in await sites(tab)] != [url.split("/")[:3] for url in allowed]:
+            raise Refused("The page changed before the step was taken. Take a new browser_snapshot.")
+        yield tab
 
 
 async def _stakes(tab: "Tab", arguments: Arguments) -> Risk:
@@ -102,15 +133,13 @@ async def _assess(ctx: ToolContext, arguments: Arguments) -> Risk:
 async def _allow_acting(ctx: ToolContext, arguments: Arguments) -> None:
     """A control's words may say nothing, or say it in any language, so acting with a site's cookies needs the site."""
     from famulus.features.browser import risk
-    from famulus.tools.web import guard
 
     async with _tab(ctx) as tab:
         if tab.assessed and tab.assessed.kind == "destructive":  # this very step was approved
             return
         element = await tab.element(arguments["ref"]) if "ref" in arguments else None
         sites = await risk.signed_in_sites(tab.readable(), element, arguments.get("key", ""))
-    for site in sites:
-        await guard.route(ctx.config, guard.web_url(ctx.config, site), sending=True)
+    await _allow_sending(ctx, sites)
 
 
 async def _act(ctx: ToolContext, arguments: Arguments, step: Callable[["Tab"], Awaitable[None]]) -> Output:
@@ -125,6 +154,13 @@ async def _act(ctx: ToolContext, arguments: Arguments, step: Callable[["Tab"], A
 @_acting(assess=_assess)
 async def browser_click(ctx: ToolContext, ref: str) -> Output:
     """Click an element of the browser's page, by its ref. Downloads are saved."""
+    from famulus.features.browser.risk import plain_link
+
+    async with _tab(ctx) as tab:
+        link = await plain_link(await tab.element(ref)) if tab.screen.held == "typing" else ""
+        leaves_site = link and link.split("/")[:3] != tab.page.url.split("/")[:3]
+    if leaves_site:  # as a search's result does, which a held window could not load
+        return await _open(ctx, link)
 
     async def click(tab: "Tab") -> None:
         await (await tab.element(ref)).click(timeout=_ACTION_MILLISECONDS, no_wait_after=True)
@@ -140,8 +176,9 @@ async def browser_press(ctx: ToolContext, key: str) -> Output:
     spelt = re.sub(r"[A-Za-z]{2,}", lambda word: _KEYS.get(word[0].lower(), word[0]), key)
     if not ctx.principal.has_owner_rights and pastes(spelt):  # a browser on the desktop has the desktop's clipboard
         raise Refused("The clipboard is the owner's. Use browser_type.")
-    if len(spelt.rpartition("+")[2]) == 1 or re.search(r"Key[A-Z]|Digit|Numpad\d", spelt):  # it types
-        await _allow_sending(ctx)
+    if pastes(spelt) or _TYPES.search(spelt):
+        async with _putting_in(ctx, spelt[-1]):
+            pass
     return await _act(ctx, {"key": key}, lambda tab: tab.page.keyboard.press(spelt))
 
 
@@ -150,8 +187,7 @@ async def browser_type(ctx: ToolContext, ref: str, text: str) -> Output:
     """Replace the text of a form field in the browser, or choose the option with this text in a list."""
     from playwright.async_api import Error
 
-    await _allow_sending(ctx)
-    async with _tab(ctx) as tab:
+    async with _putting_in(ctx, text, ref) as tab:
         field = await tab.element(ref)
         if await field.evaluate("field => field.tagName") == "SELECT":
             await field.select_option(text, timeout=_ACTION_MILLISECONDS)
@@ -224,9 +260,7 @@ async def browser_console(ctx: ToolContext, clear: bool = False, expression: str
     from famulus.tools.web.guard import refuse_secrets
 
     refuse_secrets(ctx.config, expression)
-    if expression:
-        await _allow_sending(ctx)
-    async with _tab(ctx) as tab:
+    async with _putting_in(ctx, None) if expression else _tab(ctx) as tab:
         if expression:
             text = json.dumps(await tab.readable().evaluate(expression), ensure_ascii=False, default=str)
         else:

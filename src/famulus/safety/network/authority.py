@@ -24,7 +24,7 @@ _CERTIFICATE = b"-----BEGIN CERTIFICATE-----"
 
 class Authority:
     def __init__(self, home: Home) -> None:
-        self._file = home.cache.absolute() / "proxy" / "authority.pem"
+        self._home, self._file = home, _folder(home) / "authority.pem"
         self.context_for = lru_cache(maxsize=128)(self._context_for)
 
     def variables(self, folder: Path, env: Mapping[str, str]) -> dict[str, str]:
@@ -44,14 +44,19 @@ class Authority:
         return self._file.read_bytes()
 
     def _context_for(self, host: str) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.set_alpn_protocols(["http/1.1"])
-        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self._file.parent) as file:  # `ssl` reads keys only from files.
-            file.write(issue(host, self._pem))
-            file.flush()
-            context.load_cert_chain(file.name)
-        return context
+        return serving(issue(host, self._pem), self._home)
+
+
+def serving(pem: bytes, home: Home) -> ssl.SSLContext:
+    """For ending TLS with this key and certificate."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.set_alpn_protocols(["http/1.1"])
+    _folder(home).mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=_folder(home)) as file:  # `ssl` reads keys only from files.
+        file.write(pem)
+        file.flush()
+        context.load_cert_chain(file.name)
+    return context
 
 
 def issue(host: str = "", authority: bytes = b"") -> bytes:
@@ -89,6 +94,10 @@ def issue(host: str = "", authority: bytes = b"") -> bytes:
     pem = serialization.Encoding.PEM
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return private + builder.sign(signer, hashes.SHA256()).public_bytes(pem)
+
+
+def _folder(home: Home) -> Path:
+    return home.cache.absolute() / "proxy"
 
 
 def _stored(folder: Path, data: bytes) -> str:

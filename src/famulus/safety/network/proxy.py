@@ -1,4 +1,4 @@
-"""The HTTP proxy that commands go through.
+"""The HTTP proxy that commands and the browser go through.
 
 A host that may be sent anything is tunnelled. For any other, or to fill in a secret, TLS ends here and each request is
 judged by itself. A connection carries one request, so nothing can follow one that was allowed.
@@ -18,7 +18,7 @@ import h11
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, Refused
-from famulus.core.reach import Reach, Request, Sandbox
+from famulus.core.reach import Request, Route, Sandbox
 from famulus.core.version import __version__
 from famulus.safety.network import stand_ins
 from famulus.safety.network.addresses import PORTS, Place
@@ -32,6 +32,7 @@ MOST_HEADERS = 4096
 _HEAD_SECONDS = 30
 _GREETING_SECONDS = 2
 """In some protocols the server speaks first."""
+_PAUSE_SECONDS = 0.05
 _TLS_HANDSHAKE = b"\x16"
 _HTTP = re.compile(rb"(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS) /")
 _NOT_PASSED_ON = (b"host", b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"expect")
@@ -39,11 +40,17 @@ _BARE = [(b"User-Agent", f"famulus/{__version__}".encode()), (b"Accept", b"*/*")
 
 
 @runtime_checkable
-class Visitor(Reach, Protocol):
+class Visitor(Protocol):
+    """A call's commands, or a browser's window."""
+
     @property
     def config(self) -> Config: ...
 
     async def may_tunnel(self, place: Place) -> bool: ...
+
+    async def route(self, request: Request) -> Route: ...
+
+    def was_sent_to(self, url: str, source: str) -> None: ...
 
     async def secrets_for(self, place: Place, wanted: set[str], *, encrypted: bool) -> dict[str, str]:
         """The values of all that this host may be sent. Raises `Refused` if one of the `wanted` is not among them."""
@@ -83,12 +90,16 @@ class _Call:
     def __init__(self, client: socket.socket, sandbox: Sandbox, held: ExitStack) -> None:
         self._client, self._sandbox, self._held = client, sandbox, held
         self._streams: relay.Streams | None = None
+        self._sending: asyncio.Task[None] | None = None
         self._can_answer = True
         """The client is waiting for an HTTP response."""
 
     async def refuse(self, status: int, why: str) -> None:
         if not self._can_answer:
             return
+        if self._sending:  # It is reading from the client.
+            self._sending.cancel()
+            await asyncio.wait([self._sending])
         reader, writer = self._streams or await self._open()
         body = f"Famulus: {why}\n".encode()
         lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", f"Content-Length: {len(body)}", "Connection: close"]
@@ -171,7 +182,7 @@ class _Call:
         assert self._streams
         if parser.they_are_waiting_for_100_continue:
             self._streams[1].write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        sending = asyncio.create_task(self._send_body(parser, sender, far[1], b"upgrade" in given))
+        self._sending = sending = asyncio.create_task(self._send_body(parser, sender, far[1], b"upgrade" in given))
         self._held.callback(sending.cancel)
         response = await _response(sender, far[0], place)
         if 300 <= response.status_code < 400 and (location := dict(response.headers).get(b"location")):
@@ -221,14 +232,13 @@ class _Call:
             far[1].write(parser.trailing_data[0])
             sending = asyncio.create_task(_copy_quietly(self._streams[0], far[1]))
             self._held.callback(sending.cancel)
-        if exchange and not switching:
-            await _masked_body(sender, far[0], writer, exchange, chunked=b"transfer-encoding" in given)
+        if not exchange:
+            writer.write(sender.trailing_data[0])
+            await _pass_on(far, writer)
+        elif switching:
+            await _masked_stream(sender.trailing_data[0], far[0], writer, exchange)
         else:
-            data = sender.trailing_data[0] or await far[0].read(relay.CHUNK)
-            while data:
-                writer.write(exchange.masked(data) if exchange else data)
-                await writer.drain()
-                data = await far[0].read(relay.CHUNK)
+            await _masked_body(sender, far[0], writer, exchange, chunked=b"transfer-encoding" in given)
         writer.close()
         await writer.wait_closed()
 
@@ -320,6 +330,29 @@ async def _masked_body(
         await writer.drain()
     write(exchange.feed(b""))
     writer.write(b"0\r\n\r\n" if chunked else b"")
+
+
+async def _masked_stream(
+    first: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, exchange: Exchange
+) -> None:
+    """A WebSocket's message may well end as a secret begins, so that end is held back only briefly."""
+    data: bytes | None = first or None
+    while data != b"":
+        writer.write(exchange.feed(data or b""))
+        await writer.drain()
+        try:
+            data = await asyncio.wait_for(reader.read(relay.CHUNK), _PAUSE_SECONDS if exchange.holds_back else None)
+        except TimeoutError:
+            if not exchange.holds_back:
+                raise
+            data = None
+    writer.write(exchange.feed(b""))
+
+
+async def _pass_on(far: relay.Streams, writer: asyncio.StreamWriter) -> None:
+    while data := await far[0].read(relay.CHUNK):
+        writer.write(data)
+        await writer.drain()
 
 
 async def _copy_quietly(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -29,10 +29,11 @@ class Exchange:
         self._secrets = secrets
         self._spellings = {
             spelling.encode()
-            for value in secrets.values()
+            for value in filter(None, secrets.values())
             for spelling in (value, quote(value, safe=""), quote(value, safe=":"), json.dumps(value)[1:-1])
         }
-        self._held = b""
+        self._seen, self._passed = b"", 0
+        """The end of the body so far, and how much of that has been passed on."""
 
     def target(self, target: bytes) -> bytes:
         return self._filled(target, in_url=True)
@@ -49,16 +50,31 @@ class Exchange:
 
     def masked(self, data: bytes) -> bytes:
         """Its length stays the same."""
-        for spelling in sorted(self._spellings, key=len, reverse=True):
-            data = data.replace(spelling, b"*" * len(spelling))
-        return data
+        return self._starred(data, 0, len(data))
+
+    @property
+    def holds_back(self) -> bool:
+        return len(self._seen) > self._passed
 
     def feed(self, data: bytes) -> bytes:
         """Masks a body that comes in pieces. An end that may begin a secret is held back, until b"" is fed."""
-        text = self.masked(self._held + data)
-        end = len(text) - (max(_overlaps(text, self._spellings), default=0) if data else 0)
-        self._held = text[end:]
-        return text[:end]
+        text = self._seen + data
+        open_end = max(_overlaps(text, self._spellings), default=0)
+        end = max(len(text) - open_end if data else len(text), self._passed)
+        # What was passed on is remembered, since one secret may overlap another.
+        kept = max(min(end, len(text) - open_end) - max(map(len, self._spellings), default=0), 0)
+        start, self._seen, self._passed = self._passed, text[kept:], end - kept
+        return self._starred(text, start, end)
+
+    def _starred(self, text: bytes, start: int, end: int) -> bytes:
+        if not (found := [spelling for spelling in self._spellings if spelling in text]):
+            return text[start:end]
+        starred = bytearray(text)
+        for spelling in found:
+            at = -1
+            while (at := text.find(spelling, at + 1)) >= 0:
+                starred[at : at + len(spelling)] = b"*" * len(spelling)
+        return bytes(starred[start:end])
 
     def _filled(self, text: bytes, *, in_url: bool = False) -> bytes:
         def value(match: re.Match[bytes]) -> bytes:

@@ -57,20 +57,25 @@ class Words:
         for found in _URL.findall(text):
             spellings = {found, found.rstrip(".,;:!?"), found.partition(")")[0], found.rpartition(")")[0]} - {""}
             if min(spellings, key=len).partition("://")[2] not in unless_in:
-                self.links |= set(map(plain_url, spellings))
+                self.links |= {plain_url(url) for each in spellings for url in (each, each.partition("#")[0])}
 
     def add_redirect(self, url: str, source: str) -> None:
         """Not where the model could have chosen it: by a server of its own, or by naming it to a redirector."""
         with suppress(ValueError):
             host, origin = urlsplit(url).hostname or "", urlsplit(source)
             is_named = host in unquote(unquote(origin.path + origin.query)).lower()
-            is_chosen = is_named and plain_url(source) not in self.links
+            is_chosen = is_named and plain_url(source.partition("#")[0]) not in self.links
             if not (is_chosen or Place(origin.hostname or "").is_this_machine):
-                self.links.add(plain_url(url))
+                self.links.add(plain_url(url.partition("#")[0]))
+
+    def is_composed(self, url: str) -> bool:
+        """Outside text may have had the model write it."""
+        return self.tainted and plain_url(url) not in self.links | self.typed_urls
 
 
 def plain_url(url: str) -> str:
-    return unquote(url.partition("#")[0]).rstrip("/").removesuffix(".git")
+    """With its fragment, which a page in the browser can read."""
+    return "#".join(unquote(part).rstrip("/").removesuffix(".git") for part in url.split("#", 1) if part)
 
 
 @dataclass(frozen=True)

@@ -39,10 +39,10 @@ def place_of(url: httpx2.URL) -> addresses.Place:
     return addresses.Place(url.raw_host.decode().lower().rstrip("."), url.port or addresses.PORTS.get(url.scheme, 443))
 
 
-async def route(config: Config, url: httpx2.URL, *, sending: bool = False) -> list[httpx2.URL]:
+async def route(config: Config, url: httpx2.URL) -> list[httpx2.URL]:
     """The URL with each checked address as its host. A proxy of the user's gets the name, and looks it up itself."""
     if asker := reach.current.get():
-        found = (await asker.route(reach.Request(*place_of(url), "" if sending else str(url)))).addresses
+        found = (await asker.route(reach.Request(*place_of(url), str(url).partition("#")[0]))).addresses
     else:
         found = await public_addresses(config, url)
     return [url] if proxy_for(str(url), config.env) else [url.copy_with(host=address) for address in found]
