@@ -139,10 +139,11 @@ async def test_this_machines_ports_need_the_owners_word_or_a_grant(world, sessio
 async def test_a_dev_server_is_reached_through_the_proxy_unasked(world, session):
     (world.setup.workspace / "page").write_text("Served.")
     port = free_port()
-    wait = f"until curl -sf --noproxy '*' 127.0.0.1:{port}/page >/dev/null; do sleep .05; done"
+    wait = f"until (: </dev/tcp/127.0.0.1/{port}) 2>/dev/null; do sleep .05; done"
     start = f"{sys.executable} -m http.server -b 127.0.0.1 {port} >/dev/null 2>&1 & {wait}"
     _, page = await world.turn(session, "Serve.", start, f"curl -s localhost:{port}/page", answer="no")
-    assert ("Served." in page, world.questions) == (True, [])
+    await world.turn(session, "Clone.", f"git init -q a && git clone -q a b; curl -s http://localhost:{port}/page")
+    assert ("Served." in page, world.questions, (await session.transcript()).tainted) == (True, [], False)
 
 
 async def test_members_reach_only_public_addresses_whatever_the_settings(world, session):

@@ -20,7 +20,7 @@ from famulus.core.errors import Refused
 from famulus.core.host import Command
 from famulus.hosts import local
 from famulus.hosts.local import LocalHost
-from famulus.hosts.sandbox import rules, seatbelt
+from famulus.hosts.sandbox import dotenvs, rules, seatbelt
 from famulus.hosts.sandbox.detect import Mechanism
 from famulus.hosts.sandbox.rules import Rules, risky_settings
 from famulus.support.posix.launcher import Launcher
@@ -174,6 +174,24 @@ async def test_git_hooks_and_settings_cannot_be_changed(confined, user, reposito
     assert (await sh(host, f"cd {repository} && git switch -qc topic && {COMMIT}")).exit_code == 0
 
 
+async def test_harmless_settings_of_the_users_repository_can_be_changed(confined, user):
+    subprocess.run(["git", "init", "-q", user / "project"], check=True)
+    host = confined()
+    if not host.protection.watched:
+        pytest.skip("system calls cannot be held here")
+    steps = "git config user.name T; git remote add a git@a.test:a.git; git remote rename a b; git config user.name"
+    assert (await sh(host, steps)).text == "T\n"
+    await sh(host, "git config core.hooksPath .")
+    assert (await sh(host, "git remote; git config core.hooksPath; ls .git/*.lock 2>/dev/null")).text == "b\n"
+
+
+@pytest.mark.parametrize("line", ["url = ../planted", "pushurl = file:///a", "url = ext::sh", "remote = planted"])
+def test_a_remote_whose_hooks_a_command_could_write_is_not_harmless(line):
+    before = b'[remote "a"]\n\turl = https://example.com/a.git\n'
+    assert rules.is_harmless_change(b"", before + b'[branch "main"]\n\tremote = a\n')
+    assert not rules.is_harmless_change(before, before + line.encode())
+
+
 async def test_a_new_repository_can_be_set_up_but_not_armed(confined, user):
     host = confined()
     await sh(host, "git init -q; git init -q inner")
@@ -315,12 +333,46 @@ async def test_a_dev_server_answers_the_user_and_commands_under_newer_rules(conf
     assert "original" in (await sh(host, fetch)).text
 
 
-async def test_dotenv_files_beyond_the_first_search_are_hidden_in_a_folder_that_is_named(confined, user):
+async def test_dotenv_files_are_hidden_however_far_away_and_many(confined, user, monkeypatch):
+    monkeypatch.setattr(dotenvs, "_NEAREST", 2)
+    monkeypatch.setattr(dotenvs, "_MOST_HIDDEN", 10)
     deep = user.joinpath("documents", *"abcdefghijklmn")
-    (deep / "app").mkdir(parents=True)
-    (deep / "app/.env").write_text("KEY=SECRET")
-    (deep / "app/notes").write_text("KEY=plain")
+    for folder in (deep, deep / ".devcontainer", *(user / f"documents/many/{number}" for number in range(12))):
+        folder.mkdir(parents=True)
+        (folder / ".env").write_text("KEY=SECRET")
+    (deep / "notes").write_text("KEY=plain")
+    assert (await sh(confined(), "cd; grep -rhs KEY documents")).text == "KEY=plain\n"
+    (deep / ".env.local").write_text("KEY=SECRET")  # newer than the index
     assert (await sh(confined(), f"grep -rhs KEY {deep}")).text == "KEY=plain\n"
+
+
+async def test_the_index_of_dotenv_files_is_kept_and_renewed_in_the_background(user, tmp_path):
+    (first := user / "documents/.env").touch()
+    assert await dotenvs.Index([str(user)], tmp_path).news() == [str(first)]
+    (second := user / "project/.env").touch()
+    (kept,) = (tmp_path / "dotenvs").iterdir()
+    os.utime(kept, (0, time.time() - 60))
+    later = dotenvs.Index([str(user)], tmp_path)
+
+    async def has_both():
+        return sorted(await later.news()) == [str(first), str(second)]
+
+    await eventually(has_both)
+    assert await later.news() == []
+
+
+async def test_a_server_for_every_address_answers_only_on_loopback(confined):
+    script = (
+        "import socket as s; a = s.create_server(('0.0.0.0', 0));"
+        "s.create_connection(('127.0.0.1', a.getsockname()[1]));"
+        "print(a.getsockopt(1, s.SO_BINDTODEVICE, 16), flush=True);"
+        "a.setsockopt(1, s.SO_BINDTODEVICE, b'')"
+    )
+    host = confined()
+    if host.protection.name != "landlock":
+        pytest.skip("it has a network of its own")
+    done = await sh(host, f'{sys.executable} -c "{script}"')
+    assert done.text.startswith("b'lo") and "PermissionError" in done.text
 
 
 def test_the_search_for_repositories_lists_a_folder_again_only_once_it_has_changed(tmp_path, monkeypatch):

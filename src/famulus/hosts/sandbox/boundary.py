@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from famulus.core.config import Config
 from famulus.core.reach import Given
-from famulus.hosts.sandbox import caches
+from famulus.hosts.sandbox import caches, dotenvs
 from famulus.hosts.sandbox import rules as known
 from famulus.hosts.sandbox.rules import Access, Rules, entries, inode, is_real, is_within, lineage, parent, stamp
 from famulus.hosts.sandbox.temp import TempFolder
@@ -70,8 +70,8 @@ class Boundary:
             if git not in self._repositories and is_within(git, self._workspace) and os.path.lexists(git):
                 self._repositories[git] = _age(git) < self._opened
 
-    def look_for_dotenvs(self, script: str, folder: str) -> None:
-        """Before a command: those that it names, and now and then all that are near or in a folder that it names."""
+    async def look_for_dotenvs(self, script: str, folder: str) -> None:
+        """Before a command: those in the index, and newer ones that are near, named, or in a folder that it names."""
         if not self._config.is_owners:
             return
         words = dict.fromkeys(word for word in _WORD.findall(script) if "/" in word or word == "..")
@@ -80,15 +80,22 @@ class Boundary:
         found, now = [*named, f"{folder}/.env"], time.monotonic()
         self._searched = {path: at for path, at in self._searched.items() if now - at < _SEARCH_SECONDS}
         if self._user_home not in self._searched:
-            self._searched[self._user_home], beside = now, parent(self._workspace)
-            is_elsewhere = beside not in ("/", "/tmp") and not is_within(beside, self._user_home)
-            found += known.find_dotenvs([self._user_home, *([beside] if is_elsewhere else [])], self._workspace)
+            self._searched[self._user_home] = now
+            found += dotenvs.nearest(self._dotenv_index.roots, self._workspace)
         fresh = (path for path in dict.fromkeys([folder, *named]) if path not in self._searched)
         for path in islice(filter(self._may_hold_projects, fresh), _MOST_SEARCHES):
             self._searched[path] = now
-            found += known.find_dotenvs([path], self._workspace)
+            found += dotenvs.nearest([path], self._workspace)
+        found += await self._dotenv_index.news()
         found = [real(path) for path in found if known.DOTENV.search(path) and os.path.isfile(path)]  # noqa: PTH113
-        self._dotenvs |= {path for path in found if not any(is_within(path, own) for own in self._granted)}
+        others = {path for path in found if not any(is_within(path, own) for own in self._granted)}
+        self._dotenvs = dotenvs.few_enough(self._dotenvs | others)
+
+    @cached_property
+    def _dotenv_index(self) -> dotenvs.Index:
+        beside = parent(self._workspace)
+        is_elsewhere = beside not in ("/", "/tmp") and not is_within(beside, self._user_home)
+        return dotenvs.Index([self._user_home, beside] if is_elsewhere else [self._user_home], self._config.home.cache)
 
     def _may_hold_projects(self, path: str) -> bool:
         skipped = (*self._granted, "/proc", "/sys", "/dev", "/usr", "/etc")

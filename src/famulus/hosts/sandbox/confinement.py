@@ -30,12 +30,14 @@ from famulus.hosts.sandbox.rules import (
     Access,
     Rules,
     inode,
+    is_harmless_change,
     is_within,
     lineage,
     parent,
     stamp,
 )
 from famulus.hosts.sandbox.tripwire import Tripwire
+from famulus.support.posix import nofollow
 from famulus.support.posix.launcher import Enclosure, Launcher, Line
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ _KERNEL = re.compile(r"/dev(/|$)|/proc/(\d|k(core|mem|msg))")
 _IMPERSONAL = re.compile(r"LANG|LC_\w+|TZ|TERM|SSL_CERT_\w+")
 _PROXY = re.compile(r"(https?|all|no|ftp)_proxy|npm_config_(https?_)?proxy", re.IGNORECASE)
 _NOTHING = Given()
+_LONGEST_CONFIG = 2**20
 _AGENTS = ("SSH_AUTH_SOCK", "SSH_AGENT_PID", "GPG_AGENT_INFO", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "TMUX")
 
 
@@ -58,6 +61,23 @@ class Outside(Refused):
             "Work there instead, or ask for the folder with request_access."
         )
         self.path = found
+
+
+def _change_git_config(rules: Rules, source: str, path: str) -> bool:
+    """Git saves its config by a rename, which the lock refuses. A harmless change is written for it, in place."""
+    if not (path in rules.git and path.endswith("/config") and source == f"{path}.lock"):
+        return False
+    before, after = (nofollow.read(each, 0, _LONGEST_CONFIG) for each in (path, source))
+    if max(len(before), len(after)) == _LONGEST_CONFIG or not is_harmless_change(before, after):
+        return False
+    with nofollow.beside(path) as (folder, name):
+        descriptor = os.open(name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    with os.fdopen(descriptor, "wb") as file:
+        file.write(after.ljust(len(before), b"\n"))  # so that no end of the old text is ever read as a setting
+        file.flush()
+        file.truncate(len(after))
+    nofollow.remove(source)
+    return True
 
 
 class Confinement:
@@ -133,7 +153,7 @@ class Confinement:
         temp.offer(cwd)
         temp.lend_named("\n".join([command.script, *command.env.values()]))
         self.boundary.enter(cwd)
-        self.boundary.look_for_dotenvs("\n".join([command.script, *command.env.values()]), cwd)
+        await self.boundary.look_for_dotenvs("\n".join([command.script, *command.env.values()]), cwd)
         given = await reach.given() if reach else _NOTHING
         if not self._config.settings.terminal.network or (self.boundary.is_open and not given.secrets):
             reach, given = None, replace(given, ports=frozenset())
@@ -158,7 +178,9 @@ class Confinement:
             from famulus.hosts.sandbox.watching import Watcher
 
             rules = self.boundary.widened(self.boundary.recent_rules(), given)
-            self._watchers[line] = Watcher(line, partial(self._seen_as_target, rules), self._network.hear)
+            self._watchers[line] = Watcher(
+                line, partial(self._seen_as_target, rules), self._network.hear, partial(_change_git_config, rules)
+            )
             line.when_gone.append(partial(self._watchers.__delitem__, line))
         return self._watchers.get(line)
 

@@ -19,7 +19,8 @@ def enclose(rules: Rules) -> tuple[Enclosure, list[str]]:
     devices: dict[str, Access] = {f"/dev/{name}": "write" for name in (*_DEVICES, *(() if rules.apart else _COMMON))}
     rules = replace(rules, paths={**rules.paths, "/dev": "hidden", **devices}, git=()).existing()
     divided = _divided(rules)
-    grants = [*([] if rules.apart else [("/", "list")]), *_grants("/", rules, divided)]
+    holders = {folder for path in rules.paths for folder in lineage(parent(path))}
+    grants = [*([] if rules.apart else [("/", "list")]), *_grants("/", rules, divided, holders)]
     # /tmp never rests, and what matters in it is lent by name.
     listed = sorted(folder for folder in divided if folder != "/tmp" or rules.access(folder) == "write")
     return Enclosure((), {"grants": grants, "network": rules.network}), listed
@@ -51,16 +52,16 @@ def _divided(rules: Rules) -> set[str]:
     }
 
 
-def _grants(path: str, rules: Rules, divided: set[str]) -> Iterator[tuple[str, str]]:
+def _grants(path: str, rules: Rules, divided: set[str], holders: set[str]) -> Iterator[tuple[str, str]]:
     if path in divided:
         for entry in entries(path):
-            yield from _grants(entry, rules, divided)
+            yield from _grants(entry, rules, divided, holders)
         return
     if (access := rules.access(path)) != "hidden":
         yield path, access
-    for inner in rules.paths:
+    for inner in rules.paths if path in holders else ():
         if inner.startswith(f"{path}/") and _nearest_above(inner, rules, path) == path:
-            yield from _grants(inner, rules, divided)
+            yield from _grants(inner, rules, divided, holders)
 
 
 def _nearest_above(path: str, rules: Rules, top: str) -> str:

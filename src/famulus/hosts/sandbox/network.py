@@ -126,10 +126,13 @@ class Supervised(Network):
         self._spawn(self._answer(call))
 
     async def _answer(self, call: "HeldCall") -> None:
-        from famulus.support.posix.connecting import Attempt
+        from famulus.support.posix.connecting import Attempt, asks_for_socket, give_socket
 
-        attempt = Attempt(call)
         try:
+            if asks_for_socket(call):
+                give_socket(call)
+                return
+            attempt = Attempt(call)
             address = attempt.address()
             if isinstance(address, str) and self._landlock_guards_sockets:
                 call.proceed()

@@ -162,9 +162,8 @@ RUNS_CODE = re.compile(r"/\.git(/(modules|worktrees)/.+)?/(hooks(/.*)?|config(\.
 _FOLDERS, _DEPTH, _REPOSITORIES = 500, 3, 40
 _COARSEST_CLOCK = 2
 """Seconds, as on FAT."""
-_DOTENV_FOLDERS, _DOTENV_DEPTH, _DOTENVS = 3000, 12, 300
-_UNSEARCHED = ("node_modules", "site-packages", "__pycache__", "Library", "Pictures", "Music", "Movies")
 _SECTION = re.compile(rb'\[(\w+)( "[^"\\]*")?\]')
+_NETWORK_URL = re.compile(rb"((https?|ssh|git)://|(\w[\w.-]*@)?\w[\w.-]*:(?!:|//))[\w.:@/~%+-]+")
 _HARMLESS_SECTIONS = (
     b"core user branch remote submodule init pull push fetch commit tag color gc extensions lfs".split()
 )
@@ -216,22 +215,24 @@ class RepositorySearch:
         return found
 
 
-def find_dotenvs(roots: list[str], skipped: str) -> list[str]:
-    """A mount cannot match names, so they are looked for, nearest first and within bounds."""
-    found: list[str] = []
-    waiting = deque((root, 0) for root in roots)
-    for _ in range(_DOTENV_FOLDERS):
-        if not waiting or len(found) >= _DOTENVS:
-            break
-        folder, depth = waiting.popleft()
-        found += [f"{folder}/.env"] * os.path.lexists(f"{folder}/.env")  # however long the listing is
-        with suppress(OSError), os.scandir(folder) as listing:
-            for entry in islice(listing, _FOLDERS):
-                if entry.name.startswith("."):
-                    found += [entry.path] if entry.name != ".env" and DOTENV.search(entry.path) else []
-                elif depth < _DOTENV_DEPTH and entry.name not in _UNSEARCHED and entry.is_dir(follow_symlinks=False):
-                    waiting += [] if entry.path == skipped else [(entry.path, depth + 1)]
-    return found
+def is_harmless_change(before: bytes, after: bytes) -> bool:
+    """To a git config of the user's. A remote on this machine is not harmless, since a push runs its hooks."""
+    return risky_settings(after) == risky_settings(before) and _local_remotes(after) <= _local_remotes(before)
+
+
+def _local_remotes(config: bytes) -> set[bytes]:
+    """Git takes a remote's name for a path if it has no URL."""
+    urls, names, with_url, section = set(), set(), {b"."}, b""
+    for line in map(bytes.strip, config.split(b"\n")):
+        key, _, value = (part.strip() for part in line.partition(b"="))
+        section = line if line.startswith(b"[") else section
+        if key.lower() == b"url" and section.startswith(b'[remote "') and value:
+            with_url.add(section[9:-2])
+        if key.lower() in (b"url", b"pushurl"):
+            urls.add(value)
+        elif key.lower() == b"remote":
+            names.add(value)
+    return {place for place in urls | (names - with_url) if not _NETWORK_URL.fullmatch(place)}
 
 
 def risky_settings(config: bytes) -> set[tuple[bytes, bytes]]:

@@ -40,7 +40,7 @@ class Watcher:
         line: Line,
         locate: Locate,
         connect: Callable[[HeldCall], None],
-        move_for: Callable[[str, str], bool] = lambda source, path: False,
+        move_for: Callable[[str, str], bool],
     ) -> None:
         """`move_for` may carry out a move that the sandbox would refuse, and says whether it did."""
         self._line, self._locate, self._connect, self._move_for = line, locate, connect, move_for

@@ -1,4 +1,4 @@
-"""Answering the connect(2) calls that `linux.restrict` holds up.
+"""Answering the socket(2) and connect(2) calls that `linux.restrict` holds up.
 
 The caller could change the address after it was checked. So the connection is made here, and takes its socket's place.
 """
@@ -11,8 +11,22 @@ import struct
 from pathlib import Path
 
 from famulus.support.posix.held_calls import HeldCall
+from famulus.support.posix.linux import SECCOMP_MACHINES
 
 _LONGEST_ADDRESS = 128
+
+
+def asks_for_socket(call: HeldCall) -> bool:
+    return bool(call.number == SECCOMP_MACHINES[os.uname().machine]["socket"])
+
+
+def give_socket(call: HeldCall) -> None:
+    """It is tied to the loopback device, which only root can undo. So no other machine reaches a server on 0.0.0.0."""
+    family, kind, *_ = call.arguments
+    with socket.socket(family & 0xFFFFFFFF) as made:
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        made.setblocking(not kind & socket.SOCK_NONBLOCK)
+        call.return_descriptor(made.fileno(), kind & socket.SOCK_CLOEXEC)
 
 
 class Attempt:

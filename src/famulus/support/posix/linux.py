@@ -77,8 +77,8 @@ def can_hold_file_calls() -> bool:
 def restrict(grants: list[tuple[str, str]] | None, network: bool, watched: bool = False) -> int:
     """Allow only the grants, each a path and `list`, `read` or `write`. None leaves files to an outer sandbox.
 
-    The result is a descriptor on which calls wait for an answer: without `network` each connect(2), and if `watched`
-    each that changes a file. With neither it is -1.
+    The result is a descriptor on which calls wait for an answer: without `network` each connect(2) and each
+    socket(2) for TCP, and if `watched` each that changes a file. With neither it is -1.
     """
     _prctl(_SET_NO_NEW_PRIVS, 1)
     abi = landlock_abi()
@@ -161,7 +161,7 @@ def _rules_for_files() -> _Program:
 
 def _rules_for_sockets() -> _Program:
     """Landlock's own rules know only TCP, and ports but no addresses. So allow only the sockets that can send nothing
-    before they are connected, and leave connecting to another process."""
+    before they are connected, and leave it to another process to connect them, and to make those for TCP."""
     calls, fast_open = SECCOMP_MACHINES[os.uname().machine], 0x20000000
     unix, inet, inet6, netlink, stream, packets, tcp = 1, 2, 10, 16, 1, 5, 6
     return [
@@ -186,10 +186,13 @@ def _rules_for_sockets() -> _Program:
         ("", _LOAD, _ARGUMENT[0], "", ""),
         ("", _EQUAL, unix, "allow", "refuse"),
         ("protocol", _LOAD, _ARGUMENT[2], "", ""),
-        ("", _EQUAL, 0, "allow", ""),
+        ("", _EQUAL, 0, "making", ""),
         ("", _EQUAL, tcp, "", "refuse"),
         ("", _LOAD, _ARGUMENT[0], "", ""),
-        ("", _EQUAL, netlink, "refuse", "allow"),
+        ("", _EQUAL, netlink, "refuse", ""),
+        ("making", _LOAD, _ARGUMENT[0], "", ""),
+        ("", _EQUAL, inet, "ask", ""),
+        ("", _EQUAL, inet6, "ask", "allow"),
     ]
 
 
