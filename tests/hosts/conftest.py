@@ -19,7 +19,7 @@ from tests.hosts.helpers import MemoryState, make_config, program, without_bubbl
 
 UTILITIES = (
     "bash sh cat tail head base64 tr fold rm mktemp mkdir mv cp chmod wc stat readlink grep cut sed tar gzip sleep "
-    "env seq yes setsid script stty ln ls touch find sort xargs dirname date realpath rmdir python3"
+    "env seq yes setsid script stty ln ls touch find sort xargs dirname date realpath rmdir python3 curl"
 )
 
 

@@ -14,6 +14,8 @@ from famulus.features.status import progress
 
 async def sandbox_in_words(config: Config, backend: str, open_host: Callable[[], Awaitable[Host]]) -> str:
     """Another back end is only named, since opening it could start a machine that costs money."""
+    if backend == "singularity" and config.settings.terminal.network == "ask":
+        return "up to the singularity back end"
     if backend != "local":
         is_open = backend == "ssh" or bool(config.settings.terminal.network)
         return ". ".join(filter(None, (f"up to the {backend} back end", _without_proxy(config, is_open=is_open))))

@@ -90,6 +90,10 @@ class RemoteHost(ABC):
         """For a container, which has no way to the proxy."""
         return "open" if self._settings.network else "off"
 
+    async def _variables(self) -> dict[str, str]:
+        """For a command that is about to start."""
+        return passed_through(self._config)
+
     @abstractmethod
     async def _connect(self) -> None:
         """Make the place ready, or raise `Unreachable`. Called again whenever bash does not answer."""
@@ -235,7 +239,7 @@ class RemoteHost(ABC):
     async def _launch(self, line: Shell, command: Command, *, own: bool = False) -> Process:
         """Famulus's `own` commands get no secrets, and a mark that no search for commands matches."""
         mark = f"{'own-' if own else ''}{self._mark}{next(self._numbers)}:"
-        env = {"LC_ALL": "C"} if own else UNATTENDED | passed_through(self._config)
+        env = {"LC_ALL": "C"} if own else UNATTENDED | await self._variables()
         cwd = command.cwd or self.workspace
         process = RemoteProcess(line, self.place, lambda name, group: self._call(scripts.signal(name, mark, group)))
         self._pumps[pump := asyncio.create_task(process.pump())] = process
