@@ -1,6 +1,10 @@
 """Outages, limits, wrong clocks and refusals, with nobody watching."""
 
+import json
 import logging
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +13,9 @@ from msgspec.structs import replace
 from famulus import Input
 from famulus.core.entries import Question, Resumed
 from famulus.core.jobs import Job
+from famulus.core.people import Address
 from famulus.engine import waiting
+from famulus.engine.dispatch import dispatch
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.features.jobs.subscriptions import Subscription, Subscriptions
 from famulus.safety.grants import Grants
@@ -193,6 +199,30 @@ async def test_a_job_asks_for_what_it_needs_when_it_is_made(engine, jobs, sessio
 async def test_a_command_says_what_a_new_job_still_needs(session, notes):
     text = (await slash(session, "/cron add 1d POST ~/notes/log.md to https://a.example/in")).text
     assert f"famulus allow folder {notes} --job" in text and "famulus allow host a.example --job" in text
+
+
+async def test_a_command_in_a_chat_has_a_button_for_each_need(session, engine, monkeypatch):
+    sent = []
+
+    async def send(message):
+        sent.append(message)
+
+    monkeypatch.setattr(engine.journal.outbox, "send", send)
+    typed = Input("/cron add 1d POST to https://a.example/in", reply_to=Address("telegram", "1"))
+    assert (await dispatch(session, typed, "chat")).text == ""
+    await slash(session, sent[0].actions[0].command)
+    (grant,) = await Grants(engine.journal).all()
+    assert (grant.subject, grant.job in sent[0].text) == ("a.example", True)
+
+
+@pytest.mark.slow
+def test_a_command_at_a_terminal_asks_for_each_need(setup, famulus):
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "wb", 0) as keys, os.fdopen(terminal) as tty:
+        keys.write(b"n\ny\n")
+        command = [sys.executable, "-m", "famulus", "cron", "add", "1d", "POST to https://a.example https://b.example"]
+        subprocess.run(command, stdin=tty, stderr=tty, env=setup.env, cwd=setup.workspace, check=True, timeout=120)
+    assert [row["subject"] for row in json.loads(famulus("approvals", "list", "--json").stdout)] == ["b.example"]
 
 
 async def test_a_job_from_before_grants_gets_the_hosts_that_it_names(engine, jobs, clock, script):

@@ -26,7 +26,7 @@ import msgspec
 from msgspec import Struct
 
 from famulus.core.config import Config
-from famulus.core.entries import Input
+from famulus.core.entries import Action, Input
 from famulus.core.errors import BadInput, Refused
 from famulus.core.people import FORGEABLE, OWNER, Address, Principal
 from famulus.engine.engine import Engine, Session
@@ -101,6 +101,8 @@ class Result(Struct, frozen=True):
     """Why it fell short, although there is something to show. The command exits with 1."""
     question: str = ""
     """Nothing was done yet. If the person agrees, the operation is run again with `yes`."""
+    offers: Sequence[Action] = ()
+    """Next steps, for the person to take or leave: buttons in a chat, and questions at a terminal."""
 
 
 class Option:

@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from famulus.config.workspace import resident_workspace
+from famulus.core.entries import Action
 from famulus.core.errors import BadInput, FamulusError, NotFound
 from famulus.core.host import Host
 from famulus.core.jobs import Job, Refusal
@@ -70,6 +71,12 @@ async def ask(ctx: ToolContext, job: Job, named: Sequence[str]) -> None:
         answer = await ctx.approve(f"job-{grant.id}", question, risk, choices=("job", "no"))
         if answer and answer.value == "job":
             await Grants(ctx.engine.journal).add(grant)
+
+
+async def offers(engine: Engine, job: Job) -> list[Action]:
+    """The same questions for a job that was made by a command."""
+    wanted = map(allow_arguments, await lacking(engine, job))
+    return [Action(f"Allow {each} for this job", f"/allow {each} --job {job.id}") for each in wanted]
 
 
 def advice(job: Job, grant: Grant) -> str:

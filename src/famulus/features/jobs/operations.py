@@ -14,7 +14,7 @@ from famulus.core.jobs import Job
 from famulus.engine import toolsets
 from famulus.engine.engine import Session
 from famulus.engine.operation import ANYONE, PROSE, WIDENS, Caller, Group, Option, Result, WrongUsage, operation
-from famulus.features.jobs import quiet, times, views
+from famulus.features.jobs import needs, quiet, times, views
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.support.clock import named_zone, user_zone
@@ -282,7 +282,9 @@ async def _row(caller: Caller, job: Job) -> views.Row:
 
 async def _confirmation(caller: Caller, job: Job) -> Result:
     obstacles = await views.obstacles(caller.engine, job) if job.next_run_at else []
-    return Result(await views.confirmation(caller.engine, job), await _row(caller, job), warnings=obstacles)
+    offers = await needs.offers(caller.engine, job) if job.next_run_at and caller.has("owner") else []
+    text = await views.confirmation(caller.engine, job)
+    return Result(text, await _row(caller, job), warnings=obstacles, offers=offers)
 
 
 async def _within_limits(caller: Caller, fields: dict[str, Any]) -> dict[str, Any]:

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from famulus.core.entries import Outgoing
 from famulus.engine.commands import Invocation, SlashCommand
 from famulus.engine.operation import AnyOperation, Caller, Group, Operation, Parameter, Result, WrongUsage
 from famulus.engine.parts import Parts
-from famulus.support.text import did_you_mean, fenced, one_line
+from famulus.support.text import did_you_mean, fenced, one_line, with_plain_words
 
 # Phones curl quotes, and make one dash of two.
 _QUOTED = re.compile(r"""(?:["“„«](.*?)["“”»]|['‘](.*?)['’])(?:\s+|$)""", re.DOTALL)
@@ -89,7 +90,12 @@ async def _run(family: Family, call: Invocation) -> str:
         return family.forms()
     operation, typed = found
     with family.advising(operation):
-        return as_markdown(await operation.run(Caller.in_conversation(call.session, call.input, "slash"), typed))
+        result = await operation.run(Caller.in_conversation(call.session, call.input, "slash"), typed)
+    if not (result.offers and (chat := call.input.reply_to)):
+        return as_markdown(result)
+    text = with_plain_words(as_markdown(result))
+    await call.engine.journal.outbox.send(Outgoing(chat, text, actions=tuple(result.offers)))
+    return ""
 
 
 def as_markdown(result: Result) -> str:

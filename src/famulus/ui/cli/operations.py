@@ -1,16 +1,28 @@
 """Operations as commands: arguments and options from the signature, and the result drawn for a terminal."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from famulus.core.errors import FamulusError
+from famulus.engine.engine import Engine
 from famulus.engine.operation import AnyOperation, Caller, Group, Operation, Parameter, Result, WrongUsage
 from famulus.ui.cli.context import with_engine
 from famulus.ui.cli.frame import Verbs
-from famulus.ui.cli.output import confirm, json_option, print_json, print_listing, say, verbatim, warn
+from famulus.ui.cli.output import (
+    confirm,
+    interactive,
+    json_option,
+    print_json,
+    print_listing,
+    printable,
+    say,
+    verbatim,
+    warn,
+)
 
 
 def command_for(name: str, parts: Iterable[object], written: click.Command | None) -> click.Command | None:
@@ -54,9 +66,21 @@ def perform(operation: AnyOperation, typed: dict[str, Any], *, as_json: bool = F
     for warning in result.warnings:
         if as_json or warning not in result.text:
             warn(warning)
+    for offer in result.offers if interactive() and not as_json else ():
+        if click.confirm(f"{printable(offer.label)}?", err=True):
+            _draw(with_engine(partial(_take, offer.command)))
     if result.failure:
         raise FamulusError(result.failure)
     return result
+
+
+async def _take(command: str, engine: Engine) -> Result:
+    from famulus.features.operations.slash import families
+
+    name, _, rest = command.removeprefix("/").partition(" ")
+    found = families(engine.registry)[name].read(rest)
+    assert found
+    return await found[0].run(Caller(engine), found[1])
 
 
 def _draw(result: Result) -> None:
