@@ -36,6 +36,7 @@ def call(api, name):
 
 async def test_a_missing_secret_is_entered_on_a_page_that_works_once(world, session, model):
     api = world.site("api.test", tls=True)
+    await world.setup.apply(session.engine, dashboard={"public_url": "https://famulus.test/"})
     model.script(
         Call("request_access", {"secret": "API_THING", "host": api.place}),
         Call("terminal", {"command": call(api, "API_THING")}),
@@ -43,7 +44,8 @@ async def test_a_missing_secret_is_entered_on_a_page_that_works_once(world, sess
     )
     with session.events() as feed:
         turn = asyncio.create_task(session.run(Input("Call it.", attended=True)))
-        link = re.search(r"http://127\S+", (await next_event(feed, Question)).text)[0]
+        link = re.search(r"http://127\S+", question := (await next_event(feed, Question)).text)[0]
+    assert f"https://famulus.test/access?secret=API_THING&host=api.test%3A{api.server_port}" in question
     async with httpx2.AsyncClient(trust_env=False) as browser:
         assert 'type="password"' in (await browser.get(link)).text
         assert (await browser.post(f"{link}0", data={"value": "wrong"})).status_code == 404

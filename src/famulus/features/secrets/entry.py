@@ -9,11 +9,12 @@ from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlencode
 
 from famulus.config.editing import set_secret
 from famulus.config.pasted import take_up
 from famulus.config.secrets import VARIABLE_NAME, read_secrets
+from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
@@ -51,16 +52,24 @@ async def ask_for_value(ctx: ToolContext, name: str, host: str, why: str) -> str
 
     key, loop = f"secret-{name}", asyncio.get_running_loop()
     with _private_page(name, host, lambda value: asyncio.run_coroutine_threadsafe(store(value), loop).result()) as url:
-        text = (
-            f"Enter this secret, but not here in the chat.\nWhy I ask: {why}\nOn this computer: {url}\n"
-            f"From elsewhere: use the dashboard's Access page or `{command}`, and then allow it here."
-        )
+        text = f"Enter this secret, but not here in the chat.\nWhy I ask: {why}\nOn Famulus's own computer: {url}\n"
+        text += _from_elsewhere(engine.config, name, host, command)
         answer = await ctx.approve(key, text, Risk("write", f"The secret {name} for {host}", why, local=False))
     value = read_secrets(engine.config.home.env, {})[0].get(name)
     if not (value and answer and answer.value and answer.value != "no"):
         raise Refused(f"The user did not enter {name}. {by_hand}")
     take_up(engine, name, value)
     return answer.value
+
+
+def _from_elsewhere(config: Config, name: str, host: str, command: str) -> str:
+    if public := config.settings.dashboard.public_url.rstrip("/"):
+        form = f"{public}/access?{urlencode({'secret': name, 'host': host})}#secret-value"
+        return f"From a phone or elsewhere, save it at {form} and then allow it here."
+    return (
+        f"That link does not work on a phone. From elsewhere, log in to that computer, run `{command}`, and then allow "
+        "it here. Once the dashboard has a dashboard.public_url, you get a link that works anywhere."
+    )
 
 
 @contextmanager
