@@ -95,8 +95,9 @@ class Place:
         self.hosts = []
         self.configure()
 
-    def configure(self, **limits):
-        settings = Settings(checkpoints=CheckpointSettings(**limits), terminal=TerminalSettings(sandbox="off"))
+    def configure(self, volumes=(), **limits):
+        terminal = TerminalSettings(sandbox="off", docker_volumes=volumes)
+        settings = Settings(checkpoints=CheckpointSettings(**limits), terminal=terminal)
         self.config = Config(Home(self.home), settings, {"PATH": os.environ["PATH"], "HOME": str(self.root)})
         self.hosts.append(host := LocalHost(self.config, self.root))
         host.name = self.backend

@@ -175,6 +175,15 @@ async def test_a_background_commands_changes_need_force(place):
     assert (place / "a").read_text() == "1"
 
 
+@pytest.mark.parametrize("place", ["shell"], indirect=True)
+async def test_a_containers_other_volumes_are_named_as_gaps(place):
+    place.backend = "docker"
+    place.configure(volumes=(f"~/code:{place.root}", "~/photos:/photos", "~/books:/books:ro"))
+    for text in "12":
+        assert [change.name for change in (await place.act({"a": text})).changes] == ["a"]
+    assert report.gaps(await place.checkpoints.snapshot()) == "changes to /photos/ (outside the workspace)"
+
+
 async def test_read_only_folders_and_files(place):
     place.write({"locked/a": "1", "sealed/b": "1"})
     (place / "locked").chmod(0o555)

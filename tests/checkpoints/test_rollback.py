@@ -88,7 +88,14 @@ async def test_without_a_sandbox_what_has_no_copy_gets_a_question(setup, engine,
         assert not (await use(session, model, "terminal", command="touch a")).is_error
         while "Undo does not cover changes to photos/" not in (await next_event(feed, Notice)).text:
             pass
-    for command in ("sort data.csv > data.csv", "cp a photos/1", "cp a *.csv", "tar xf a", "echo > link"):
+    for command in (
+        "sort data.csv > data.csv",
+        "cp a photos/1",
+        "cp a *.csv",
+        "tar xf a",
+        "(cd d); echo > data.csv",
+        "echo > link",
+    ):
         if "link" in command:
             (setup.workspace / "link").symlink_to("data.csv")
         assert (await use(session, model, "terminal", command=command)).is_error
@@ -110,7 +117,7 @@ async def test_unwatched_other_folders_are_covered(setup, engine, session, model
     await use(session, model, "terminal", command=f"echo 2 > {notes}/a")
     await use(session, model, "write_file", path=str(notes / "b"), content="")
     assert len(picture(notes)) == 2
-    await slash(session, "/rollback 1 force")
+    await slash(session, "/rollback 1")
     assert picture(notes) == before
 
 

@@ -54,7 +54,8 @@ async def test_a_script_calls_tools_and_what_it_destroys_is_rolled_back(session,
     result = await use(session, model, "execute_code", code=code)
     assert (result.text.split()[0], "né" in result.text, result.is_error) == (host.workspace, True, False)
     assert (await sh(host, listing)).output != before
-    await slash(session, "/rollback 1")
+    is_sure = host.protection.watched or host.protection.disposable  # that nobody else wrote the file
+    await slash(session, "/rollback 1" if is_sure else "/rollback 1 force")
     assert (await sh(host, listing)).output == before
 
 

@@ -18,8 +18,16 @@ from famulus.engine.engine import Session
 from famulus.engine.hooks import Action
 from famulus.features.undo.consent import get_consent, is_waived
 from famulus.features.undo.note import Changed, remark
+from famulus.hosts.sandbox.rules import is_within
 from famulus.safety import checkpoints
-from famulus.safety.checkpoints import Checkpoint, Checkpoints, checkpoints_of, report, with_writable_folders
+from famulus.safety.checkpoints import (
+    Checkpoint,
+    Checkpoints,
+    checkpoints_of,
+    mounted_elsewhere,
+    report,
+    with_writable_folders,
+)
 from famulus.safety.checkpoints.following import Follower
 from famulus.safety.checkpoints.model import Tree, overlaps, size_in_words
 from famulus.safety.checkpoints.together import JOURNALS
@@ -44,9 +52,9 @@ async def recorded(action: Action) -> AsyncIterator[None]:
 @asynccontextmanager
 async def of_hooks(session: Session, label: str, files: Sequence[str]) -> AsyncIterator[None]:
     """Hooks run on this machine and outside the sandbox. What they do to the call's `files` is taken for theirs."""
-    engine, host = session.engine, await session.host()
-    if host.name != "local":
-        host = await engine.host("local", str(engine.config.home.workspace))
+    engine = session.engine
+    is_local = (session.info.options.backend or engine.config.settings.terminal.backend) == "local"
+    host = await (session.host() if is_local else engine.host("local", str(engine.config.home.workspace)))
     cause = replace(await _cause_in(session, label), is_hook=True)
     targets = [glob.escape(path.removeprefix(f"{host.workspace}/")) for path in files]
     async with checkpoints_of(host, session.config).record(cause, targets=targets):
@@ -79,7 +87,8 @@ def _targets(action: Action, host: Host) -> tuple[tuple[str, ...], bool]:
         return (), False
     from famulus.safety.shell.targets import targets_of
 
-    return targets_of(action.risk.subject, host.workspace, action.context.session.cwd or host.workspace)
+    globs, is_complete = targets_of(action.risk.subject, host.workspace, action.context.session.cwd or host.workspace)
+    return tuple(host.user_home + each[1:] if each.startswith("~/") else each for each in globs), is_complete
 
 
 async def _ask_about_gaps(action: Action, host: Host, tree: Tree, globs: Sequence[str] | None) -> None:
@@ -97,6 +106,13 @@ async def _ask_about_gaps(action: Action, host: Host, tree: Tree, globs: Sequenc
         gaps = [path for path in gaps if is_named(path) or any(is_named(path + each) for each in JOURNALS)]
     paths = [posixpath.join(host.workspace, os.fsdecode(path)).rstrip("/") for path in gaps]
     await _ask_unless_waived(action, "undo", paths, f"undo does not cover {report.gaps(tree)}")
+
+
+async def _is_out_of_reach(action: Action, host: Host, workspace: Checkpoints, path: str) -> bool:
+    """Without a sandbox, the gate has asked about such a file already."""
+    if host.name == "local":
+        return host.protection.confined and not await workspace.covers([path])
+    return any(is_within(path, folder) for folder in mounted_elsewhere(host, action.context.config))
 
 
 async def _ask_unless_waived(action: Action, key: str, paths: Sequence[str], why: str) -> None:
@@ -147,9 +163,8 @@ async def _between_snapshots(action: Action, host: Host) -> AsyncIterator[None]:
             ctx.session.warn(f"Undo does not cover {gaps}.")
         if not _may_be_asked(action, host):
             await _ask_about_gaps(action, host, taken.before, globs if is_complete else None)
-        if action.touches and host.name == "local" and host.protection.confined:
-            outside = [path for path in action.touches if not await workspace.covers([path])]
-            await _ask_unless_waived(action, "undo-outside", outside, "undo covers only the folders that are granted")
+        outside = [path for path in action.touches or () if await _is_out_of_reach(action, host, workspace, path)]
+        await _ask_unless_waived(action, "undo-outside", outside, "undo does not reach that folder here")
         yield
     action.changed_files = True if taken.checkpoint else None if gaps else False
     _report(action, taken.checkpoint)

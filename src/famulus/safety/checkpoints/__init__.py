@@ -29,7 +29,7 @@ def checkpoints_of(host: Host, config: Config, folders: Sequence[str] = ()) -> C
 
         store = Store.of(config.own.checkpoints, f"{host.name}:{host.place}:{host.workspace}")
         private = frozenset(relative(os.fsencode(host.workspace), hidden_paths(host.user_home)))
-        disk = RemoteDisk(host, private)
+        disk = RemoteDisk(host, private, tuple(map(os.fsencode, mounted_elsewhere(host, config))))
     return Checkpoints(store, disk, config.settings.checkpoints, private, tuple(map(os.fsencode, folders)))
 
 
@@ -47,6 +47,14 @@ async def with_writable_folders(host: Host, config: Config) -> Checkpoints:
     return checkpoints_of(host, config, covered[1:])
 
 
+def mounted_elsewhere(host: Host, config: Config) -> list[str]:
+    """Where a container can write to the user's files outside its workspace."""
+    volumes = config.settings.terminal.docker_volumes if host.name in ("docker", "podman") else ()
+    mounts = (volume.split(":")[1:] for volume in volumes)
+    writable = (place.rstrip("/") for place, *options in mounts if "ro" not in "".join(options).split(","))
+    return [place for place in writable if not is_within(place, host.workspace)]
+
+
 @lru_cache(16)
 def _private_here(root: str, user_home: str, home: Home, ssh_key: str) -> frozenset[bytes]:
     """Credentials and Famulus's own files, wherever links put them."""
@@ -58,4 +66,13 @@ def _private_here(root: str, user_home: str, home: Home, ssh_key: str) -> frozen
     return frozenset(relative(os.fsencode(root), [*paths, *map(os.path.realpath, paths)]))
 
 
-__all__ = ["Action", "Change", "Checkpoint", "Checkpoints", "Rollback", "checkpoints_of", "with_writable_folders"]
+__all__ = [
+    "Action",
+    "Change",
+    "Checkpoint",
+    "Checkpoints",
+    "Rollback",
+    "checkpoints_of",
+    "mounted_elsewhere",
+    "with_writable_folders",
+]

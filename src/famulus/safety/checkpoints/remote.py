@@ -27,7 +27,9 @@ class RemoteDisk:
 
     is_local = False
 
-    def __init__(self, host: Host, private: frozenset[bytes]) -> None:
+    def __init__(self, host: Host, private: frozenset[bytes], unlisted: tuple[bytes, ...]) -> None:
+        """`unlisted` are folders of the user's outside the workspace."""
+        self._unlisted = unlisted
         self._host = host
         self._private = private
         self._owners: dict[bytes, Traits] = {}
@@ -46,6 +48,7 @@ class RemoteDisk:
         for path, info in tree.stats.items():
             if stat.S_ISDIR(info.mode) and path.rpartition(b"/")[2] in CACHES:
                 tree.closed[path] = "cache"
+        tree.closed |= dict.fromkeys(self._unlisted, "unlisted")
         return tree
 
     async def inspect(self, paths: Iterable[bytes]) -> Tree:

@@ -26,7 +26,7 @@ def gaps(tree: Tree) -> str:
 
 def _why_uncovered(tree: Tree, path: bytes) -> str:
     if path in tree.closed:
-        return "/ (too many files, or unreadable)"
+        return "/ (outside the workspace)" if tree.closed[path] == "unlisted" else "/ (too many files, or unreadable)"
     return f" ({size_in_words(tree.stats[path].size)}{', open in a program' if path in tree.in_use else ''})"
 
 

@@ -31,6 +31,8 @@ def targets_of(command: str, workspace: str, cwd: str) -> Targets:
         names += [target for operator, target in call.redirects if ">" in operator and operator != ">&"]
         found = [paths.resolve(call, name) for name in names if paths.writing(call, name) != v.READS]
         is_complete &= not any(re.search(r"[$`{]|^~", each) for each in found)
+        # Whether a `cd` still holds is certain only in a chain of `&&`.
+        is_complete &= call.cwd == cwd or not re.search(r"[(|;\n]|[^&]&[^&]", command)
         globs += [*found, ".git"] if call.words and call.program == "git" else found
     return Targets(tuple(globs), is_complete)
 
