@@ -25,3 +25,11 @@ def test_a_troubled_day_loses_nothing_and_keeps_its_limit():
 
 def test_kills_at_random_moments_repeat_no_effect():
     assert "0 repeated, 0 reported as done but missing" in benchmark("kills", "--kills", "6")
+
+
+def test_a_day_of_the_month_is_played_whole_and_mostly_read_from_the_cache():
+    report = benchmark("month", "--days", "1")
+    assert "{'briefing': 1, 'flats': 1}" in report
+    total = next(line for line in report.splitlines() if line.startswith("total"))
+    _, plain, read, *written, _, _ = map(float, total.replace(",", "").split()[1:])
+    assert read > 2 * (plain + sum(written))

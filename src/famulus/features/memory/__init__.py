@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 
 from famulus.core.config import Config
@@ -42,12 +43,13 @@ class _Upkeep:
 
     async def _keep_up(self) -> None:
         await asyncio.sleep(AFTER_MESSAGE_SECONDS)
+        review_at = time.monotonic()
         while True:
             await self._index()
-            await self.review(0)
-            for _ in range(SWEEP_SECONDS // INDEX_SECONDS):
-                await asyncio.sleep(INDEX_SECONDS)
-                await self._index()
+            if time.monotonic() >= review_at:
+                await self.review(0)
+                review_at = time.monotonic() + SWEEP_SECONDS
+            await asyncio.sleep(INDEX_SECONDS)
 
     async def _index(self) -> None:
         from famulus.journal.search_index import SearchIndex
