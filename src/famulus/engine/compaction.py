@@ -67,6 +67,16 @@ async def make_room(session: Session, log: Log, *, overflowed: bool = False) -> 
         )
 
 
+async def shrink(session: Session, log: Log) -> None:
+    """For when the provider's cache has lapsed anyway, so that masking is worth while however little it frees."""
+    settings = session.engine.config.settings.compression
+    if not settings.enabled or not (limit := settings.quiet_tokens):
+        return
+    await _mask(session, log, _old(session, log, int(limit * settings.target_ratio)), 1)
+    if (size := log.transcript.tokens()) > limit:
+        await _summarise(session, log, _old(session, log, limit // 2), int(size * _WORTHWHILE_SHARE))
+
+
 async def compress(session: Session, log: Log, focus: str = "") -> bool:
     """Summarise now, on request. False if there is too little to summarise."""
     ratio = session.engine.config.settings.compression.target_ratio

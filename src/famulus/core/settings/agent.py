@@ -63,6 +63,8 @@ class CompressionSettings(Struct, frozen=True):
     """The share of the context window at which the conversation is compacted."""
     threshold_tokens: Positive = 100_000
     """The size at which it is compacted however large the window is, since every request pays for all of it."""
+    quiet_tokens: Positive | None = 20_000
+    """The size that a chat is brought under after an hour's quiet. It is left alone when this is empty."""
     target_ratio: Share = 0.2
     """The share of the window that recent messages may keep."""
     protect_last_n: Count = 20

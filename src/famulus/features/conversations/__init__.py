@@ -1,8 +1,9 @@
-"""A conversation is named after its first request, which costs no model call."""
+"""What follows a turn: the conversation is named after its first request, and a chat is shrunk once it is quiet."""
 
 from famulus.core.messages import UserMessage
-from famulus.engine.hooks import TurnEnded
+from famulus.engine.hooks import SessionEnded, TurnEnded
 from famulus.engine.registry import Registry
+from famulus.features.conversations import resting
 from famulus.support.text import one_line
 
 
@@ -14,3 +15,5 @@ async def name_session(turn: TurnEnded) -> None:
 
 def register(registry: Registry) -> None:
     registry.on(TurnEnded, name_session)
+    registry.on(TurnEnded, resting.after_turn)
+    registry.on(SessionEnded, resting.after_end)
