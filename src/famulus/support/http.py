@@ -1,9 +1,10 @@
 """HTTP clients that start quickly and honour the usual proxy variables."""
 
 import ssl
+import sys
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, cast
 from urllib.parse import SplitResult, urlsplit
 
 import httpx2
@@ -17,11 +18,22 @@ def client_for(url: str, env: Mapping[str, str], **options: Any) -> httpx2.Async
     headers = {"User-Agent": f"famulus/{__version__}", **options.pop("headers", {})}
     options.setdefault("timeout", httpx2.Timeout(60, connect=15))
     options.setdefault("limits", httpx2.Limits(max_connections=None, max_keepalive_connections=10))
-    return httpx2.AsyncClient(headers=headers, proxy=proxy, verify=tls_context(env), trust_env=False, **options)
+    tls = cast(ssl.SSLContext, _TlsOnDemand(env)) if url.startswith("http:") else tls_context(env)
+    return httpx2.AsyncClient(headers=headers, proxy=proxy, verify=tls, trust_env=False, **options)
 
 
 def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
     return _trust(env.get("SSL_CERT_FILE") or env.get("REQUESTS_CA_BUNDLE"))
+
+
+class _TlsOnDemand:
+    """Setting OpenSSL up costs time and 2 MB. A plain address needs it only for a link or a proxy that has TLS."""
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(tls_context(self._env), name)
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
@@ -47,10 +59,15 @@ def _is_exempt(url: SplitResult, no_proxy: str) -> bool:
 
 @cache
 def _trust(bundle: str | None) -> ssl.SSLContext:
-    """The system's certificates, which are only loaded at the first handshake, plus `bundle`."""
-    import truststore
+    """The system's certificates, plus `bundle`."""
+    if sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
+        # truststore would use the same file, but read all of it again for each connection.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.set_default_verify_paths()
+    else:
+        import truststore
 
-    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if bundle:
         context.load_verify_locations(bundle)
     return context
