@@ -1,5 +1,6 @@
 """The `famulus` command."""
 
+import gc
 import io
 import sys
 
@@ -13,9 +14,15 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a cron job's locale is often plain ASCII
             stream.reconfigure(encoding="utf-8" if stream.encoding == "ascii" else None, errors="replace")
+    gc.disable()  # importing makes many objects and next to no garbage
     from famulus.ui.cli.root import root
 
-    root(prog_name="famulus")
+    gc.freeze()
+    gc.enable()
+    try:
+        root(prog_name="famulus")
+    finally:
+        gc.freeze()  # or Python would search all of them for garbage, several times, before it exits
 
 
 if __name__ == "__main__":

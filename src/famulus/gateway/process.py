@@ -1,6 +1,7 @@
 """The gateway as a process: its lock, heartbeat, config reloading and orderly end."""
 
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -76,6 +77,7 @@ async def serve(config: Config, *services: Service) -> Order:
         await repair.before_start(config)
         http.register(registry := build_registry(config))
         registry.add(*services)
+        gc.freeze()  # the code stays for good, and searching it for garbage would hold a reply up now and then
         opening = open_engine(config, registry=registry, resident=True, runs_turns=not config.settings.journal.url)
         async with opening as engine, Gateway(engine) as gateway:
             with Watchdog(config.settings.gateway.watchdog_timeout) as watchdog:
