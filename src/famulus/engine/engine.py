@@ -405,6 +405,9 @@ class Session:
         return await self.engine.models.window(self.model.id)
 
     async def fit(self) -> Fit:
+        """It stays the same for the length of a turn."""
+        if self.turn and self.turn.tools:
+            return self.turn.fit
         return await self.engine.models.fit(self.model.id)
 
     async def host(self) -> Host:

@@ -51,7 +51,7 @@ class Redactor:
 
     def find(self, text: str) -> list[Span]:
         """Where the secrets are, in order and without overlaps."""
-        if not self._enabled:
+        if not self._enabled or not text:
             return []
         return _merged([*occurrences(text, self._known), *find_tokens(text)])
 

@@ -1,6 +1,7 @@
 """A project's own instructions: the workspace's in the prompt, and a subfolder's when the agent first gets there."""
 
 import asyncio
+import os
 import posixpath
 from collections.abc import Sequence
 
@@ -48,8 +49,8 @@ async def _section(session: Session) -> str:
         return ""
     host = await session.host()
     lineage = _lineage(host.workspace) if session.config.is_owners else [host.workspace]
-    has_git = await asyncio.gather(*(_exists(host, posixpath.join(folder, ".git")) for folder in lineage))
-    git_root = max((depth for depth, found in enumerate(has_git) if found), default=-1)
+    gits = [posixpath.join(folder, ".git") for folder in lineage]
+    git_root = max(map(gits.index, await _existing(host, gits)), default=-1)
     paths = await _find(host, lineage[git_root:])
     text = await _render(session, paths, await _budget(session)) if paths else ""
     return text and f"# Project instructions\nFollow them. Those of a deeper folder win.\n\n{text}"
@@ -96,8 +97,7 @@ async def _budget(session: Session) -> int:
 
 async def _find(host: Host, folders: Sequence[str]) -> list[str]:
     candidates = [posixpath.join(folder, name) for folder in folders for family in _FAMILIES for name in family]
-    exists = await asyncio.gather(*(_exists(host, path, as_folder=path.endswith(_RULES)) for path in candidates))
-    present = {path for path, found in zip(candidates, exists, strict=True) if found}
+    present = await _existing(host, candidates)
     for family in _FAMILIES:
         paths = []
         for folder in folders:
@@ -145,6 +145,18 @@ async def _load(host: Host, path: str) -> str:
     if findings := await asyncio.to_thread(scan, text):
         raise BadInput(f"it {', and '.join(findings)}. If the file is yours, reword that.")
     return text.strip()
+
+
+async def _existing(host: Host, paths: Sequence[str]) -> set[str]:
+    if host.name == "local":  # most are missing, which can be seen without working out the sandbox's rules
+        paths = [path for path in paths if os.path.lexists(path)]
+    exists = await asyncio.gather(*(_exists(host, path, as_folder=_is_folder(path)) for path in paths))
+    return {path for path, found in zip(paths, exists, strict=True) if found}
+
+
+def _is_folder(path: str) -> bool | None:
+    """Whether it has to be one. A `.git` is a file in a worktree."""
+    return None if path.endswith("/.git") else path.endswith(_RULES)
 
 
 async def _exists(host: Host, path: str, *, as_folder: bool | None = None) -> bool:

@@ -3,9 +3,12 @@
 import base64
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import msgspec
 
 from famulus.core.messages import AssistantMessage, Attachment, Message
 from famulus.core.model import EFFORTS
@@ -65,7 +68,16 @@ def _load(endpoint: Endpoint, path: Path) -> Image | str:
 
 
 def object_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    """A tool's parameters in the form that all providers take: an object, with no alternatives at the top."""
+    """A tool's parameters in the form that all providers take: an object, with no alternatives at the top.
+
+    Every request asks again for each of its tools, so the result is shared and must not be changed.
+    """
+    return _object_schema(msgspec.json.encode(schema))
+
+
+@lru_cache(maxsize=256)
+def _object_schema(written: bytes) -> dict[str, Any]:
+    schema = msgspec.json.decode(written)
     top = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf", "allOf", "not", "enum")}
     branches = [branch for key in ("anyOf", "oneOf", "allOf") for branch in listed(schema.get(key))]
     properties: dict[str, Any] = {}
