@@ -12,6 +12,8 @@ TRACED = ("-X", "importtime", "-m", "famulus")
 ONLY_WHEN_USED = {
     "cachetools",
     "cryptography",
+    "famulus.features.memory.recall.questions",
+    "famulus.features.memory.store",
     "famulus.features.skills.changes",
     "famulus.safety.shell",
     "famulus.upkeep",
@@ -46,6 +48,14 @@ def test_a_single_turn_imports_nothing_that_it_does_not_use(setup, model):
     modules = imported(done.stderr)
     assert "famulus.engine.loop" in modules
     assert not modules & {*ONLY_WHEN_USED, "famulus.engine.view", "famulus.gateway", "famulus.features.jobs.scheduler"}
+
+
+def test_a_command_that_asks_no_model_imports_no_http_client(setup):
+    command = [sys.executable, *TRACED, "cron", "list"]
+    done = subprocess.run(command, env=setup.env, cwd=setup.workspace, capture_output=True, text=True, check=True)
+    modules = imported(done.stderr)
+    assert "famulus.models.catalog" in modules
+    assert "httpx2" not in modules
 
 
 async def test_an_idle_gateway_imports_nothing_that_it_does_not_use(setup):

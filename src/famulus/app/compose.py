@@ -1,6 +1,7 @@
 """The composition root."""
 
 import importlib
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -77,8 +78,8 @@ def _register(module: str, registry: Registry) -> None:
 def _register_feature(package: str, registry: Registry) -> None:
     """Its `tools.py` and `commands.py` are found by name. Most launches never need the commands."""
     _register(package, registry)
-    parts = _modules(package)
-    if f"{package}.tools" in parts:
+    files = os.listdir(importlib.import_module(package).__path__[0])  # noqa: PTH208
+    if "tools.py" in files:
         _register(f"{package}.tools", registry)
-    if f"{package}.commands" in parts:
+    if "commands.py" in files:
         registry.add_later(SlashCommand, partial(_register, f"{package}.commands"))

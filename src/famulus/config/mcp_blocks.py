@@ -1,6 +1,6 @@
 """An MCP server's block as other programs write it, so that one pasted from a README means the same here."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from famulus.config.schema import spelling
 from famulus.support.yaml import Node

@@ -4,12 +4,12 @@ import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
+from msgspec.structs import replace
 
 from famulus.config.checks import KeyPath
 from famulus.config.hermes_keys import INERT_KEYS, SHORTHANDS

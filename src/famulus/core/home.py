@@ -1,9 +1,10 @@
 """Where things live in a home folder."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from famulus.core.people import OWNER
 
@@ -11,8 +12,7 @@ CONFINED = "FAMULUS_CONFINED"
 """A variable of commands in the sandbox. It names the home that is hidden from them."""
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(Struct, frozen=True, dict=True):
     root: Path
 
     def of(self, person: str) -> "Home":

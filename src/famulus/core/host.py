@@ -1,7 +1,6 @@
 """A place where commands run and files live. Shell and file tools share it, so both obey its confinement."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from msgspec import Struct
@@ -124,8 +123,7 @@ class HostState(Protocol):
     async def delete(self, key: str) -> None: ...
 
 
-@dataclass(frozen=True)
-class HostSpec:
+class HostSpec(Struct, frozen=True):
     config: Config
     workspace: str
     state: HostState

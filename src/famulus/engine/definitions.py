@@ -1,7 +1,6 @@
 """A tool as the model and the session know it. `tool.Tool` adds the parts that are handed a session."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -48,8 +47,7 @@ class Brief(Struct, frozen=True):
 Function = Callable[..., Awaitable[str | Output]]
 
 
-@dataclass(frozen=True)
-class ToolDefinition:
+class ToolDefinition(Struct, frozen=True, dict=True):
     name: str
     description: str
     function: Function

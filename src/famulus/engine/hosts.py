@@ -4,11 +4,10 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from famulus.config.workspace import kept_apart, resident_workspace
 from famulus.core.config import Config
@@ -42,8 +41,7 @@ class _Key(NamedTuple):
     """None for the owner."""
 
 
-@dataclass
-class _Open:
+class _Open(Struct):
     host: Host
     asked_at: float = field(default_factory=time.monotonic)
 
@@ -61,6 +59,8 @@ class Hosts:
             config, backend, workspace = kept_apart(config, role, backend), "", resident_workspace(config)
         backend = backend or config.settings.terminal.backend
         key = _Key(backend, workspace, None if config.is_owners else role)
+        if not key.role and key in self._open:  # the owner's are never thinned out
+            return self._open[key].host
         async with self._lock(key):
             known = self._open.pop(key, None)
             host = known.host if known else await self._make(config, key)

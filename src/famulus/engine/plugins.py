@@ -4,12 +4,13 @@ import importlib.util
 import logging
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from msgspec import Struct
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
@@ -19,8 +20,7 @@ ENTRY_POINTS = "famulus.plugins"
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(Struct, frozen=True):
     name: str
     source: str
     enabled: bool

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 from famulus.core.risk import Risk
@@ -15,8 +14,7 @@ from famulus.support.text import one_line
 __all__ = ["HIDDEN", "Arguments", "Brief", "Effect", "Function", "Output", "Tool", "tool"]
 
 
-@dataclass(frozen=True)
-class Tool(ToolDefinition):
+class Tool(ToolDefinition, frozen=True):
     assess: Callable[[ToolContext, Arguments], Awaitable[Risk]] | None = None
     """What this call risks, for the policy. Without it, a call is a `read` or a `write` as `effect` says."""
     touches: Callable[[ToolContext, Arguments], Awaitable[list[str] | None]] | None = None

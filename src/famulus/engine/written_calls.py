@@ -15,14 +15,10 @@ _TAGGED = re.compile(
     rf"|(<function=.*?</function>|<{_NAMESPACE}invoke name=.*?(?:</{_NAMESPACE}invoke>|\Z))",
     re.DOTALL,
 )
-_WRAPPER = re.compile(rf"</?{_NAMESPACE}(?:function_calls|tool_calls?)>")
-_ELEMENT = re.compile(
-    rf"<(?:function=|{_NAMESPACE}invoke name=)[\"']?([\w.-]+)[\"']?>(.*?)</{_NAMESPACE}(?:function|invoke)>", re.DOTALL
-)
-_PARAMETER = re.compile(
-    rf"<{_NAMESPACE}parameter(?:=| name=)[\"']?([\w.-]+)[^>]*>\n?(.*?)\n?</{_NAMESPACE}parameter>", re.DOTALL
-)
-_KEY_AND_VALUE = re.compile(r"<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
+_WRAPPER = rf"</?{_NAMESPACE}(?:function_calls|tool_calls?)>"
+_ELEMENT = rf"(?s)<(?:function=|{_NAMESPACE}invoke name=)[\"']?([\w.-]+)[\"']?>(.*?)</{_NAMESPACE}(?:function|invoke)>"
+_PARAMETER = rf"(?s)<{_NAMESPACE}parameter(?:=| name=)[\"']?([\w.-]+)[^>]*>\n?(.*?)\n?</{_NAMESPACE}parameter>"
+_KEY_AND_VALUE = r"(?s)<arg_key>(.*?)</arg_key>\s*<arg_value>(.*?)</arg_value>"
 _ACTION = re.compile(
     r"^\**Action:\** *`?([\w.-]+)`?\s*+(?:\**Action Input:\**)?\s*+(?:```\w*\s*+)?(?=\{)", re.MULTILINE
 )
@@ -35,7 +31,7 @@ def calls_in(text: str, tools: Collection[str], *, amid_prose: bool = False) -> 
     """The words that are left, and the calls. Untagged ones `amid_prose` may be quotes, so they count only if asked."""
     rest, calls = _tagged(text)
     if calls:
-        return _WRAPPER.sub("", rest).strip(), calls
+        return re.sub(_WRAPPER, "", rest).strip(), calls
     # What follows such a call is the result that the model expects, so it is dropped.
     if opening := _OPENING.match(text):
         calls, rest = _objects(text[opening.end() :], tools)
@@ -86,9 +82,9 @@ def _tagged(text: str) -> tuple[str, list[ToolCall]]:
 
 
 def _element(text: str) -> ToolCall | None:
-    if element := _ELEMENT.match(text):
-        name, body, parameters = element[1], element[2], dict(_PARAMETER.findall(element[2]))
-    elif (parameters := dict(_KEY_AND_VALUE.findall(text))) and text.endswith("</arg_value>"):
+    if element := re.match(_ELEMENT, text):
+        name, body, parameters = element[1], element[2], dict(re.findall(_PARAMETER, element[2]))
+    elif (parameters := dict(re.findall(_KEY_AND_VALUE, text))) and text.endswith("</arg_value>"):
         name, body = text.partition("<")[0].strip(), ""
     else:
         return None

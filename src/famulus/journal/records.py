@@ -1,7 +1,6 @@
 """Small typed values by key, for state that needs no table of its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import msgspec
@@ -33,8 +32,7 @@ UNDECLARED = Whose(person="person", session="session")
 """The rule for a plugin's spaces."""
 
 
-@dataclass(frozen=True)
-class Space(Generic[T]):
+class Space(Struct, Generic[T], frozen=True):
     """Declare it once, at the top of the module that uses it, and open it with `Journal.space`."""
 
     name: str

@@ -23,7 +23,7 @@ _PIECE = f'"([^"]+)"|([{_UNSPACED}]+)|([{_SYMBOLS}])|([^\\s"{_UNSPACED}{_SYMBOLS
 _WORD = re.compile(r"[^\W_]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|\d+")
 # The index stems only English. Nearly every Russian or Ukrainian word inflects, so it is also sought by its start.
-_CYRILLIC = re.compile("([а-яёіїєґ]{3,}?)(?:[аея]ми|[ое]го|[ое]му|[оеая][мвх]|[аеёиоуыэюяьйіїє]{1,2})?")
+_CYRILLIC = "([а-яёіїєґ]{3,}?)(?:[аея]ми|[ое]го|[ое]му|[оеая][мвх]|[аеёиоуыэюяьйіїє]{1,2})?"
 _FOLDED = {0: " ", ord("’"): "'", ord("“"): '"', ord("”"): '"', 0xFE0F: None}
 
 STOP_WORDS = frozenset(
@@ -78,7 +78,7 @@ def terms_of(query: str) -> Terms:
             parts += unspaced if len(unspaced) > 5 else ""
         elif _WORD.search(word := spaced.lstrip("([{'¿¡").rstrip(".,;:!?)]}'。、").removesuffix("'s")):
             (stopped if word in STOP_WORDS else words).append(word)
-            if len(word) > 3 and (inflected := _CYRILLIC.fullmatch(word)):
+            if len(word) > 3 and (inflected := re.fullmatch(_CYRILLIC, word)):
                 parts.append(f"{inflected[1]}*")
             if not _WORD.fullmatch(word) and word not in STOP_WORDS:
                 literals.append(word)

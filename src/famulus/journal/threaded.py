@@ -11,12 +11,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from famulus.core.errors import StorageError
 from famulus.journal.database import Damaged, Tx, Watchers
@@ -27,8 +27,7 @@ T = TypeVar("T")
 LINGER_SECONDS = 0.05
 
 
-@dataclass
-class Write:
+class Write(Struct):
     work: Callable[[Tx], Any]
     future: asyncio.Future[Any]
     urgent: bool

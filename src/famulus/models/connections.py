@@ -3,8 +3,9 @@
 import asyncio
 import os
 import time
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from famulus.core.config import Config
 from famulus.core.errors import ModelError

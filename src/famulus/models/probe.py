@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from famulus.core.errors import ModelError
 from famulus.models.provider import Endpoint
-from famulus.models.wire.transport import Json, fetch
 
 _WINDOW_FIELDS = (
     "max_model_len",
@@ -42,7 +41,7 @@ async def list_models(endpoint: Endpoint) -> list[ModelInfo]:
         url = f"{route.base_url.removesuffix('/v1')}/v1/models?limit=1000"
     else:
         url = f"{route.base_url}/models{'?pageSize=1000' if route.protocol == 'gemini' else ''}"
-    page = await fetch(endpoint, url)
+    page = await _fetch(endpoint, url)
     entries = page.get("data") or page.get("models")
     return [_info(entry) for entry in (entries if isinstance(entries, list) else ()) if _converses(entry)]
 
@@ -55,7 +54,7 @@ def _converses(entry: Any) -> bool:
     return "generateContent" in entry.get("supportedGenerationMethods", ["generateContent"])
 
 
-def _info(entry: Json) -> ModelInfo:
+def _info(entry: dict[str, Any]) -> ModelInfo:
     name = entry.get("id") or entry.get("slug") or entry["name"].removeprefix("models/")
     count = meta.get("n_params") if isinstance(meta := entry.get("meta"), dict) else None
     return ModelInfo(name, _window(entry), str(entry.get("owned_by") or ""), count if isinstance(count, int) else None)
@@ -145,16 +144,16 @@ async def _loaded_window(endpoint: Endpoint, server: str, names: tuple[str, str]
     root = endpoint.route.base_url.removesuffix("/v1")
     match server:
         case "llamacpp":
-            return (await fetch(endpoint, f"{root}/props"))["default_generation_settings"]["n_ctx"]
+            return (await _fetch(endpoint, f"{root}/props"))["default_generation_settings"]["n_ctx"]
         case "lmstudio":
-            models = (await fetch(endpoint, f"{root}/api/v0/models"))["data"]
+            models = (await _fetch(endpoint, f"{root}/api/v0/models"))["data"]
             return next((model.get("loaded_context_length") for model in models if model["id"] in names), None)
         case "ollama":
             if window := await _ollama_window(endpoint, names):
                 return window
             # Only loading the model tells, and the request that follows would have to wait for that anyway.
             deadline.reschedule(asyncio.get_running_loop().time() + _LOADING_SECONDS)
-            await fetch(
+            await _fetch(
                 endpoint, f"{root}/api/generate", {"model": names[0], "stream": False}, timeout=_LOADING_SECONDS
             )
             return await _ollama_window(endpoint, names)
@@ -167,5 +166,11 @@ async def _ollama_window(endpoint: Endpoint, names: tuple[str, str]) -> Any:
 
 async def _ollama_model(endpoint: Endpoint, names: tuple[str, str]) -> Any:
     """None unless it is loaded."""
-    models = (await fetch(endpoint, f"{endpoint.route.base_url.removesuffix('/v1')}/api/ps"))["models"]
+    models = (await _fetch(endpoint, f"{endpoint.route.base_url.removesuffix('/v1')}/api/ps"))["models"]
     return next((model for model in models if model["name"] in names), None)
+
+
+async def _fetch(endpoint: Endpoint, url: str, body: dict[str, Any] | None = None, **options: Any) -> dict[str, Any]:
+    from famulus.models.wire.transport import fetch  # most commands ask no model, and HTTP is slow to import
+
+    return await fetch(endpoint, url, body, **options)

@@ -1,8 +1,9 @@
 """A vendor as data, and a model at an address: what a wire protocol is given."""
 
 from collections.abc import AsyncGenerator, Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from famulus.core.errors import ModelFault
 from famulus.core.model import Delta, Request
@@ -34,8 +35,7 @@ Wire = Callable[["Endpoint", Request], AsyncGenerator[Delta]]
 """One attempt at a request, whose history is already well paired. Ends with `Completed` or raises `ModelError`."""
 
 
-@dataclass(frozen=True)
-class SignIn:
+class SignIn(Struct, frozen=True):
     """OAuth: a device code where `client_id_env` is set, else PKCE, which ends in an API key unless it `registers`."""
 
     start_url: str
@@ -51,8 +51,7 @@ class SignIn:
     revoke_url: str = ""
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     """An error of one provider's that has a fix of its own."""
 
     sign: str
@@ -62,22 +61,21 @@ class Refusal:
     """It may quote the pattern's groups."""
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(Struct, frozen=True):
     name: str
     base_url: str = ""
     key_env: tuple[str, ...] = ()
     """The variables that may hold a key, the usual one first."""
     protocol: str | Wire = "chat_completions"
     """The name of a built-in protocol, or a plugin's own."""
-    protocol_by_model: Mapping[str, str] = field(default_factory=dict)
+    protocol_by_model: Mapping[str, str] = {}
     """Exceptions to `protocol`, by a pattern that the model's name starts with."""
     default_model: str = ""
     """Used when a key is found but no model was chosen."""
     auth: Literal["key", "optional", "google", "aws"] = "key"
     sign_in: SignIn | None = None
     quirks: tuple[Quirk, ...] = ()
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     local: bool = False
     """A server that runs the model on the user's own hardware, so it costs nothing."""
     priced_as: str = ""
@@ -85,13 +83,13 @@ class Provider:
     note: str = ""
     unusable: bool = False
     """Famulus cannot connect, and `note` says why."""
-    header_env: Mapping[str, str] = field(default_factory=dict)
+    header_env: Mapping[str, str] = {}
     """Headers that are sent when a variable is set, with the variable's name."""
     conversation_header: str = ""
     """A header in which it wants an id that stays the same through a conversation."""
     foreign_keys: tuple[str, ...] = ()
     """How tokens start that were issued to another product. They are never used, and `note` says so."""
-    row_by_key: Mapping[str, str] = field(default_factory=dict)
+    row_by_key: Mapping[str, str] = {}
     """The rows that serve some of its keys instead, by how those keys start."""
     refusals: tuple[Refusal, ...] = ()
     chatgpt_plan: bool = False
@@ -102,8 +100,7 @@ class Provider:
         return not (self.sign_in and self.sign_in.registers)
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     """A choice of model, resolved against the settings."""
 
     provider_id: str
@@ -111,9 +108,13 @@ class Route:
     model: str
     base_url: str
     protocol: str | Wire
-    keys: tuple[str, ...] = field(default=(), repr=False)
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    keys: tuple[str, ...] = ()
+    headers: Mapping[str, str] = {}
     """The user's own, by their names in lower case."""
+
+    def __repr__(self) -> str:
+        """Without the keys and headers."""
+        return f"Route({self.id} at {self.base_url})"
 
     @property
     def id(self) -> str:
@@ -144,14 +145,13 @@ class Route:
         return f"{self.base_url or self.provider_id} {self.model}"
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(Struct, frozen=True):
     """All that one attempt needs."""
 
     route: Route
     client: "AsyncClient"
-    key: str = field(default="", repr=False)
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    key: str = ""
+    env: Mapping[str, str] = {}
     quirks: frozenset[Quirk] = frozenset()
     """The provider's own, and those learnt from its errors."""
     max_output: int | None = None
@@ -159,6 +159,10 @@ class Endpoint:
     """What the provider's `conversation_header` is made from."""
     patience: float = 300
     """Seconds that a stream may go without anything new."""
+
+    def __repr__(self) -> str:
+        """Without the key and the environment."""
+        return f"Endpoint({self.route!r})"
 
     def output_limit(self, request: Request, usual: int | None = None) -> int | None:
         return min(filter(None, (request.max_tokens or usual, self.max_output)), default=None)

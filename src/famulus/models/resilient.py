@@ -1,7 +1,6 @@
 """A model that gets an answer if one can be had: repairs, other keys, retries, then fallbacks."""
 
 import asyncio
-import dataclasses
 import random
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -122,11 +121,11 @@ class ResilientModel:
             yield Preparing()
         stream = server.stream if server else wire.load(route.protocol)
         endpoint = await self._connections.endpoint(route, key)
-        endpoint = dataclasses.replace(endpoint, conversation=request.cache_key or endpoint.conversation)
+        endpoint = replace(endpoint, conversation=request.cache_key or endpoint.conversation)
         quirks = endpoint.quirks | lessons.quirks
         is_local = route.provider.local or (route.is_nearby and self._facts.is_known_server(route))
         patience = self._timeout if is_local else min(self._timeout, STALL_SECONDS)
-        endpoint = dataclasses.replace(endpoint, quirks=quirks, max_output=lessons.max_output, patience=patience)
+        endpoint = replace(endpoint, quirks=quirks, max_output=lessons.max_output, patience=patience)
         messages = prepare(request.messages, route, short_ids="short_call_ids" in quirks, spoilt=lessons.spoilt)
         if lessons.refused_images:
             messages = [without_images(message, lessons.refused_images) for message in messages]

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, NotFound
@@ -75,7 +74,7 @@ class Router:
             candidates = [] if self._main.base_url else self.with_keys()
         for provider_id in candidates:
             if model := self.providers[provider_id].default_model:
-                return structs.replace(self._main, provider=provider_id, model=model)
+                return replace(self._main, provider=provider_id, model=model)
         return None
 
     def _resolve_typed(self, text: str, base_url: str) -> Route:

@@ -6,10 +6,11 @@ and it keeps each value's place and spelling, which validation and in-place edit
 
 import io
 import re
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
+from msgspec import Struct
+from msgspec.structs import replace
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
@@ -41,8 +42,7 @@ _FIXES = {
 }
 
 
-@dataclass(slots=True)
-class Node:
+class Node(Struct):
     """A value and where it is written. `start` and `end` are offsets into the text."""
 
     value: Any
@@ -54,7 +54,7 @@ class Node:
     end: int = 0
     block: bool = False
     """A collection laid out by indentation, here rather than behind an alias."""
-    keys: dict[str, "Node"] = field(default_factory=dict)
+    keys: dict[str, "Node"] = {}
     """A mapping's own keys, without those merged in by `<<`."""
 
     def plain(self) -> Any:

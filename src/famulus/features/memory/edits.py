@@ -6,7 +6,6 @@ that the piece touches go, so a line that the user added to the entry stays, as 
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
@@ -29,8 +28,7 @@ class Edit(Struct, frozen=True, omit_defaults=True):
     old_text: str = ""
 
 
-@dataclass
-class Draft:
+class Draft(Struct):
     entries: list[str]
     own: list[str]
     """What the agent wrote, oldest first. The user may have changed or added to it since."""
@@ -38,8 +36,8 @@ class Draft:
     """The memory as the writer last saw it."""
     only_own: bool = False
     """Refuse to touch the user's words even when they are named."""
-    written: list[str] = field(default_factory=list)
-    kept: list[str] = field(default_factory=list)
+    written: list[str] = []
+    kept: list[str] = []
     """The user's words that shared an entry with what was changed."""
 
     def apply(self, edit: Edit) -> None:

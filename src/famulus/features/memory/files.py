@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
@@ -44,12 +45,11 @@ def size(entries: Sequence[str]) -> int:
     return len(SEPARATOR.join(entries))
 
 
-@dataclass
-class Document:
+class Document(Struct):
     """A file as it was just now. Saving keeps its encoding and its line ends."""
 
     path: Path
-    entries: list[str] = field(default_factory=list)
+    entries: list[str] = []
     modified: float = 0
     source: Decoded = field(default_factory=lambda: Decoded(""))
 

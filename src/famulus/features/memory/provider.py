@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError
@@ -29,8 +30,7 @@ class ExternalMemory(Protocol):
     async def aclose(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class MemoryProvider:
+class MemoryProvider(Struct, frozen=True):
     """A value for `memory.provider`."""
 
     name: str

@@ -18,13 +18,12 @@ _SAVE = " After hard work that will recur, save the method with skill_manage; pa
 _MANY_MORE, _SEARCH = " and many more", ". skills_list(query) finds any."
 _SHOWN = 60
 _ROOM_FOR_NAMES = 800
-_OPENING = re.compile(
-    r"(?:(?:always )?(?:use|invoke|load|activate|trigger)(?: this)?(?: skill)?"
+_OPENING = (
+    r"(?i)(?:(?:always )?(?:use|invoke|load|activate|trigger)(?: this)?(?: skill)?"
     r"|this skill (?:should be|must be|is) used)"
     r" (?:proactively )?(?:when(?:ever)?|any ?time|if|for|to) "
     r"(?:(?:the |a )?\w+ (?:wants?|asks?|needs?|would like|(?:is|are) asked) (?:you )?(?:to|for) )?"
-    r"|(?:this|a) skill (?:(?:that )?(?:helps|lets|allows|enables)(?: you| users)?(?: to)? |(?:is )?for )?",
-    re.IGNORECASE,
+    r"|(?:this|a) skill (?:(?:that )?(?:helps|lets|allows|enables)(?: you| users)?(?: to)? |(?:is )?for )?"
 )
 """Words that every skill could begin with."""
 
@@ -67,7 +66,7 @@ def _favourites_first(skills: Sequence[Skill], records: Mapping[str, Usage]) -> 
 
 
 def _line(skill: Skill) -> str:
-    opening = _OPENING.match(skill.description)
+    opening = re.match(_OPENING, skill.description)
     return f"- {skill.name}: {one_line(skill.description[opening.end() if opening else 0 :], _SHOWN)}"
 
 

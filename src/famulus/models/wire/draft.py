@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -17,8 +16,7 @@ from famulus.models.wire.markup import Splitter
 from famulus.support.text import well_formed
 
 
-@dataclass
-class DraftCall:
+class DraftCall(msgspec.Struct):
     id: str = ""
     name: str = ""
     arguments: str = ""

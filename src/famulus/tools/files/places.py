@@ -6,7 +6,8 @@ import shlex
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.host import Command, FileInfo, Host
@@ -18,8 +19,7 @@ _FEW = 20
 _LOOK_ALIKES = str.maketrans("‘’ʼ“”‐‑‒–—−꞉∶：", "'''\"\"------:::")
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """A host, and the folder that relative paths start from."""
 
     host: Host

@@ -20,16 +20,14 @@ _KINDS = {
     b"\x7fELF": "ELF program",
     b"SQLite format 3\0": "SQLite database",
 }
-_DENIED = re.compile(
-    r"read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES|no new privileges"
+_DENIED = (
+    r"(?i)read-only file system|permission denied|operation not permitted|resource busy|EROFS|EACCES|no new privileges"
     r"|host key verification|could not read username|locate credentials|auth login|connect to (the docker|bus)"
-    r"|unable to create temporary object directory|unpacker error",
-    re.IGNORECASE,
+    r"|unable to create temporary object directory|unpacker error"
 )
-_OFFLINE = re.compile(
-    r"network is unreachable|resolve host|name resolution|EAI_AGAIN|ENETUNREACH|connection refused|ECONNREFUSED"
-    r"|UnknownHostException",
-    re.IGNORECASE,
+_OFFLINE = (
+    r"(?i)network is unreachable|resolve host|name resolution|EAI_AGAIN|ENETUNREACH|connection refused|ECONNREFUSED"
+    r"|UnknownHostException"
 )
 
 
@@ -100,14 +98,14 @@ def sandbox_advice(host: Host, output: str) -> str:
         return ""
     network = host.protection.network
     hidden = rf"{re.escape(host.user_home)}/\..*no such file"
-    if _DENIED.search(end) or re.search(hidden, end.replace(f"{host.workspace}/", ""), re.IGNORECASE):
+    if re.search(_DENIED, end) or re.search(hidden, end.replace(f"{host.workspace}/", ""), re.IGNORECASE):
         cause = (
             "it hides credentials and the home's dot-folders, locks git's hooks and config, and allows writes in "
             f"{host.workspace} and $TMPDIR. Ask for another folder with request_access(folder, why)"
         )
-    elif network == "off" and _OFFLINE.search(end):
+    elif network == "off" and re.search(_OFFLINE, end):
         cause = "the user has turned its network off"
-    elif network == "ask" and _OFFLINE.search(end):
+    elif network == "ask" and re.search(_OFFLINE, end):
         cause = (
             "its only way out is the proxy in $HTTPS_PROXY. Ask for a port of this machine with "
             'request_access(host="127.0.0.1:PORT", why)'

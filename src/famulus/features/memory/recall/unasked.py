@@ -11,9 +11,7 @@ from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
 from famulus.features.memory.files import Document, path_of
 from famulus.features.memory.recall.meaning import Meaning
-from famulus.features.memory.recall.questions import recall
 from famulus.features.memory.recall.results import excerpt, speaker
-from famulus.features.memory.store import Memory
 from famulus.features.trust import words
 from famulus.journal import search, sessions
 from famulus.journal.database import Tx
@@ -89,6 +87,8 @@ async def bearing_on(engine: Engine, message: str, scope: Scope) -> list[Found]:
         return []
     db, phrases = engine.journal.db, terms_of(subject).phrases
     if engine.shared(Meaning).is_ready:  # loading the models would hold the reply up for seconds
+        from famulus.features.memory.recall.questions import recall
+
         with suppress(BadInput):  # such as "after:2026x", which was not meant as a filter
             judged = await recall(engine, Query(message, scope, RERANKED), reranked=RERANKED)
             if hits := [hit for hit in judged if hit.odds is not None and hit.odds > LIKELY]:
@@ -129,6 +129,8 @@ async def _archived(engine: Engine, person: str, subject: str) -> list[tuple[flo
     enough = max(min(2, len(wanted)), COVERED * len(wanted))
     if not (entries := [entry for entry in archive.entries if len(wanted & words.topic(entry)) >= enough][-1:]):
         return []
+    from famulus.features.memory.store import Memory
+
     changes = await Memory(engine.config, engine.journal).changes(person=person)
     at = next((change.at for change in reversed(changes) if entries[0] in change.added), archive.modified)
     return [(at, f'you noted: "{one_line(engine.redactor.redact(entries[0]), WIDTH)}"')]
