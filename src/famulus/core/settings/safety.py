@@ -38,7 +38,7 @@ class CheckpointSettings(Struct, frozen=True):
     max_files: Positive = 20_000
     """Where undo works by snapshots: the files and folders that one lists. Past this, the largest are left out."""
     max_file_mb: Positive = 50
-    """Where undo works by snapshots: no copy is kept of a larger file."""
+    """Where undo works by snapshots: no copy is kept of a larger file. Also the copies for a script's run."""
     max_size_mb: Positive = 600
     """Space for each workspace's copies. An action that needs more asks first. Large deleted files take none of it."""
     max_workspaces: Positive = 20

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 async def recorded(
     engine: Engine, host: Host, job: Job, refuse: Callable[[Iterable[Refusal]], None]
 ) -> AsyncIterator[None]:
-    config = engine.config.for_person(job.principal.id)
+    config = engine.config.for_person(job.place)
     cause = Action(f"{job.script}, for the job {job.name}", job=job.id)
     if not config.settings.checkpoints.enabled:
         yield

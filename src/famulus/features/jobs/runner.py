@@ -129,8 +129,11 @@ class Runner:
         host = await self._host()
         self._set(status="script")
         await self.store.save(self.run)
-        config, job = self.engine.config, self.job
-        visit = Visit(self.engine, job.principal, job=job.id, typed=scripts.source(config, job.script))
+        job = self.job
+        config = self.engine.config.for_person(job.place)
+        # In a group, it reaches no more than a member does.
+        who = replace(job.principal, role="member") if job.in_group else job.principal
+        visit = Visit(self.engine, who, job=job.id, typed=scripts.source(config, job.script))
         try:
             with reach.within(visit):
                 async with recorded(self.engine, host, job, self._refuse):
@@ -191,8 +194,7 @@ class Runner:
             toolsets=job.toolsets,
             without=(*job.without, *(_NOT_FOR_STRANGERS if self._is_open_to_strangers() else ())),
             instructions=_INSTRUCTIONS,
-            # A job from 0.1.0 knows only its origin.
-            group=job.group or (str(job.origin) if job.origin and not job.origin_is_private else ""),
+            group=job.in_group,
         )
         session = await self.engine.new_session(
             options,
@@ -266,8 +268,8 @@ class Runner:
         logger.log(level, "Job %r, run %s (%s): %s", run.job.name, run.id, run.cause, f"{run.status} {reason}".strip())
 
     async def _host(self) -> Host:
-        who = self.job.principal
-        return await self.engine.host(self.job.backend, self._workspace(), person=who.id, role=who.role)
+        job = self.job
+        return await self.engine.host(job.backend, self._workspace(), person=job.place, role=job.principal.role)
 
     def _workspace(self) -> str:
         return self.job.workdir or resident_workspace(self.engine.config)
