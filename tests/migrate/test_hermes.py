@@ -127,7 +127,8 @@ async def test_settings_that_older_versions_kept_elsewhere(empty, move, tmp_path
 async def test_user_data_leaves_settings_and_hooks(empty, move, hermes, setup):
     report = await move(hermes, preset="user-data")
     assert {"model", "log"} <= report["left"].keys() and {"rain", "prune", "SOUL.md"} <= report["moved"].keys()
-    assert not (setup.home / "config.yaml").exists() and not (setup.home / "hooks").exists()
+    assert (setup.home / "config.yaml").read_text() == "agent:\n  disabled_toolsets:\n    - browser\n", "a restriction"
+    assert not (setup.home / "hooks").exists()
 
 
 async def test_memory_past_the_limit_is_archived(move, tmp_path, setup):

@@ -55,6 +55,15 @@ async def test_denied_tools_stay_off(engine, claw, setup, config, gone, kept):
         ({"tools": {"sessions": {"visibility": "channel"}}}, ("session_search",)),
         ({"browser": {"evaluateEnabled": False}}, ("browser",)),
         ({"browser": {"ssrfPolicy": {"hostnameAllowlist": ["a.test"]}}}, ("browser",)),
+        ({"browser": {"ssrfPolicy": {"allowedHostnames": ["a.test"]}}}, ("browser",)),
+        ({"security": {"installPolicy": {"enabled": True, "exec": {"command": "/bin/judge"}}}}, ("skill_manage",)),
+        ({"security": {"installPolicy": {"enabled": False}}}, ()),
+        ({"tools": {"agentToAgent": {"enabled": False}}}, ("session_search",)),
+        ({"agents": {"defaults": {"sandbox": {"sessionToolsVisibility": "spawned"}}}}, ("session_search",)),
+        ({"agents": {"list": [{"id": "main", "subagents": {"allowAgents": ["a"]}}]}}, ("delegation",)),
+        ({"tools": {"notYetInvented": {"denyList": ["a"]}}}, ("all",)),
+        ({"gateway": {"nodes": {"denyCommands": ["camera.snap"]}}, "plugins": {"allow": ["a"]}}, ()),
+        ({"agents": {"defaults": {"blockStreamingDefault": "on"}}, "commands": {"ownerAllowFrom": ["1"]}}, ()),
         ({"tools": {"deny": ["automations", "view_image"]}}, ("cronjob", "vision")),
         ({"tools": {"deny": ["group:plugins"]}}, ("mcp",)),
         ({"tools": {"deny": ["mail__send"]}}, ("mcp-mail",)),
@@ -136,6 +145,7 @@ async def test_other_restrictions_move_or_ask_for_attention(claw, setup):
         ("telegram", {"groups": {"*": {}, "-6": {"tools": {"deny": ["exec"]}}}}, ()),
         ("telegram", {"allowFrom": ["1", "2"], "groupAllowFrom": ["tg:1"]}, ()),
         ("slack", {"groupPolicy": "allowlist"}, ()),
+        ("slack", {"teams": {"9": {"tools": {"deny": ["exec"]}}}}, ()),
         ("discord", {"guilds": {"9": {"channels": {"3": {"allow": True}, "4": {"allow": False}}}}}, ("3",)),
     ],
 )
@@ -151,12 +161,14 @@ async def test_no_group_is_opened(claw, setup, platform, rules, chats):
         ({"dm": {"policy": "disabled"}}, False),
         ({"accounts": {"default": {"dm": {"enabled": False}}}}, False),
         ({"direct": {"7": {"tools": {"deny": ["exec"]}}}}, False),
+        ({"execApprovals": {"enabled": True, "approvers": ["7"]}}, False),
+        ({"allowBots": False, "accounts": {"default": {}, "other": {"allowFrom": ["7"]}}, "enabled": True}, None),
         ({"dmPolicy": "allowlist", "dms": {"7": {"historyLimit": 5}}}, None),
     ],
 )
 async def test_a_platform_whose_rules_cannot_hold_is_off(claw, setup, rules, enabled):
     report = await claw({"channels": {"discord": rules}})
-    assert setup.config().settings.platforms["discord"].enabled is enabled
+    assert setup.config().settings.platforms.get("discord", PlatformSettings()).enabled is enabled
     assert any(name.startswith("discord: ") for name in report["check"]) == (enabled is False)
 
 
@@ -183,6 +195,8 @@ async def test_the_approvals_file_restricts_too(move, setup, tmp_path):
         ("ignored_channels: [C2]", "SLACK_ALLOWED_CHANNELS=C1,C2", ("C1",)),
         ("", "SLACK_IGNORED_CHANNELS=C2", ()),
         ("group_policy: disabled", "", ()),
+        ("", "SLACK_GROUP_ALLOWED_USERS=U1", ()),
+        ("thread_require_mention: false, allow_bots: none", "SLACK_REQUIRE_MENTION=true", None),
         ("group_allow_admin_from: [U1]", "", ()),
         ("group_rules: {C1: {policy: disabled}}", "", ()),
         ("allowed_channels: '', group_policy: open", "", None),
@@ -193,11 +207,30 @@ async def test_hermes_keeps_its_groups(move, setup, tmp_path, rules, variables, 
     assert setup.config().settings.platforms.get("slack", PlatformSettings()).allowed_chats == chats
 
 
-async def test_hermes_commands_for_admins_only(move, setup, tmp_path):
-    config = "gateway: {platforms: {slack: {extra: {allow_admin_from: [U1]}}}}"
-    report = await move(write(tmp_path / "hermes", {"config.yaml": config}))
-    assert setup.config().settings.platforms["slack"].enabled is False
-    assert "slack: allow_admin_from" in report["check"]
+@pytest.mark.parametrize("preset", ["full", "user-data"])
+@pytest.mark.parametrize(("key", "value"), [("allow_admin_from", "[U1]"), ("require_admin_for_exec_approval", "true")])
+async def test_hermes_commands_for_admins_only(move, setup, tmp_path, key, value, preset):
+    (setup.home / "config.yaml").write_text("platforms: {slack: {streaming: false}}\n")
+    config = f"gateway:\n  platforms:\n    slack:\n      extra: {{{key}: {value}}}\n"
+    report = await move(write(tmp_path / "hermes", {"config.yaml": config}), preset=preset)
+    assert setup.config().settings.platforms["slack"] == PlatformSettings(enabled=False, streaming=False)
+    assert "platforms.slack.enabled" in report["check"][f"slack: {key}"]
+
+
+async def test_only_the_allowed_bundled_skills_are_on(claw, setup):
+    await claw({"skills": {"allowBundled": ["github"]}})
+    disabled = setup.config().settings.skills.disabled
+    assert "research" in disabled and "github" not in disabled
+
+
+async def test_a_job_does_not_deliver_to_a_denied_group(move, tmp_path):
+    policy = {"rules": [{"action": "deny", "match": {"channel": "telegram", "chatType": "group"}}]}
+    config = {"session": {"sendPolicy": policy}, "channels": {"telegram": {"allowFrom": ["7"]}}}
+    daily = {"schedule": {"expr": "0 9 * * *"}, "payload": {"message": "Report."}}
+    jobs = [daily | {"name": to, "delivery": {"channel": "telegram", "to": to}} for to in ("-5", "7")]
+    files = {"openclaw.json": json.dumps(config), "cron/jobs.json": json.dumps({"jobs": jobs})}
+    check = (await move(write(tmp_path / "claw", files), "openclaw"))["check"]
+    assert "It is paused" in check["-5"] and "It is paused" not in check.get("7", "")
 
 
 async def test_hermes_keeps_its_other_restrictions(move, setup, tmp_path):

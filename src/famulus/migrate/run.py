@@ -10,7 +10,7 @@ from famulus.app.compose import open_engine
 from famulus.config.homes import make_private
 from famulus.core.errors import Refused
 from famulus.core.home import Home
-from famulus.migrate import hermes, openclaw
+from famulus.migrate import hermes, limits, openclaw
 from famulus.migrate.homes import ForeignHome
 from famulus.migrate.model import Imported
 from famulus.migrate.reading import Snapshots
@@ -66,8 +66,8 @@ def _only_user_data(found: Imported) -> Imported:
     hooks, subscribed = [hook.name for hook in found.hooks], [webhook.name for webhook in found.webhooks]
     for part, names in (("settings", found.settings), ("hooks", hooks), ("webhooks", subscribed)):
         for name in names:
-            found.report.add("left", part, name, "The preset is user-data.")
-    return replace(found, settings={}, hooks=[], webhooks=[])
+            found.report.add("left", part, name, "The preset is user-data, so only restrictions move.")
+    return replace(found, settings=limits.only_restrictions(found.settings), hooks=[], webhooks=[])
 
 
 def _check_apart(source: Path, home: Home) -> None:

@@ -1,8 +1,13 @@
 """What Hermes was told not to do, where Famulus has no setting of that name. The nearest stricter one is taken."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from famulus.channels import built_in_manifests
+from famulus.config.schema import resolve_key
+from famulus.core.errors import NotFound
+from famulus.migrate import limits
 from famulus.migrate.model import Imported
 from famulus.migrate.reading import dig, section, words
 
@@ -10,13 +15,15 @@ _VARIABLE = re.compile(
     r"(TELEGRAM|DISCORD|SLACK|WHATSAPP|MATRIX|MATTERMOST|SIGNAL|DINGTALK|FEISHU|WECOM|WEIXIN)_"
     r"(ALLOWED_(?:CHANNELS|CHATS|ROOMS|TOPICS)|IGNORED_(?:CHANNELS|THREADS)|(?:DM|GROUP)_POLICY)"
 )
+_STAYS_BEHIND = ("dashboard", "desktop", "display", "kanban", "lsp", "plugins", "secrets", "updates", "voice")
+"""Parts of Hermes that do not come over, so that their rules have nothing to limit here."""
 
 
 def read(found: Imported) -> None:
     data = found.settings
     for name in list(found.variables):
         if (match := _VARIABLE.fullmatch(name)) and (value := found.variables.pop(name)):
-            _put(found, f"platforms.{match[1].lower()}.{match[2].lower()}", value)
+            limits.put(found.settings, f"platforms.{match[1].lower()}.{match[2].lower()}", value)
     for platform, own in section(data, "platforms").items():
         _read_platform(found, platform, own)
     if section(data, "terminal").pop("docker_network", None) is False:
@@ -27,6 +34,40 @@ def read(found: Imported) -> None:
     if found.variables.pop("HERMES_WRITE_SAFE_ROOT", ""):
         tools = sorted({*words(dig(data, "agent.disabled_toolsets")), "write_file", "patch"})
         _narrow(found, "HERMES_WRITE_SAFE_ROOT", "agent.disabled_toolsets", tools, "Tools that write files are off.")
+    if dig(data, "security.website_blocklist.enabled"):
+        limits.close(found, ["security", "website_blocklist"], dig(data, "security.website_blocklist.shared_files"))
+    _read_the_rest(found)
+
+
+def _read_the_rest(found: Imported) -> None:
+    platforms = {manifest.variable_name(""): manifest.id for manifest in built_in_manifests()}
+    for name, text in found.variables.items():
+        if prefix := max(filter(name.startswith, platforms), key=len, default=""):
+            if (own := name.removeprefix(prefix)) != "ALLOWED_USERS":
+                limits.close(found, [own], text, platform=platforms[prefix])
+        elif name.startswith("HERMES_MEDIA_"):
+            limits.close(found, [name], text)
+    for keys, value in list(_unknown(found.settings, ())):
+        match keys:
+            case ("platforms", platform, *inner) if inner:
+                limits.close(found, inner, value, platform=platform)
+            case ("gateway", *_):  # Its rules are on the files that go out.
+                limits.close(found, ("gateway", "delivery", *keys[1:]), value)
+            case _ if keys[0] not in _STAYS_BEHIND:
+                limits.close(found, keys, value)
+
+
+def _unknown(data: dict[str, Any], outer: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in data.items():
+        keys = (*outer, key)
+        if keys == ("mcp_servers",):  # Its blocks have many spellings, which are sorted out later.
+            continue
+        try:
+            resolve_key(".".join(part.replace(".", "\\.") for part in keys))
+        except NotFound:
+            yield keys, value
+        else:
+            yield from _unknown(section(value), keys)
 
 
 def _read_platform(found: Imported, platform: str, own: dict[str, Any]) -> None:
@@ -55,14 +96,5 @@ def _read_platform(found: Imported, platform: str, own: dict[str, Any]) -> None:
 
 
 def _narrow(found: Imported, theirs: str, ours: str, value: object, why: str) -> None:
-    _put(found, ours, value)
+    limits.put(found.settings, ours, value)
     found.report.add("check", "settings", theirs, f"{why} See {ours}.")
-
-
-def _put(found: Imported, dotted: str, value: object) -> None:
-    *outer, key = dotted.split(".")
-    place = found.settings
-    for name in outer:
-        place[name] = section(place.get(name))
-        place = place[name]
-    place[key] = value

@@ -53,7 +53,7 @@ def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[I
                 jobs.read_heartbeat(found, config, text_in(workspace / "HEARTBEAT.md", found.report, "jobs"))
         if is_main:
             channels.read(found, config, state)
-            config.report_unread()
+        restrictions.read_the_rest(found, config, is_main=is_main)
     for folder in children(root / "agents", report, "files"):
         if folder.name not in (main["id"], *other_ids):
             report.add("left", "files", f"agents/{folder.name}", f"{path.name} lists no such agent.")

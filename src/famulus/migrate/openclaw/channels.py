@@ -3,9 +3,11 @@
 import re
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from famulus.features.skills.document import listed
 from famulus.migrate import reading
-from famulus.migrate.model import Imported
+from famulus.migrate.model import ForeignJob, Imported
 from famulus.migrate.openclaw.config import Settings
 from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.reading import dig, section, words
@@ -41,20 +43,20 @@ def read(found: Imported, config: Settings, state: Database) -> None:
     for channel in config.names("channels"):
         if channel != "defaults":
             _read_channel(found, config, channel)
-    _read_send_policy(found, config)
     for row in state.rows("channel_pairing_allow_entries"):
         channel, account = str(row.get("channel_key")), row.get("account_id")
-        if account == _account(config, channel):
+        if account == account_of(config, channel):
             _allow(found, channel, words([row.get("entry")]))
         else:
             found.report.add("left", "allowlists", f"{channel}/{account}", "Only one account of a platform moves.")
     for path in reading.children(found.root / "credentials", found.report, "allowlists"):
         match = re.fullmatch(r"([a-z]+)(?:-(.+))?-allowFrom\.json", path.name)
-        if match and match[2] in (None, "default", _account(config, match[1])):
+        if match and match[2] in (None, "default", account_of(config, match[1])):
             _allow(found, match[1], words(dig(reading.json_in(path, found.report, "allowlists"), "allowFrom")))
         else:
             why = "Link or approve it again: see `famulus gateway setup`."
             found.report.add("left", "files", f"credentials/{path.name}", why)
+    _read_send_policy(found, config)
 
 
 def denies_sending(policy: object) -> bool:
@@ -84,15 +86,26 @@ def _read_send_policy(found: Imported, config: Settings) -> None:
                 own["enabled"] = False
                 why = f"Famulus has no such rules, so the platform is off. See platforms.{platform}.enabled."
             found.report.add("check", "platforms", f"{platform}: session.sendPolicy", why)
+            found.jobs = [_held_back(found, job, platform, own.get("enabled") is not False) for job in found.jobs]
 
 
-def _account(config: Settings, channel: str) -> str:
+def _held_back(found: Imported, foreign: ForeignJob, platform: str, direct_is_open: bool) -> ForeignJob:
+    """Paused, if it may deliver where sending was denied. Only a listed user's id is known to be no group."""
+    name, _, chat = foreign.job.deliver.partition(":")
+    is_direct = not chat or chat in words(found.variables.get(f"{platform.upper()}_ALLOWED_USERS"))
+    if name != platform or foreign.job.state != "scheduled" or (is_direct and direct_is_open):
+        return foreign
+    why = "OpenClaw's session.sendPolicy denied sending there. `famulus cron resume` starts it all the same."
+    return foreign._replace(job=replace(foreign.job, state="paused", paused_reason=why))
+
+
+def account_of(config: Settings, channel: str) -> str:
     accounts = config.names(f"channels.{channel}.accounts")
     return "default" if "default" in accounts or not accounts else accounts[0]
 
 
 def _read_channel(found: Imported, config: Settings, channel: str) -> None:
-    platform, account = platform_of(channel), _account(config, channel)
+    platform, account = platform_of(channel), account_of(config, channel)
 
     def get(key: str) -> object:
         own, shared = (

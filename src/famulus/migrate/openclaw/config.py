@@ -13,10 +13,6 @@ from famulus.migrate.report import Report
 
 _DEEPEST, _MOST_INCLUDES = 50, 100
 _BOOKKEEPING = ("$schema", "meta", "wizard", "agents.list", "agents.entries", "auth", "models.mode")
-_RESTRICTS = re.compile(
-    r"deny|allow|policy|require|sandbox|security|access|elevated|only|block|restrict|byProvider|\.(groups|guilds)\b",
-    re.IGNORECASE,
-)
 
 
 class Settings:
@@ -59,22 +55,23 @@ class Settings:
         elif text:
             self._found.variables[name] = text
 
-    def report_unread(self) -> None:
-        for name in self._unread(self._data, ""):
-            if _RESTRICTS.search(f"{name} {dig(self._data, name)}"):
-                why = "It restricts OpenClaw, and does not hold here. See docs/access.md before you start the gateway."
-                self.report.add("check", "settings", name, why)
-            else:
-                self.report.add("left", "settings", name, "Famulus has no such setting.")
+    def unread(self) -> Iterator[tuple[str, Any]]:
+        """The home's settings that nothing has asked for."""
+        return self._unread(self._data, "")
 
-    def _unread(self, data: dict[str, Any], prefix: str) -> Iterator[str]:
+    def unread_of_agent(self) -> Iterator[tuple[str, Any]]:
+        """An agent's `tools` are named like the home's, and the rest like the defaults for agents."""
+        yield from self._unread({"tools": self.agent.get("tools")}, "")
+        yield from self._unread({key: self.agent[key] for key in self.agent if key != "tools"}, "agents.defaults.")
+
+    def _unread(self, data: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in data.items():
             if (name := prefix + key) in self._read or value in (None, "", [], {}):
                 continue
             if isinstance(value, dict) and any(read.startswith(f"{name}.") for read in self._read):
                 yield from self._unread(value, f"{name}.")
             else:
-                yield name
+                yield name, value
 
 
 def model_choice(reference: Any, config: Settings) -> dict[str, str]:

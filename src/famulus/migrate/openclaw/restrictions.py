@@ -8,8 +8,9 @@ from typing import Any
 
 from famulus.features.skills.catalog import BUNDLED, scan
 from famulus.features.skills.document import slug
+from famulus.migrate import limits
 from famulus.migrate.model import Imported
-from famulus.migrate.openclaw.channels import denies_sending
+from famulus.migrate.openclaw.channels import account_of, denies_sending, platform_of
 from famulus.migrate.openclaw.config import Settings
 from famulus.migrate.reading import dig, section, words
 
@@ -84,11 +85,15 @@ _WITHOUT_MATCH: dict[str, tuple[Callable[[Any], object], str]] = {
     "tools.message.crossContext.allowAcrossProviders": (lambda value: value is False, "message"),
     "session.sendPolicy": (denies_sending, "message"),
     "browser.evaluateEnabled": (lambda value: value is False, "browser"),
-    "browser.ssrfPolicy.hostnameAllowlist": (bool, "browser"),
 }
 """Limits on a tool that Famulus cannot set: whether a value is one, and the tool that is off instead."""
 _ACTIONS_WE_LACK = ("roles", "moderation", "presence", "channels", "sticker")
 """Off by default in OpenClaw, and nothing that Famulus's messaging does."""
+_STAYS_BEHIND = re.compile(
+    r"(gateway|plugins|hooks|nodeHost|canvasHost|discovery|ui|logging|diagnostics|update|acp|talk|bindings|secrets"
+    r"|accessGroups|broadcast|models|env|cli|audit|security\.audit|approvals\.(exec|plugin))\b"
+)
+"""Parts of OpenClaw that do not come over, so that their rules have nothing to limit here."""
 
 
 def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
@@ -102,7 +107,7 @@ def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
 
     denied = [name for each in both("tools.deny") for name in words(each)]
     denied += [tool for key, tool in _SWITCHES.items() if config.get(key) is False]
-    denied += ["exec"] * ("deny" in for_commands("security") + for_commands("mode"))
+    denied += ["exec"] if "deny" in for_commands("security") + for_commands("mode") else []
     off = _ours([*denied, *_beyond_workspace_access(found, config)]) | _servers(denied, config)
     extra = [name for each in both("tools.alsoAllow") for name in words(each)]
     profiles = [_PROFILES.get(str(profile), []) for profile in both("tools.profile")[-1:]]
@@ -132,18 +137,44 @@ def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
     _read_elevated(found, config)
 
 
+def read_the_rest(found: Imported, config: Settings, *, is_main: bool) -> None:
+    """Comes last, since it takes whatever nothing else has read."""
+    for name, _ in config.unread() if is_main else ():
+        found.report.add("left", "settings", name, "Famulus has no such setting.")
+    for name, value in (*config.unread(), *config.unread_of_agent()):
+        match keys := name.split("."):
+            case ["channels" | "commands", *_] if not is_main:  # a profile gets no platforms
+                pass
+            case ["channels", channel, "accounts", account, *inner]:
+                if inner and account == account_of(config, channel):
+                    limits.close(found, inner, value, platform=platform_of(channel))
+            case ["channels", channel, *inner] if inner:
+                limits.close(found, inner, value, platform="*" if channel == "defaults" else platform_of(channel))
+            case ["commands", *_]:
+                limits.close(found, keys, value, platform="*")
+            case _ if not _STAYS_BEHIND.match(name):
+                limits.close(found, keys, value)
+
+
 def read_skills(found: Imported, config: Settings) -> None:
     """Famulus lists the skills that are off, so this needs `found.skills`."""
+    if bundled := words(config.get("skills.allowBundled")):
+        own = {skill.name for skill in found.skills}
+        _only_skills(found, "skills.allowBundled", scan({BUNDLED: "home"}).skills.keys() - own, bundled)
     if (allowed := config.get("agents.defaults.skills")) is None:
         return
     extra = words(config.get("skills.load.extraDirs"))
     folders = [BUNDLED, *(Path.home() / each[2:] if each.startswith("~/") else Path(each) for each in extra)]
     known = {skill.name for skill in found.skills} | scan(dict.fromkeys(folders, "home")).skills.keys()
-    off = known - set(map(slug, words(allowed)))
+    _only_skills(found, "the agent's list of skills", known, words(allowed))
+
+
+def _only_skills(found: Imported, rule: str, known: set[str], allowed: list[str]) -> None:
+    off = known - set(map(slug, allowed))
     skills = found.settings.setdefault("skills", {})
     skills["disabled"] = sorted({*skills.get("disabled", ()), *off})
     why = "All others are off, but one that is added later will be on. See skills.disabled."
-    found.report.add("check", "settings", "the agent's list of skills", why)
+    found.report.add("check", "settings", rule, why)
 
 
 def _values(config: Settings, key: str) -> list[Any]:
@@ -172,8 +203,8 @@ def _finer_limits(config: Settings) -> Iterator[tuple[str, set[str]]]:
                 yield f"{place}.actions", _ours(["message"])
             if config.get(f"{place}.configWrites") is False:
                 yield f"{place}.configWrites", _ours(["gateway"])
-    for key, (limits, tool) in _WITHOUT_MATCH.items():
-        if any(map(limits, _values(config, key))):
+    for key, (is_limit, tool) in _WITHOUT_MATCH.items():
+        if any(map(is_limit, _values(config, key))):
             yield key, _ours([tool])
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from famulus.core.model import EFFORTS
 from famulus.features.skills.document import listed
-from famulus.migrate import reading
+from famulus.migrate import limits, reading
 from famulus.migrate.model import Imported
 from famulus.migrate.openclaw import restrictions
 from famulus.migrate.openclaw.config import Settings, model_choice, provider_name
@@ -78,11 +78,7 @@ def read_settings(found: Imported, config: Settings, agent: str, state: Database
 
 def _set(found: Imported, dotted: str, value: object) -> None:
     if value not in (None, "", [], {}):
-        *outer, key = dotted.split(".")
-        place = found.settings
-        for name in outer:
-            place = place.setdefault(name, {})
-        place[key] = value
+        limits.put(found.settings, dotted, value)
 
 
 def _read_variables(found: Imported, config: Settings) -> None:

@@ -22,7 +22,7 @@ from famulus.migrate.model import Conversation, Spoken, Summary
 from famulus.migrate.writers.move import Move, digest
 from famulus.migrate.writers.people import Owners
 from famulus.support.files import write_atomically
-from famulus.support.text import one_line
+from famulus.support.text import counted, one_line
 
 
 async def carry(
@@ -134,4 +134,4 @@ class _Import:
 
 
 def _counted(conversations: int, messages: int) -> str:
-    return f"{messages:,} messages in {conversations:,} conversation{'s' * (conversations != 1)}"
+    return f"{messages:,} messages in {counted(conversations, 'conversation')}"

@@ -263,10 +263,15 @@ def _merge(move: Move, text: str, keys: KeyPath, value: Any) -> str:
         new = [item for item in value if item not in ours]
         if not any(isinstance(item, dict) and item.get("name") in named for item in new):
             value, ours = [*ours, *new], ABSENT if new else ours
+    if keys[0] == "platforms" and isinstance(ours, dict) and isinstance(value, dict):
+        # A choice of the user's about something else must not keep a platform's restrictions out.
+        for key, inner in value.items():
+            text = _merge(move, text, (*keys, key), inner)
+        return text
     if ours == value:
         move.report.add("present", "settings", name)
         return text
-    if (is_free := ours is ABSENT or ours in _EMPTY) or move.options.overwrite:
+    if (is_free := ours is ABSENT or (ours in _EMPTY and keys[-1] != "allowed_chats")) or move.options.overwrite:
         if not is_free:
             aside = _keep(move, "replaced", keys, ours)
             move.report.add("check", "settings", name, f"Yours is replaced, and kept in {aside}.")
