@@ -62,6 +62,16 @@ async def test_only_new_imessages_are_read_however_many(setup, world, monkeypatc
         assert [message.text for message in inbox.messages.values()] == ["a", "b", "c"]
 
 
+async def test_an_edit_arrives_once(setup, world):
+    old = world.fake.add(chat(world.user), "at 5", sender=world.user)
+    async with listening(setup, MANIFEST):
+        pass
+    old |= {"text": "at 6", "dateEdited": old["dateCreated"] + 1}
+    for texts in (["[Edited an earlier message. It now reads:]\nat 6"], []):
+        async with listening(setup, MANIFEST) as inbox:
+            assert [message.text for message in inbox.messages.values()] == texts
+
+
 async def test_what_messages_cannot_deliver_is_given_up(setup, world):
     world.fake.troubles.append(({"error": 22}, 500))
     async with bare_channel(setup, MANIFEST) as server:

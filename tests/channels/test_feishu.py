@@ -63,6 +63,17 @@ async def test_rich_text_threads_and_replies(setup, world, fake):
     assert fake.chats[GROUP][0].raw["parent"] == file and fake.chats[GROUP][0].raw["reply_in_thread"]
 
 
+async def test_an_edit_is_read_again(setup, fake):
+    async with listening(setup, MANIFEST) as inbox:
+        id = fake.say("at 5", user="ou_ann")
+        await inbox.take(1)
+        fake.history[-1] |= {"update_time": "9", "body": {"content": json.dumps({"text": "<p>at 6</p><p>sharp</p>"})}}
+        fake.push(fake.event("im.message.updated_v1", {"message": {"message_id": id}}))
+        await eventually(lambda: len(inbox.messages) == 2)
+    edit = [*inbox.messages.values()][-1]
+    assert (edit.text, edit.direct) == ("[Edited an earlier message. It now reads:]\nat 6\nsharp", True)
+
+
 async def test_what_feishu_never_pushed_is_read_from_history(setup, fake):
     async with listening(setup, MANIFEST) as inbox:
         fake.say("before", user="ou_ann")

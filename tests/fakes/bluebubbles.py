@@ -1,8 +1,9 @@
 """A BlueBubbles server's REST API, after its routers, validators and serializers."""
 
 import json
-import re
+import sqlite3
 import time
+from contextlib import closing
 
 from tests.fakes.sockets import SocketServer
 
@@ -27,6 +28,7 @@ class FakeBlueBubbles(SocketServer):
             "isFromMe": not sender,
             "handle": sender and {"address": sender, "service": "iMessage"},
             "dateCreated": int(time.time() * 1000),
+            "dateEdited": None,
             "chats": [{"guid": chat, "style": 43 if ";+;" in chat else 45}],
             "attachments": attachments,
             "associatedMessageGuid": None,
@@ -63,8 +65,15 @@ class FakeBlueBubbles(SocketServer):
         assert 1 <= body["limit"] <= 1000
         rows = [row for row in self.rows if row["dateCreated"] >= body.get("after", 0)]
         for clause in body.get("where", ()):
-            least = clause["args"][re.fullmatch(r"message\.ROWID > :(\w+)", clause["statement"])[1]]
-            rows = [row for row in rows if row["originalROWID"] > least]
+            rows = [row for row in rows if _satisfies(row, clause)]
         rows.sort(key=lambda row: row["dateCreated"], reverse=body["sort"] == "DESC")
         unasked = {name: [] for name in ("chats", "attachments") if name not in body.get("with", ())}
         return [row | unasked for row in rows[body.get("offset", 0) :][: body["limit"]]]
+
+
+def _satisfies(row, clause):
+    """The server hands the statement to SQLite, where dates are nanoseconds from 2001."""
+    edited = (row["dateEdited"] - 978_307_200_000) * 10**6 + 999 if row["dateEdited"] else 0
+    table = f"(SELECT {row['originalROWID']} AS ROWID, {edited} AS date_edited) AS message"
+    with closing(sqlite3.connect(":memory:")) as database:
+        return database.execute(f"SELECT 1 FROM {table} WHERE {clause['statement']}", clause["args"]).fetchall()

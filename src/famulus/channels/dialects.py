@@ -1,6 +1,5 @@
 """The usual ways of writing styled text. Derive another with `dataclasses.replace`."""
 
-import html
 import re
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ def quote_lines(text: str, _: str = "") -> str:
 
 
 def escape_html(text: str) -> str:
-    return html.escape(text, quote=False)
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")  # importing html would cost memory
 
 
 def _escape_markdown(text: str) -> str:
@@ -44,7 +43,7 @@ def _backticks(text: str, least: int) -> str:
 
 
 def _inline_code(text: str, _: str) -> str:
-    fence, space = _backticks(text, 1), " " * ("`" in text)
+    fence, space = _backticks(text, 1), " " if "`" in text else ""
     return f"{fence}{space}{text}{space}{fence}"
 
 

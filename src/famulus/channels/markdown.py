@@ -43,7 +43,7 @@ def _parser() -> MarkdownIt:
 def _blocks(nodes: Sequence[SyntaxTreeNode], marks: Marks, indent: str, gap: str) -> Iterator[Run]:
     for number, node in enumerate(nodes):
         if number:
-            yield Run(gap + indent * (node.type not in ("fence", "code_block", "table")), marks)
+            yield Run(gap if node.type in ("fence", "code_block", "table") else gap + indent, marks)
         yield from _block(node, marks, indent)
 
 

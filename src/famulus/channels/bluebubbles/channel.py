@@ -19,6 +19,7 @@ POLL_SECONDS = 2.0
 PAGE = 200
 _DIRECT_STYLE = 45
 _LATENESS_MILLISECONDS = 2 * 86_400_000
+_APPLE_EPOCH_MILLISECONDS = 978_307_200_000
 _NAME = r"@?(?a:\bfamulus\b)[:,：，]?\s*"
 _FAULTS = Faults(
     reason=(),
@@ -85,10 +86,17 @@ class BlueBubbles(Channel):
         if saved := await self.spec.state.get("cursor"):
             saved_row, after = msgspec.json.decode(saved, type=tuple[int, int])
             row = min(row, saved_row)  # a database that was rebuilt counts afresh
+        # Before macOS 13 nothing can be edited, and the database has no column for it.
+        has_edits = bool(newest) and "dateEdited" in newest[0]
+        saved_edit = await self.spec.state.get("edited")
+        edited = int(saved_edit or max(newest[0]["dateCreated"], newest[0]["dateEdited"] or 0)) if has_edits else 0
         while True:
-            found = await self._since(row, after)
-            messages = filter(None, (payloads.read(payload, _Message) for payload in found))
-            await inbox.receive(*filter(None, map(_read, messages)))
+            found = await self._since(row, after, edited)
+            await inbox.receive(*filter(None, (_news(payload, row, edited) for payload in found)))
+            if found and "dateEdited" in found[0]:
+                edited = max(edited or found[0]["dateCreated"], *(payload["dateEdited"] or 0 for payload in found))
+            if edited and str(edited) != saved_edit:
+                await self.spec.state.put("edited", saved_edit := str(edited))
             row = max([row, *(payload["originalROWID"] for payload in found)])
             after = max([after, *(payload["dateCreated"] - _LATENESS_MILLISECONDS for payload in found)])
             if (cursor := msgspec.json.encode((row, after)).decode()) != saved:
@@ -96,8 +104,12 @@ class BlueBubbles(Channel):
             inbox.connected("iMessage")
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _since(self, row: int, after: int) -> list[dict[str, Any]]:
-        where = [{"statement": "message.ROWID > :row", "args": {"row": row}}]
+    async def _since(self, row: int, after: int, edited: int) -> list[dict[str, Any]]:
+        statement, args = "message.ROWID > :row", {"row": row}
+        if edited:  # An edit adds no row. The database counts in nanoseconds from 2001.
+            statement = f"({statement} OR message.date_edited / 1000000 > :edited)"
+            args["edited"] = edited - _APPLE_EPOCH_MILLISECONDS
+        where = [{"statement": statement, "args": args}]
         query = {"with": ["chats", "attachments"], "where": where, "after": after, "sort": "ASC", "limit": PAGE}
         found: list[dict[str, Any]] = []
         while True:
@@ -135,6 +147,14 @@ class BlueBubbles(Channel):
                 case {"data": {"error": int(code)}} if code:
                     raise ChannelError("rejected", f"Messages could not deliver it (error {code}).") from None
             raise
+
+
+def _news(payload: dict[str, Any], row: int, edited: int) -> Incoming | None:
+    """A message after `row`, or an edit after the time `edited` to an earlier one."""
+    incoming = _read(message) if (message := payloads.read(payload, _Message)) else None
+    if not incoming or payload["originalROWID"] > row:
+        return incoming
+    return notes.edit_of(incoming, payload["dateEdited"]) if payload["dateEdited"] > edited else None
 
 
 def _read(message: _Message) -> Incoming | None:

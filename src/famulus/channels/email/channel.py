@@ -83,7 +83,8 @@ class Email(Channel):
             return None
         if not await inbox.admits(sender):
             return Incoming(str(uid), sender, sender)  # for the gateway to turn away, unread
-        too_big = f"[This mail was not read: it is over {MAIL_BYTES // 2**20} MB. Tell the user.]" * (size > MAIL_BYTES)
+        note = f"[This mail was not read: it is over {MAIL_BYTES // 2**20} MB. Tell the user.]"
+        too_big = note if size > MAIL_BYTES else ""
         data = head if too_big else await box.whole(uid)
         try:
             return await asyncio.to_thread(lambda: letters.read(letters.parse(data), sender, too_big)) if data else None

@@ -57,7 +57,7 @@ class Content(Struct, frozen=True):
                 Media(
                     f"{path}/{quote(self.file_key, safe='')}?type=file",
                     self.file_name,
-                    "audio/ogg" * voice,
+                    "audio/ogg" if voice else "",
                     voice=voice,
                 ),
             )
@@ -72,6 +72,7 @@ class Message(Struct, frozen=True):
     message_type: str
     content: str
     create_time: int
+    update_time: int = 0
     chat_type: str = ""
     root_id: str = ""
     parent_id: str = ""
@@ -83,7 +84,10 @@ class Message(Struct, frozen=True):
         if not readable or not (content := payloads.read(self.content, Content)):
             return notes.unreadable(self.message_type), ()
         names = {mention.key: "" if mention.names(bot) else f"@{mention.name}" for mention in self.mentions or ()}
-        text = re.sub(r"@_user_\d+", lambda key: names.get(key[0], key[0]), content.words())
+        words = content.words()
+        if words.startswith("<p>") and words.endswith("</p>"):  # as the editor leaves a text
+            words = words[3:-4].replace("</p><p>", "\n")
+        text = re.sub(r"@_user_\d+", lambda key: names.get(key[0], key[0]), words)
         return text.strip(), content.media(self.message_id, self.message_type)
 
 
@@ -120,9 +124,23 @@ def from_history(item: dict[str, Any], *, direct: bool) -> Received | None:
     if item.get("deleted") or item.get("msg_type") == "system":
         return None
     sender, content = item.get("sender", {}), item.get("body", {}).get("content")
-    message = item | {"message_type": item.get("msg_type"), "content": content, "chat_type": "p2p" * direct}
+    message = item | {
+        "message_type": item.get("msg_type"),
+        "content": content,
+        "chat_type": "p2p" if direct else "group",
+    }
     author = {"sender_id": {"open_id": sender.get("id")}, "sender_type": sender.get("sender_type")}
     return payloads.read({"sender": author, "message": message}, Received)
+
+
+def edited_id(event: dict[str, Any]) -> str:
+    """Empty for an app's edit, as when Famulus itself streams a reply."""
+    match event:
+        case {"sender": {"sender_type": kind}} if kind != "user":
+            return ""
+        case {"message": {"message_id": str(id)}} | {"message_id": str(id)}:
+            return id
+    return ""
 
 
 class Value(Struct, frozen=True):

@@ -3,20 +3,21 @@
 import asyncio
 import logging
 from contextlib import suppress
+from urllib.parse import quote
 
 import msgspec
 from msgspec.structs import replace
 
-from famulus.channels import payloads
+from famulus.channels import notes, payloads
 from famulus.channels.feishu.api import Api
-from famulus.channels.feishu.events import Envelope, Press, Received, from_history
+from famulus.channels.feishu.events import Envelope, Press, Received, edited_id, from_history
 from famulus.core.channel import ChannelError, Inbox, Incoming
 from famulus.core.host import HostState
 
 logger = logging.getLogger(__name__)
 
 _CHATS_KEPT = 50
-_QUOTE_SECONDS = 2  # Feishu waits three for an acknowledgement
+_LOOK_UP_SECONDS = 2  # Feishu waits three for an acknowledgement
 
 
 class Chat(msgspec.Struct, frozen=True):
@@ -45,6 +46,8 @@ class Receiver:
         kind = envelope.header.event_type
         if kind == "im.message.receive_v1" and (received := payloads.read(envelope.event, Received)):
             await self._pass_on(received)
+        elif kind == "im.message.updated_v1" and (id := edited_id(envelope.event)):
+            await self._pass_on_edit(id)
         elif kind == "card.action.trigger" and (press := payloads.read(envelope.event, Press)):
             chat = self._chats.get(press.context.open_chat_id, Chat())
             await self._inbox.receive(press.incoming(envelope.header.event_id, direct=chat.direct))
@@ -68,15 +71,26 @@ class Receiver:
         self._chats = dict([*self._chats.items(), (message.chat, Chat(message.direct, heard))][-_CHATS_KEPT:])
         await self._state.put(self._bot, msgspec.json.encode(self._chats).decode())
 
+    async def _pass_on_edit(self, id: str) -> None:
+        """The event need not hold the new text, so the message is read again."""
+        if received := await self._written_by_a_person(id):
+            direct = self._chats.get(received.message.chat_id, Chat()).direct
+            message = replace(received.incoming(self._bot), direct=direct)
+            if edit := notes.edit_of(message, received.message.update_time):
+                await self._inbox.receive(edit)
+
     async def _with_quote(self, message: Incoming) -> Incoming:
         """A file cannot mention the bot, so in a group it is handed over by replying to it."""
-        if not message.reply_to:
-            return message
-        with suppress(ChannelError, TimeoutError):
-            async with asyncio.timeout(_QUOTE_SECONDS):
-                found = await self._api.call("GET", f"/im/v1/messages/{message.reply_to}")
-            for item in (found.get("items") or ())[:1]:
-                if (parent := from_history(item, direct=message.direct)) and parent.sender.sender_type == "user":
-                    text, media = parent.message.said(self._bot)
-                    return replace(message, quoted=text, media=message.media or media)
+        if message.reply_to and (parent := await self._written_by_a_person(message.reply_to)):
+            text, media = parent.message.said(self._bot)
+            return replace(message, quoted=text, media=message.media or media)
         return message
+
+    async def _written_by_a_person(self, id: str) -> Received | None:
+        with suppress(ChannelError, TimeoutError):
+            async with asyncio.timeout(_LOOK_UP_SECONDS):
+                found = await self._api.call("GET", f"/im/v1/messages/{quote(id, safe='')}")
+            for item in (found.get("items") or ())[:1]:
+                if (received := from_history(item, direct=False)) and received.sender.sender_type == "user":
+                    return received
+        return None

@@ -64,7 +64,7 @@ class HomeAssistant(Channel):
 
     async def _listen(self, inbox: Inbox | None) -> str:
         """Without an inbox, it returns as soon as it has subscribed."""
-        kinds = [EVENT, *["state_changed"] * bool(self._watched)]
+        kinds = [EVENT, "state_changed"] if self._watched else [EVENT]
         async with sockets.connect(self._api.client, re.sub("^http", "ws", f"{self._origin}/api/websocket")) as socket:
             async with asyncio.timeout(30):
                 await socket.receive_json()
@@ -112,7 +112,8 @@ class HomeAssistant(Channel):
         if chat == SIDEBAR:
             action, data = f"{SIDEBAR}/create", {"message": post.text, "notification_id": f"famulus_{post.key}"}
         else:  # the phone app takes some single words, such as command_dnd, as orders
-            action, data = f"notify/{chat}", {"message": post.plain + "\u200b" * post.plain.strip().isidentifier()}
+            ending = "\u200b" if post.plain.strip().isidentifier() else ""
+            action, data = f"notify/{chat}", {"message": post.plain + ending}
         await self._api.call("POST", f"/api/services/{action}", json=data | {"title": "Famulus"})
         return ""
 

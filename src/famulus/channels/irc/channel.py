@@ -47,7 +47,7 @@ def parse(data: bytes) -> IrcLine:
     command, *params = [word for word in middle.split(" ") if word] or [""]
     pairs = (tag.partition("=") for tag in tags.split(";") if tag)
     return IrcLine(
-        {name: value for name, _, value in pairs}, source, command.upper(), params + [trailing] * bool(colon)
+        {name: value for name, _, value in pairs}, source, command.upper(), [*params, trailing] if colon else params
     )
 
 
@@ -104,7 +104,7 @@ class Connection:
 
     async def register(self, nickname: str, server_password: str, password: str) -> None:
         self.nickname, offered = nickname, set()
-        self._write("CAP LS 302", *[f"PASS :{server_password}"] * bool(server_password))
+        self._write("CAP LS 302", *([f"PASS :{server_password}"] if server_password else []))
         self._write(f"NICK {nickname}", "USER famulus 0 * :Famulus")
         while (line := await self._read()).command != "001":
             match line.command, line.params[1:]:
@@ -133,7 +133,7 @@ class Connection:
     def _request(self, offered: set[str], *, sasl: bool) -> None:
         if sasl and "sasl" not in offered:
             raise ChannelError("auth", f"{self._host} has no SASL. Remove IRC_NICKSERV_PASSWORD.")
-        wanted = [name for name in _CAPABILITIES if name in offered] + ["sasl"] * sasl
+        wanted = [name for name in _CAPABILITIES if name in offered] + (["sasl"] if sasl else [])
         self._write(f"CAP REQ :{' '.join(wanted)}" if wanted else "CAP END")
 
     async def _read(self) -> IrcLine:
@@ -229,7 +229,9 @@ class Irc(Channel):
             raise ChannelError("outage", str(error)) from None
         names = replies.get("330", [])[1:2]
         if len(mask := replies.get("311", [])) > 2:
-            names += [f"{mask[0]}!{mask[1]}@{mask[2]}", *[nickname] * (not self._server.has_accounts)]
+            names += [f"{mask[0]}!{mask[1]}@{mask[2]}"]
+            if not self._server.has_accounts:
+                names.append(nickname)
         if person not in map(str.lower, names):
             raise ChannelError("outage", f"{person} is not on IRC.")
         return nickname

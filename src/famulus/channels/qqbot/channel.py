@@ -60,7 +60,7 @@ class File(Struct, frozen=True):
         url = re.sub("^//", "https://", self.voice_wav_url or self.url)
         if self.voice_wav_url:
             return Media(url, "voice.wav", "audio/wav", voice=True)
-        return Media(url, self.filename, self.content_type * ("/" in self.content_type), self.size)
+        return Media(url, self.filename, self.content_type if "/" in self.content_type else "", self.size)
 
 
 class Content(Struct, frozen=True, kw_only=True):

@@ -39,7 +39,7 @@ def main() -> None:
     try:
         from famulus.channels.whatsapp.device import Device
     except ImportError as error:
-        advice = " Install libmagic1 with apt, or libmagic with brew." * ("magic" in str(error))
+        advice = " Install libmagic1 with apt, or libmagic with brew." if "magic" in str(error) else ""
         tell(Ended("auth", f"neonize cannot be loaded: {error}.{advice}"))
         return
     device = Device(tell)
