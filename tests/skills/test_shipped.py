@@ -60,6 +60,13 @@ async def test_a_bundled_script_runs_on_the_sessions_host(setup, session, model)
     assert sorted(json.loads(result.text.splitlines()[0])["files"]) == ["a b.txt", "c.txt"]
 
 
+async def test_the_documents_skill_finds_its_libraries(session, model):
+    pytest.importorskip("docx", reason="needs the documents extra")
+    python = re.search(r"script with `(.+?)`", (await use(session, model, "skill_view", name="documents")).text)[1]
+    code = "from importlib.util import find_spec as f; print(all(map(f, ['docx', 'openpyxl', 'pypdf'])))"
+    assert (await use(session, model, "terminal", command=f'{python} -c "{code}"')).text.startswith("True")
+
+
 def test_watching_a_page(tmp_path):
     page = tmp_path / "shop.html"
 

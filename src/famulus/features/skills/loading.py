@@ -1,22 +1,26 @@
 """Giving a skill to a session: by `skill_view`, by its slash command, or up front for `-s` and jobs."""
 
 import asyncio
+import shlex
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from famulus.core.config import Config
-from famulus.core.errors import BadInput, NotFound, Refused
+from famulus.core.errors import BadInput, FamulusError, NotFound, Refused
 from famulus.engine.engine import Session
 from famulus.features.skills import outcomes
 from famulus.features.skills.catalog import MAIN, Skill, read_document
 from famulus.features.skills.document import Document, listed, mapping, slug
 from famulus.features.skills.files import MAX_FILE, inner_path, paths_in
 from famulus.features.skills.library import Library
+from famulus.support.extras import provide
 from famulus.support.text import read_text
 
 _FILES_LISTED = 40
+_PYTHON = "${FAMULUS_PYTHON}"
 
 
 async def preload(session: Session, names: Iterable[str]) -> str:
@@ -41,7 +45,10 @@ async def load(session: Session, skill: Skill) -> str:
     """Its instructions, ready to follow on the session's host. This counts as a use."""
     document, others = await asyncio.to_thread(lambda: (read_document(Path(skill.path)), _other_files(skill)))
     folder = await (await session.host()).expose(str(skill.folder)) if others else str(skill.folder)
-    lines = [f"Skill {skill.name}: {skill.description}", "", _expand(document.body, folder, session), ""]
+    body = _expand(document.body, folder, session)
+    if _PYTHON in body:
+        body = body.replace(_PYTHON, await _python(session))
+    lines = [f"Skill {skill.name}: {skill.description}", "", body, ""]
     if others:
         lines.append(f"Its files, in {folder} (read with skill_view's file_path): {', '.join(others)}")
     lines += _needs(document, session.config)
@@ -60,6 +67,17 @@ async def load_file(session: Session, skill: Skill, file_path: str) -> str:
     with suppress(BadInput):  # a damaged history must not keep the file from being read
         await outcomes.see(session, skill, name)
     return await asyncio.to_thread(read_text, path, limit=MAX_FILE)
+
+
+async def _python(session: Session) -> str:
+    """A command for a Python that has the libraries for writing documents."""
+    if (await session.host()).name == "local":
+        with suppress(FamulusError):
+            await provide("documents", "docx", "openpyxl", "pypdf")
+            return shlex.quote(sys.executable)
+    # Famulus's own is out of reach, or is the user's to add to.
+    install = '"$TMPDIR/docs/bin/pip" -q install python-docx openpyxl pypdf'
+    return f'python3 -m venv "$TMPDIR/docs" && {install} && "$TMPDIR/docs/bin/python"'
 
 
 def _other_files(skill: Skill) -> list[str]:
