@@ -1,8 +1,10 @@
 import asyncio
 import datetime
+import gzip
 import io
 import os
 import shutil
+import struct
 import subprocess
 import zipfile
 from email.message import EmailMessage
@@ -17,10 +19,12 @@ import pypdf
 from PIL import Image
 
 from benchmarks.documents import share_kept, word_file, words_in_file
+from famulus.core.entries import Input
 from famulus.core.errors import BadInput, FamulusError
 from famulus.support import documents, extras
 from famulus.support.documents.formats import convert
 from famulus.support.offload import offload
+from tests.fakes.chat import Call
 
 
 def run(text):
@@ -70,6 +74,7 @@ LEASE = word_file(
     <w:p><w:r><w:pict><v:shape type="#_x0000_t202" style="position:absolute;width:200pt;height:50pt">
     <v:textbox><w:txbxContent>{paragraph("Gate code 4471")}</w:txbxContent></v:textbox>
     </v:shape></w:pict></w:r></w:p>
+    <w:p>{run("Up to 10")}<w:r><w:rPr><w:vertAlign w:val="superscript"/></w:rPr><w:t>6</w:t></w:r></w:p>
     <w:sdt><w:sdtContent>{paragraph("Tenant: Ida")}</w:sdtContent></w:sdt>
     <w:p>{run("Rent is ")}<w:del><w:r><w:delText>800</w:delText></w:r></w:del><w:ins>{run("900")}</w:ins>
     <w:r><w:footnoteReference w:id="2"/></w:r></w:p>
@@ -154,6 +159,62 @@ async def test_scanned_pages_are_shown_a_few_at_a_time(call, put):
     first = await call("read_file", path="a.pdf")
     assert len(first.attachments) == 4 and "Read on with offset=9]\n[The images show page 1, 2, 3, 4.]" in first.text
     assert "show page 5." in (await call("read_file", path="a.pdf", offset=9)).text
+
+
+async def test_a_scanned_page_is_written_out_by_the_vision_model(setup, engine, session, model, put):
+    await setup.apply(engine, auxiliary={"vision": {"model": "eyes"}})
+    put({"a.pdf": scans(1)})
+    model.script(Call("read_file", {"path": "a.pdf"}), "Total: 12 EUR", "Done.")
+    await session.run(Input("Read it."))
+    _, looking, last = model.requests
+    assert looking["model"] == "eyes" and "data:image/jpeg" in str(looking["messages"])
+    assert "[Page 1, as the vision model reads it]\nTotal: 12 EUR" in last["messages"][-1]["content"]
+    assert "data:image" not in str(last["messages"])
+
+
+def test_rtf_with_what_stands_beside_the_body():
+    rtf = rb"""{\rtf1\ansi\ansicpg1252{\header\pard Draft \{3\}\par}
+    \pard {\b\deleted 9}10{\super 6} m{\*\annotation Too high}
+    {\shp{\*\shpinst{\shptxt Caf\'e9 4471}}}\par}"""
+    lines = [line.strip() for line in convert("a.rtf", rtf).splitlines() if line]
+    assert lines == ["10⁶ m", "Header: Draft {3}", "Comment: Too high", "Text box: Café 4471"]
+
+
+def test_a_binary_workbook():
+    def records(*pairs):
+        heads = (bytes([kind] if kind < 128 else [kind & 127 | 128, kind >> 7]) for kind, _ in pairs)
+        return b"".join(head + bytes([len(data)]) + data for head, (_, data) in zip(heads, pairs, strict=True))
+
+    def wide(text):
+        return struct.pack("<I", len(text)) + text.encode("utf-16-le")
+
+    def links(**targets):
+        kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+        each = "".join(f'<Relationship Id="{id}" Type="{kinds}/{id}" Target="{to}"/>' for id, to in targets.items())
+        space = "http://schemas.openxmlformats.org/package/2006/relationships"
+        return f'<Relationships xmlns="{space}">{each}</Relationships>'
+
+    sheet = (156, struct.pack("<II", 0, 1) + wide("worksheet") + wide("Rates"))
+    formats = [(47, struct.pack("<HH12x", 0, number)) for number in (0, 10)]  # 10 is 0.00%
+    cells = (0, bytes(17)), (6, bytes(8) + wide("Größe")), (5, struct.pack("<IId", 1, 1, 0.075))
+    parts = {
+        "[Content_Types].xml": '<Types xmlns="http://schemas.openxmlformats.org/package/2006/content-types"><Default '
+        'Extension="bin" ContentType="application/vnd.ms-excel.sheet.binary.macroEnabled.main"/></Types>',
+        "_rels/.rels": links(officeDocument="xl/workbook.bin"),
+        "xl/_rels/workbook.bin.rels": links(worksheet="worksheets/sheet1.bin", styles="styles.bin"),
+        "xl/workbook.bin": records((131, b""), (143, b""), sheet, (144, b""), (132, b"")),
+        "xl/styles.bin": records((278, b""), (617, struct.pack("<I", 2)), *formats, (618, b""), (279, b"")),
+        "xl/worksheets/sheet1.bin": records((129, b""), (145, b""), *cells, (146, b""), (130, b"")),
+    }
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as package:
+        for name, part in parts.items():
+            package.writestr(name, part)
+    assert "| Größe | 7.50% |" in convert("a.xlsb", file.getvalue())
+
+
+def test_an_old_presentations_table_keeps_its_shape():
+    data = gzip.decompress((Path(__file__).parent / "prices.ppt.gz").read_bytes())  # as LibreOffice saved it
+    assert "| Item | Net | Gross |\n| --- | --- | --- |\n| Tea |  | 5 |\n| Jam | 3 | 4 |" in convert("a.ppt", data)
 
 
 def test_a_letter_with_attachments():
@@ -286,3 +347,4 @@ def test_other_formats_as_libreoffice_writes_them(tmp_path, suffix):
     text = convert(f"a.{suffix}", (tmp_path / f"a.{suffix}").read_bytes())
     assert [part for part in ("Open day", "Ida", "€5,000", "4471", "Draft 3") if part not in text] == []
     assert suffix == "pdf" or "800" not in text, "a tracked deletion"
+    assert suffix == "pdf" or "10⁶" in text or "10<sup>6</sup>" in text

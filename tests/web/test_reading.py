@@ -82,6 +82,7 @@ def test_odd_pages():
         ("<table><tr><td rowspan=999999999 colspan=999999999>a<td>b</table>", "| a | b |"),
         ("10<sup>6</sup> m, 42<sup><a href=#n>[1]</a></sup>, CO<sub>2</sub>", "10^(6) m, 42^[1], CO_(2)"),
         ("<del>$90</del> <span style='text-decoration: line-through'>$70</span> $50", "~~$90~~ ~~$70~~ $50"),
+        ("<ol reversed><li>a<li>b<li>c</ol>", "3. a\n2. b\n1. c"),
         ("<ol start=4><li>a<li value=9>b<ul><li>c</ul><li>d</ol>", "4. a\n9. b\n   - c\n10. d"),
         ("<input type=checkbox checked>Tea <input value=3><input type=hidden value=x>", "[x] Tea 3"),
         ("<select><option>S<option selected>M</select>", "[S; M (selected)]"),

@@ -35,6 +35,7 @@ _MAX_DEPTH = 60  # Deeper markup is ignored, or its text would be copied once fo
 _MAX_CELLS = 1_000_000
 _MAX_REPEATED = 200
 _SPACE, _BREAK = "\x01", "\x02"  # These stand for a space and a line end that must survive tidying.
+_COUNTDOWN = "\x03"  # An item's number in a list that counts down to 1, which is known only at the list's end.
 
 
 class Page(NamedTuple):
@@ -196,6 +197,9 @@ class _Writer:
             return f" [{one_line(text, 300).removesuffix(';')}] " if len(text) < 300 else _selected(text)
         if tag == "blockquote":
             return "\n\n> " + _tidy(text).replace("\n", "\n> ") + "\n\n"
+        if tag == "ol":
+            left = iter(range(text.count(_COUNTDOWN), 0, -1))
+            text = re.sub(_COUNTDOWN, lambda _: str(next(left)), text)
         if tag in ("ul", "ol", "main"):
             return f"\n{text}\n" if self._open[-1].tag == "li" else f"\n\n{text}\n\n"
         if tag in _FORMULAS:
@@ -225,9 +229,11 @@ class _Writer:
 
     def _item(self, attributes: Mapping[str, str], text: str) -> str:
         parent, marker = self._open[-1], "-"
-        if parent.tag == "ol":
+        if parent.tag == "ol" and "reversed" in parent.attributes and "start" not in parent.attributes:
+            marker = f"{attributes.get('value') or _COUNTDOWN}."
+        elif parent.tag == "ol":
             number = _number(attributes.get("value"), parent.number)
-            parent.number = number + (-1 if "reversed" in parent.attributes and "start" in parent.attributes else 1)
+            parent.number = number + (-1 if "reversed" in parent.attributes else 1)
             first = parent.attributes.get("type")
             marker = f"{chr(ord(first) + number - 1) if first in ('a', 'A') and 0 < number < 27 else number}."
         indent = _SPACE * (len(marker) + 1)

@@ -15,7 +15,7 @@ from typing import Any, Literal
 import anydoc
 import office_oxide
 
-from famulus.support.documents import preparing, workbooks
+from famulus.support.documents import preparing, rtf, workbooks
 
 Kind = Literal["doc", "docx", "odt", "pdf", "ppt", "pptx", "rtf", "epub", "xlsx", "ods", "odp", "csv"]
 Json = dict[str, Any]
@@ -30,11 +30,9 @@ def read(data: bytes, kind: Kind) -> str:
         body = workbooks.read(data)
     else:
         prepared = preparing.rewritten(data, preparing.spell_out) if zipped else data
+        if kind == "rtf":
+            prepared = rtf.spelled_out(data)
         body = re.sub(r'<a id="[^"]*"></a>', "", anydoc.to_markdown_bytes(prepared, kind))
-    if kind == "rtf" and re.search(rb"\\(header|footer|annotation|shptxt)[lrf]?\b", data):
-        body += "\n[The headers, footers, comments and text boxes of an RTF file may be missing.]"
-    if kind == "ppt":
-        body += "\n[In this old format, a table's cells come one to a line, and comments may be missing.]"
     if kind in _COMPLETIONS:
         try:
             body = _COMPLETIONS[kind](body, data, kind)
@@ -80,6 +78,36 @@ def _slides(body: str, data: bytes, kind: Kind) -> str:
     return "\n".join([*notes, body, *added])
 
 
+def _old_slides(body: str, data: bytes, kind: Kind) -> str:
+    """`anydoc` lists a table's cells one to a line, so each such run is replaced by the table."""
+    position = 0
+    for table in (each for slide in _sections(data, kind) for each in slide["elements"] if each["type"] == "table"):
+        words = re.findall(r"[^\W_]+", _words(table))
+        run = re.compile(r"^[^\w\n]*" + r"[\W_]*".join(words) + r"[^\w\n]*$", re.MULTILINE)
+        rows = "\n".join(_rows(table))
+        if words and (found := run.search(body, position)):
+            body, position = body[: found.start()] + rows + body[found.end() :], found.start() + len(rows)
+        else:
+            body += f"\n\n{rows}"
+    return _slides(body, data, kind) + "\n[In this old format, comments may be missing.]"
+
+
+def _rows(table: Json) -> Iterator[str]:
+    """A merged cell is repeated in each place that it covers, so that values stay under their headings."""
+    grid: list[dict[int, str]] = [{} for _ in table["rows"]]
+    for number, row in enumerate(table["rows"]):
+        column = 0
+        for cell in row["cells"]:
+            while column in grid[number]:
+                column += 1
+            columns = range(column, column + cell["col_span"])
+            for covered in grid[number : number + cell["row_span"]]:
+                covered |= dict.fromkeys(columns, _words(cell).replace("|", r"\|"))
+        yield f"| {' | '.join(text for _, text in sorted(grid[number].items()))} |"
+        if not number:
+            yield "| --- " * len(grid[0]) + "|"
+
+
 def _sheets(body: str, data: bytes, kind: Kind) -> str:
     kind_name = "xlsx" if data.startswith(b"PK") else "xls"
     text = _opened(workbooks.without_cells(data) if kind_name == "xlsx" else data, kind_name).to_markdown()
@@ -116,7 +144,7 @@ def _open_document(body: str, data: bytes, kind: Kind) -> str:
 _COMPLETIONS: dict[Kind, Callable[[str, bytes, Kind], str]] = {
     "doc": _old_word,
     "docx": _word,
-    "ppt": _slides,
+    "ppt": _old_slides,
     "pptx": _slides,
     "xlsx": _sheets,
     "odt": _open_document,

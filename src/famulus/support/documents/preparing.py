@@ -26,7 +26,8 @@ def rewritten(data: bytes, change: Callable[[str, bytes], bytes]) -> bytes:
 def spell_out(name: str, part: bytes) -> bytes:
     """Word's older form fields, hyphens that do not break, and raised or lowered figures: 10⁶ is not 106."""
     if name == "content.xml":  # An OpenDocument's comments would be run into its sentences, so they are read apart.
-        return re.sub(rb"<office:annotation[ >].*?</office:annotation>", b"", part, flags=re.DOTALL)
+        part = re.sub(rb"<office:annotation[ >].*?</office:annotation>", b"", part, flags=re.DOTALL)
+        return _with_figures(part) if b"text-position" in part else part
     if not (_TEXT_PARTS.fullmatch(name) and _WORDLESS.search(part)):
         return part
     root = etree.fromstring(part, etree.XMLParser(resolve_entities=False, huge_tree=True))
@@ -43,9 +44,8 @@ def spell_out(name: str, part: bytes) -> bytes:
     for style in root.iter("{*}rPr"):
         shift = style.get("baseline") or _value(style.find("{*}vertAlign")) or "0"
         if shift not in ("0", "0%", "baseline"):
-            table = _LOWERED if shift.startswith(("-", "sub")) else _RAISED
             for text in style.itersiblings("{*}t"):
-                text.text = _shifted(text.text or "", table)
+                text.text = shifted(text.text or "", raised=not shift.startswith(("-", "sub")))
     return bytes(etree.tostring(root))
 
 
@@ -58,12 +58,30 @@ def _answer(field: Any) -> Iterator[str]:
         yield from map(_value, choice.findall("{*}listEntry")[index : index + 1])
 
 
-def _shifted(text: str, table: dict[int, int]) -> str:
+def _with_figures(content: bytes) -> bytes:
+    """An OpenDocument raises or lowers a span by its style."""
+    root = etree.fromstring(content, etree.XMLParser(resolve_entities=False, huge_tree=True))
+    shifts = {
+        _attribute(style.getparent(), "name"): _attribute(style, "text-position").partition(" ")[0]
+        for style in root.iter("{*}text-properties")
+    }
+    for span in root.iter("{*}span"):
+        if (shift := shifts.get(_attribute(span, "style-name"), "")) not in ("", "0", "0%"):
+            span.text = shifted(span.text or "", raised=not shift.startswith(("-", "sub")))
+    return bytes(etree.tostring(root))
+
+
+def shifted(text: str, *, raised: bool) -> str:
     """Letters stay as they are, as in 1st."""
     if not any(map(str.isdigit, text)):
         return text
-    return text.translate(table) if set(text) <= set(_PLAIN) else f"{'^' if table is _RAISED else '_'}({text})"
+    table, sign = (_RAISED, "^") if raised else (_LOWERED, "_")
+    return text.translate(table) if set(text) <= set(_PLAIN) else f"{sign}({text})"
 
 
 def _value(element: Any) -> str:
-    return "" if element is None else str(element.get(f"{{{etree.QName(element).namespace}}}val", ""))
+    return "" if element is None else _attribute(element, "val")
+
+
+def _attribute(element: Any, name: str) -> str:
+    return str(element.get(f"{{{etree.QName(element).namespace}}}{name}", ""))
