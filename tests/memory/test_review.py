@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from famulus.core.entries import Input
+from famulus.core.entries import Input, Summarised
 from famulus.features import memory as upkeep
 from famulus.features.memory import review
 from tests.fakes.chat import Reply
@@ -71,6 +71,20 @@ async def test_after_outside_text_the_review_sees_only_what_was_typed(engine, se
     (change,) = await review.sweep(engine, ended=session.id)
     assert change.state == "applied" and profile.read_text() == NURSE["content"]
     assert "STRANGER" not in said(model.requests[-1]) and "ECHO" not in said(model.requests[-1])
+
+
+async def test_a_review_reads_back_past_a_summary_but_no_further_than_it_must(engine, session, model):
+    model.always("ok")
+    await talk(session, "Long ago.")
+    reviewed = session.head
+    await talk(session, *NEWS)
+    async with session.leased() as log:
+        log.add(Summarised("Notes.", session.head + 1, session.head + 1))
+        await log.flush()
+    read = await engine.journal.entries.history_after(session.id, reviewed)
+    assert read == [entry for entry in await session.history() if entry.seq > reviewed]
+    await review.sweep(engine, ended=session.id)
+    assert NEWS[0] in said(model.requests[-1])
 
 
 async def test_a_review_is_shown_what_waits_unless_that_came_from_outside(setup, engine, session, model, call):

@@ -11,6 +11,7 @@ from famulus.core.messages import UNKNOWN_OUTCOME, AssistantMessage, ToolResult,
 from famulus.journal.database import Database, Tx, to_json
 
 COLUMNS = "seq, session, parent, at, body"
+_HEAD = "SELECT head FROM sessions WHERE id = ?"
 _NEWEST = "(SELECT MAX(seq) FROM entries)"
 """Writers take turns, so within a write this is the entry that it has just added."""
 LOST = "[This message was lost when the journal was damaged.]"
@@ -60,15 +61,20 @@ def append(tx: Tx, session: str, parent: int | None, bodies: Iterable[tuple[floa
 
 def chain(tx: Tx, head: int | None, *, whole: bool) -> list[Entry]:
     """The entries that lead to `head`, oldest first. Unless `whole`, those that a summary replaced are not read."""
+    return _chain(tx, head, 0 if whole else head)
+
+
+def _chain(tx: Tx, head: int | None, after: int | None) -> list[Entry]:
+    """Of the entries that a summary replaced, only those after `after` are read."""
     rows = tx.rows(
         f"""WITH RECURSIVE chain (id, next, stop) AS (
                 SELECT seq, parent, horizon FROM entries WHERE seq = ?
                 UNION ALL
                 SELECT seq, parent, COALESCE(stop, horizon) FROM entries JOIN chain ON seq = next
-                WHERE ? = 1 OR stop IS NULL OR seq >= stop
+                WHERE seq > ? OR stop IS NULL OR seq >= stop
             )
             SELECT {COLUMNS} FROM chain JOIN entries ON seq = id ORDER BY seq""",
-        *(head, int(whole)),
+        *(head, after),
     )
     found = [decode(row) for row in rows]
     if any(entry.body is NOTHING for entry in found):
@@ -110,8 +116,11 @@ class Entries:
 
     async def history(self, session: str, *, whole: bool = True) -> list[Entry]:
         """The conversation as it stands: with what a branch inherited, without what was undone."""
-        head = "SELECT head FROM sessions WHERE id = ?"
-        return await self._db.read(lambda tx: chain(tx, tx.value(head, session), whole=whole))
+        return await self._db.read(lambda tx: chain(tx, tx.value(_HEAD, session), whole=whole))
+
+    async def history_after(self, session: str, seq: int) -> list[Entry]:
+        """Its end: all that follows `seq`, and at least what no summary has replaced."""
+        return await self._db.read(lambda tx: _chain(tx, tx.value(_HEAD, session), seq))
 
     async def after(self, session: str, seq: int, *, limit: int = 500) -> list[Entry]:
         """What the session committed after `seq`, undone or not."""

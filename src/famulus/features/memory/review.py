@@ -88,7 +88,7 @@ async def _review(session: Session) -> list[Change] | None:
     progress, head = await state.get() or _Progress(), await engine.journal.sessions.head(session.id)
     if head <= progress.considered or await session.is_busy():
         return None
-    history = await session.history()
+    history = await engine.journal.entries.history_after(session.id, progress.reviewed)
     forgotten = await SearchIndex(engine.journal.db).hidden()
     new = [e for e in history if e.seq > progress.reviewed and e.session == session.id and e.seq not in forgotten]
     # A review that sees nothing from outside, not even in a reply, can be trusted with what it writes.
