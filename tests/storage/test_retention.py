@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from famulus.core.entries import Input, Outgoing, Prompt
 from famulus.core.errors import NotFound
@@ -17,9 +18,12 @@ from famulus.features.retention.deleting import delete_sessions
 from famulus.features.retention.sweeping import DAY, sweep
 from famulus.features.snapshots import taking
 from famulus.gateway.http import signatures
+from famulus.journal import packed_runs, survey
 from famulus.journal.jobs import JobStore
 from tests.helpers import bodies, said
 from tests.storage.helpers import import_history, query, size_of
+
+CHAT = Address("test", "1")
 
 
 async def job_run(engine, model, id, answer, printed=""):
@@ -71,6 +75,46 @@ async def test_a_run_that_printed_100_kb_leaves_little_behind(setup, engine, mod
     before = await size_after(2)
     a_year_of_them = (await size_after(16) - before) / 16 * 365 * 288
     assert a_year_of_them < 400e6
+
+
+async def deliver_readings(engine, count):
+    """As a job without a model does."""
+    store, job = JobStore(engine.journal.db), Job("j", no_agent=True)
+    for number in range(count):
+        run = Run(f"run{number}", job, 0, status="ok", ended_at=1, targets=(CHAT,), output=f"{number} bar")
+        await store.queue(run, backlog=1)
+        await store.claim([run.id])
+        await store.finish(run, lambda job: (None, {}), keep=2)
+    return store, await store.runs("j", limit=count)
+
+
+async def test_old_deliveries_are_packed_and_stay_within_reach(each_database, setup, engine, monkeypatch):
+    monkeypatch.setattr(packed_runs, "RUNS_IN_A_PACK", 4)
+    await setup.apply(engine, cron={"output_retention": 2})
+    store, runs = await deliver_readings(engine, 12)
+    await sweep(engine, time.time())
+    assert await engine.journal.db.read(lambda tx: tx.value("SELECT COUNT(*) FROM job_runs")) == 4
+    assert await store.runs("j", limit=99) == runs and await store.runs(limit=6) == runs[:6]
+    assert await store.run("run1") == runs[-2] and not await store.run("run")
+
+    await store.resend(again := replace(runs[-2], resent=1), {})
+    assert await store.runs("j", limit=99) == [*runs[:-2], again, runs[-1]]
+    await engine.journal.db.write(lambda tx: tx.run("UPDATE packed_runs SET body = REPLACE(body, 'Td6', 'Td7')"))
+    assert "of packed_runs cannot be read" in (await survey.damage(engine.journal.db))[0]
+    await store.remove("j")
+    assert not await store.runs()
+
+
+async def test_a_year_of_long_deliveries_every_five_minutes_takes_little_room(engine):
+    db = engine.journal.db
+    page, size = [os.urandom(20).hex() for _ in range(390)], packed_runs.RUNS_IN_A_PACK
+    runs = []
+    for number in range(size):
+        page[number] = os.urandom(20).hex()
+        runs.append(Run(f"cron_{number:030}", Job("j"), number, output="\n".join(page)))
+    await db.write(lambda tx: packed_runs.add(tx, 1, runs))
+    stored = await db.read(lambda tx: tx.value("SELECT LENGTH(body) + LENGTH(ids) FROM packed_runs"))
+    assert stored / size * 365 * 288 < 50e6
 
 
 async def test_files_expire_by_kind_and_outputs_by_size(setup, engine):

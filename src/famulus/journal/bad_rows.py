@@ -13,6 +13,7 @@ from famulus.core.sessions import SessionOptions
 from famulus.journal import entries, inbox, sessions
 from famulus.journal.arrivals import Held
 from famulus.journal.database import Tx, to_json
+from famulus.journal.packed_runs import Pack
 
 _PAGE = 200
 
@@ -33,6 +34,7 @@ COLUMNS = {
     "arrivals": Column("body", "id", msgspec.json.Decoder(Incoming), msgspec.json.Decoder(Held)),
     "jobs": Column("body", "id", msgspec.json.Decoder(Job)),
     "job_runs": Column("body", "seq", msgspec.json.Decoder(Run)),
+    "packed_runs": Column("body", "seq", msgspec.json.Decoder(Pack)),
     "imported": Column("origin", "seq", msgspec.json.Decoder()),
     "records": Column("value", "space, key", msgspec.json.Decoder()),
 }

@@ -1,6 +1,7 @@
 """Jobs and their runs. Each method is one transaction; what a change means is decided by the caller's function."""
 
 from collections.abc import Callable, Collection, Mapping
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from famulus.core.entries import Outgoing
 from famulus.core.errors import BadInput, LeaseLost, NotFound, Refused
 from famulus.core.jobs import MESSAGE_LIMIT, Job, Run
-from famulus.journal import outbox
+from famulus.journal import outbox, packed_runs
 from famulus.journal.database import Database, Tx, to_json
 
 TOPIC = "jobs"
@@ -63,21 +64,44 @@ def _send(tx: Tx, messages: Mapping[str, Outgoing]) -> None:
         outbox.enqueue(tx, message, key)
 
 
+def _latest_report(tx: Tx, job: str) -> int:
+    sql = f"SELECT seq FROM job_runs WHERE job = ? AND ended_at IS NOT NULL AND {_REPORTS} ORDER BY seq DESC LIMIT 1"
+    return int(tx.value(sql, job, _HAS_OUTPUT) or 0)
+
+
 def _drop_old_runs(tx: Tx, job: str, keep: int) -> None:
     """The latest output outlives `keep`, for chained jobs. So does a delivery of which no session has a copy."""
     ended = "FROM job_runs WHERE job = ? AND ended_at IS NOT NULL"
-    latest = tx.value(f"SELECT seq {ended} AND {_REPORTS} ORDER BY seq DESC LIMIT 1", job, _HAS_OUTPUT)
+    latest = _latest_report(tx, job)
     for seq, body in tx.rows(f"SELECT seq, body {ended} ORDER BY seq DESC LIMIT ? OFFSET ?", job, _DROPS_AT_ONCE, keep):
         try:
             run = _run.decode(body)
         except msgspec.DecodeError:  # it is for `sessions repair`, and must not keep this run from ending
             continue
-        if run.job.no_agent and run.reports and run.targets:
+        if run.job.no_agent and run.reports and (run.targets or run.job.is_reminder):  # a terminal is no target
             if len(run.output) > MESSAGE_LIMIT and seq != latest:  # the rest went as a file
                 cut = replace(run, output=run.output[:MESSAGE_LIMIT])
                 tx.run("UPDATE job_runs SET body = ? WHERE seq = ?", to_json(cut), seq)
         elif seq != latest:
             tx.run("DELETE FROM job_runs WHERE seq = ?", seq)
+
+
+def pack_old_runs(tx: Tx, keep: int) -> bool:
+    """Makes one pack of runs that have outlived `keep`. False if no job has enough of them."""
+    size = packed_runs.RUNS_IN_A_PACK
+    sql = "SELECT job FROM job_runs GROUP BY job HAVING COUNT(*) > ?"
+    for (job,) in tx.rows(sql, keep + size + 1):  # one may be open, and one may be its latest output
+        oldest = "FROM job_runs WHERE job = ? AND ended_at IS NOT NULL AND seq <> ? ORDER BY seq LIMIT ?"
+        rows = tx.rows(f"SELECT seq, body {oldest}", job, _latest_report(tx, job), size)
+        try:
+            runs = [_run.decode(body) for _, body in rows]
+        except msgspec.DecodeError:  # it is for `sessions repair`
+            continue
+        if len(runs) == size:
+            packed_runs.add(tx, rows[-1][0], runs)
+            tx.run_many("DELETE FROM job_runs WHERE seq = ?", [(seq,) for seq, _ in rows])
+            return True
+    return False
 
 
 class JobStore:
@@ -113,6 +137,7 @@ class JobStore:
         def work(tx: Tx) -> list[Run]:
             unfinished = _runs(tx, "job = ? AND ended_at IS NULL", id)
             tx.run("DELETE FROM job_runs WHERE job = ?", id)
+            tx.run("DELETE FROM packed_runs WHERE job = ?", id)
             tx.run("DELETE FROM jobs WHERE id = ?", id)
             tx.notify(TOPIC)
             return unfinished
@@ -193,17 +218,23 @@ class JobStore:
     async def resend(self, run: Run, messages: Mapping[str, Outgoing]) -> None:
         def work(tx: Tx) -> None:
             tx.run("UPDATE job_runs SET body = ? WHERE id = ?", to_json(run), run.id)
+            packed_runs.change(tx, lambda _: run, only=run.id)
             _send(tx, messages)
 
         await self._db.write(work)
 
     async def run(self, id: str) -> Run | None:
-        return next(iter(await self._select("id = ?", id)), None)
+        return await self._db.read(lambda tx: next(iter(_runs(tx, "id = ?", id)), None) or packed_runs.find(tx, id))
 
     async def runs(self, job: str = "", *, limit: int = 20) -> list[Run]:
-        """Latest first. Without `job`, everyone's."""
+        """Latest first, with the packed ones last. Without `job`, everyone's."""
         where, params = ("job = ?", [job]) if job else ("1 = 1", [])
-        return await self._select(f"{where} ORDER BY seq DESC LIMIT ?", *params, limit)
+
+        def work(tx: Tx) -> list[Run]:
+            runs = _runs(tx, f"{where} ORDER BY seq DESC LIMIT ?", *params, limit)
+            return [*runs, *islice(packed_runs.latest_first(tx, job), limit - len(runs))]
+
+        return await self._db.read(work)
 
     async def asking_model(self) -> list[Run]:
         return await self._select("ended_at IS NULL AND status = 'model' ORDER BY seq")

@@ -17,7 +17,7 @@ from famulus.journal.sqlite import SqliteTx, lenient_text
 _PAGE = 200
 _NEAR_ROWS = 20_000
 """Past a bad page, this many row numbers are tried one by one, and then ever fewer."""
-_ONLY_HISTORY = {"entries", "imported", "spending", "search_hidden", "posts"}
+_ONLY_HISTORY = {"entries", "imported", "spending", "search_hidden", "posts", "packed_runs"}
 _CUT_OFF = TurnEnd("failed", "The end of this turn was lost when the journal was damaged.", "error")
 
 

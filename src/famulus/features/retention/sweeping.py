@@ -14,6 +14,7 @@ from famulus.features.retention import disk, files
 from famulus.journal import pruning
 from famulus.journal.arrivals import Arrivals
 from famulus.journal.database import Tx
+from famulus.journal.jobs import pack_old_runs
 from famulus.journal.outbox import GIVE_UP_DAYS
 
 DAY = 86400
@@ -43,6 +44,8 @@ async def free_room(engine: Engine, now: float) -> None:
         if not (after := await db.write(partial(_retire_runs, now - settings.job_run_days * DAY, after))):
             break
     await db.write(lambda tx: pruning.trim_outbox(tx, OUTBOX_BYTES, now - DAY))
+    while await db.write(lambda tx: pack_old_runs(tx, engine.config.settings.cron.output_retention)):
+        pass
     await db.shrink()
 
 
