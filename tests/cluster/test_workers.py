@@ -10,7 +10,7 @@ import urllib.request
 
 import pytest
 
-from famulus.core.entries import Input, Question, Resumed, TurnEnd
+from famulus.core.entries import Input, Question, Resumed, TurnEnd, Waiting
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.model import TextDelta
 from famulus.core.people import Address
@@ -203,6 +203,21 @@ async def test_a_spending_limit_holds_across_workers(front, workers, model, setu
     ends = await asyncio.gather(*(session.run("Spend.") for session in sessions))
     assert sorted(end.status for end in ends) == ["done"] * 5 + ["limit"] * 5
     assert 5 <= (await front.journal.ledger.total(Scope())).cost <= 5.01
+
+
+async def test_turns_that_wait_for_an_outage_leave_their_places_free(front, workers, model, setup):
+    setup.configure(agent={"api_max_retries": 0})
+    await workers.start(2, "--concurrency", 1)
+    model.respond = lambda body: Reply("Overloaded", status=503) if "Wait." in said(body) else "ok"
+    stuck = [await front.new_session(source="telegram") for _ in range(3)]
+    for session in stuck:
+        with session.events() as feed:
+            await session.submit(Input("Wait.", reply_to=CHAT))
+            await next_event(feed, Waiting)
+    last = [await session.submit(Input("And this.", reply_to=CHAT)) for session in stuck]
+    assert (await (await front.new_session(source="api")).run("Hello.")).text == "ok"
+    model.respond = lambda body: "Back."
+    assert {(await session.result(id)).text for session, id in zip(stuck, last, strict=True)} == {"Back."}
 
 
 async def test_an_input_and_its_job_are_one_commit(front, url):

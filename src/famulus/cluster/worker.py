@@ -247,9 +247,17 @@ class Worker:
         self._engine, self._metrics = engine, metrics
 
     async def advance(self, session: str) -> None:
-        """The turn does not end with its job. The engine reports a failure, and the session is then found stranded."""
+        """The turn does not end with its job. The engine reports a failure, and the session is then found stranded.
+
+        A turn that waits for an outage or a spending limit stays here without a job, so that its place is free.
+        """
         with suppress(NotFound, StorageError):
-            await asyncio.wait([(await self._engine.session(session)).wake()])
+            handle, db = await self._engine.session(session), self._engine.journal.db
+            if await db.read_inline(partial(queue.is_with_another_worker, session=session, asking=db.holder)):
+                return  # which reads the new input too
+            driver = handle.wake()
+            while not driver.done() and not handle.is_waiting:
+                await asyncio.wait([driver], timeout=POLL_SECONDS)
 
     async def keep_watch(self, jobs: Jobs) -> None:
         while True:

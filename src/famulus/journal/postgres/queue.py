@@ -28,6 +28,12 @@ def defer_once(tx: Tx, session: str) -> None:
         defer(tx, session)
 
 
+def is_with_another_worker(tx: Tx, session: str, asking: str) -> bool:
+    sql = f"""SELECT 1 FROM members WHERE is_worker AND {ALIVE} AND holder <> ?
+              AND holder = (SELECT holder FROM sessions WHERE id = ?)"""
+    return bool(tx.value(sql, asking, session))
+
+
 def load(tx: Tx) -> Load:
     ((*counts, oldest),) = tx.rows(
         f"""SELECT (SELECT COUNT(*) FROM members WHERE is_worker AND {ALIVE}),
