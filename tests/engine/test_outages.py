@@ -5,14 +5,15 @@ import pytest
 
 from famulus import Input
 from famulus.app.compose import open_engine
-from famulus.core.entries import Resumed, Waiting
-from famulus.core.people import Address
+from famulus.core.entries import Question, Resumed, Waiting
+from famulus.core.people import OWNER, OWNER_HOME, Address, Principal
 from famulus.engine import waiting
 from famulus.journal.ledger import Scope
 from tests.fakes.chat import Call, Loopback, Reply
-from tests.helpers import bodies, eventually, next_event, said
+from tests.helpers import bodies, eventually, next_event, said, slash
 
 CHAT = Address("test", "1")
+MEMBER = Principal("test:2", role="member")
 DOWN = Reply("Overloaded", status=503)
 
 
@@ -92,6 +93,58 @@ async def test_what_waiting_would_not_mend_is_reported_at_once(session, model, f
     model.script(fault)
     end = await session.run(Input("Hello", reply_to=CHAT))
     assert (end.status, end.passing) == ("failed", False)
+
+
+@pytest.fixture
+async def spent_out(setup, engine, model):
+    await setup.apply(engine, spend_limit={"day": 1}, approvals={"timeout": 0.01})
+    model.script(Reply("Dear.", usage=(1_000_000, 0, 0)))
+    await (await engine.new_session()).run("Spend it all.")
+
+
+async def notices(engine, to):
+    sent = (delivery.message for delivery in await engine.journal.outbox.undelivered(0))
+    return [each for each in sent if each.to == to and "would not fit" in each.text and not each.question]
+
+
+async def test_a_chat_at_the_daily_limit_goes_on_the_next_day(spent_out, engine, session, model, monkeypatch):
+    monkeypatch.setattr(waiting, "LONGEST_PAUSE", 0.02)
+    model.script("Here are both.")
+    for text in ("One", "Two"):
+        with session.events() as feed:
+            sent = await session.submit(Input(text, attended=True, reply_to=CHAT))
+            await next_event(feed, Waiting)
+    assert ["need not send it again" in notice.text for notice in await notices(engine, CHAT)] == [True, True]
+    await engine.journal.db.write(lambda tx: tx.run("UPDATE spending SET at = at - 86400"))
+    assert (await session.result(sent)).text == "Here are both." and len(await bodies(session, Question)) == 1
+    assert all(word in said(model.requests[-1]) for word in ("One", "Two"))
+
+
+@pytest.mark.parametrize(("who", "asked_in"), [(OWNER, CHAT), (MEMBER, OWNER_HOME)])
+async def test_the_owners_button_lets_a_held_chat_go_on(spent_out, engine, model, who, asked_in):
+    model.script("Here it is.")
+    session = await engine.new_session(person=who.id)
+    with session.events() as feed:
+        sent = await session.submit(Input("Hello", principal=who, reply_to=CHAT))
+        await next_event(feed, Waiting)
+    (notice,) = await notices(engine, asked_in)
+    await slash(await engine.new_session(), notice.actions[-1].command)
+    assert (await session.result(sent)).text == "Here it is."
+
+
+async def test_one_persons_limit_does_not_hold_up_a_group(setup, engine, model):
+    await setup.apply(engine, roles={"member": {"day": 1}}, compression={"enabled": False})
+    model.script(Reply("Dear.", usage=(1_000_000, 0, 0)))
+    group = await engine.new_session(shared=True)
+    ends = [await group.run(Input("Hello", principal=MEMBER, reply_to=CHAT)) for _ in range(2)]
+    assert [end.fault for end in ends] == ["", "budget"]
+
+
+async def test_a_reply_that_the_limit_cut_is_given_whole_once_there_is_money(setup, engine, session, model):
+    await setup.apply(engine, model={"price": {"input": 0, "output": 1000}}, spend_limit={"day": 1})
+    model.script(Reply("Half", length=True, usage=(10, 1000, 0)), "All of it.")
+    sent = await begin_waiting(session)
+    assert await waiting.allow_more(session) and (await session.result(sent)).text == "All of it."
 
 
 async def test_an_empty_reply_is_billed(engine, session, model):

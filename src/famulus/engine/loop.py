@@ -20,6 +20,7 @@ from famulus.engine.hooks import Answering, Replying, SessionStarted, TurnEnded
 from famulus.engine.replies import Replies
 from famulus.engine.tool import Arguments, Tool
 from famulus.engine.turn import CRASH_LIMIT, Turn
+from famulus.support.text import one_line
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ _WRAP_UP = "Call no more tools. Tell the user where things stand: what is done, 
 _SAY_SOMETHING = "Go on if there is more to do. Otherwise tell the user the result."
 _CUT_SHORT = 'The reply was cut short by the model\'s output limit. Say "continue" for the rest.'
 _OUT_OF_MONEY = "The reply was cut short, because a spending limit left no money for more. /usage shows the limits."
+_ANSWER_AGAIN = "A spending limit cut that reply off. There is money again, so give all of it anew."
 _ALL_THINKING = (
     "The model used its whole output limit for thinking, and gave no answer. Lower the effort with /reasoning, or "
     "raise model.max_tokens."
@@ -120,6 +122,8 @@ class _Loop:
         if len(self.log.transcript.in_turn(Resumed)) < CRASH_LIMIT:
             return None
         text, info = f"I set this request aside: Famulus went down {CRASH_LIMIT} times while on it.", self.session.info
+        if request := self.log.transcript.request:  # hours may have passed, and other messages
+            text += f' It was: "{one_line(request, 80)}".'
         # /retry repeats the last thing that the person typed in the conversation where they type it.
         can_retry = not (info.job or info.parent or self.turn.input.notice or self.turn.input.patient)
         return TurnEnd("failed", f"{text} /retry tries it again." if can_retry else text, "crash")
@@ -207,6 +211,10 @@ class _Loop:
     async def _conclude(self, text: str) -> TurnEnd | None:
         """The end that a reply without calls gives, or None if the model is sent back to work."""
         if self.replies.cut_short and self.replies.out_of_money:
+            if self.turn.input.can_wait:  # the next request meets the limit, and asks for more or waits
+                self.replies.record()
+                self.log.add(UserMessage(_ANSWER_AGAIN, context=intake.FROM_FAMULUS, notice=True))
+                return None
             return TurnEnd("limit", f"{text}\n\n{_OUT_OF_MONEY}".strip(), "budget")
         if self.replies.cut_short:
             return TurnEnd("limit", f"{text}\n\n{_CUT_SHORT}" if text.strip() else _ALL_THINKING, "truncated")

@@ -253,8 +253,8 @@ class Meter:
         """The limit, with what the owner has allowed beyond it."""
         return limit.dollars + (await self._periods.get(limit.key) or _Period()).extra
 
-    async def until_extended(self, seconds: float) -> None:
-        with self._journal.watch(self._periods.topic) as changes:
+    async def until_extended(self, seconds: float, *other_topics: str) -> None:
+        with self._journal.watch(self._periods.topic, *other_topics) as changes:
             await changes.wait(seconds)
 
     async def _settle(self, payer: Payer, used: list[_Used], reservation: _Reservation | None) -> None:
@@ -379,6 +379,8 @@ class Meter:
             ("yes", "no"),
             seconds=self._config().settings.approvals.timeout,
         )
+        if answer and answer.value == "no":
+            error.passing = False  # only a question that nobody answered leaves the work waiting
         if not answer or answer.value != "yes":
             return False
         await self.extend(limit.key, error.extra)

@@ -7,15 +7,17 @@ import asyncio
 import time
 from datetime import datetime
 
-from famulus.core.entries import Action, Outgoing, Waiting
+from famulus.core.entries import Action, Outgoing, Taken, Waiting
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage
 from famulus.core.model import Retrying
+from famulus.core.people import OWNER_HOME
 from famulus.engine.budget import OverBudget
 from famulus.engine.engine import Session
 from famulus.engine.hooks import WaitBegun
 from famulus.engine.transcript import Transcript
 from famulus.engine.turn import Turn
+from famulus.journal import inbox
 from famulus.support.clock import user_zone
 
 FIRST_PAUSE = 2.0
@@ -54,27 +56,65 @@ async def sit_out(session: Session, turn: Turn, error: ModelError | OverBudget) 
 
 
 async def _until_period_ends(session: Session, turn: Turn, error: OverBudget) -> bool:
-    """Only a job's run is held. A chat that was held until midnight would just seem dead."""
-    if not (await session.root()).job:
+    scope, root = error.limit.scope, await session.root()
+    if root.shared and not root.job and (scope.person or scope.only_guests):  # it would hold up the others there
         return False
-    end = error.limit.scope.until
-    await _begin(session, turn, Waiting(error.situation, end, error.limit.key, error.extra))
-    await session.engine.meter.until_extended(max(0, min(end - time.time(), LONGEST_PAUSE)))
+    wait = Waiting(error.situation, scope.until, error.limit.key, error.extra)
+    is_news = not root.job and not scope.person and not current(turn.log.transcript)
+    if is_news and not turn.input.principal.has_owner_rights:
+        text = f"{wait.reason}\n\nOther people's messages wait until {_spoken(session, wait)}."
+        notice = Outgoing(OWNER_HOME, text, actions=(_allow_more(session),), verbatim=True)
+        await session.engine.journal.outbox.send(notice, f"waiting:{wait.limit}:{wait.extra:.0f}")
+    await _begin(session, turn, wait)
+    turn.outermost().stirred_at = time.monotonic()  # a subagent that waits has not stalled
+    seconds = max(0, min(wait.until - time.time(), LONGEST_PAUSE))
+    await session.engine.meter.until_extended(seconds, inbox.topic(session.id))
+    return True
+
+
+async def allow_more(session: Session) -> bool:
+    """Go beyond the spending limit that its turn waits for, until that period ends. False if there is none."""
+    wait = current(await session.transcript())
+    if not (wait and wait.limit):
+        return False
+    await session.engine.meter.extend(wait.limit, wait.extra)
     return True
 
 
 async def _begin(session: Session, turn: Turn, wait: Waiting) -> None:
     turn.waits_for = wait
-    known = current(turn.log.transcript)
-    if known and (known.limit, known.until, known.extra) == (wait.limit, wait.until, wait.extra):
+    if _is_announced(turn.log.transcript, wait):
         return
     asker = turn.outermost()
-    if (chat := asker.input.reply_to) and asker.log.transcript.turn:
-        end = datetime.fromtimestamp(wait.until, user_zone(session.config))
-        text = f"{wait.reason}\n\nYou need not send it again: I keep trying until {end:%a %H:%M}."
-        stop = () if asker.input.patient else (Action("Stop", "/stop"),)  # it would stop the chat's own turn
-        notice = Outgoing(chat, text, actions=stop, verbatim=True)
-        await session.engine.journal.outbox.send(notice, f"waiting:{asker.log.transcript.turn[0].seq}")
+    if (chat := asker.input.reply_to) and (entries := asker.log.transcript.turn):
+        actions = [] if asker.input.patient else [Action("Stop", "/stop")]  # it would stop the chat's own turn
+        key, promise = f"waiting:{entries[0].seq}", f"I keep trying until {_spoken(session, wait)}"
+        if wait.limit:
+            key, promise = (
+                f"waiting:{asker.cause}:{wait.limit}:{wait.extra:.0f}",
+                f"it waits until {_spoken(session, wait)}",
+            )
+            actions += [_allow_more(session)] if asker.input.principal.has_owner_rights else []
+        text = f"{wait.reason}\n\nYou need not send it again: {promise}."
+        await session.engine.journal.outbox.send(Outgoing(chat, text, actions=tuple(actions), verbatim=True), key)
     await session.engine.emit(WaitBegun(session, wait))
     turn.log.add(wait)  # last, so that a crash can only repeat the notices, which their keys absorb
     await turn.log.flush()
+
+
+def _is_announced(transcript: Transcript, wait: Waiting) -> bool:
+    """A limit can last for hours, so each new message hears of it. Otherwise the chat would seem dead."""
+    known = current(transcript)
+    if not known or (known.limit, known.until, known.extra) != (wait.limit, wait.until, wait.extra):
+        return False
+    latest = next(entry.body for entry in reversed(transcript.turn) if isinstance(entry.body, Waiting | Taken))
+    return not wait.limit or latest is known
+
+
+def _allow_more(session: Session) -> Action:
+    return Action("Allow more", f"/spending allow {session.id}")
+
+
+def _spoken(session: Session, wait: Waiting) -> str:
+    end = datetime.fromtimestamp(wait.until, user_zone(session.config))
+    return f"{end:%a %H:%M}" if wait.until - time.time() < 6 * 86400 else f"{end:%a %d %b %H:%M}"

@@ -186,10 +186,8 @@ class Jobs:
     async def allow_more(self, reference: str) -> Run:
         """Go beyond the spending limit that a run waits for, until the end of its day or month."""
         run = await self._under_way(reference)
-        wait = waiting.current(await (await self.engine.session(run.id)).transcript())
-        if not (wait and wait.limit):
+        if not await waiting.allow_more(await self.engine.session(run.id)):
             raise NotFound(f"'{run.job.name}' is not waiting for a spending limit.")
-        await self.engine.meter.extend(wait.limit, wait.extra)
         return run
 
     async def _under_way(self, reference: str) -> Run:

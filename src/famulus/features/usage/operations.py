@@ -1,10 +1,12 @@
-"""What was spent: `famulus insights` and `/insights`."""
+"""What was spent: `famulus insights` and `/insights`. And allowing more."""
 
 from typing import Annotated
 
 from msgspec import Meta
 
+from famulus.core.errors import NotFound
 from famulus.core.people import is_the_owner
+from famulus.engine import waiting
 from famulus.engine.operation import Caller, Group, Option, Result, operation
 from famulus.features.skills.operations import days_as_option
 from famulus.features.usage import spending
@@ -13,6 +15,7 @@ from famulus.journal.ledger import Payer
 _EACH = 8
 
 INSIGHTS = Group("insights", "Show what was spent, learned and used in the last 30 days.", expand=days_as_option)
+SPENDING = Group("spending", "Go beyond a spending limit.")
 
 
 @operation("insights", effect="read")
@@ -34,3 +37,11 @@ async def insights(
         lines += learning.describe(learned, most=5)
     limits = await spending.limit_uses(engine, Payer(unattended=True))
     return Result("\n".join(lines), {"spending": report, "limits": limits, "learning": learned})
+
+
+@operation("spending allow", effect="widen")
+async def allow(caller: Caller, session: str) -> str:
+    """Allow as much again beyond the limit that a conversation waits for, for this day or month only."""
+    if not await waiting.allow_more(await caller.engine.session(session)):
+        raise NotFound("That conversation is not waiting for a spending limit.")
+    return "It goes on, as does all else that waited for this limit."
