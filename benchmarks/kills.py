@@ -42,18 +42,10 @@ class Errands:
             self._read += 1
             if "possible repeat" in shown.text:
                 self.repeats += 1
-            found = re.search(r"Errand (\d+) is (\w+)", shown.text)
-            if found and self._open.get(shown.chat) == int(found[1]):
-                self.outcomes[self._open.pop(shown.chat)] = found[2]
-            elif SET_ASIDE in shown.text and not self._was_shown(shown):
-                self.outcomes[self._open.pop(shown.chat)] = "set aside"
+            found = re.search(r"Errand (\d+)(?: is (\w+))?", shown.text)
+            if found and (found[2] or SET_ASIDE in shown.text) and self._open.get(shown.chat) == int(found[1]):
+                self.outcomes[self._open.pop(shown.chat)] = "set aside" if SET_ASIDE in shown.text else found[2]
         return not self._open
-
-    def _was_shown(self, notice):
-        """A notice does not name its errand, so a repeat of one must not end the next."""
-        chat = self._telegram.messages(notice.chat)
-        before = chat[: chat.index(notice)][-1:]
-        return "possible repeat" in notice.text and any(SET_ASIDE in shown.text for shown in before)
 
     def unanswered(self):
         """With the last thing that each one's chat was told."""

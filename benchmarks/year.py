@@ -1,11 +1,12 @@
 """A year alone on a fake clock: 100 messages a day and ten jobs, with outages, kills, wrong clocks and full disks.
 
-The engine, the scheduler, the journal, retention and snapshots are real. The model and the chat are played in this
-process. A kill stops all commits at a random one and drops the engine, and a full disk refuses every commit.
+The engine, the scheduler, the journal's SQL, retention and snapshots are real. The model and the chat are played in
+this process. A kill stops all writes at a random one and drops the engine, and a full disk refuses every write.
 """
 
 import argparse
 import asyncio
+import gc
 import itertools
 import json
 import logging
@@ -20,7 +21,7 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks._fake_time import FakeTimeLoop
+from benchmarks._fake_time import FakeTimeLoop, UnthreadedDatabase
 from famulus import Input, ToolContext, tool
 from famulus.app.compose import build_registry, open_engine
 from famulus.core.errors import ModelError, StorageError
@@ -31,9 +32,10 @@ from famulus.engine import tokens
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.features.retention import files, sweeping
+from famulus.features.snapshots import taking
 from famulus.features.snapshots.watching import Watcher
 from famulus.gateway.recovery import resume_sessions
-from famulus.journal import threaded
+from famulus.journal import journal
 from tests.helpers import Setup
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -72,7 +74,7 @@ class Provider:
         return self
 
     async def window(self, model_id):
-        return 1_000_000
+        return 32_000
 
     async def price(self, model_id):
         return PRICE
@@ -115,14 +117,23 @@ class Year:
         self.setup = Setup(folder / "home", folder / "work", env)
         for path in (self.setup.home, self.setup.workspace):
             path.mkdir()
-        self.setup.configure(agent={"disabled_toolsets": ["web", "browser"]}, timezone="UTC")
+        unused = ["web", "browser", "tts", "stt", "image_gen"]
+        self.setup.configure(agent={"disabled_toolsets": unused}, terminal={"sandbox": "off"}, timezone="UTC")
         self.registry = build_registry(self.setup.config())
         self.registry.add(look)
         self.engine, self.full_until, self.commits_left = None, 0, float("inf")
-        self.killed = asyncio.Event()
+        self.killed, self.reported = asyncio.Event(), 0
         self.messages, self.reminders, self.heard = [], set(), set()
 
     async def play(self):
+        def pack(*paths, pack=taking._pack):
+            pack(*paths)
+            self._measure_home()  # at its largest, with the new snapshot both plain and packed
+
+        with patch.object(taking, "_pack", pack):
+            return await self._play()
+
+    async def _play(self):
         living = asyncio.create_task(self._live())
         await self._retry(self._set_up)
         async with asyncio.TaskGroup() as group:
@@ -218,7 +229,7 @@ class Year:
             if self.killed.is_set() or loop.time() < self.full_until:
                 (refused := loop.create_future()).set_exception(StorageError("The disk is full."))
                 return refused
-            return loop.hold_time_for(write(work, **options))
+            return write(work, **options)
 
         db.write = meddled
 
@@ -237,8 +248,16 @@ class Year:
                 if path.stat().st_mtime < START:
                     os.utime(path, (now, now))
             await sweeping.sweep(engine, now)
-            await engine.shared(Watcher).look(now)
-            self.counts["largest home"] = max(self.counts["largest home"], files.size_of(self.setup.home))
+            # Each look reads the whole journal. The last three days make the snapshots as large as daily ones would be.
+            if (day := time.monotonic() // DAY) % 30 == 0 or day >= self.days - 3:
+                await engine.shared(Watcher).look(now)
+            self._measure_home()
+            if day % 30 == 0 and day > self.reported:
+                self.reported = day
+                print(f"Day {day:.0f}, after {time.process_time():.0f} s of CPU: {dict(self.counts)}", file=sys.stderr)
+
+    def _measure_home(self):
+        self.counts["largest home"] = max(self.counts["largest home"], files.size_of(self.setup.home))
 
     async def _deliver(self):
         def work(tx):
@@ -254,11 +273,12 @@ class Year:
         def read(tx):
             ends = dict(tx.rows("SELECT inputs.id, entries.body FROM inputs JOIN entries ON seq = outcome"))
             days = tx.rows(f"SELECT SUM(charge) FROM spending GROUP BY CAST(at / {DAY} AS INTEGER)")
-            return ends, [dollars for (dollars,) in days], tx.value("SELECT COUNT(*) FROM spending")
+            said = tx.value("SELECT COUNT(*) FROM entries WHERE kind = 'user' AND body LIKE '%\"text\":\"message %'")
+            return ends, [dollars for (dollars,) in days], tx.value("SELECT COUNT(*) FROM spending"), said
 
         await self._deliver()
-        ends, days, requests = await self.engine.journal.db.read(read)
-        outcomes = Counter(json.loads(ends[id])["status"] if id in ends else "lost" for id in self.messages)
+        ends, days, requests, said = await self.engine.journal.db.read(read)
+        outcomes = Counter(_outcome(json.loads(ends[id])) if id in ends else "lost" for id in self.messages)
         jobs = [job for job in await Jobs(self.engine).all() if job.prompt not in self.reminders]
         limit = self.engine.config.settings.spend_limit.day
         return {
@@ -266,12 +286,14 @@ class Year:
             "loops": self.provider.loops,
             "requests": requests,
             "messages answered": outcomes["done"],
-            "messages reported": outcomes["limit"] + outcomes["failed"],
+            "messages reported": {why: count for why, count in outcomes.items() if why not in ("done", "lost")},
             "reminders": len(self.reminders),
             "dearest day": round(max(days), 2),
             "days at the limit": sum(dollars > limit * 0.95 for dollars in days),
             "faults": {
                 "messages lost": outcomes["lost"],
+                "messages refused at the day's limit": outcomes["day's limit"],
+                "messages not kept": len(self.messages) - said,
                 "reminders lost": len(self.reminders - self.heard),
                 "jobs paused": sum(job.state == "paused" for job in jobs),
                 "jobs astray": sum(abs((job.next_run_at or 0) - time.time()) > _longest_pause(job) for job in jobs),
@@ -281,6 +303,11 @@ class Year:
         }
 
 
+def _outcome(end):
+    """`done`, or the reason that the person was given."""
+    return "day's limit" if "limit for today" in end["text"] else end.get("fault") or end["status"]
+
+
 def _longest_pause(job):
     return 2 * job.schedule.every or 32 * DAY
 
@@ -288,10 +315,11 @@ def _longest_pause(job):
 def play(days, seed, trouble):
     loop, memory = FakeTimeLoop(START), "/dev/shm" if Path("/dev/shm").is_dir() else None  # commits need not last
     logging.disable(logging.CRITICAL)
+    gc.set_threshold(50_000, 20, 20)
     with (
         tempfile.TemporaryDirectory(dir=memory) as folder,
         loop.as_system_clock(),
-        patch.object(threaded, "LINGER_SECONDS", 0),
+        patch.object(journal, "SqliteDatabase", UnthreadedDatabase),
         asyncio.Runner(loop_factory=lambda: loop) as runner,
     ):
         return runner.run(Year(Path(folder), days, seed, trouble).play())
