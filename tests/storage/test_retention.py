@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from famulus.core.entries import Input, Outgoing, Prompt
 from famulus.core.errors import NotFound
 from famulus.core.jobs import Job, Run
-from famulus.core.messages import AssistantMessage, Attachment, UserMessage
+from famulus.core.messages import AssistantMessage, Attachment, ToolResult, UserMessage
 from famulus.core.people import Address
 from famulus.core.sessions import SessionInfo
 from famulus.features.retention import files
@@ -20,6 +20,7 @@ from famulus.features.snapshots import taking
 from famulus.gateway.http import signatures
 from famulus.journal import packed_runs, survey
 from famulus.journal.jobs import JobStore
+from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies, said
 from tests.storage.helpers import import_history, query, size_of
 
@@ -59,6 +60,15 @@ async def test_old_runs_keep_only_what_was_said_and_delivered(each_database, eng
     model.script("Since noon.")
     assert (await report.run("Since when?")).text == "Since noon."
     assert "The pump is down." in said(model.requests[-1], "assistant")
+
+
+async def test_what_a_silent_run_sent_by_itself_is_kept(engine, model):
+    sending = Call("tool_call", {"name": "send_message", "arguments": {"message": "The pump is down."}})
+    model.script(Reply(calls=[Call("read_file", {"path": "log"}), sending]))
+    run = await job_run(engine, model, "run", "[SILENT]")
+    await sweep(engine, time.time() + 400 * DAY)
+    (call,), (result,) = (await bodies(run, AssistantMessage))[0].calls, await bodies(run, ToolResult)
+    assert "The pump is down." in call.arguments and result.call_id == call.id and not await bodies(run, Prompt)
 
 
 @pytest.mark.slow

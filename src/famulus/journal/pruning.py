@@ -10,6 +10,7 @@ from famulus.journal import entries, sessions
 from famulus.journal.database import Tx, to_json
 
 _PAGE = 200
+_RESULT_KEPT = 500
 
 
 def spent_runs(tx: Tx, before: float, after: str, limit: int) -> list[str]:
@@ -39,10 +40,17 @@ def drop_run(tx: Tx, session: str) -> None:
     tx.run("DELETE FROM inputs WHERE session = ?", session)
 
 
+def sending_calls(chain: Sequence[Entry]) -> set[str]:
+    """Those that may have sent someone a message: by themselves, through `tool_call`, or from a script."""
+    calls = (call for entry in chain if isinstance(entry.body, AssistantMessage) for call in entry.body.calls)
+    return {call.id for call in calls if "send_message" in call.name + call.arguments and call.name != "tool_search"}
+
+
 def thin_run(tx: Tx, session: str, chain: Sequence[Entry]) -> None:
-    """Keeps what the job was asked and what it answered. Its prompt, its input and its steps go."""
+    """Keeps what the job was asked, what it sent and what it answered. Its prompt, its input and its other steps go."""
     tainted = any(isinstance(entry.body, ToolResult) and entry.body.untrusted for entry in chain)
-    kept = {entry.seq: body for entry in chain if (body := _essence(entry.body, tainted))}
+    sending = sending_calls(chain)
+    kept = {entry.seq: body for entry in chain if (body := _essence(entry.body, tainted, sending))}
     for (child,) in tx.rows("SELECT id FROM sessions WHERE parent = ? AND parent <> ''", session):
         drop_run(tx, child)
     parent = None
@@ -56,7 +64,7 @@ def thin_run(tx: Tx, session: str, chain: Sequence[Entry]) -> None:
     tx.run("DELETE FROM inputs WHERE session = ?", session)
 
 
-def _essence(body: Body, tainted: bool) -> Body | None:
+def _essence(body: Body, tainted: bool, sending: set[str]) -> Body | None:
     match body:
         case Taken():
             return replace(body, input=replace(body.input, context="", untrusted=body.input.untrusted or tainted))
@@ -64,6 +72,10 @@ def _essence(body: Body, tainted: bool) -> Body | None:
             return replace(body, context="")
         case AssistantMessage(calls=()):
             return AssistantMessage(body.text, model=body.model)
+        case AssistantMessage() if calls := tuple(call for call in body.calls if call.id in sending):
+            return AssistantMessage("", calls, model=body.model)
+        case ToolResult() if body.call_id in sending:
+            return replace(body, text=body.text[:_RESULT_KEPT], attachments=())
         case TurnEnd():
             return body
     return None

@@ -54,8 +54,9 @@ def _retire_runs(before: float, after: str, tx: Tx) -> str:
     for session in (sessions := pruning.spent_runs(tx, before, after, _RUNS_AT_ONCE)):
         history = pruning.history(tx, session)
         ends = [entry.body for entry in history if isinstance(entry.body, TurnEnd)]
+        was_silent = all(end.text and is_silent(end.text) for end in ends)  # an empty answer may have come with files
         with suppress(Refused, NotFound):  # it, or a subagent of it, is running after all
-            if all(end.text and is_silent(end.text) for end in ends):  # an empty answer may have come with files
+            if was_silent and not pruning.sending_calls(history):
                 pruning.drop_run(tx, session)
             else:
                 pruning.thin_run(tx, session, history)
