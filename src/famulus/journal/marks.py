@@ -8,11 +8,13 @@ import glob
 import os
 import sqlite3
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from famulus.core.home import Home
 
 
+@cache
 def file_of(database: Path) -> Path:
     return Path(f"{database}-mark")
 
