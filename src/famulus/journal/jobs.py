@@ -218,7 +218,7 @@ class JobStore:
     async def resend(self, run: Run, messages: Mapping[str, Outgoing]) -> None:
         def work(tx: Tx) -> None:
             tx.run("UPDATE job_runs SET body = ? WHERE id = ?", to_json(run), run.id)
-            packed_runs.change(tx, lambda _: run, only=run.id)
+            packed_runs.put(tx, run)
             _send(tx, messages)
 
         await self._db.write(work)

@@ -41,10 +41,23 @@ def latest_first(tx: Tx, job: str = "") -> Iterator[Run]:
         yield from reversed(runs)
 
 
-def change(tx: Tx, changed: Callable[[Run], Run], *, only: str = "") -> None:
-    """Of all runs, or only of the one with this id."""
-    for seq, runs in _packs(tx, *_holding(only)) if only else _packs(tx, "1 = 1"):
-        if (new := [changed(run) if only in ("", run.id) else run for run in runs]) != runs:
+def of_person(tx: Tx, person: str) -> list[Run]:
+    """Oldest first."""
+    return [run for run in latest_first(tx) if run.job.principal.id == person][::-1]
+
+
+def change_for(tx: Tx, person: str, changed: Callable[[Run], Run]) -> None:
+    _change(tx, lambda run: changed(run) if run.job.principal.id == person else run, "1 = 1")
+
+
+def put(tx: Tx, new: Run) -> None:
+    """In the place of the packed run with its id, if there is one."""
+    _change(tx, lambda run: new if run.id == new.id else run, *_holding(new.id))
+
+
+def _change(tx: Tx, changed: Callable[[Run], Run], where: str, *params: object) -> None:
+    for seq, runs in _packs(tx, where, *params):
+        if (new := list(map(changed, runs))) != runs:
             tx.run("UPDATE packed_runs SET body = ? WHERE seq = ?", _packed(new), seq)
 
 

@@ -13,7 +13,7 @@ from famulus.core.errors import BadInput
 from famulus.core.home import Home
 from famulus.engine.engine import Engine
 from famulus.features.memory.store import Memory
-from famulus.journal import personal
+from famulus.journal import packed_runs, personal
 from famulus.journal.audit import Audit, Effect
 from famulus.journal.database import to_json
 from famulus.journal.jobs import JobStore
@@ -55,7 +55,7 @@ async def _add_records(archive: ZipFile, engine: Engine, person: str) -> None:
     listings: dict[str, Iterable[object]] = {
         "sessions": sessions,
         "jobs": [job for job in await JobStore(db).all() if job.principal.id == person],
-        "job-runs": await db.read(lambda tx: personal.runs_of(tx, person)),
+        "job-runs": await db.read(lambda tx: [*packed_runs.of_person(tx, person), *personal.runs_of(tx, person)]),
         "memory-history": await Memory(engine.config, journal).changes(person=person),
         "approvals": await Grants(journal).all(person),
         "records": await db.read(lambda tx: personal.records_of(tx, person, chats)),
