@@ -204,6 +204,14 @@ async def test_a_new_repository_can_be_set_up_but_not_armed(confined, user):
     assert (await sh(host, "rm -rf inner")).output == b""
 
 
+async def test_a_repository_that_a_command_makes_keeps_only_harmless_settings(confined, user):
+    host = confined()
+    for first in ("git init -q --bare a/.git; git -C a remote add --mirror=push b https://a.test/b", "true"):
+        assert "undone" in (await sh(host, f"{first}; git -C a config core.fsmonitor planted")).text
+        config = (user / "project/a/.git/config").read_text()
+        assert "planted" not in config and "mirror = true" in config and "a.test" in config
+
+
 async def test_the_command_that_makes_or_moves_a_repository_cannot_give_it_hooks(confined, user):
     host, project = confined(), user / "project"
     await sh(host, "true")

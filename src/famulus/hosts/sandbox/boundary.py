@@ -133,10 +133,12 @@ class Boundary:
         holds_private = not self._config.is_owners and any(is_within(each, path) for each in self._protected)
         return not (is_protected or holds_private)
 
-    def unnoted_repositories(self) -> list[str]:
-        """Those that have appeared or moved since, and so are neither locked nor watched."""
+    def note_new_repositories(self) -> list[str]:
+        """Those that have appeared or moved, and so were neither locked nor watched until now."""
         found = (git for git in self._search.find() if git not in self._repositories)
-        return [git for git in found if self._rules.access(git) == "write"]
+        new = [git for git in found if self._rules.access(git) == "write"]
+        self._repositories |= dict.fromkeys(new, False)
+        return new
 
     def rules(self) -> Rules:
         """The same object for as long as nothing that it depends on has changed."""

@@ -326,7 +326,7 @@ class Confinement:
     def _after_exit(self) -> str:
         if self._running:  # Otherwise all is over, and what has appeared since is the user's.
             self._running -= 1
-            for git in () if self._approved else self.boundary.unnoted_repositories():
+            for git in () if self._approved else self.boundary.note_new_repositories():
                 self._tripwire.suspect(git, self._last_start)
         return self._check()
 

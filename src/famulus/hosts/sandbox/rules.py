@@ -25,7 +25,9 @@ class Rules(Struct, frozen=True):
     """They are for someone other than the owner, who must not even learn the names of hidden files."""
 
     def access(self, path: str) -> Access:
-        return next((self.paths[place] for place in lineage(path) if place in self.paths), "read")
+        while path not in self.paths and path != "/":
+            path = parent(path)
+        return self.paths.get(path, "read")
 
     def existing(self) -> "Rules":
         """Only the entries that are real files or folders and that change anything, outermost first."""
@@ -164,6 +166,7 @@ _COARSEST_CLOCK = 2
 """Seconds, as on FAT."""
 _SECTION = re.compile(rb'\[(\w+)( "[^"\\]*")?\]')
 _NETWORK_URL = re.compile(rb"((https?|ssh|git)://|(\w[\w.-]*@)?\w[\w.-]*:(?!:|//))[\w.:@/~%+-]+")
+_SET_BY_CLONING = re.compile(rb"(worktree|mirror|refstorage|sharedrepository|gh-resolved|access)\s*=[^\\]*", re.I)
 _HARMLESS_SECTIONS = (
     b"core user branch remote submodule init pull push fetch commit tag color gc extensions lfs".split()
 )
@@ -213,6 +216,12 @@ class RepositorySearch:
         if os.lstat(folder).st_ctime < began - _COARSEST_CLOCK:  # Otherwise a change could leave the stamp as it is.
             self._listed[folder] = now, found
         return found
+
+
+def disarmed(config: bytes) -> bytes:
+    """A new repository's config, without the lines that could make git run a program."""
+    risky = {line for _, line in risky_settings(config) if not _SET_BY_CLONING.fullmatch(line)}
+    return b"\n".join(line for line in config.split(b"\n") if line.strip() not in risky)
 
 
 def is_harmless_change(before: bytes, after: bytes) -> bool:

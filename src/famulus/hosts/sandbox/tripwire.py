@@ -7,8 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from famulus.hosts.sandbox.rules import entries, lineage, risky_settings
+from famulus.hosts.sandbox.rules import disarmed, entries, lineage, risky_settings
 from famulus.support.posix import nofollow
 
 log = logging.getLogger(__name__)
@@ -37,12 +38,14 @@ class Tripwire:
                 self._before |= {each: _look(each) for each in (path, *_hooks(path))}
 
     def suspect(self, git: str, since: float) -> None:
-        """For a repository that was not being watched: the next check removes the hooks made since then."""
+        """For a repository that was not being watched: the next check removes what was planted since then."""
         folder = f"{git}/hooks"
         for hook in [folder] if Path(folder).is_symlink() else _hooks(folder):
-            with suppress(OSError):
-                if os.lstat(hook).st_ctime >= since - _CLOCK_TICK:
-                    self._before[hook] = None
+            if _is_newer(hook, since):
+                self._before[hook] = None
+        # Git never touches `description` again, so an older one means that the settings may be the user's.
+        if _is_newer(f"{git}/description", since) and (config := _look(f"{git}/config")) and config.data:
+            self._before[config.path] = replace(config, data=disarmed(config.data))
 
     def disarm(self) -> None:
         self._before.clear()
@@ -68,6 +71,13 @@ class Tripwire:
             remarks += f"\n[{remark}]\n"
             self._before[path] = _look(path)
         return remarks
+
+
+def _is_newer(path: str, since: float) -> bool:
+    """Or missing."""
+    with suppress(OSError):
+        return os.lstat(path).st_ctime >= since - _CLOCK_TICK
+    return True
 
 
 def _hooks(path: str) -> list[str]:
