@@ -64,6 +64,8 @@ async def test_denied_tools_stay_off(engine, claw, setup, config, gone, kept):
         ({"tools": {"notYetInvented": {"denyList": ["a"]}}}, ("all",)),
         ({"gateway": {"nodes": {"denyCommands": ["camera.snap"]}}, "plugins": {"allow": ["a"]}}, ()),
         ({"agents": {"defaults": {"blockStreamingDefault": "on"}}, "commands": {"ownerAllowFrom": ["1"]}}, ()),
+        ({"agents": {"defaults": {"compaction": {"identifierPolicy": "strict"}}}}, ()),
+        ({"tools": {"exec": {"safeBins": ["jq"], "applyPatch": {"workspaceOnly": True}}}}, ("patch",)),
         ({"tools": {"deny": ["automations", "view_image"]}}, ("cronjob", "vision")),
         ({"tools": {"deny": ["group:plugins"]}}, ("mcp",)),
         ({"tools": {"deny": ["mail__send"]}}, ("mcp-mail",)),

@@ -23,6 +23,7 @@ _HOLDS_ANYWAY = re.compile(
     r"(?<!thread )require mention|require inline mention|allow (room )?mention|ignore (no mention|stories)"
     r"|allow (bots|all users|any attachment|private|unsafe|lazy|insecure)|dangerously|allowed roles|owner allow from"
     r"|require sender|dialog policy|sync policy|disable (link previews|topic auto|fallback|lazy)|tool loop"
+    r"|safe bin|user token|use access groups"
 )
 """Famulus's defaults are as strict, or the name only sounds like a restriction."""
 _IN_GROUPS = re.compile(r"\b(groups?|guilds?|teams|rooms?|channels?|topics?|threads?|mention)\b")
@@ -36,7 +37,9 @@ _TOOLS = {
     r"agent to agent|sessions?": ("session_search",),
     r"subagents?|delegation": ("delegation",),
     r"exec|bash|terminal|sandbox|docker|elevated|approvals|code": _COMMANDS,
-    r"fs|files?|patch": ("file",),
+    r"patch": ("patch",),
+    r"fs|files?": ("file",),
+    r"model": ("famulus",),
     r"cron": ("cronjob",),
     r"memory": ("memory",),
     r"mcp": ("mcp",),

@@ -91,7 +91,8 @@ _ACTIONS_WE_LACK = ("roles", "moderation", "presence", "channels", "sticker")
 """Off by default in OpenClaw, and nothing that Famulus's messaging does."""
 _STAYS_BEHIND = re.compile(
     r"(gateway|plugins|hooks|nodeHost|canvasHost|discovery|ui|logging|diagnostics|update|acp|talk|bindings|secrets"
-    r"|accessGroups|broadcast|models|env|cli|audit|security\.audit|approvals\.(exec|plugin))\b"
+    r"|accessGroups|broadcast|models|env|cli|audit|security\.audit|approvals\.(exec|plugin)"
+    r"|agents\.defaults\.(compaction|contextPruning))\b"
 )
 """Parts of OpenClaw that do not come over, so that their rules have nothing to limit here."""
 
