@@ -102,6 +102,13 @@ async def test_events_are_filtered_and_forms_are_read(hook, engine, model):
     assert [run.output for run in await JobStore(engine.journal.db).runs()] == ["New: It leaks"] and not model.requests
 
 
+async def test_a_field_that_is_only_delivered_is_whole(hook, engine):
+    post, body = await hook(task=Job(prompt="{log}", no_agent=True)), json.dumps({"log": "a" * 3000}).encode()
+    await post(body, github(body))
+    await engine.shared(Scheduler).tick()
+    assert [run.output for run in await JobStore(engine.journal.db).runs()] == ["a" * 3000]
+
+
 async def test_it_can_set_off_a_job(hook, engine, model):
     model.script("ok", "ok")
     jobs = Jobs(engine)

@@ -1,5 +1,8 @@
 """Watching pages, feeds and files; scripts that the agent installs; blueprints."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from famulus.core.entries import Input
@@ -56,6 +59,16 @@ async def test_only_a_change_costs_a_request_and_the_model_gets_the_difference(s
         await clock.pass_(minutes=61)
     told = said(model.requests[-1])
     assert "- £40\n+ £30" in told and "Toaster" not in told and "from outside" in told and len(await sent()) == 1
+
+
+async def test_no_part_of_a_long_difference_is_lost(model, jobs, clock, shop):
+    await jobs.create("every 1h", watch=shop.origin, prompt="Is the teapot in?")
+    filler = "".join(f"<p>Item {number} is new in the shop.</p>" for number in range(600))
+    shop.page = f"{filler}<p>{'Words. ' * 400}The teapot is in.</p>{filler}"
+    model.script("It is in.")
+    await clock.pass_(minutes=61)
+    told = said(model.requests[0])
+    assert len(told) < 15_000 and "The teapot is in." in Path(re.search(r"They are in (\S+): ", told)[1]).read_text()
 
 
 async def test_a_change_whose_run_failed_is_told_by_the_next(model, jobs, clock, shop):

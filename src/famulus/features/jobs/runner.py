@@ -23,6 +23,7 @@ from famulus.core.messages import ToolResult
 from famulus.core.people import Principal, is_the_owner
 from famulus.core.platforms import Manifest
 from famulus.core.sessions import SessionOptions
+from famulus.engine.clipping import clip
 from famulus.engine.engine import Engine, Session
 from famulus.features.access.visit import Visit
 from famulus.features.jobs import attachments, needs, progress, quiet, reminders, scripts, times, watching
@@ -35,7 +36,7 @@ from famulus.support.text import one_line
 
 logger = logging.getLogger(__name__)
 
-_CHAINED_LIMIT = 8000
+_QUOTED_BYTES = 12_000
 _REFUSALS_SHOWN = 5
 _NOT_FOR_STRANGERS = ("terminal", "code_execution", "file", "mcp")
 _INSTRUCTIONS = (
@@ -207,10 +208,13 @@ class Runner:
         )
         notes = [await preload(session, job.skills)] if job.skills else []
         earlier = await self._earlier_outputs()
-        notes += [_quoted(f"Latest output of the job '{r.job.name}'", r.output[:_CHAINED_LIMIT]) for r in earlier]
+        for other in earlier:
+            output = await clip(session, other.id, other.output, limit=_QUOTED_BYTES, ends=_QUOTED_BYTES)
+            notes.append(_quoted(f"Latest output of the job '{other.job.name}'", output))
         if job.script:
             notes.append(_quoted(f"Output of the job's script {job.script}", printed or "(nothing)"))
         if job.watch:
+            printed = await clip(session, "difference", printed, limit=_QUOTED_BYTES, ends=_QUOTED_BYTES)
             notes.append(_quoted(f"{job.watch} has changed. Lines with - have gone, and those with + are new", printed))
         if run.payload:
             sender = "new mail" if run.cause == "mail" else "webhook request"

@@ -87,7 +87,7 @@ class Subscriptions:
     ) -> Run | None:
         """Commit a run, unless one of the keys was seen within its seconds."""
         if not subscription.job:
-            job = replace(subscription.task, prompt=_filled(subscription.task.prompt, payload, text))
+            job = replace(subscription.task, prompt=_filled(subscription.task, payload, text))
         elif not (stored := await self._jobs.store.get(subscription.job)):
             raise NotFound("This webhook's job has been removed.")
         elif (job := stored).state == "paused":
@@ -102,7 +102,7 @@ def _task_id(name: str) -> str:
     return f"webhook:{name}"
 
 
-def _filled(template: str, payload: Any, text: str) -> str:
+def _filled(task: Job, payload: Any, text: str) -> str:
     def field(match: re.Match[str]) -> str:
         value = text if match[1] == "__raw__" else payload
         for key in () if match[1] == "__raw__" else match[1].split("."):
@@ -110,6 +110,8 @@ def _filled(template: str, payload: Any, text: str) -> str:
             if not isinstance(fields, dict) or key not in fields:
                 return match[0]
             value = fields[key]
-        return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:_FIELD_LIMIT]
+        whole = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        # A model gets the whole body besides. A person gets only this.
+        return whole if task.no_agent or len(whole) <= _FIELD_LIMIT else f"{whole[:_FIELD_LIMIT]}…"
 
-    return _FIELD.sub(field, template)
+    return _FIELD.sub(field, task.prompt)

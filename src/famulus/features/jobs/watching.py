@@ -22,8 +22,6 @@ from famulus.support.offload import offload
 from famulus.support.text import one_line
 
 _LARGEST_FILE = 5 * 2**20
-_LONGEST_LINE = 2000
-_LONGEST_DIFFERENCE = 8000
 _CONTEXT_LINES = 2
 _LINK_QUERY = re.compile(r"(\]\([^\s()?#]*)[?#][^\s()]*")
 
@@ -81,9 +79,7 @@ async def check(engine: Engine, job: Job) -> tuple[str, str]:
         changes = [f"+ {line}" for line in sight.lines if line not in known]
     else:
         changes = await asyncio.to_thread(_difference, before, sight.lines)
-    text = "\n".join(one_line(line, _LONGEST_LINE) if len(line) > _LONGEST_LINE else line for line in changes)
-    more = f"\n[and {len(text) - _LONGEST_DIFFERENCE:,} more characters]" if len(text) > _LONGEST_DIFFERENCE else ""
-    return digest, text[:_LONGEST_DIFFERENCE] + more
+    return digest, "\n".join(changes)
 
 
 async def _look(engine: Engine, job: Job) -> Sight:
