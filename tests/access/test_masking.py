@@ -87,6 +87,7 @@ def tarred():
     [
         (".env", b"A=1", ".env is a file for secrets"),
         ("notes.txt", DOTENV.encode("utf-16"), "notes.txt holds a secret"),
+        ("long.log", b"All is well.\n" * 90_000 + DOTENV.encode(), "long.log holds a secret"),
         ("a.zip", zipped(), ".env in a.zip"),
         ("a.tgz", tarred(), ".env in a.tgz"),
         (".env.example", b"API_KEY=changeme", None),

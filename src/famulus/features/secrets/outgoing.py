@@ -17,8 +17,6 @@ from famulus.tools.named_paths import named_paths
 
 _SENDING = ("messaging", "mail")
 _READ = 64 * 2**20
-_SCANNED = 2**20
-"""Of each file, also inside an archive."""
 _STORES = re.compile(
     r"id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd)|credentials(\.json)?|"
     r".+\.(p12|pfx|jks|keystore|kdbx|tfstate)"
@@ -42,12 +40,12 @@ async def check_files(hook: BeforeTool) -> None:
 
 
 def _finding(redactor: Redactor, path: str, data: bytes) -> str:
-    for inner, content in ((path, data), *members(data, _SCANNED)):
+    for inner, content in ((path, data), *members(data, _READ)):
         name = posixpath.basename(inner)
         where = name if inner is path else f"{name} in {posixpath.basename(path)}"
         if is_dotenv(name) or _STORES.fullmatch(name):
             return f"{where} is a file for secrets"
-        text = decoded.text if (decoded := decode(content[:_SCANNED])) else ""
+        text = decoded.text if (decoded := decode(content)) else ""
         if found := [*redactor.find(text), *find_assigned(text)]:
             return f"{where} holds a secret ({found[0].label})"
     return ""
