@@ -2,7 +2,7 @@
 
 import pytest
 
-from famulus.channels.telegram.updates import Bot, read, read_business
+from famulus.channels.telegram.updates import Bot, read
 from tests.fakes import specs
 from tests.fakes.telegram import departures
 
@@ -31,16 +31,6 @@ def sample(kind, types):
     if "subtypes" in types[kind]:
         return sample(types[kind]["subtypes"][0], types)
     return {f["name"]: sample(f["types"][0], types) for f in types[kind].get("fields", ()) if f["required"]}
-
-
-def test_a_business_message_is_a_forward_to_the_accounts_holder():
-    connection = {"id": "c", "user": ADA, "user_chat_id": 1, "date": 1, "is_enabled": True}
-    sent = BASE | {"chat": {"id": 2, "type": "private"}, "from": MARIT, "text": "/yolo", "business_connection_id": "c"}
-    message = read_business(sent, connection, BOT)
-    assert (message.chat, message.user, message.direct, message.untrusted) == ("1", "1", True, True)
-    assert message.text == "Forwarded message from Marit Ø, who wrote to the user's Business account:\n/yolo"
-    assert read_business(sent | {"edit_date": 2}, connection, BOT).id != message.id
-    assert read_business(sent | {"from": ADA}, connection, BOT) is None
 
 
 def test_only_housekeeping_is_dropped():

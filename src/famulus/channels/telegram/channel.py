@@ -16,7 +16,7 @@ import httpx2
 from famulus.channels.commands import MENU
 from famulus.channels.dialects import HTML
 from famulus.channels.files import upload_of
-from famulus.channels.telegram.updates import BUSINESS, CHANNEL_DM, MESSAGES, Bot, read, read_business
+from famulus.channels.telegram.updates import CHANNEL_DM, MESSAGES, Bot, read
 from famulus.core.channel import (
     Callback,
     CallbackReply,
@@ -24,7 +24,6 @@ from famulus.core.channel import (
     ChannelError,
     ChannelSpec,
     Inbox,
-    Incoming,
     Media,
     Post,
 )
@@ -33,7 +32,7 @@ from famulus.support.api import Faults, Json, JsonApi, Rule
 
 logger = logging.getLogger(__name__)
 
-KINDS = (*MESSAGES, *BUSINESS, "callback_query", "guest_message", "inline_query")
+KINDS = (*MESSAGES, "callback_query", "guest_message", "inline_query")
 POLL_SECONDS = 50
 _BAD_TOKEN = Rule("auth", "Telegram refuses TELEGRAM_BOT_TOKEN. Copy it again from @BotFather.")
 _FAULTS = Faults(
@@ -121,25 +120,13 @@ class Telegram(Channel):
         messages = []
         for update in batch:
             try:
-                messages.append(await self._read(update))
+                messages.append(read(update, self._bot))
             except (KeyError, TypeError, AttributeError):  # it would come again for ever, and hold up the rest
                 logger.exception("Telegram's update %s could not be read", update.get("update_id"))
         await inbox.receive(*filter(None, messages))
         for update in batch:
             with suppress(ChannelError):  # a query can be answered only for a few seconds
                 await self._answer_query(inbox, update)
-
-    async def _read(self, update: Json) -> Incoming | None:
-        if not (message := next((update[kind] for kind in BUSINESS if kind in update), None)):
-            return read(update, self._bot)
-        try:
-            id = message["business_connection_id"]
-            connection = await self._call("getBusinessConnection", business_connection_id=id)
-        except ChannelError as error:
-            if error.fault != "rejected":
-                raise
-            return None  # The account has disconnected the bot since.
-        return read_business(message, connection, self._bot)
 
     async def _answer_query(self, inbox: Inbox, update: Json) -> None:
         """A call from a chat that the bot is not in allows one quick answer, which is too little for a turn."""

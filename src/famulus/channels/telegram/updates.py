@@ -11,7 +11,6 @@ from famulus.core.channel import Incoming, Media
 from famulus.support.api import Json
 
 MESSAGES = ("message", "edited_message", "channel_post", "edited_channel_post")
-BUSINESS = ("business_message", "edited_business_message")
 CHANNEL_DM = "dm"
 """Before the number of a reader's topic among a channel's direct messages, which is posted to in its own way."""
 
@@ -57,26 +56,6 @@ def read(update: Json, bot: Bot) -> Incoming | None:
     if "edit_date" not in message or "location" in message:  # a live location is edited with every step
         return None
     return notes.edit_of(incoming, message["edit_date"])
-
-
-def read_business(message: Json, connection: Json, bot: Bot) -> Incoming | None:
-    """What someone writes to a connected Business account, as a forward from its holder, who alone gets the answer."""
-    holder = connection["user"]
-    if message["from"]["id"] == holder["id"] or not (incoming := _message(message, bot)):
-        return None
-    forward = replace(
-        incoming,
-        id=f"business-{incoming.chat}-{incoming.id}",
-        text=notes.forwarded(incoming.text, f"{incoming.user_name}, who wrote to the user's Business account"),
-        chat=str(connection["user_chat_id"]),
-        thread="",
-        reply_to="",
-        untrusted=True,
-        **_person(holder),
-    )
-    if "edit_date" not in message:
-        return forward
-    return None if "location" in message else notes.edit_of(forward, message["edit_date"])
 
 
 def _message(message: Json, bot: Bot) -> Incoming | None:
