@@ -31,6 +31,7 @@ _SHAPED = {
     *("title", "main", "a", "pre", "blockquote", "ul", "ol", "li", "table", "tr", "td", "th", "select", "option"),
     *("h1", "h2", "h3", "h4", "h5", "h6", "sup", "sub", "math", "msqrt", *_FORMULAS, *_MARKS),
 }
+_CENTS = re.compile(r"(?<![a-z])(cents?|centavos|decimals?|fraction|pence|sup|superscript)(?![a-z])")
 _MAX_DEPTH = 60  # Deeper markup is ignored, or its text would be copied once for each level.
 _MAX_CELLS = 1_000_000
 _MAX_REPEATED = 200
@@ -80,7 +81,7 @@ class _Writer:
         self._tables: list[_Element] = []
         self._mains: list[str] = []
         self._title = self._moved_to = ""
-        self._has_scripts = False
+        self._has_scripts = self._after_digit = self._in_cents = False
         self._skipping = self._verbatim = self._noscript = self._cells = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
@@ -89,6 +90,7 @@ class _Writer:
             self._skipping += 1
             return
         self._noscript += tag == "noscript"
+        self._in_cents = self._after_digit and bool(_CENTS.search(attributes.get("class", "")))
         if attributes.get("role") == "main":
             tag = "main"
         elif tag not in _SHAPED and "line-through" in attributes.get("style", ""):
@@ -103,6 +105,9 @@ class _Writer:
     def data(self, text: str) -> None:
         if self._skipping:
             return
+        if self._in_cents and text[:1].isdigit():  # only a stylesheet sets them apart, and 12 99 is not 1299
+            text = f" {text}"
+        self._after_digit, self._in_cents = text[-1:].isdigit(), False
         if self._verbatim:
             self._open[-1].parts.append(text)
         else:
