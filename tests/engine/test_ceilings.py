@@ -5,6 +5,7 @@ import itertools
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from famulus import Input, ToolContext, tool
 from famulus.core.entries import Question, Summarised, TurnEnd
@@ -15,7 +16,7 @@ from famulus.engine.budget import OverBudget
 from famulus.engine.hooks import BeforeModel
 from famulus.journal.ledger import Scope
 from tests.fakes.chat import Call, Reply
-from tests.helpers import bodies, next_event, said
+from tests.helpers import bodies, next_event, said, slash
 
 A_DOLLAR = (1_000_000, 0, 0)
 
@@ -64,6 +65,16 @@ async def test_subagents_share_the_limit_of_their_message_and_one_question(engin
         await session.answer((await next_event(feed, Question)).id, "no")
     assert (await session.result(sent)).fault == "budget" and await spent(engine) <= 10
     assert len(await bodies(session, Question)) == 1
+
+
+@pytest.mark.parametrize("line", ["/goal Square the circle", "/background Square the circle"])
+async def test_a_goal_and_work_on_the_side_have_the_limit_of_a_message(engine, session, model, probe, line):
+    numbers = itertools.count()
+    model.respond = lambda body: Reply(calls=[Call("look", {"at": str(next(numbers))})], usage=(2_500_000, 0, 0))
+    if request := (await slash(session, line)).submit:
+        await session.submit(replace(request, attended=False))
+    await engine.settle()
+    assert await spent(engine) == 7.5  # a fourth request would leave nothing for its reply
 
 
 @pytest.mark.parametrize(("role", "limit"), [("owner", 25), ("guest", 5)])

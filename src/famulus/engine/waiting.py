@@ -88,14 +88,11 @@ async def _begin(session: Session, turn: Turn, wait: Waiting) -> None:
     asker = turn.outermost()
     if (chat := asker.input.reply_to) and (entries := asker.log.transcript.turn):
         actions = [] if asker.input.patient else [Action("Stop", "/stop")]  # it would stop the chat's own turn
-        key, promise = f"waiting:{entries[0].seq}", f"I keep trying until {_spoken(session, wait)}"
+        key, promise = f"waiting:{entries[0].seq}", "I keep trying"
         if wait.limit:
-            key, promise = (
-                f"waiting:{asker.cause}:{wait.limit}:{wait.extra:.0f}",
-                f"it waits until {_spoken(session, wait)}",
-            )
+            key, promise = f"waiting:{asker.cause}:{wait.limit}:{wait.extra:.0f}", "it waits"
             actions += [_allow_more(session)] if asker.input.principal.has_owner_rights else []
-        text = f"{wait.reason}\n\nYou need not send it again: {promise}."
+        text = f"{wait.reason}\n\nYou need not send it again: {promise} until {_spoken(session, wait)}."
         await session.engine.journal.outbox.send(Outgoing(chat, text, actions=tuple(actions), verbatim=True), key)
     await session.engine.emit(WaitBegun(session, wait))
     turn.log.add(wait)  # last, so that a crash can only repeat the notices, which their keys absorb
