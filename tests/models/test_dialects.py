@@ -5,6 +5,7 @@ import pytest
 from famulus.app.compose import open_engine
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Attachment, ToolCall, ToolResult, UserMessage
+from famulus.models.wire.parts import object_schema
 from tests.fakes.chat import Call, FakeModel, Reply, chunk
 from tests.fakes.protocols import FakeBedrock, FakeGemini, FakeMessages, FakeResponses
 from tests.fakes.strict import FakeDeepSeek
@@ -319,3 +320,8 @@ async def ask_and_resume(setup):
         await session.run("Today")
     async with open_engine(setup.config(), workspace=setup.workspace) as engine:
         await (await engine.session(session.id)).run("Tomorrow")
+
+
+def test_a_servers_schema_may_hold_half_a_surrogate_pair():
+    schema = {"type": "object", "properties": {"mood": {"type": "string", "description": "Such as \ud83d"}}}
+    assert object_schema(schema) == schema

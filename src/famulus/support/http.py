@@ -27,7 +27,7 @@ def tls_context(env: Mapping[str, str]) -> ssl.SSLContext:
 
 
 class _TlsOnDemand:
-    """Setting OpenSSL up costs time and 2 MB. A plain address needs it only for a link or a proxy that has TLS."""
+    """Setting OpenSSL up costs time and memory. A plain address needs it only for a link that has TLS."""
 
     def __init__(self, env: Mapping[str, str]) -> None:
         self._env = env

@@ -72,12 +72,12 @@ def object_schema(schema: dict[str, Any]) -> dict[str, Any]:
 
     Every request asks again for each of its tools, so the result is shared and must not be changed.
     """
-    return _object_schema(msgspec.json.encode(schema))
+    return _object_schema(json.dumps(schema, default=msgspec.to_builtins))  # which takes half a surrogate pair too
 
 
 @lru_cache(maxsize=256)
-def _object_schema(written: bytes) -> dict[str, Any]:
-    schema = msgspec.json.decode(written)
+def _object_schema(written: str) -> dict[str, Any]:
+    schema = json.loads(written)
     top = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf", "allOf", "not", "enum")}
     branches = [branch for key in ("anyOf", "oneOf", "allOf") for branch in listed(schema.get(key))]
     properties: dict[str, Any] = {}
