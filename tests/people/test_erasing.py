@@ -9,21 +9,24 @@ from famulus.app.logs import LogFile
 from famulus.chat.shutting_out import shut_out
 from famulus.core.channel import Incoming
 from famulus.core.entries import Outgoing
-from famulus.core.people import OWNER, Address
+from famulus.core.errors import NotFound
+from famulus.core.jobs import Job, Run
+from famulus.core.people import OWNER, Address, Principal
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.memory import forgetting
 from famulus.features.people import data, sharing
 from famulus.features.routines.store import ROUTINES, Cost, Routine
 from famulus.features.skills.library import Library
-from famulus.journal import bad_rows
+from famulus.journal import bad_rows, packed_runs
 from famulus.journal.arrivals import Arrivals
+from famulus.journal.jobs import JobStore
 from famulus.journal.search_index import SearchIndex
 from famulus.safety.grants import Grant, Grants
 from famulus.support import documents
 from tests.fakes.chat import Call, Reply
 from tests.gateway.chatting import GROUP, ask
 from tests.gateway.running import settled
-from tests.helpers import said, use
+from tests.helpers import said, slash, use
 
 
 def holding(setup, word):
@@ -94,13 +97,14 @@ async def test_forgetting_reaches_conversations_prompts_the_outbox_and_files(eac
     assert "Buy milk." in said(model.requests[-2])
 
 
-async def test_forgetting_shows_and_then_clears_skills_jobs_routines_files_and_checkpoints(
-    setup, engine, model, monkeypatch, tmp_path
+async def test_forgetting_clears_skills_jobs_routines_files_and_checkpoints_only_if_told_to(
+    setup, engine, session, model, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(documents, "MAX_FILE", 10_000)
     home, library = engine.config.home, Library(engine.config)
     job, other = [await Jobs(engine).create("every 1h", prompt=text) for text in ("Try the safe code.", "Hello")]
-    await engine.journal.space(ROUTINES).put("r", Routine("r", "Open", "vault", ("safe-code",), "", Cost()))
+    routine = Routine("r", "Open", "vault", ("safe-code",), "Give the safe code.", Cost())
+    await engine.journal.space(ROUTINES).put("r", routine)
     await Grants(engine.journal).add(Grant("g", "terminal", "echo safe code 4471", "", OWNER.id, False, "", 0))
     skill = b"---\nname: vault\ndescription: The safe code is 4471.\n---\nTurn the dial.\n"
     library.save("vault", {"SKILL.md": skill, "scripts/open.sh": b"echo safe code 4471"}, by="agent", note="new")
@@ -119,8 +123,16 @@ async def test_forgetting_shows_and_then_clears_skills_jobs_routines_files_and_c
         file.write_bytes(content)
     (home.workspace / "link.txt").symlink_to(outside)
 
-    assert "notes.txt" not in str(await forgetting.plan(engine, OWNER.id, "safe code", keep_workspace=True))
-    plan = await forgetting.plan(engine, OWNER.id, "safe code")
+    def belongings():
+        folders = (home.files / "chat", home.workspace, home.skills, home.checkpoints)
+        return {file: file.read_bytes() for folder in folders for file in folder.rglob("*") if file.is_file()}
+
+    before, report = belongings(), (await slash(session, "/memory forget safe code --yes")).text
+    assert all(str(each) in report for each in ("--everywhere", job.id, "open.sh", *texts, *gone))
+    assert belongings() == before and len(await Jobs(engine).all()) == 2
+    assert await engine.journal.space(ROUTINES).get("r") == routine
+
+    plan = await forgetting.plan(engine, OWNER.id, "safe code", everywhere=True)
     assert all(str(each) in str(plan) for each in (job.id, "routine r", "open.sh", "checkpoints", *texts, *gone))
     assert all(file.exists() for file in gone)
     await forgetting.forget(engine, plan)
@@ -130,6 +142,20 @@ async def test_forgetting_shows_and_then_clears_skills_jobs_routines_files_and_c
     assert all(file.read_bytes() == content for file, content in kept.items())
     assert await Jobs(engine).all() == [other]
     assert "Turn the dial" in library.diff("vault")
+
+
+async def test_packed_runs_are_forgotten_handed_over_and_erased(each_database, engine):
+    db, her = engine.journal.db, Principal("telegram:2", role="member")
+    await JobStore(db).add(job := Job("j", "Till", principal=her))
+    await db.write(lambda tx: packed_runs.add(tx, 1, [Run("old", job, 0, output="Sold:\nthe quagga")]))
+    with pytest.raises(NotFound):
+        await forgetting.plan(engine, OWNER.id, "quagga")
+    await forgetting.forget(engine, await forgetting.plan(engine, her.id, "quagga"))
+    await data.hand_over(engine, her.id, ada := Principal("ada", role="member"))
+    (run,) = await JobStore(db).runs()
+    assert (run.output, run.job.principal) == ("Sold:\n[forgotten]", ada)
+    await data.erase(engine, ada.id)
+    assert not await JobStore(db).runs()
 
 
 @pytest.mark.parametrize("word", ["user", "done", "string", "no", "todo"])

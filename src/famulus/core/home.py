@@ -1,5 +1,6 @@
 """Where things live in a home folder."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote
@@ -10,6 +11,12 @@ from famulus.core.people import OWNER
 
 CONFINED = "FAMULUS_CONFINED"
 """A variable of commands in the sandbox. It names the home that is hidden from them."""
+_SAVED_OUTPUT = r"(output|web)-[^/]+|(mcp|speech)/.+|(?!(chat|api|dashboard|imported|images)/)[^/]+/[^/]+\.txt"
+
+
+def is_saved_output(name: str) -> bool:
+    """Whether this path within `files/` is a copy of what a tool gave. The others were sent or received."""
+    return bool(re.fullmatch(_SAVED_OUTPUT, name))
 
 
 class Home(Struct, frozen=True, dict=True):

@@ -14,7 +14,7 @@ from famulus.core.entries import Entry, Outgoing, Taken, TurnEnd
 from famulus.core.jobs import Job, Run
 from famulus.core.people import Principal
 from famulus.core.sessions import SessionInfo
-from famulus.journal import arrivals, entries, jobs, sessions
+from famulus.journal import arrivals, entries, jobs, packed_runs, sessions
 from famulus.journal.database import Tx, to_json
 from famulus.journal.records import KEY, SPACES, UNDECLARED, Whose
 
@@ -77,6 +77,14 @@ def runs_of(tx: Tx, person: str) -> list[Run]:
     return [run for run in runs if run.job.principal.id == person]
 
 
+def change_runs(tx: Tx, person: str, changed: Callable[[Run], Run]) -> None:
+    """The packed ones too."""
+    for run in runs_of(tx, person):
+        if (new := changed(run)) != run:
+            tx.run("UPDATE job_runs SET body = ? WHERE id = ?", to_json(new), run.id)
+    packed_runs.change_for(tx, person, changed)
+
+
 def records_of(tx: Tx, person: str, direct_chats: Collection[str]) -> list[StoredRecord]:
     ids = {info.id for info in sessions_of(tx, person)}
     states = set(map(sessions.state_space, ids))
@@ -103,9 +111,7 @@ def hand_over(tx: Tx, old: str, new: Principal, workspace: str) -> None:
         options = to_json(info.options if info.options.group else replace(info.options, workspace=workspace, cwd=""))
         tx.run("UPDATE sessions SET person = ?, options = ? WHERE id = ?", new.id, options, info.id)
     tx.run("UPDATE spending SET person = ? WHERE person = ?", new.id, old)
-    for run in runs_of(tx, old):
-        body = to_json(replace(run, job=replace(run.job, principal=new)))
-        tx.run("UPDATE job_runs SET body = ? WHERE id = ?", body, run.id)
+    change_runs(tx, old, lambda run: replace(run, job=replace(run.job, principal=new)))
     for id, body in tx.rows("SELECT id, body FROM jobs"):
         if (job := msgspec.json.decode(body, type=Job)).principal.id == old:
             tx.run("UPDATE jobs SET body = ? WHERE id = ?", to_json(replace(job, principal=new)), id)

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from famulus.core.entries import Briefed, Entry, Outgoing, Prompt, Summarised, Taken, TurnEnd
+from famulus.core.jobs import Run
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.people import Principal
 from famulus.journal import personal, sessions
@@ -84,8 +85,8 @@ def rewrite_session(tx: Tx, session: str, rewrite: Rewrite) -> list[Entry]:
     return rewrite_entries(tx, personal.entries_of(tx, session), rewrite)
 
 
-def rewrite_messages(tx: Tx, person: str, ids: Collection[str], chats: Collection[str], rewrite: Rewrite) -> None:
-    """What was sent by these sessions or to these chats, what waits in those chats, and the person's jobs' reports."""
+def rewrite_messages(tx: Tx, ids: Collection[str], chats: Collection[str], rewrite: Rewrite) -> None:
+    """What was sent by these sessions or to these chats, and what waits in those chats."""
     rows = tx.rows("SELECT id, body FROM outbox")
     outgoing = [(id, body, msgspec.json.decode(body, type=Outgoing)) for id, body in rows]
     theirs = [(id, body) for id, body, message in outgoing if message.session in ids or str(message.to) in chats]
@@ -97,18 +98,21 @@ def rewrite_messages(tx: Tx, person: str, ids: Collection[str], chats: Collectio
         if f"{platform}:{chat}" in chats or msgspec.json.decode(body).get("session") in ids
     ]
     _rewrite_rows(tx, "arrivals", "id", theirs, rewrite)
-    _rewrite_rows(tx, "job_runs", "id", ((run.id, to_json(run)) for run in personal.runs_of(tx, person)), rewrite)
-    for run in personal.runs_of(tx, person):  # elsewhere a `name` is a tool's
-        if (name := rewrite(run.job.name)) != run.job.name:
-            tx.run(
-                "UPDATE job_runs SET body = ? WHERE id = ?",
-                to_json(replace(run, job=replace(run.job, name=name))),
-                run.id,
-            )
 
 
-def rewrite_records(tx: Tx, person: str, chats: Collection[str], rewrite: Rewrite) -> None:
-    """Whichever feature or plugin keeps them. Their fields are not known, so a text with no space may be an id."""
+def rewrite_runs(tx: Tx, person: str, rewrite: Rewrite) -> None:
+    def scrubbed(run: Run) -> Run:
+        run = msgspec.json.decode(rewritten(to_json(run), rewrite), type=Run)
+        return replace(run, job=replace(run.job, name=rewrite(run.job.name)))  # elsewhere a `name` is a tool's
+
+    personal.change_runs(tx, person, scrubbed)
+
+
+def rewrite_records(tx: Tx, person: str, chats: Collection[str], spared: Collection[str], rewrite: Rewrite) -> None:
+    """Whichever feature or plugin keeps them, but for the `spared` spaces.
+
+    Their fields are not known, so a text with no space may be an id.
+    """
 
     def walk(value: Any, key: str) -> Any:
         if isinstance(value, list):
@@ -119,7 +123,7 @@ def rewrite_records(tx: Tx, person: str, chats: Collection[str], rewrite: Rewrit
         return rewrite(value) if is_prose else value
 
     for record in personal.records_of(tx, person, chats):
-        if (new := walk(record.value, "")) != record.value:
+        if record.space not in spared and (new := walk(record.value, "")) != record.value:
             tx.run("UPDATE records SET value = ? WHERE space = ? AND key = ?", to_json(new), record.space, record.key)
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from famulus.chat import targets
 from famulus.chat.session_keys import Routes
+from famulus.core.config import Config
 from famulus.core.entries import Entry
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import AssistantMessage, UserMessage
@@ -38,25 +40,37 @@ class Plan(NamedTuple):
     messages: dict[int, str]
     """With their sessions."""
     elsewhere: list[Trace]
+    left: list[Trace]
+    """What holds the words too, but is to stay."""
+    spared_spaces: set[str]
 
     def __str__(self) -> str:
         counts = (
             f"Entries: {len(self.entries)}. Changes in the history: {self.changes}. Messages: {len(self.messages)}."
         )
         others = [f"- {trace.shown}" for trace in self.elsewhere]
-        return "\n".join([*(f"- {entry}" for entry in self.entries), counts, *others])
+        return "\n".join([*(f"- {entry}" for entry in self.entries), counts, *others, *self.what_stays()])
+
+    def what_stays(self) -> list[str]:
+        heading = "The words are also in files, skills or jobs. Those stay as they are, unless you add --everywhere to:"
+        return [heading, *(f"- {trace.shown}" for trace in self.left)] if self.left else []
 
 
-async def plan(engine: Engine, person: str, text: str, *, keep_workspace: bool = False) -> Plan:
+async def plan(engine: Engine, person: str, text: str, *, everywhere: bool = False) -> Plan:
+    """What the person made, sent or set up may hold the words by chance, so it only changes with `everywhere`."""
     if not any(character.isalnum() for character in text):
         raise BadInput("Say what to forget: a few words that it holds.")
+    config = engine.config.for_person(person)
     entries, changes = await Memory(engine.config, engine.journal).matching(text, person)
     messages = await SearchIndex(engine.journal.db).holding(text, person)
     words = _words(text, entries)
-    elsewhere = await _elsewhere(engine, person, words, keep_workspace=keep_workspace)
-    if not (entries or changes or messages or elsewhere):
+    copies, belongings = await _in_folders(engine, config, words)
+    features = await traces.in_other_features(engine, config, words)
+    belongings += features.traces
+    if not (entries or changes or messages or copies or belongings or await _is_in_journal(engine, person, words)):
         raise NotFound("Nothing holds those words. `famulus memory show` lists what is remembered.")
-    return Plan(text, words, person, entries, changes, messages, elsewhere)
+    going, left = ([*belongings, *copies], []) if everywhere else (copies, belongings)
+    return Plan(text, words, person, entries, changes, messages, going, left, features.spaces)
 
 
 async def forget(engine: Engine, plan: Plan) -> str:
@@ -69,7 +83,7 @@ async def forget(engine: Engine, plan: Plan) -> str:
     if copies := set(shared.entries) & set(plan.entries):
         await engine.journal.db.write(lambda tx: scrubbing.erase_shared_notes(tx, copies))
         shared.save([entry for entry in shared.entries if entry not in copies])
-    changed = await _rewrite_journal(engine, plan.person, plan.words.removed_from)
+    changed = await _rewrite_journal(engine, plan.person, plan.words.removed_from, plan.spared_spaces)
     messages = [entry.seq for entry in changed if isinstance(entry.body, UserMessage | AssistantMessage)]
     await SearchIndex(engine.journal.db).hide([*plan.messages, *messages])
     sessions = sorted({entry.session for entry in changed})
@@ -77,9 +91,10 @@ async def forget(engine: Engine, plan: Plan) -> str:
     traces.drop_prompt_states(home)
     await taking.renew(engine)
     await engine.journal.db.shrink()
-    lines = ["Forgotten: it is out of memory, its history, search, conversations and the files that were searched."]
+    lines = ["Forgotten: it is out of memory, its history, search, conversations and saved outputs."]
     if sessions:
         lines.append(f"The lines that held it now read {FORGOTTEN} in: {one_line(', '.join(sessions), 500)}")
+    lines += [f"Done: {trace.shown}" for trace in plan.elsewhere] + plan.what_stays()
     lines.append("Pictures, recordings, archives, Git's history and documents that cannot be opened were not read.")
     if is_the_owner(plan.person):
         lines.append(taking.still_in_backups(home))
@@ -97,30 +112,45 @@ def _words(text: str, entries: list[str]) -> Words:
     return Words("|".join([start + r"[\W_]{1,8}".join(words) + end, *others]), FORGOTTEN)
 
 
-async def _elsewhere(engine: Engine, person: str, words: Words, *, keep_workspace: bool) -> list[Trace]:
-    """Checkpoints come first, since only they may be in use and refuse to go."""
-    config = engine.config.for_person(person)
+async def _in_folders(engine: Engine, config: Config, words: Words) -> tuple[list[Trace], list[Trace]]:
+    """In the copies that Famulus keeps of what was said and printed, and in all else.
+
+    Checkpoints come first, since only they may be in use and refuse to go.
+    """
     own = config.own
-    folders = [own.files, own.root / "tmp", own.logs]
-    if not keep_workspace:
-        folders += [own.workspace, own.scripts]
-    files = await asyncio.to_thread(list, traces.files_in(*folders))
+    copies = await asyncio.to_thread(traces.saved_outputs, own) | set(traces.files_in(own.logs))
     if (typed := own.root.resolve() / "history").exists():
-        files.append(typed)
+        copies.add(typed)
+    folders = (own.files, own.root / "tmp", own.workspace, own.scripts)
+    files = await asyncio.to_thread(list, traces.files_in(*folders))
     checkpoints = await traces.in_checkpoints(own, words)
-    for part in await contributions(engine, person):
-        files += await asyncio.to_thread(part.sent)
+    for part in await contributions(engine, config.person):
+        files += (sent := await asyncio.to_thread(part.sent))
+        copies |= traces.saved_outputs(part.config.own).intersection(sent)
         added = await asyncio.to_thread(part.added)
         written = {file for file, lines in added.items() if any(map(words.are_in, lines))}
         written |= {file for file in part.made() if await traces.holds(file, words)}
         if written or any(words.are_in(checkpoint.action.label) for checkpoint in part.checkpoints):
             checkpoints.append(traces.discarding(part.store.folder, part.store.place))
-        if not keep_workspace:
-            files += sorted(written)
-    return [*checkpoints, *await traces.in_other_features(engine, config, words), *await traces.in_files(files, words)]
+        files += sorted(written)
+    others = await traces.in_files((file for file in files if file not in copies), words)
+    return await traces.in_files(sorted(copies), words, by_name=False), [*checkpoints, *others]
 
 
-async def _rewrite_journal(engine: Engine, person: str, rewrite: Rewrite) -> list[Entry]:
+async def _is_in_journal(engine: Engine, person: str, words: Words) -> bool:
+    """Where search does not look, such as in a tool's result or a job's report."""
+    found = False
+
+    def look(text: str) -> str:
+        nonlocal found
+        found = found or words.are_in(text)
+        return text
+
+    await _rewrite_journal(engine, person, look)
+    return found
+
+
+async def _rewrite_journal(engine: Engine, person: str, rewrite: Rewrite, spared: Collection[str] = ()) -> list[Entry]:
     """One conversation at a time, so that other writers do not wait long. Returns the entries that changed."""
     db = engine.journal.db
     turns = await db.read(lambda tx: personal.turns_elsewhere(tx, person))
@@ -133,6 +163,7 @@ async def _rewrite_journal(engine: Engine, person: str, rewrite: Rewrite) -> lis
     if is_the_owner(person):
         chats |= set(map(str, [OWNER_HOME, *(await targets.homes(engine)).values()]))
     senders = {*ids, *(entry.session for entry in changed)}
-    await db.write(lambda tx: scrubbing.rewrite_messages(tx, person, senders, chats, rewrite))
-    await db.write(lambda tx: scrubbing.rewrite_records(tx, person, chats, rewrite))
+    await db.write(lambda tx: scrubbing.rewrite_messages(tx, senders, chats, rewrite))
+    await db.write(lambda tx: scrubbing.rewrite_runs(tx, person, rewrite))
+    await db.write(lambda tx: scrubbing.rewrite_records(tx, person, chats, spared, rewrite))
     return changed

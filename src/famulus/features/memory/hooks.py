@@ -42,3 +42,5 @@ class SeekingTraces(Struct):
     """It serves the person or the group whose stores are meant."""
     words: Words
     traces: list[Trace] = []
+    spaces: set[str] = set()
+    """Of records that go whole or not at all, so that no line is taken out of them."""

@@ -107,14 +107,16 @@ async def forget(
     caller: Caller,
     words: tuple[str, ...],
     *,
-    keep_workspace: Annotated[bool, "Leave the files in the home's workspace/ and scripts/ alone."] = False,
+    everywhere: Annotated[
+        bool, "Also change or delete files, skills, jobs and checkpoints that hold them."
+    ] = False,
     person: Person = "",
     yes: Yes = False,
 ) -> Result:
-    """Remove for good what holds these words: from memory, conversations, skills, jobs and files."""
+    """Remove for good what holds these words: from memory, search and conversations. It lists the rest."""
     from famulus.features.memory import forgetting
 
-    plan = await forgetting.plan(caller.engine, _whose(caller, person), " ".join(words), keep_workspace=keep_workspace)
+    plan = await forgetting.plan(caller.engine, _whose(caller, person), " ".join(words), everywhere=everywhere)
     if not yes:
         return Result(quoted=str(plan), question="Forget all of that for good?")
     return Result(await forgetting.forget(caller.engine, plan))

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError, Refused
-from famulus.core.home import Home
+from famulus.core.home import Home, is_saved_output
 from famulus.engine.engine import Engine
 from famulus.features.memory.hooks import SeekingTraces, Trace, Words
 from famulus.safety.checkpoints.model import CACHES
@@ -37,11 +37,16 @@ def files_in(*folders: Path) -> Iterator[Path]:
             yield from (Path(parent, name) for name in sorted(names))
 
 
-async def in_files(files: Iterable[Path], words: Words) -> list[Trace]:
+def saved_outputs(own: Home) -> set[Path]:
+    root = own.files.resolve()
+    return {file for file in files_in(root) if is_saved_output(file.relative_to(root).as_posix())}
+
+
+async def in_files(files: Iterable[Path], words: Words, *, by_name: bool = True) -> list[Trace]:
     """Plain text loses the lines that hold the words. Any other file goes whole, as does one that is named for them."""
     traces = []
     for file in await asyncio.to_thread(list, files):
-        if words.are_in(file.stem):
+        if by_name and words.are_in(file.stem):
             traces.append(deletion(file))
         elif await holds(file, words):
             is_text = await asyncio.to_thread(_plain_text, file)
@@ -98,12 +103,12 @@ def discarding(store: Path, place: str) -> Trace:
     return Trace(f"Delete the checkpoints of {place}, so that no earlier change there can be undone", remove)
 
 
-async def in_other_features(engine: Engine, config: Config, words: Words) -> list[Trace]:
+async def in_other_features(engine: Engine, config: Config, words: Words) -> SeekingTraces:
     """Not by `emit`, which would pass over a handler that fails, and so over what it stores."""
     hook = SeekingTraces(engine, config, words)
     for handler in engine.registry.handlers[SeekingTraces]:
         await handler(hook)
-    return hook.traces
+    return hook
 
 
 def rewrite_logs(home: Home, sessions: Collection[str], rewrite: Callable[[str], str]) -> None:

@@ -105,9 +105,9 @@ async def traces_in_groups(engine: Engine, person: str) -> list[Trace]:
             checkpoints.append(traces.discarding(part.store.folder, part.store.place))
         if telling := part.telling_lines():
             words = _any_of(telling)
-            files = (file for file in traces.files_in(own.workspace, own.files) if file not in whole)
-            others += await traces.in_files(files, words)
-            others += await traces.in_other_features(engine, part.config, words)
+            files = [*traces.files_in(own.workspace), *sorted(traces.saved_outputs(own))]  # not what others sent
+            others += await traces.in_files((file for file in files if file not in whole), words)
+            others += (await traces.in_other_features(engine, part.config, words)).traces
             checkpoints += await traces.in_checkpoints(own, words)
     return [*checkpoints, *others]
 

@@ -7,11 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from famulus.core.home import Home
+from famulus.core.home import Home, is_saved_output
 from famulus.core.settings.storage import RetentionSettings
 from famulus.journal.database import to_json
 
-_OUTPUT = re.compile(r"(output|web)-[^/]+|(mcp|speech)/.+|(?!(chat|api|dashboard|imported|images)/)[^/]+/[^/]+\.txt")
 _IN_USE_SECONDS = 3600
 
 
@@ -29,7 +28,7 @@ def expire(home: Home, settings: RetentionSettings, now: float) -> None:
             if name.startswith("sent/"):  # they go with their messages in the outbox
                 continue
             days, crowded = settings.attachment_days, False
-            if _OUTPUT.fullmatch(name):
+            if is_saved_output(name):
                 outputs_size += file.size
                 days, crowded = settings.output_days, 0 < settings.output_megabytes * 10**6 < outputs_size
             if 0 < days * 86400 < age or (crowded and age > _IN_USE_SECONDS):

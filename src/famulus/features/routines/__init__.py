@@ -57,6 +57,7 @@ async def _spare_skills(hook: Curating) -> None:
 
 async def _seek_traces(hook: SeekingTraces) -> None:
     routines = hook.engine.journal.space(store.ROUTINES)
+    hook.spaces.add(store.ROUTINES.name)
     for id, routine in (await routines.all()).items():
         texts = (routine.name, routine.skill, *routine.arguments, routine.wording, routine.prompt)
         if routine.person == hook.config.person and any(map(hook.words.are_in, texts)):
