@@ -80,6 +80,7 @@ async def test_an_open_topic_with_another_for_answers(setup, world):
         await world.client.put(f"/{topic}", content="a\x85b", params={"attach": link})
         (message,) = await inbox.take(1)
         await inbox.channel.send(Post(Address("ntfy", topic), "Hi", "Hi"))
+        assert await inbox.channel.spec.state.get(f"private {topic}") == "no"
     assert (message.text, message.media) == (f"a\x85b\n{link}", ())
     assert not message.is_private
     assert await world.seen(user=f"{topic}-out") == ["Hi"]

@@ -7,11 +7,16 @@ import pytest
 from msgspec.structs import replace
 
 import famulus
+from famulus.app.compose import open_engine
 from famulus.channels import irc, ntfy, sms
 from famulus.channels.irc.channel import IrcLine, read
 from famulus.channels.telegram import MANIFEST
-from famulus.chat.targets import owner_chats
+from famulus.chat.access import private_chat_of_owner
+from famulus.chat.targets import channel_state, homes, owner_chats
 from famulus.core.messages import ToolResult
+from famulus.core.people import Address
+from famulus.features.jobs.jobs import Jobs
+from famulus.features.jobs.scheduler import Scheduler
 from famulus.gateway.gateway import _Inbox
 from famulus.safety.grants import Grants
 from tests.fakes.chat import Call
@@ -136,6 +141,30 @@ async def test_where_a_forger_reads_the_answers_nothing_is_private_and_no_code_i
     for command in ("/memory", "/resume", "/whoami"):
         await ask(telegram, command, "a code would prove nothing", user=user)
     assert not await owner_chats(forged.engine.journal).all()
+
+
+@pytest.mark.parametrize(
+    ("chat", "is_private"),
+    [("irc:ann!a@host", False), ("irc:ann", True), ("ntfy:open", False), ("ntfy:protected", True), ("sms:1555", True)],
+)
+async def test_a_dm_that_was_stored_as_private_gets_nothing_private_if_a_forger_reads_it(
+    setup, model, chat, is_private
+):
+    chat = Address(*chat.split(":"))
+    manifest = {"irc": irc, "ntfy": ntfy, "sms": sms}[chat.platform].MANIFEST
+    setup.env |= {variable.name: "unused" for variable in manifest.variables if variable.required}
+    async with open_engine(setup.config()) as engine:  # with no gateway, so nothing connects
+        await channel_state(engine.journal, "ntfy").put("private protected", "yes")
+        await owner_chats(engine.journal).put(chat.platform, chat)
+        home = engine.config.home
+        for file, text in ((home.memories / "USER.md", "Keeps a quagga."), (home.workspace / "diary.txt", "An okapi.")):
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(text)
+        job = await Jobs(engine, chat=chat).create("every 1d", prompt="Read my diary.")
+        model.script(Call("read_file", {"path": str(home.workspace / "diary.txt")}), "Done.")
+        await engine.shared(Scheduler).see_through((await Jobs(engine).run_now(job.id)).id)
+        assert [word in str(model.requests[-1]) for word in ("quagga", "okapi")] == [is_private] * 2
+        assert bool(await homes(engine)) == bool(await private_chat_of_owner(engine)) == is_private
 
 
 async def test_a_code_that_a_group_has_read_lets_no_forger_approve(forged, telegram, model, marks):

@@ -1,13 +1,12 @@
 """Who gets in, and as whom. Nobody does unless a rule says so."""
 
-from dataclasses import dataclass
-
 from msgspec.structs import replace
 
 from famulus.chat.allowlists import Allowlists
+from famulus.chat.keeper import keeper_of
 from famulus.chat.owners import Owners
 from famulus.chat.pairing import Pairing
-from famulus.chat.targets import configured_home, owner_chats
+from famulus.chat.targets import configured_home, private_owner_chats
 from famulus.core.channel import Incoming
 from famulus.core.people import Address, Principal
 from famulus.core.platforms import Manifest
@@ -18,18 +17,6 @@ from famulus.support.text import one_line
 
 _USUAL_IDS = Space("usual-ids", str, NOBODYS)
 """By `platform:lasting_id`, the id that an account goes by here."""
-
-
-@dataclass(frozen=True)
-class BorrowedAccess:
-    """In the registry of a profile that another's gateway serves: that one's rules say who gets in."""
-
-    keeper: Engine
-    name: str = "host"
-
-
-def keeper_of(engine: Engine) -> Engine:
-    return next((borrowed.keeper for borrowed in engine.registry.all(BorrowedAccess).values()), engine)
 
 
 class Access:
@@ -110,8 +97,9 @@ async def is_first_person(engine: Engine, manifest: Manifest) -> bool:
 async def private_chat_of_owner(engine: Engine, *among: Manifest) -> Address | None:
     """Never just the home channel, which others may read. A platform whose senders can be forged comes last."""
     manifests = [m for m in among or engine.registry.all(Manifest).values() if m.enabled(engine.config)]
+    direct = await private_owner_chats(engine)
     for manifest in sorted(manifests, key=lambda manifest: manifest.forgeable):
-        if chat := await owner_chats(engine.journal).get(manifest.id):
+        if chat := direct.get(manifest.id):
             return chat
         home = configured_home(manifest, engine.config)
         if home and not manifest.forgeable and manifest.user_id(home.chat) in await Access(engine, manifest).owners():

@@ -235,6 +235,7 @@ class Owners:
     def _announce(self, tx: Tx, old: _State, new: _State) -> None:
         chats = targets.owner_chats(self._journal).all_in(tx)
         chats = {manifest.id: chats[manifest.id] for manifest in self._platforms(()) if manifest.id in chats}
+        chats = {id: chat for id, chat in chats.items() if not targets.is_public_dm_in(self._engine, tx, chat)}
         if old.notes.upgrading:
             return self._ask_to_confirm(tx, new, chats)
         lines = [f"{account} is now one of the owner's accounts." for account in sorted(new.accounts - old.accounts)]

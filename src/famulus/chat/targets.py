@@ -6,12 +6,14 @@ Whoever replies to it in the chat goes on with its text as context.
 
 import re
 
+from famulus.chat.keeper import keeper_of
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.people import Address
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.journal import Journal
+from famulus.journal.database import Tx
 from famulus.journal.records import NOBODYS, Records, Space
 from famulus.safety.people import People
 from famulus.support.text import did_you_mean
@@ -42,7 +44,7 @@ async def resolve(engine: Engine, targets: str, origin: Address | None = None) -
 
 async def homes(engine: Engine) -> dict[str, Address]:
     """For each platform that is on: the chat chosen with /sethome, else its variable's, else the owner's DM."""
-    chosen, direct = await chosen_homes(engine.journal).all(), await owner_chats(engine.journal).all()
+    chosen, direct = await chosen_homes(engine.journal).all(), await private_owner_chats(engine)
     shut_out, found = await People(engine.journal).shut_out(), {}
     for id, manifest in engine.registry.all(Manifest).items():
         if manifest.enabled(engine.config):
@@ -61,6 +63,28 @@ def chosen_homes(journal: Journal) -> Records[Address]:
 def owner_chats(journal: Journal) -> Records[Address]:
     """The DM in which the owner last wrote, by platform."""
     return journal.space(_OWNER_CHATS)
+
+
+async def private_owner_chats(engine: Engine) -> dict[str, Address]:
+    chats = await owner_chats(engine.journal).all()
+    return {platform: chat for platform, chat in chats.items() if not await is_public_dm(engine, chat)}
+
+
+async def is_public_dm(engine: Engine, chat: Address) -> bool:
+    """A forger could read it, though it may be stored as private: by 0.1.0, or while its topic had a token."""
+    keeper = keeper_of(engine)
+    return await keeper.journal.db.read_inline(lambda tx: is_public_dm_in(keeper, tx, chat))
+
+
+def is_public_dm_in(keeper: Engine, tx: Tx, chat: Address) -> bool:
+    manifest = keeper.registry.all(Manifest).get(chat.platform)
+    if not (manifest and manifest.public_dms and re.fullmatch(manifest.public_dms, chat.chat)):
+        return False
+    return channel_state(keeper.journal, chat.platform).get_in(tx, f"private {chat.chat}") != "yes"
+
+
+def channel_state(journal: Journal, platform: str) -> Records[str]:
+    return journal.space(Space(f"channel:{platform}", str, NOBODYS))
 
 
 def configured_home(manifest: Manifest, config: Config) -> Address | None:

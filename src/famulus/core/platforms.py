@@ -100,6 +100,8 @@ class Manifest(Struct, frozen=True):
     """False where a pairing code would be spam, or would cost money."""
     forgeable: bool = False
     """Some or all of its senders can be forged, so its questions carry a code."""
+    public_dms: str = ""
+    """A pattern for the DMs that a forger could read, unless the channel's state has "yes" under `private CHAT`."""
     follows_threads: bool = False
     """Once it has been mentioned in a thread, the bot needs no further mention there."""
     replayable: bool = False

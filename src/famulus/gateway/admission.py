@@ -8,7 +8,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from famulus.chat.access import Access, keeper_of, private_chat_of_owner
+from famulus.chat.access import Access, private_chat_of_owner
+from famulus.chat.keeper import keeper_of
 from famulus.chat.pairing import Pairing
 from famulus.config.pasted import without_keys
 from famulus.core.channel import Channel, ChannelError, Incoming, Post

@@ -162,7 +162,7 @@ class Deliverer:
         message = delivery.message
         if message.question and is_the_owner(message.question.asked_of) and message.session:
             info = await self._engine.journal.sessions.get(message.session)
-            owner = next(iter((await targets.owner_chats(self._engine.journal).all()).values()), None)
+            owner = next(iter((await targets.private_owner_chats(self._engine)).values()), None)
             if owner and owner != message.to and not is_the_owner(info.person) and not info.shared:
                 question = replace(message.question, text=f"For {info.person}: {message.question.text}")
                 copy = replace(message, to=owner, question=question, reply_to="")

@@ -7,13 +7,13 @@ from contextlib import asynccontextmanager, nullcontext, suppress
 
 from msgspec.structs import replace
 
+from famulus.chat.targets import channel_state
 from famulus.core.channel import Channel, ChannelError, ChannelSpec, Post
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.gateway.limits import Throttle
-from famulus.journal.records import NOBODYS, Space
 from famulus.support.extras import needs_extra
 
 POST_SECONDS = 300
@@ -26,7 +26,7 @@ async def open_channel(engine: Engine, manifest: Manifest, config: Config | None
     if missing := manifest.missing(config):
         raise BadInput(f"{manifest.title} needs {', '.join(missing)}. Run `famulus gateway setup {manifest.id}`.")
     module, _, name = manifest.adapter.partition(":")
-    state = engine.journal.space(Space(f"channel:{manifest.id}", str, NOBODYS))
+    state = channel_state(engine.journal, manifest.id)
     spec = ChannelSpec(manifest, config, state)
     with needs_extra(manifest.extra) if manifest.extra else nullcontext():
         # In a thread, because some SDKs take seconds to import.

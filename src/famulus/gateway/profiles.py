@@ -15,9 +15,10 @@ from typing import get_args
 from msgspec.structs import replace
 
 from famulus.app.compose import build_registry, open_engine
-from famulus.chat.access import Access, BorrowedAccess
+from famulus.chat.access import Access
 from famulus.chat.gateway_status import gateway_running
 from famulus.chat.health import Order, Part, health_file, order_file
+from famulus.chat.keeper import BorrowedAccess
 from famulus.config import load_config
 from famulus.core.channel import Channel, Incoming
 from famulus.core.config import Config

@@ -27,5 +27,6 @@ MANIFEST = Manifest(
     user_id=str.lower,
     command_sign="!",
     forgeable=True,
+    public_dms=".*!.*",
     tested_against="Real ngIRCd; accounts and SASL against a fake",
 )

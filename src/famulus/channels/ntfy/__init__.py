@@ -22,6 +22,7 @@ MANIFEST = Manifest(
     limits=Limits(text=3900, unit="bytes", upload_bytes=15 * 2**20, per_second=2, messages_per_hour=120),
     chat_pattern=TOPIC,
     forgeable=True,
+    public_dms=TOPIC,
     hint="Your answers are push notifications in plain text. Keep them short.",
     tested_against="A real ntfy server",
 )

@@ -69,6 +69,8 @@ class Ntfy(Channel):
 
     async def run(self, inbox: Inbox) -> None:
         identity, key = await self.check(), f"since {self._origin}/{self._topic}"
+        is_public = {self._topic, self._answers} <= self._open_topics
+        await self.spec.state.put(f"private {self._topic}", "no" if is_public else "yes")
         since = await self.spec.state.get(key)
         query = {"since": since} if since else {}
         async with self._api.stream(f"/{self._topic}/json", params=query, timeout=_SILENCE_SECONDS) as response:

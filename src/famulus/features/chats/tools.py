@@ -134,7 +134,7 @@ async def _own_chats(ctx: ToolContext) -> dict[str, str]:
     """Where the person who asks reads anyway."""
     chats: dict[str, str] = {}
     if is_the_owner(ctx.principal.id):
-        direct = await targets.owner_chats(ctx.engine.journal).all()
+        direct = await targets.private_owner_chats(ctx.engine)
         chats |= {str(chat): "(the owner's own)" for chat in direct.values()}
         chats |= {str(chat): "(home)" for chat in (await targets.homes(ctx.engine)).values()}
     return chats | ({str(ctx.input.reply_to): "(this chat)"} if ctx.input.reply_to else {})

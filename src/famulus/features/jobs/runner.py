@@ -84,6 +84,7 @@ class Runner:
         if self.run.status == "waiting":
             self._set(started_at=self.clock())
             await self._check_person()
+            await self._check_origin()
             await self._find_targets()
             starting = await self.engine.emit(RunStarting(self.engine, self.run))
             if starting.skip:
@@ -113,6 +114,12 @@ class Runner:
         if not (today := await _admitted(self.engine, person)):
             raise Refused(f"It belongs to {person.name or person.id}, who no longer has access.")
         self._set(job=replace(self.job, principal=replace(person, role=today.role)))
+
+    async def _check_origin(self) -> None:
+        """A job from a DM that a forger could read runs as a group's does."""
+        job = self.job
+        if job.origin and job.origin_is_private and await targets.is_public_dm(self.engine, job.origin):
+            self._set(job=replace(job, origin_is_private=False, group=job.group or f"{job.origin}:public"))
 
     async def _find_targets(self) -> None:
         if reminders.terminal_is_enough(self.engine.config.home, self.job):
@@ -246,7 +253,7 @@ class Runner:
             return False
         own = [self.job.origin] if self.job.origin else []
         if is_the_owner(self.job.principal.id):
-            own += (await targets.owner_chats(self.engine.journal).all()).values()
+            own += (await targets.private_owner_chats(self.engine)).values()
         return all(any(progress.same_chat(chat, to) for chat in own) for to in self.run.targets)
 
     def _conclude(self, output: str) -> None:

@@ -107,9 +107,7 @@ async def forget(
     caller: Caller,
     words: tuple[str, ...],
     *,
-    everywhere: Annotated[
-        bool, "Also change or delete files, skills, jobs and checkpoints that hold them."
-    ] = False,
+    everywhere: Annotated[bool, "Also change or delete files, skills, jobs and checkpoints that hold them."] = False,
     person: Person = "",
     yes: Yes = False,
 ) -> Result:
