@@ -151,7 +151,7 @@ async def test_saving_a_section_changes_only_what_was_edited(setup, engine, owne
     (file := setup.home / "config.yaml").write_text(expected := SERVERS)
     servers = await shown(owner, "mcp_servers")
     assert json.loads(servers)["notes"]["headers"] == {"X-Auth": "(hidden)", "Authorization": "Bearer ${NOTES_KEY}"}
-    assert "sesame" not in (page := (await owner.get("/settings?q=mcp_servers")).text) and "hx-confirm" in page
+    assert "sesame" not in (page := (await owner.get("/settings?q=mcp_servers")).text) and "data-confirm" in page
 
     await owner.do("settings", key="mcp_servers", value=servers.replace(":5", ":6").replace("Bearer", "Token"))
     await owner.do("settings", key="platforms", value=(await shown(owner, "platforms")).replace("true", "false"))

@@ -13,11 +13,24 @@ from famulus.features.memory import operations as memory
 from famulus.features.skills import operations as skills
 from famulus.features.undo import operations as undo
 from tests.dashboard.visiting import PAGES
-from tests.fakes.chat import Call
+from tests.fakes.chat import Call, Loopback
 from tests.helpers import eventually, use
 
 SKILL = "---\nname: rye-bread\ndescription: Bake rye bread. Use when asked for a loaf.\n---\nKnead.\n"
 LONG_COMMAND = "ls -la . && echo 'sorting the holiday photos by the day on which they were taken' && echo the-very-end"
+
+
+class Holidays(Loopback):
+    """A calendar's feed."""
+
+    def __init__(self):
+        super().__init__()
+        self.url = f"{self.origin}/holidays.ics"
+
+    def handle(self, exchange):
+        if exchange.path != "/holidays.ics":
+            return exchange.answer({}, 404)
+        return exchange.answer(b"BEGIN:VCALENDAR\r\nVERSION:2.0\r\nPRODID:test\r\nEND:VCALENDAR\r\n")
 
 
 async def asking(engine, model, what, **info):

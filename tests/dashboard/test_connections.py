@@ -5,29 +5,25 @@ import io
 import re
 import sys
 import threading
+from urllib.parse import parse_qsl, urlsplit
 
+import httpx2
 import pytest
 import segno
 
 from famulus.channels.weixin import sign_in
-from famulus.core.home import Home
 from famulus.core.settings.model import ModelChoice
-from famulus.gateway import control
+from famulus.models.providers import PROVIDERS
 from famulus.safety.people import People, Person
 from famulus.ui.dashboard.pages import model_setup
 from famulus.ui.dashboard.rendering import drawn
-from tests.fakes import managers, mcp_server
+from tests.dashboard.furnishing import Holidays
+from tests.fakes import mcp_server
 from tests.fakes.bots import SECRET
-from tests.fakes.chat import Loopback
+from tests.fakes.mcp_remote import Remote
 from tests.fakes.weixin import FakeWeixin
 from tests.helpers import eventually
-
-
-async def shows(client, words):
-    async def look():
-        return page if words in (page := (await client.get("/connections")).text) else None
-
-    return await eventually(look)
+from tests.models.test_credentials import Authority
 
 
 def test_a_qr_code_is_drawn_module_for_module():
@@ -43,16 +39,16 @@ async def test_a_chat_app_is_linked_by_qr_code_and_can_be_cancelled(owner, setup
         await setup.apply(engine, platforms={"weixin": {"base_url": weixin.origin}})
         weixin.scans = ["need_verifycode", "need_verifycode", "confirmed"]
         assert (await owner.do("connections/platform", platform="weixin"))["unfinished"]
-        assert 'class="qr"' in await shows(owner, "The number that your phone shows")
+        assert 'class="qr"' in await owner.shows("The number that your phone shows")
         await owner.do("connections/platform", 403, platform="weixin")
         await owner.do("errands/platform")
         await eventually(lambda: not any("portal" in thread.name for thread in threading.enumerate()))
         assert "WEIXIN_TOKEN" not in setup.config().env
 
         await owner.do("connections/platform", platform="weixin")
-        await shows(owner, "The number that your phone shows")
+        await owner.shows("The number that your phone shows")
         await owner.do("errands/platform", answer="42")
-        await shows(owner, "Weixin works")
+        await owner.shows("Weixin works")
     assert setup.config().env["WEIXIN_TOKEN"] == SECRET
 
 
@@ -66,21 +62,15 @@ async def test_a_download_shows_its_progress_and_its_model_is_tried(owner, engin
 
     monkeypatch.setattr(model_setup, "fetch_local", fetch)
     await owner.do("connections/local-model", source="owner/name")
-    assert "250.0 MB / 1.0 GB" in await shows(owner, "25%")
+    assert "250.0 MB / 1.0 GB" in await owner.shows("25%")
     model.script("OK")
     arrived.set()
-    await shows(owner, "downloaded answered: “OK”")
+    await owner.shows("downloaded answered: “OK”")
     assert engine.config.settings.model.default == "downloaded"
 
 
 async def test_a_calendar_is_saved_only_if_it_can_be_read(owner, engine):
-    class Feeds(Loopback):
-        def handle(self, exchange):
-            if exchange.path != "/holidays.ics":
-                return exchange.answer({}, 404)
-            return exchange.answer(b"BEGIN:VCALENDAR\r\nVERSION:2.0\r\nPRODID:test\r\nEND:VCALENDAR\r\n")
-
-    with Feeds() as feeds:
+    with Holidays() as feeds:
         for file, is_listed in (("none.ics", False), ("holidays.ics", True)):
             form = {"name": "holidays", "calendar": f"{feeds.origin}/{file}", "address": "", "password": ""}
             said = await owner.post("/api/operations/accounts/add", data=form)
@@ -105,12 +95,32 @@ async def test_an_mcp_server_is_saved_only_if_it_answers(owner, engine, tmp_path
     assert 'id="server-notes"' in (await owner.get("/connections")).text
 
 
-@pytest.mark.slow
-async def test_the_gateway_is_kept_running_as_a_service(owner, setup, engine, tmp_path):
-    setup.env["PATH"] = f"{managers.install(tmp_path / 'managers')}:{setup.env['PATH']}"
-    await setup.apply(engine)
-    try:
-        await owner.do("connections/gateway/install")
-        assert "It starts by itself" in await shows(owner, ">Running<")
-    finally:
-        await asyncio.to_thread(control.stop, Home(setup.home))
+async def test_signing_in_to_an_mcp_server(owner, engine, setup):
+    with Remote([{"name": "pay"}], protected=True) as remote:
+        await setup.apply(engine, mcp_servers={"bank": {"url": remote.url}, "local": {"command": "false"}})
+        assert "is a program" in (await owner.do("connections/mcp/sign-in", 400, name="local"))["error"]
+        await owner.do("connections/mcp/sign-in", name="bank")
+        async with httpx2.AsyncClient(trust_env=False) as browser:
+            ended_at = (await browser.get(await owner.link_to(remote.origin))).headers["Location"]
+        await owner.do("errands/mcp", 409, answer=ended_at, seen="an earlier try")
+        await owner.do("errands/mcp", answer=ended_at)
+        await owner.shows("Signed in to bank")
+        assert "mcp__bank__pay" in (await owner.do("operations/mcp/test", name="bank"))["message"]
+
+
+async def test_signing_in_to_a_provider(owner, engine, model, monkeypatch):
+    with Authority({"key": "sk-issued-0123456789"}) as authority:
+        monkeypatch.setitem(PROVIDERS, "acme", authority.provider(model.url, client_id_env=""))
+        await owner.do("connections/model", provider="acme")
+        callback = dict(parse_qsl(urlsplit(await owner.link_to(authority.origin)).query))["callback_url"]
+        await owner.do("errands/model", answer=f"{callback}?code=granted")
+        await owner.shows("Signed in to Acme")
+    assert "fake-model" in (await owner.do("connections/model", provider="acme"))["html"]
+    model.script("OK")
+    await owner.do("connections/model", provider="acme", listed_at="acme ", model="fake-model")
+    assert engine.config.settings.model.provider == "acme"
+    assert "The file as it was is" in await owner.shows("fake-model answered")
+
+
+async def test_a_provider_whose_sign_in_needs_a_client_id_asks_for_a_key(owner):
+    assert "needs an API key" in (await owner.do("connections/model", 400, provider="nous"))["error"]

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from famulus.config import set_secret
+from famulus.config.viewing import HIDDEN
 from famulus.core.model import Price
 from famulus.ui.dashboard.pages.settings import TOPICS
 from famulus.ui.dashboard.rendering import version_of
@@ -64,7 +65,7 @@ async def test_a_save_changes_that_value_only(owner, file):
 
 async def test_whatever_removes_something_asks_first(owner, file):
     removing = re.findall(r"<button[^>]*\"(?:reset|remove)\": 1[^>]*>", (await owner.get("/settings?q=e")).text)
-    assert len(removing) > 8 and all("hx-confirm" in button for button in removing)
+    assert len(removing) > 8 and all("data-confirm" in button for button in removing)
 
 
 async def test_entries_are_added_and_removed_by_their_fields(owner, file, engine):
@@ -91,3 +92,12 @@ async def test_a_search_for_a_chat_app_leads_to_its_setup_and_its_values(owner):
     page = (await owner.get("/settings?q=Telegram")).text
     assert "/connections?platform=telegram" in page and 'id="platforms.telegram.streaming"' in page
     await owner.do("settings", key="platforms.telegram.streaming", value="false", seen=version_of(""))
+
+
+async def test_a_variable_is_saved_by_the_rule_of_the_command(owner, setup):
+    await owner.do("secrets", name="timezone", value="not-a-setting")
+    assert setup.config().env["TIMEZONE"] == "not-a-setting" and not setup.config().settings.timezone
+    assert "mask" in (await owner.do("secrets", 400, name="TIMEZONE", value=HIDDEN))["error"]
+    await owner.do("secrets", 400, name="model.default", value="other")
+    await owner.do("secrets", name="TIMEZONE", remove=1)
+    assert "TIMEZONE" not in setup.config().env

@@ -156,16 +156,23 @@ async def test_long_work_is_shown_with_its_checklist_and_can_be_stopped(owner, s
     await eventually(lambda: len(model.requests) == 2)
     for path in ("/", f"/chat/{session.id}"):
         assert "▸ Count the ferries" in await words(owner, path)
-    stop = re.search("work/stop\" hx-vals='(.+?)'", (await owner.get("/")).text)[1]
+    stop = re.search("work/stop\" data-values='(.+?)'", (await owner.get("/")).text)[1]
+    shown = int(re.search(r'data-turn="(\d+)"', (await owner.get(f"/chat/{session.id}")).text)[1])
+    await owner.do("stop", 404, session=session.id, turn=shown + 1)
+    assert json.loads(stop)["turn"] == shown
     await owner.do("operations/work/stop", **json.loads(stop))
     assert (await session.result(turn)).status == "cancelled"
     forever.set()
 
 
-async def test_a_routine_is_offered_in_the_inbox_and_shows_its_savings(owner, engine):
-    routine = Routine("r1", "Tide table", "tides", (), "", Cost(tokens=9000, dollars=0.05), state="offered")
+async def test_a_routine_is_offered_in_the_inbox_and_shows_its_savings(owner, engine, session, model):
+    await use(session, model, "skill_manage", action="create", name="rye-bread", content=SKILL)
+    routine = Routine("r1", "Tide table", "rye-bread", (), "", Cost(tokens=9000, dollars=0.05), state="offered")
     await engine.journal.space(ROUTINES).put("r1", routine)
-    assert "Tide table offered The model takes about 9k tokens" in await words(owner, "/inbox")
+    assert "Tide table offered Revision 1 The model takes about 9k tokens" in await words(owner, "/inbox")
+    shown = json.loads(re.search("routines/on\" data-values='(.+?)'", (await owner.get("/inbox")).text)[1])
+    await skills.save(Caller(engine), "rye-bread", SKILL + "Changed since.")
+    assert "from revision 1 to 2" in (await owner.do("operations/routines/on", 403, **shown))["error"]
     await engine.journal.space(ROUTINES).put("r1", replace(routine, state="on", runs=10))
     assert "Saved 90k tokens and $0.50" in await words(owner, "/jobs") and "Tide" not in await words(owner, "/inbox")
 
@@ -182,7 +189,7 @@ async def test_agreeing_covers_only_what_the_question_named(engine, owner):
         return Result("Emptied.")
 
     async def send(**form):
-        return (await owner.post("/api/operations/pantry/empty", data=form, headers={"HX-Request": "true"})).json()
+        return (await owner.post("/api/operations/pantry/empty", data=form, headers={"X-Famulus-Page": "true"})).json()
 
     engine.registry.add(empty)
     first = await send()

@@ -1,8 +1,11 @@
 """Using the dashboard without a browser."""
 
+import html
 import re
 
 import httpx2
+
+from tests.helpers import eventually
 
 _NAMES = "chat inbox history activity memory skills jobs usage start connections access pairing settings logs commands"
 PAGES = ["/", *(f"/{name}" for name in _NAMES.split())]
@@ -22,6 +25,19 @@ class Visitor(httpx2.AsyncClient):
         response = await self.get(f"/api/{name}", params=query)
         assert response.status_code == 200, response.text
         return response.json()
+
+    async def shows(self, words, path="/connections"):
+        """Waits for them, and gives the page."""
+
+        async def look():
+            return page if words in (page := (await self.get(path)).text) else None
+
+        return await eventually(look)
+
+    async def link_to(self, origin):
+        """The address that a sign-in on the Connections page wants opened."""
+        page = await self.shows(f'<a href="{origin}')
+        return html.unescape(re.search(f'<a href="({origin}.*?)"', page)[1])
 
     async def do(self, name, /, status=200, **form):
         response = await self.post(f"/api/{name}", data=form)

@@ -22,7 +22,6 @@ from famulus.gateway import control
 from famulus.gateway.system_service import Launchd, Systemd
 from famulus.gateway.variables import shortfalls
 from famulus.journal.jobs import JobStore
-from famulus.ui import service_setup
 from tests.fakes import managers
 from tests.fakes.chat import Call
 from tests.fakes.systemd import user_manager
@@ -176,7 +175,7 @@ def test_a_service_that_could_not_answer_is_not_installed(setup, manager, key_in
 
 def test_a_service_that_does_not_come_up_is_not_called_started(manager, cli, monkeypatch):  # noqa: F811
     (manager / "systemctl").write_text("#!/bin/sh\n")
-    monkeypatch.setattr(service_setup.control, "START_SECONDS", 0)
+    monkeypatch.setattr(control, "START_SECONDS", 0)
     assert "did not start" in cli("gateway", "install", code=1)
 
 

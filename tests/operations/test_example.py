@@ -18,7 +18,7 @@ def setup(setup):
 
 async def test_one_function_works_from_all_three_front_ends(famulus, session, owner):
     assert (await slash(session, "/shopping add rye bread --count 2")).text == "To buy: 2 rye bread."
-    assert 'hx-post="/api/operations/shopping/add"' in (await owner.get("/commands")).text
+    assert 'data-post="/api/operations/shopping/add"' in (await owner.get("/commands")).text
     assert (await owner.do("operations/shopping/add", item="rye bread"))["message"] == "To buy: 3 rye bread."
     done = await asyncio.to_thread(famulus, "shopping", "add", "rye bread", "--count", 2, "--json")
     assert json.loads(done.stdout) == {"rye bread": 5}

@@ -1,27 +1,47 @@
-"""Connecting a chat platform and keeping the gateway running, for a front end that has no terminal to ask at."""
+"""Connecting a chat platform and keeping the gateway running. The commands and the dashboard both do it here."""
 
 import asyncio
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+import pkgutil
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 
 from msgspec.structs import replace
 
-from famulus.chat.health import read_health
+from famulus.chat.health import Health, read_health
 from famulus.config import set_secret, set_setting, unset_setting
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, FamulusError, Refused
-from famulus.core.platforms import Manifest
+from famulus.core.home import Home
+from famulus.core.platforms import Manifest, Variable
 from famulus.engine.engine import Engine
-from famulus.gateway import control, system_service
+from famulus.gateway import control
 from famulus.gateway.link import open_channel
-from famulus.gateway.variables import shortfalls
+from famulus.gateway.system_service import Manager, manager_for
 from famulus.safety.redaction import Redactor
+from famulus.support.extras import needs_extra
 
 CHECK_SECONDS = 60
+SignIn = Callable[[Config, Callable[[str], None], Callable[[str], str]], Awaitable[Mapping[str, str]]]
+"""Given ways to show and to ask, it gives the variables that the platform has issued."""
 
 
-async def check(engine: Engine, manifest: Manifest, config: Config, show: Callable[[str], None]) -> str:
+def asked_for(manifest: Manifest) -> list[Variable]:
+    """Where strangers get no pairing code, the owner can only be known by their id."""
+    own_id = Variable(
+        manifest.variable_name("OWNER"), "Your own user id there", required=not manifest.answers_strangers
+    )
+    return [] if manifest.sign_in else [*manifest.variables, own_id]
+
+
+def sign_in_of(manifest: Manifest) -> SignIn:
+    with needs_extra(manifest.extra) if manifest.extra else nullcontext():
+        sign_in: SignIn = pkgutil.resolve_name(manifest.sign_in)
+    return sign_in
+
+
+async def _check(engine: Engine, manifest: Manifest, config: Config, show: Callable[[str], None]) -> str:
     """The bot's name. `show` is given whatever the person must act on, such as a QR code."""
     async with open_channel(engine, manifest, config) as channel:
         await channel.prepare(show)
@@ -49,7 +69,7 @@ async def connect(
     if missing := manifest.missing(trial):
         raise BadInput(f"{manifest.title} needs {', '.join(missing)}.")
     try:
-        bot = await check(engine, manifest, trial, show)
+        bot = await _check(engine, manifest, trial, show)
     except FamulusError as error:
         raise BadInput(Redactor(trial).redact(f"Not saved. {error}")) from None
     if base_url and base_url != old.base_url:
@@ -61,16 +81,13 @@ async def connect(
     return bot
 
 
-async def keep_running(engine: Engine) -> str:
-    """Installs the gateway as a service, with the variables that only this process had. Gives the manager's advice."""
-    home = engine.config.home
+def keep_running(home: Home, env: Mapping[str, str], save_variables: Callable[[], object]) -> tuple[Health, Manager]:
+    """Installs the gateway as a service, and sees it start. `save_variables` runs once that is known to be possible."""
     if (health := read_health(home)) and health.pid == os.getpid():
         raise Refused("The gateway would have to stop itself for that. Run `famulus gateway install`.")
-    manager = system_service.manager_for(home, engine.config.env)
-    await asyncio.to_thread(manager.check)
-    for shortfall in await shortfalls(engine):
-        shortfall.save()
-    await asyncio.to_thread(control.stop, home)
-    await asyncio.to_thread(manager.install)
-    await asyncio.to_thread(control.await_start, home)
-    return manager.advice
+    manager = manager_for(home, env)
+    manager.check()
+    save_variables()
+    control.stop(home)
+    manager.install()
+    return control.await_start(home), manager

@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+from famulus.chat.gateway_status import gateway_running
 from famulus.chat.health import Health
 from famulus.config import base_home
 from famulus.core.config import Config
@@ -208,7 +209,9 @@ def manager_for(home: Home, env: Mapping[str, str]) -> Manager:
 
 
 def start(home: Home, env: Mapping[str, str]) -> Health:
-    """As a service if one is installed, and otherwise in the background."""
+    """As a service if one is installed, and otherwise in the background. One that runs already is left alone."""
+    if gateway_running(home):
+        return await_start(home)
     if not (manager := manager_for(home, env)).file.exists():
         return start_detached(home, profile_of(home, env))
     manager.start()

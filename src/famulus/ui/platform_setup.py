@@ -1,18 +1,14 @@
 """Connecting a chat platform, from nothing but its manifest."""
 
-import pkgutil
-from contextlib import nullcontext
-
 from famulus.chat import targets
 from famulus.chat.access import Access
 from famulus.chat.gateway_status import NO_GATEWAY, gateway_running
-from famulus.config import load_config, set_secret
+from famulus.config import load_config
 from famulus.core.errors import BadInput
 from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
-from famulus.gateway.connecting import check
-from famulus.support.extras import needs_extra
-from famulus.ui.cli.output import interactive, say, warn
+from famulus.gateway import connecting
+from famulus.ui.cli.output import interactive, say
 from famulus.ui.models.questions import ask
 
 
@@ -25,12 +21,9 @@ async def set_up(engine: Engine, name: str | None, profile: str, *, asks: bool =
     config = engine.config
     if (missing := [name for name in manifest.missing(config) if name not in answers]) and not asks:
         raise BadInput(f"Set {', '.join(missing)} in {config.home.env}, or run this at a terminal.")
-    for variable, value in answers.items():
-        set_secret(config.home, variable, value)
-        if variable in config.env and variable not in config.private:
-            warn(f"{variable} is also set in this shell, and that value wins.")
+    bot = await connecting.connect(engine, manifest, answers, say)
     await engine.reconfigure(load_config(profile=profile))
-    say(f"{manifest.title} works, as {await check(engine, manifest, engine.config, say)}.")
+    say(f"{manifest.title} works, as {bot}.")
     if (own := answers.get(manifest.variable_name("OWNER"))) and await Access(engine, manifest).owners():
         say(f"The owner on {manifest.title} is {own}.")
     if await Access(engine, manifest).unclaimed():
@@ -44,7 +37,7 @@ def _choose(engine: Engine) -> str:
     if not interactive():
         raise BadInput(f"Name the platform: famulus gateway setup {'|'.join(manifests)}")
     for manifest in manifests.values():
-        say(f"  {manifest.id:16}{manifest.title}{' (set up)' * manifest.enabled(engine.config)}")
+        say(f"  {manifest.id:16}{manifest.title}{' (set up)' if manifest.enabled(engine.config) else ''}")
     return ask("Platform", "telegram")
 
 
@@ -53,19 +46,16 @@ async def _get_variables(engine: Engine, manifest: Manifest) -> dict[str, str]:
         return _ask_for_variables(engine, manifest)
     if not manifest.missing(engine.config) and not ask("Sign in again? (yes or no)", "no").lower().startswith("y"):
         return {}
-    with needs_extra(manifest.extra) if manifest.extra else nullcontext():
-        sign_in = pkgutil.resolve_name(manifest.sign_in)
-    return dict(await sign_in(engine.config, say, ask))
+    return dict(await connecting.sign_in_of(manifest)(engine.config, say, ask))
 
 
 def _ask_for_variables(engine: Engine, manifest: Manifest) -> dict[str, str]:
     """Enter keeps what is set."""
-    questions = [(v.name, v.help, v.secret, v.required) for v in manifest.variables]
-    questions.append((manifest.variable_name("OWNER"), "Your own user id there, if you know it", False, False))
     answers = {}
-    for name, help, secret, required in questions:
-        known = bool(engine.config.env.get(name))
-        note = ", Enter keeps it" if known else "" if required else ", optional"
-        if answer := ask(f"{help} ({name}{note})", None if required and not known else "", hidden=secret):
-            answers[name] = answer
+    for variable in connecting.asked_for(manifest):
+        known = bool(engine.config.env.get(variable.name))
+        note = ", Enter keeps it" if known else "" if variable.required else ", optional"
+        default = None if variable.required and not known else ""
+        if answer := ask(f"{variable.help} ({variable.name}{note})", default, hidden=variable.secret):
+            answers[variable.name] = answer
     return answers

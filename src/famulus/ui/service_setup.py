@@ -5,22 +5,20 @@ import os
 import click
 
 from famulus.core.errors import Refused
-from famulus.gateway import control, system_service
+from famulus.gateway.connecting import keep_running
 from famulus.gateway.variables import Shortfall, shortfalls
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.output import say, warn
 
 
 def install_service(*, asks: bool) -> None:
-    home = current_config().home
-    manager = system_service.manager_for(home, os.environ)
-    manager.check()
-    for shortfall in with_engine(shortfalls):
-        _make_up(shortfall, asks=asks)
-    control.stop(home)
-    manager.install()
+    def save_variables() -> None:
+        for shortfall in with_engine(shortfalls):
+            _make_up(shortfall, asks=asks)
+
+    health, manager = keep_running(current_config().home, os.environ, save_variables)
     say(f"Installed {manager.file}.")
-    say(f"The gateway is running (process {control.await_start(home).pid}). {manager.advice}".strip())
+    say(f"The gateway is running (process {health.pid}). {manager.advice}".strip())
 
 
 def _make_up(shortfall: Shortfall, *, asks: bool) -> None:

@@ -1,4 +1,4 @@
-"""One Chromium for each module, so these tests and their fixtures share the module's event loop."""
+"""One Chromium for all of these tests, so they and their fixtures share an event loop."""
 
 import os
 
@@ -16,22 +16,26 @@ from famulus.ui.dashboard.serving import serving
 from tests.conftest import KEPT_VARIABLES
 from tests.gateway.running import shred
 
-in_module_loop = pytest_asyncio.fixture(loop_scope="module")
+in_shared_loop = pytest_asyncio.fixture(loop_scope="package")
+THRIFTY = ("--disable-gpu", "--disable-software-rasterizer", "--process-per-site")
 expect.set_options(timeout=30_000)
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@pytest_asyncio.fixture(scope="package", loop_scope="package")
 async def chromium(tmp_path_factory):
     env = {name: os.environ[name] for name in KEPT_VARIABLES if name in os.environ}
     if not (program := executable(Config(Home(tmp_path_factory.mktemp("browser")), env=env))):
         pytest.skip("needs Chromium")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=_FLAGS)
-        yield browser
+        browser = await playwright.chromium.launch(executable_path=program, args=[*_FLAGS, *THRIFTY])
+        # Each test's dashboard has a port of its own, and so a storage of its own.
+        context = await browser.new_context(locale="en-GB", timezone_id="America/New_York", reduced_motion="reduce")
+        context.set_default_timeout(30_000)
+        yield context
         await browser.close()
 
 
-@in_module_loop
+@in_shared_loop
 async def engine(setup):
     setup.configure(terminal={"cwd": str(setup.workspace)}, agent={"disabled_toolsets": ["web", "browser"]})
     async with open_engine(setup.config(), workspace=setup.workspace) as opened:
@@ -39,33 +43,33 @@ async def engine(setup):
         yield opened
 
 
-@in_module_loop
+@in_shared_loop
 async def session(engine):
     return await engine.new_session()
 
 
-@in_module_loop
+@in_shared_loop
 async def origin(engine):
     async with serving(engine, "127.0.0.1", 0) as served:
         yield served
 
 
-@in_module_loop
+@in_shared_loop
 async def tab(chromium):
     """In New York. A script error, a breach of the CSP or a request to another host fails the test."""
     problems = []
-    context = await chromium.new_context(locale="en-GB", timezone_id="America/New_York")
-    context.set_default_timeout(30_000)
-    page = await context.new_page()
+    page = await chromium.new_page()
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
     page.on("request", lambda request: request.url.startswith("http://127.0.0.1") or problems.append(request.url))
     yield page
-    await context.close()
+    for each in chromium.pages:
+        await each.close()
+    await chromium.clear_cookies()
     assert problems == []
 
 
-@in_module_loop
+@in_shared_loop
 async def page(engine, origin, tab):
     """Signed in."""
     await tab.goto(await LoginSessions(engine).link(origin))

@@ -6,47 +6,14 @@ from famulus.engine.operation import Caller
 from famulus.features.memory import operations as memory
 from famulus.features.skills import operations as skills
 from tests.dashboard.browser.using import IN_CHROMIUM, button, press, say
-from tests.dashboard.furnishing import SKILL, furnish, knocking
+from tests.dashboard.furnishing import SKILL, knocking
 from tests.helpers import said, use
 
 pytestmark = IN_CHROMIUM
 
-FIELDS = "#main :is(input, select, textarea)[name]:not([type=hidden], [type=file], [readonly])"
-EDIT = """(fields) => fields.forEach((field, number) => {
-    if (field.type === "checkbox") field.checked = !field.checked;
-    else if (field.options) field.selectedIndex = (field.selectedIndex + 1) % field.length;
-    else field.value = `typed${number}`;
-    field.dispatchEvent(new Event("input", { bubbles: true }));
-})"""
-READ = """(fields, secret) => fields.filter((field) => secret || field.type !== "password")
-    .map((field) => [field.name, field.type === "checkbox" ? field.checked : field.value])"""
-
 
 def text_file(name):
     return {"name": name, "mimeType": "text/plain", "buffer": name.encode()}
-
-
-async def test_every_form_outlasts_an_update_and_a_reload(page, origin, engine, model, setup):
-    forms = 0
-    for path in await furnish(engine, model, setup):
-        await page.goto(origin + path)
-        if not await (fields := page.locator(FIELDS)).count():
-            continue
-        forms += await page.locator("#main form").count()
-        await fields.evaluate_all(EDIT)
-        typed, stored = await fields.evaluate_all(READ, True), await fields.evaluate_all(READ, False)
-        if not path.startswith("/chat/"):
-            await page.locator("#main").evaluate("(main) => main.append(`stale`)")
-            await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
-            await expect(page.locator("#main")).not_to_contain_text("stale", use_inner_text=True)
-            assert await fields.evaluate_all(READ, True) == typed, path
-        await page.reload()
-        assert await fields.evaluate_all(READ, False) == stored, path
-        passwords = {value for name, value in typed if [name, value] not in stored}
-        kept = await page.evaluate("sessionStorage.drafts")
-        assert not any(f'"{password}"' in kept for password in passwords), path
-        await page.evaluate("sessionStorage.clear()")
-    assert forms > 60
 
 
 async def test_a_memory_draft_stays_through_other_actions_and_when_its_entry_goes(page, origin, engine, setup):

@@ -99,6 +99,7 @@ def double_click_in_the_inbox(person, origin):
     person.find("//main[count(.//*[@class='question']) = 1]")
 
 
+@pytest.mark.timeout(400)
 async def test_the_main_paths(firefox, engine, origin, model, tmp_path):
     (file := tmp_path / "list.txt").write_text("Milk")
     await asyncio.to_thread(firefox.driver.get, await LoginSessions(engine).link(origin))

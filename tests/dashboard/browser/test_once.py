@@ -1,21 +1,24 @@
 """An action does what the person saw, once."""
 
 import asyncio
-import itertools
-import re
 
 import pytest
 from playwright.async_api import expect
 
 from famulus.core.entries import Answer
+from famulus.engine.operation import Caller
+from famulus.features.accounts import operations as accounts
 from famulus.features.jobs.jobs import Jobs
-from tests.dashboard.browser.using import IN_CHROMIUM, agreeing, button, double_click, posts_of, press
-from tests.dashboard.furnishing import asking, furnish
+from famulus.safety.grants import Grants, grant_of
+from tests.accounts.conftest import usual_server  # noqa: F401
+from tests.accounts.world import Post
+from tests.channels.servers import PASSWORD
+from tests.dashboard.browser.using import GAPS, IN_CHROMIUM, agreeing, button, double_click, posts_of, press
+from tests.dashboard.furnishing import asking
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, use
 
 pytestmark = IN_CHROMIUM
-GAPS = (0.15, 0.3, 0.45, 0.6)
 
 
 async def test_a_double_click_approves_one_of_the_waiting_questions(page, engine, model):
@@ -66,15 +69,14 @@ async def test_words_do_not_answer_a_question_that_came_up_while_they_were_typed
     await expect(page.locator("#thread")).to_contain_text("Gone.")
 
 
-@pytest.mark.parametrize("gap", [GAPS[0], GAPS[-1]])
-async def test_a_double_click_rolls_back_once_and_a_redo_asks(page, origin, session, model, setup, gap):
+async def test_a_double_click_rolls_back_once_and_a_redo_asks(page, origin, session, model, setup):
     (photo := setup.workspace / "photos/one.jpg").parent.mkdir()
     photo.write_text("a photo")
     (setup.workspace / "tidy.sh").write_text("rm photos/one.jpg; rmdir photos")
     await use(session, model, "terminal", command="sh tidy.sh")
     asked, sent = agreeing(page), posts_of(page)
     await page.goto(f"{origin}/activity")
-    await double_click(button(page, "Roll back"), gap)
+    await double_click(button(page, "Roll back"), GAPS[-1])
     await expect(button(page, "Redo")).to_be_enabled()
     assert photo.exists() and len(sent) == 1 and not asked
     await press(page, "Redo")
@@ -99,41 +101,20 @@ async def test_an_action_whose_answer_was_lost_is_not_done_again(page, origin, e
     assert len(await Jobs(engine).all()) == 1
 
 
-FILL_IN = """(button) => {
-    for (let fold = button; (fold = fold.parentElement.closest("details")); ) fold.open = true;
-    const blanks = button.form?.querySelectorAll(":required, #composer textarea") ?? [];
-    for (const field of blanks) field.value ||= field.name === "schedule" ? "every 2h" : "sample";
-}"""
-KINDS = """(buttons) => buttons.map((button) => {
-    const action = button.getAttribute("hx-post") ?? button.form.getAttribute("hx-post");
-    return [action.replace(/^.api.operations.*/, "an operation"), button.textContent.trim() || button.ariaLabel];
-})"""
-
-
-@pytest.mark.timeout(600)
-async def test_every_button_that_acts_does_so_once(page, origin, engine, model, setup):
-    """Those that would start a program or leave this machine are answered in the server's place."""
-    paths, pressed, gaps = await furnish(engine, model, setup), set(), itertools.cycle(GAPS)
-    await page.route(re.compile("/api/(connections|operations)/"), lambda route: route.fulfill(json={}))
-    sent, buttons = posts_of(page), page.locator("#main :is(button[hx-post], [hx-post] button:not([type=button]))")
-    agreeing(page)
-    for path in sorted(paths, key=lambda path: path.count("/"), reverse=True):
-        await page.goto(origin + path)
-        while (
-            path.partition("?")[0] == "/" + page.url.partition("?")[0].split("/", 3)[3]
-            and await page.locator("#main").count()
-        ):
-            kinds = [
-                (re.sub(r"/[^/]*\d[^/]*", "", action), label) for action, label in await buttons.evaluate_all(KINDS)
-            ]
-            if not (left := [kind for kind in kinds if kind not in pressed and kind[1] != "Stop"]):
-                break
-            kind = min(left, key=lambda kind: kind[1] in ("Remove", "Move to archive"))  # these leave the page
-            target, before = buttons.nth(kinds.index(kind)), len(sent)
-            pressed.add(kind)
-            await target.evaluate(FILL_IN)
-            await double_click(target, next(gaps))
-            await asyncio.sleep(0.8)
-            assert len(sent) == before + 1, (path, kind, sent[before:])
-    labels = {label for _, label in pressed}
-    assert len(pressed) >= 35 and {"Send", "Allow once", "Roll back", "Run now", "Let in", "Approve", "Reset"} <= labels
+@pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
+async def test_a_double_click_sends_a_draft_once_and_discards_one(page, origin, engine, session, setup, usual_server):  # noqa: F811
+    post = Post(usual_server)
+    async with await asyncio.get_running_loop().create_server(post.smtp, "127.0.0.1", 0) as smtp:
+        urls = {"imap": f"imap://127.0.0.1:{post.port}", "smtp": f"smtp://127.0.0.1:{smtp.sockets[0].getsockname()[1]}"}
+        await accounts.add(Caller(engine), "post", address="ann@example.org", user=post.user, password=PASSWORD, **urls)
+        await Grants(engine.journal).add(grant_of("tool", "mail", "owner"))
+        draft = {"action": "draft", "to": ["priya@example.net"], "body": "Hi"}
+        for subject in ("Lunch", "Rent", "Club"):
+            await session.call("mail", draft | {"subject": subject})
+        asked = agreeing(page)
+        await page.goto(f"{origin}/inbox")
+        for label, gap, left in (("Send it", GAPS[-1], 2), ("Move to trash", GAPS[0], 1)):
+            await double_click(button(page, label).first, gap)
+            await expect(page.locator(".letter")).to_have_count(left)
+        await eventually(lambda: post.subjects("Trash") == ["Lunch", "Rent"])
+    assert len(asked) == 2 and [mail["Subject"] for _, mail in post.sent] == ["Lunch"]

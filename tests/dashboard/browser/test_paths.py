@@ -40,7 +40,7 @@ async def test_chatting_streaming_approving_and_stopping(page, origin, model, se
     await expect(thread).to_contain_text("Gone.")
     assert "shredded drafts" in said(model.requests[-1], "tool")
 
-    markup = "<img src=x onerror=\"document.title='hit'\"><script>document.title='hit'</script><b hx-post=/api/pause>"
+    markup = "<img src=x onerror=\"document.title='hit'\"><script>document.title='hit'</script><b data-post=/api/pause>"
     model.script(Call("terminal", {"command": "echo '<i>tool</i>'"}), f"{markup} ![pic](https://example.org/p.png)")
     await say(page, markup)
     for _ in ("as it arrives", "as it is stored"):
@@ -130,7 +130,12 @@ async def test_oidc_installing_and_chinese(page, origin, setup):
         oidc = {"issuer": provider.origin, "client_id": CLIENT, "client_secret": SECRET, "owners": ["sub:17"]}
         setup.configure(dashboard={"oidc": oidc})
         await press(page, "Sign out")
-        await page.get_by_role("link", name="Sign in with your account").click()
+        await expect(door := page.get_by_role("link", name="Sign in with your account")).to_be_visible()
+        await page.goto(f"{origin}/access?secret=NOTES_TOKEN&host=%22notes.test#secret-value")
+        await door.click()
+        await expect(page.locator("#secret-name")).to_have_value("NOTES_TOKEN")
+        await expect(page.locator("#secret-hosts")).to_have_value('"notes.test')
+        await page.get_by_role("link", name="Overview").click()
         await press(page, "Pause new work")
         await press(page, "Resume")
     devtools = await page.context.new_cdp_session(page)

@@ -9,7 +9,8 @@ from playwright.async_api import expect
 
 from famulus.core.home import Home
 from famulus.gateway import control
-from tests.dashboard.browser.using import IN_CHROMIUM, agreeing, button, press
+from tests.dashboard.browser.using import GAPS, IN_CHROMIUM, agreeing, button, double_click, posts_of, press
+from tests.fakes import managers
 from tests.fakes.chat import FakeModel
 from tests.fakes.telegram import TOKEN, FakeTelegram
 from tests.helpers import eventually
@@ -31,7 +32,9 @@ def model():
         yield fake
 
 
-async def test_the_guided_start(tab, setup, model):
+async def test_the_guided_start(tab, setup, model, tmp_path):
+    sent = posts_of(tab)
+    setup.env["PATH"] = f"{managers.install(tmp_path / 'managers')}:{setup.env['PATH']}"
     (setup.home / "config.yaml").unlink()
     command = (sys.executable, "-m", "famulus", "dashboard", "--port", "0", "--no-open")
     dashboard = await asyncio.create_subprocess_exec(*command, env=setup.env, cwd=setup.workspace, stdout=-1)
@@ -41,19 +44,23 @@ async def test_the_guided_start(tab, setup, model):
         await press(tab, "Use America/New_York")
         with FakeTelegram() as telegram:
             await connect(tab, setup, telegram)
-            await press(tab, "Start the gateway")
+            await double_click(button(tab, "Start the gateway"), GAPS[0])
             await become_the_owner(tab, telegram)
             model.script("Hello, Ada.")
             telegram.say("Who am I?", name="Ada")
             await eventually(lambda: "Hello, Ada." in telegram.texts())
 
             agreeing(tab)
-            await press(tab, "Stop")
+            await double_click(button(tab, "Stop"), GAPS[-1])
             await expect(button(tab, "Start the gateway")).to_be_visible()
+            await double_click(button(tab, "Keep it running"), GAPS[1])
+            await expect(tab.locator("#step-gateway")).to_contain_text("now starts by itself")
+            await expect(tab.locator("#step-gateway summary")).to_contain_text("Running")
     finally:
         dashboard.terminate()
         await dashboard.wait()
         await asyncio.to_thread(control.stop, Home(setup.home))
+    assert [path.rpartition("/")[2] for path in sent if "/gateway/" in path] == ["start", "stop", "install"]
     written = (setup.home / "config.yaml").read_text()
     assert "America/New_York" in written and KEY not in written and TOKEN not in written
 

@@ -1,4 +1,4 @@
-"""What is shown is true. That it becomes so in time follows from the constants, which test_live_updates.py adds up."""
+"""What is shown is true. How soon it becomes so is measured by benchmarks/dashboard.py."""
 
 import signal
 import threading

@@ -2,11 +2,18 @@
 
 import asyncio
 import time
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.async_api import expect
 
-IN_CHROMIUM = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
+GAPS = (0.15, 0.3, 0.45, 0.6)
+IN_CHROMIUM = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="package")]
+CENTRE = """(target) => {
+    target.scrollIntoView({ block: "center" });
+    const { x, y, width, height } = target.getBoundingClientRect();
+    return { x: x + width / 2, y: y + height / 2 };
+}"""
 
 
 def button(scope, name):
@@ -23,25 +30,31 @@ async def say(page, text):
 
 
 async def double_click(target, gap):
-    """Two clicks at one place, whatever is there by the second."""
-    await target.scroll_into_view_if_needed()
     await expect(target).to_be_enabled()
-    box = await target.bounding_box()
-    place = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    await target.page.mouse.move(*place)
+    await double_click_at(target.page, await target.evaluate(CENTRE), gap)
+
+
+async def double_click_at(page, place, gap):
+    """Two clicks at one place, whatever is there by the second."""
     # The clicks carry their own times, so that a busy machine does not stretch the gap.
-    devtools, start = await target.page.context.new_cdp_session(target.page), time.time()
+    devtools, start = await page.context.new_cdp_session(page), time.time()
     for at in (start, start + gap):
         await asyncio.sleep(at - time.time())
         for kind in ("mousePressed", "mouseReleased"):
-            click = {"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": 1, "timestamp": at}
-            await devtools.send("Input.dispatchMouseEvent", click)
+            click = {"type": kind, "button": "left", "clickCount": 1, "timestamp": at}
+            await devtools.send("Input.dispatchMouseEvent", click | place)
+    await devtools.detach()
 
 
 def posts_of(page):
-    """A list that grows by the address of each action."""
+    """A list that grows by the path of each action. A yes to the server's question is part of the same action."""
     sent = []
-    page.on("request", lambda request: request.method == "POST" and sent.append(request.url))
+
+    def note(request):
+        if request.method == "POST" and b"agreed_to=" not in (request.post_data_buffer or b""):
+            sent.append(urlsplit(request.url).path)
+
+    page.on("request", note)
     return sent
 
 

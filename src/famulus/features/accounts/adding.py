@@ -19,6 +19,7 @@ from famulus.engine.operation import Option, Result
 from famulus.features.accounts import dav, oauth, providers
 from famulus.features.accounts.account import Account, mail_server, provide_calendar, provide_mail
 from famulus.features.settings.following import ConfigFollower
+from famulus.models.sign_in import Paste, Show
 from famulus.models.vault import Credential
 from famulus.support.text import one_line
 
@@ -54,7 +55,7 @@ class Plan:
             return self
         if not (self.provider and self.provider.issuer):
             raise BadInput(
-                "OAuth is for Gmail and Outlook. For your own domain there, add --provider gmail or outlook."
+                "OAuth is for Gmail and Outlook. For your own domain there, give gmail or outlook as the provider."
             )
         more = {use: url.format(address=self.settings.address) for use, url in self.provider.with_oauth.items()}
         return changed(
@@ -76,11 +77,11 @@ async def plan(config: Config, name: str, wishes: Wishes) -> Plan:
     found = not settings.feed and not any(getattr(settings, use) for use in SERVERS)
     if found:
         if not address:
-            raise BadInput("Give your --address, or the servers with --imap, --smtp, --calendar or --contacts.")
+            raise BadInput("Give your mail address, or that of an IMAP, SMTP, calendar or contacts server.")
         servers = provider.servers if provider else await providers.announced(config, address)
         if not any(getattr(servers, use) for use in SERVERS):
             raise ServersUnknown(
-                f"{address.partition('@')[2]} does not say which servers it has. Give --imap and --smtp."
+                f"{address.partition('@')[2]} does not say which servers it has. Give its IMAP and SMTP servers."
             )
         settings = replace(servers, address=address, user=settings.user or servers.user, full_name=settings.full_name)
     advice = provider.advice if provider else providers.USUAL_ADVICE
@@ -96,9 +97,9 @@ def _checked(settings: AccountSettings) -> AccountSettings:
         if url := getattr(settings, protocol):
             mail_server(url, protocol)
             if not (settings.user or settings.address):
-                raise BadInput("Mail needs a login. Give --user or --address.")
+                raise BadInput("Mail needs a login. Give your mail address or a user name.")
     if settings.smtp and not settings.imap:
-        raise BadInput("Give --imap too: drafts and sent mail are kept there.")
+        raise BadInput("Give the IMAP server too: drafts and sent mail are kept there.")
     user = "" if settings.user == settings.address else settings.user
     return replace(settings, user=user, calendar=_web(settings.calendar), contacts=_web(settings.contacts))
 
@@ -120,7 +121,7 @@ async def save(
     if not password.isprintable():
         raise BadInput("A password is one line of text.")
     if password and not (settings.user or settings.address):
-        raise BadInput("A password needs a login. Give --user or --address.")
+        raise BadInput("A password needs a login. Give your mail address or a user name.")
     secrets = {"PASSWORD": password} if password else {}
     if signed_in:
         secrets = {"TOKEN": signed_in.key, "CLIENT_SECRET": client_secret, "PASSWORD": ""}
@@ -147,6 +148,13 @@ async def save(
     lines = [f"- {use}: {outcome}" for use, outcome in outcomes.items() if use not in failed]
     warnings = [f"The {use} server was left out: {error}" for use, error in failed.items()]
     return Result("\n".join([f"Saved the account '{plan.name}'.", *lines]), warnings=warnings)
+
+
+async def sign_in(engine: Engine, plan: Plan, client: oauth.Client, show: Show, paste: Paste | None) -> Result:
+    """At Google or Microsoft, and then as `save`."""
+    plan = plan.with_oauth()
+    credential = await oauth.sign_in(engine.config, plan.settings.sign_in, client, plan.settings.address, show, paste)
+    return await save(engine, plan, signed_in=credential, client_secret=client.secret)
 
 
 async def forget(engine: Engine, account: Account) -> None:
@@ -201,7 +209,7 @@ async def _try_mail(account: Account, protocol: str) -> str:
         async with servers.imap(await account.login("imap")):
             return "mail can be read"
     if not account.address:
-        raise BadInput("Sending needs your mail address. Give --address.")
+        raise BadInput("Sending needs your mail address.")
     async with servers.smtp(await account.login("smtp"), account.address):
         return f"mail can be sent as {account.address}"
 

@@ -35,7 +35,7 @@ PROVIDERS = {
         AccountSettings(imap="imaps://imap.gmail.com", smtp="smtps://smtp.gmail.com"),
         "Google does not take your usual password. Turn on 2-Step Verification, and make an app password at "
         "https://myaccount.google.com/apppasswords. That opens the mail only: the calendar and the contacts "
-        "need a sign-in with your own OAuth client (--client-id).",
+        "need a sign-in with your own OAuth client.",
         "google",
         {
             "calendar": "https://apidata.googleusercontent.com/caldav/v2/{address}/user",
@@ -45,7 +45,7 @@ PROVIDERS = {
     "outlook": Provider(
         ("outlook.com", "hotmail.com", "live.com", "msn.com"),
         AccountSettings(imap="imaps://outlook.office365.com", smtp="smtp://smtp.office365.com"),
-        "Microsoft takes no passwords from mail programs. Sign in with your own OAuth client (--client-id).",
+        "Microsoft takes no passwords from mail programs. Sign in with your own OAuth client.",
         "microsoft",
     ),
     "icloud": Provider(

@@ -15,7 +15,11 @@ _MOST = 1000
 
 
 def id_of(mail: Mail) -> str:
-    return f"{_tag(mail.place)}-{mail.uid}"
+    return id_at(mail.place, mail.uid)
+
+
+def id_at(place: Place, uid: int) -> str:
+    return f"{_tag(place)}-{uid}"
 
 
 async def remember(journal: Journal, mails: Iterable[Mail]) -> None:

@@ -5,8 +5,8 @@ Reading never marks a mail as read, and nothing here can expunge a mail that has
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from hashlib import sha256
@@ -264,9 +264,15 @@ class Mailbox:
         self._client.append(folder, data, flags)
 
 
-async def within(account: Account, work: Callable[[Mailbox], T]) -> T:
+@asynccontextmanager
+async def opened(account: Account) -> AsyncIterator[Mailbox]:
     async with servers.imap(await account.login("imap")) as client:
-        return await asyncio.to_thread(work, Mailbox(account, client))
+        yield Mailbox(account, client)
+
+
+async def within(account: Account, work: Callable[[Mailbox], T]) -> T:
+    async with opened(account) as box:
+        return await asyncio.to_thread(work, box)
 
 
 def _batches(uids: Sequence[int]) -> Iterator[Sequence[int]]:

@@ -1,5 +1,6 @@
 """Writing a mail, keeping it as a draft, and sending it."""
 
+import asyncio
 import re
 import time
 from collections.abc import Sequence
@@ -13,12 +14,13 @@ from hashlib import sha256
 
 from famulus.channels.email import ADDRESS, letters, servers
 from famulus.core.channel import ChannelError
-from famulus.core.errors import BadInput, FamulusError, OutcomeUnknown
+from famulus.core.errors import BadInput, FamulusError, NotFound, OutcomeUnknown
 from famulus.engine.engine import Engine
 from famulus.features.accounts.account import Account
 from famulus.features.mail import ids, reading
 from famulus.features.mail.content import File, Letter, Person
-from famulus.features.mail.mailbox import Mail, Mailbox, within
+from famulus.features.mail.drafts import DRAFTS, Draft
+from famulus.features.mail.mailbox import Mail, Mailbox, Place, within
 from famulus.journal.records import NOBODYS, Space
 from famulus.support.clock import user_zone
 from famulus.support.text import one_line
@@ -164,8 +166,32 @@ async def keep_draft(engine: Engine, outgoing: Outgoing) -> str:
 
     saved = await within(outgoing.account, append)
     await ids.remember(engine.journal, saved)
+    for id in map(ids.id_of, saved[:1]):
+        await engine.journal.space(DRAFTS).put(id, Draft(id, outgoing.account.name, outgoing.shown, time.time()))
     id = f" Its id is {ids.id_of(saved[0])}." if saved else ""
     return f"Saved in Drafts, to {', '.join(outgoing.recipients) or 'nobody yet'}. Nothing was sent.{id}"
+
+
+async def forget_gone_drafts(engine: Engine, box: Mailbox) -> bool:
+    """Whether any of this account's are left."""
+
+    def still_in(place: Place, uids: list[int]) -> list[str]:
+        try:
+            box.return_to(place)
+        except NotFound:
+            return []
+        return [ids.id_at(place, uid) for uid, labels in box.labels(uids).items() if "\\Deleted" not in labels]
+
+    drafts = engine.journal.space(DRAFTS)
+    known = {id for id, draft in (await drafts.all()).items() if draft.account == box.account.name}
+    if not known:
+        return False
+    left = set[str]()
+    for place, uids in (await ids.resolve(engine.journal, known)).items():
+        left.update(await asyncio.to_thread(still_in, place, uids))
+    for id in known - left:
+        await drafts.delete(id)
+    return bool(left)
 
 
 def check(outgoing: Outgoing) -> None:
@@ -180,9 +206,10 @@ async def may_have_gone(engine: Engine, outgoing: Outgoing) -> bool:
     return bool(await engine.journal.space(_UNSETTLED).get(outgoing.digest))
 
 
-async def send(engine: Engine, outgoing: Outgoing) -> str:
+async def send(engine: Engine, outgoing: Outgoing, *, with_id: bool = True) -> str:
+    """The id is for a model, which may go on to wait for an answer."""
     account, unsettled = outgoing.account, engine.journal.space(_UNSETTLED)
-    head, body = _HEAD_END.split(outgoing.data + b"\r\n\r\n" * (not _HEAD_END.search(outgoing.data)), 1)
+    head, body = _HEAD_END.split(outgoing.data, 1) if _HEAD_END.search(outgoing.data) else (outgoing.data, b"")
     _stamp(stamps := letters.blank(), account)
     data = stamps.as_bytes().removesuffix(b"\r\n") + _SET_ANEW.sub(b"", head + b"\r\n") + b"\r\n" + body
     try:
@@ -195,6 +222,8 @@ async def send(engine: Engine, outgoing: Outgoing) -> str:
         await unsettled.delete(outgoing.digest)
         raise FamulusError(f"Nothing was sent. {error}") from None
     await unsettled.delete(outgoing.digest)
+    if outgoing.draft:
+        await engine.journal.space(DRAFTS).delete(ids.id_of(outgoing.draft))
     lines = [f"Sent to {', '.join(address for address in outgoing.recipients if address not in refused)}."]
     lines += [f"The server refused {address}: {reply.message}" for address, reply in refused.items()]
     try:
@@ -202,7 +231,7 @@ async def send(engine: Engine, outgoing: Outgoing) -> str:
     except FamulusError as error:
         return "\n".join([*lines, f"Do not send it again, although it could not be put in Sent: {error}"])
     await ids.remember(engine.journal, filed)
-    return "\n".join([*lines, *(f"Its id is {ids.id_of(mail)}." for mail in filed[:1])])
+    return "\n".join([*lines, *(f"Its id is {ids.id_of(mail)}." for mail in filed[:1] if with_id)])
 
 
 def _file(box: Mailbox, outgoing: Outgoing, data: bytes) -> list[Mail]:

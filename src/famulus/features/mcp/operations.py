@@ -1,12 +1,13 @@
-"""What people can do with MCP servers. Signing in to one, and serving, need a shell."""
+"""What people can do with MCP servers. Serving needs a shell."""
 
 import asyncio
 import shlex
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from famulus.config import unset_setting
+from famulus.config import set_setting, unset_setting
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.settings.mcp import McpServer
 from famulus.engine.engine import Engine
@@ -118,6 +119,24 @@ async def test(caller: Caller, name: str) -> Result:
     ]
     lines = (f"- `{row['offered_as']}` ({row['kind']}) {row['description']}" for row in rows)
     return Result("\n".join(lines) or "It works, but offers no tools.", rows, ("name", "kind", "description"))
+
+
+async def sign_in(engine: Engine, name: str, by_hand: Callable[[str], Awaitable[str]] | None) -> str:
+    """It asks along the way, which no operation can. `by_hand` is as for `oauth.login`."""
+    with needs_extra("mcp"):
+        from famulus.features.mcp import oauth
+    if not (settings := find(engine, name).settings).url:
+        raise BadInput(f"{name} is a program, not a remote server. Give it its key in mcp_servers.{name}.env.")
+    server = Server(engine, name, msgspec.structs.replace(settings, auth="oauth"))
+    await oauth.login(server, by_hand)
+    if settings.auth != "oauth":
+        await asyncio.to_thread(set_setting, engine.config.home, f"mcp_servers.{name}.auth", "oauth")
+        await engine.shared(ConfigFollower).follow()
+    try:
+        await server.connect()
+        return f"Signed in to {name}: {server.status}."
+    finally:
+        server.retire()
 
 
 def find(engine: Engine, name: str) -> Server:

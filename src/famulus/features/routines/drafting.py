@@ -132,7 +132,7 @@ async def offer(session: Session, routine: Routine) -> None:
         if not (skill.folder / RUN).exists() or await scripts.change_waits(session.config, skill.name):
             return
         text = _offer(routine, has_effects=(skill.folder / ACT).exists())
-        on, off = Action("Switch on", f"/routines on {routine.id}"), Action("No thanks", f"/routines off {routine.id}")
+        on, off = await switching_on(session, routine), Action("No thanks", f"/routines off {routine.id}")
         chat = (await session.transcript()).every(Taken)[-1].input.reply_to
         if not chat:
             session.publish(Notice(f"{text}\nTo switch it on: {on.command}"))
@@ -140,6 +140,12 @@ async def offer(session: Session, routine: Routine) -> None:
         await session.engine.journal.outbox.send(message, f"routine:{routine.id}:offer")
         routines = session.engine.journal.space(ROUTINES)
         await routines.update(routine.id, lambda old: replace(routine, state="offered") if old == routine else old)
+
+
+async def switching_on(session: Session, routine: Routine) -> Action:
+    """A button may be pressed long after, so it names the scripts as they are now."""
+    revision = await scripts.revision(session.config, routine.skill)
+    return Action("Switch on", f"/routines on {routine.id} --revision {revision}")
 
 
 def _offer(routine: Routine, *, has_effects: bool) -> str:

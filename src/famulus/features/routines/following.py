@@ -13,7 +13,7 @@ from famulus.core.people import OWNER_HOME
 from famulus.engine.engine import Engine
 from famulus.engine.hooks import TurnEnded
 from famulus.features.routines import store
-from famulus.features.routines.drafting import offer
+from famulus.features.routines.drafting import offer, switching_on
 from famulus.features.routines.store import ATTEMPT, OCCASIONS, ROUTINES, STREAKS, Attempt, Occasion, Routine, Streak
 from famulus.features.skills.review import signals
 from famulus.features.skills.review.queue import Reviews
@@ -115,7 +115,7 @@ async def _tell_of_failure(turn: TurnEnded, routine: Routine, failure: str) -> N
         actions.insert(0, Action("Show the change", f"/skills diff {routine.skill}"))
     if routine.state == "off":
         lines.append(f"After {routine.failures} failures in a row it is switched off, and the model does the work.")
-        actions = [Action("Switch on", f"/routines on {routine.id}")]
+        actions = [await switching_on(turn.session, routine)]
     message = Outgoing(turn.input.reply_to or OWNER_HOME, "\n\n".join(lines), actions=tuple(actions), verbatim=True)
     await turn.session.engine.journal.outbox.send(message, f"routine:{routine.id}:{turn.entries[0].seq}")
 

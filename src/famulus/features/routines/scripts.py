@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from famulus.core.config import Config
-from famulus.core.errors import Refused
+from famulus.core.errors import NotFound, Refused
 from famulus.features.skills import checks
 from famulus.features.skills.files import Files
 from famulus.features.skills.library import Library
@@ -33,6 +33,14 @@ async def prove(config: Config, name: str, files: Files) -> None:
         raise Refused("No sandbox works here, so a routine's check could not run.")
     if status == "passed":
         raise Refused(f"{CHECK} of {name} accepts a file that only says '{_NONSENSE}', so it would guard nothing.")
+
+
+async def revision(config: Config, name: str) -> int:
+    """The skill's latest, counting an edit by hand. It is 0 if there never was such a skill."""
+    try:
+        return (await asyncio.to_thread(Library(config).history, name)).revisions[-1].number
+    except NotFound:
+        return 0
 
 
 async def change_waits(config: Config, name: str) -> bool:

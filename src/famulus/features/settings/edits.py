@@ -14,7 +14,7 @@ from famulus.core.home import Home
 from famulus.safety.redaction import Redactor, contains_mask
 from famulus.support.yaml import load_yaml
 
-_VARIABLE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
 
 
 def is_variable(key: str) -> bool:

@@ -1,7 +1,5 @@
 """The routes put together, behind the checks that every request passes."""
 
-from pathlib import Path
-
 from starlette.applications import Starlette
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
@@ -14,10 +12,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from famulus.core.errors import BadInput, FamulusError, NotFound, Refused, StorageError
 from famulus.gateway.http.server import json_response
 from famulus.ui.dashboard import address, pages, sign_in
+from famulus.ui.dashboard.errands import BUG
+from famulus.ui.dashboard.rendering import STATIC, assets
 from famulus.ui.dashboard.site import Site
 from famulus.ui.dashboard.web import Caller, Changed
 
-STATIC = Path(__file__).with_name("static")
 ROUTES = [route for routes in (sign_in.routes, *pages.ALL) for route in routes.all]
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -37,8 +36,9 @@ def make_app(site: Site) -> ASGIApp:
     async def worker(request: Request) -> Response:
         return FileResponse(STATIC / "worker.js")  # it only covers what lies below its own address
 
+    files = StaticFiles(directory=STATIC)
     app = Starlette(
-        routes=[*ROUTES, Route("/worker.js", worker), Mount("/static", StaticFiles(directory=STATIC))],
+        routes=[*ROUTES, Route("/worker.js", worker), Mount("/static", files), Mount(assets(), files)],
         exception_handlers=dict.fromkeys((HTTPException, FamulusError, OSError, Exception), _failure),
     )
     app.state.site = site
@@ -46,7 +46,7 @@ def make_app(site: Site) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         async def send_hardened(message: Message) -> None:
             if message["type"] == "http.response.start":
-                caching = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                caching = _caching(scope["path"], message["status"])
                 MutableHeaders(scope=message).update(_HEADERS | {"Cache-Control": caching})
             await send(message)
 
@@ -54,6 +54,12 @@ def make_app(site: Site) -> ASGIApp:
         await (_refusal(site, scope) or app)(scope, receive, send_hardened)
 
     return guarded
+
+
+def _caching(path: str, status: int) -> str:
+    if status == 200 and path.startswith(f"{assets()}/"):
+        return "max-age=31536000, immutable"
+    return "no-cache" if path.startswith("/static/") else "no-store"
 
 
 def _refusal(site: Site, scope: Scope) -> Response | None:
@@ -76,7 +82,7 @@ async def _failure(request: Request, error: Exception) -> Response:
     elif isinstance(error, FamulusError | OSError):
         status, message = next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 500), str(error)
     else:
-        status, message = 500, "That failed because of a bug in Famulus. logs/errors.log has the details."
+        status, message = 500, BUG
     message = caller.engine.redactor.redact(message)
     if request.url.path.startswith("/api/"):
         return json_response({"error": message}, status)

@@ -1,16 +1,23 @@
 """A step that outlasts its request, such as a download or the scanning of a QR code. Its page shows how it stands."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from functools import partial
 
 from famulus.core.errors import FamulusError
 from famulus.engine.engine import Engine
+from famulus.models.sign_in import Paste, Show
+from famulus.ui.dashboard.language import Language
+
+BUG = "That failed because of a bug in Famulus. logs/errors.log has the details."
 
 
 class Errand:
     def __init__(self, engine: Engine, work: Callable[["Errand"], Awaitable[str]]) -> None:
         """`work` gives the words for its success."""
+        self.id = secrets.token_hex(8)
         self.text = self.link = self.question = self.outcome = self.error = ""
         self.done = self.total = 0
         self._engine, self._loop = engine, asyncio.get_running_loop()
@@ -34,6 +41,13 @@ class Errand:
             return await self._answers.get()
         finally:
             self.question = ""
+
+    def ways_to_sign_in(self, _: Language, notice: str = "") -> tuple[Show, Paste]:
+        def show(url: str, code: str) -> None:
+            words = _("Sign in there with the code {code}.", code=code) if code else _("Sign in there.")
+            self.show(f"{notice}\n{words}".strip(), url)
+
+        return show, partial(self.ask, _("If it ends at a page that does not load, paste that page's address"))
 
     def ask_from_thread(self, question: str) -> str:
         self._asking = asyncio.run_coroutine_threadsafe(self.ask(question), self._loop)
@@ -59,5 +73,5 @@ class Errand:
         except (FamulusError, OSError) as error:
             self.error = self._engine.redactor.redact(str(error))
         except Exception:
-            self.error = "That failed because of a bug in Famulus. logs/errors.log has the details."
+            self.error = BUG
             raise

@@ -50,10 +50,10 @@ class Language:
         return text.format(**values) if values else text
 
     def day(self, day: date) -> str:
-        other_year = day.year != datetime.now(self.zone).year
+        is_this_year = day.year == datetime.now(self.zone).year
         if self.code == "zh":
-            return f"{day.year}年" * other_year + f"{day.month}月{day.day}日"
-        return f"{day.day} {day:%b}" + f" {day.year}" * other_year
+            return f"{day.month}月{day.day}日" if is_this_year else f"{day.year}年{day.month}月{day.day}日"
+        return f"{day.day} {day:%b}" if is_this_year else f"{day.day} {day:%b %Y}"
 
     def when(self, at: float | str | datetime, *, seconds: bool = False) -> str:
         at = datetime.fromisoformat(at) if isinstance(at, str) else at

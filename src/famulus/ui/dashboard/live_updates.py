@@ -35,7 +35,9 @@ async def status_of(session: Session, plan: list[str] | None = None) -> Data:
     if plan is None:
         found = await progress.of(session) if busy else None
         plan = [*found.aims, *found.checklist] if found else []
-    return {"busy": busy, "halted": halted, "plan": plan, "waiting": queued, "draft": "", "progress": "", "yolo": yolo}
+    turn = (await session.transcript()).turn if busy else ()
+    status = {"busy": busy, "turn": turn[0].seq if turn else 0, "halted": halted, "plan": plan, "waiting": queued}
+    return status | {"draft": "", "progress": "", "yolo": yolo}
 
 
 async def _why_halted(session: Session) -> str:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -59,10 +60,11 @@ def columns(
 
 def bar(value: float, whole: float, kind: str = "") -> Markup:
     """One horizontal bar, to stand beside its figure."""
+    share = min(value / whole, 1) if whole else 1 if value else 0
     return Markup(
         '<svg class="bar {}" height="6" aria-hidden="true"><rect class="track" width="100%" height="6" rx="3"/>'
         '<rect width="{:.1f}%" height="6" rx="3"/></svg>'
-    ).format(kind, min(100 * value / whole, 100) if whole else 100 * bool(value))
+    ).format(kind, 100 * share)
 
 
 def _round_up(value: float) -> float:
@@ -75,6 +77,7 @@ def _round_up(value: float) -> float:
 PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _LONGEST_PARSED = 100_000  # a gateway waits while its dashboard parses
 TEMPLATES = Path(__file__).with_name("templates")
+STATIC = Path(__file__).with_name("static")
 
 
 class _Markdown(MarkdownIt):
@@ -173,8 +176,16 @@ def diff(text: str) -> Markup:
     return Markup('<pre class="diff" tabindex="0">{}</pre>').format(Markup("").join(lines))
 
 
+@cache
+def assets() -> str:
+    """Where scripts and styles are served. It changes with them, so a browser may keep them for good."""
+    contents = b"".join(path.read_bytes() for path in sorted(STATIC.rglob("*")) if path.is_file())
+    return f"/assets/{sha256(contents).hexdigest()[:12]}"
+
+
 def icon(name: str) -> Markup:
-    return Markup('<svg class="icon" aria-hidden="true"><use href="/static/vendor/lucide.svg#{}"/></svg>').format(name)
+    svg = Markup('<svg class="icon" aria-hidden="true"><use href="{}/vendor/lucide.svg#{}"/></svg>')
+    return svg.format(assets(), name)
 
 
 _environment = Environment(
@@ -189,6 +200,7 @@ _FILTERS = (markdown, coded, marked, drawn, diff, cost, tokens, hits, dollars, o
 _environment.filters |= {each.__name__: each for each in _FILTERS} | {"day": lambda day, language: language.day(day)}
 _environment.filters["named"] = pass_context(lambda context, id: context["call"].name(id))
 _environment.globals |= {
+    "assets": assets,
     "icon": icon,
     "charts": {"bar": bar, "columns": columns},
     "dollars": dollars,

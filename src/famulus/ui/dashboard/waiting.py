@@ -15,6 +15,8 @@ from famulus.engine import waiting as waits
 from famulus.engine.operation import Caller
 from famulus.features.access.visit import allow_arguments
 from famulus.features.jobs.jobs import Jobs
+from famulus.features.mail.draft_watcher import Watcher
+from famulus.features.mail.drafts import Draft
 from famulus.features.pairing import operations as pairing
 from famulus.features.routines import operations as routines
 from famulus.features.skills import report
@@ -41,6 +43,7 @@ class HeldJob(Struct, frozen=True):
 class Waiting(Struct, frozen=True):
     questions: Sequence[Asked] = ()
     strangers: Sequence[dict[str, Any]] = ()
+    drafts: Sequence[Draft] = ()
     changes: Sequence[report.Waiting] = ()
     jobs: Sequence[HeldJob] = ()
     offers: Sequence[routines.Row] = ()
@@ -54,9 +57,10 @@ async def gather(caller: Caller) -> Waiting:
     return Waiting(
         await _questions(caller),
         await _strangers(caller) if caller.has("owner") else (),
+        await caller.engine.shared(Watcher).waiting() if caller.has("owner") else (),
         [change for change in changes if caller.has("skills" if change.kind == "skill" else "memory")],
         await _jobs(caller) if caller.has("cronjob") else (),
-        [row for row in await routines.rows(caller.engine) if row.state == "offered"] if caller.has("owner") else (),
+        await routines.rows(caller.engine, "offered") if caller.has("owner") else (),
     )
 
 
@@ -82,7 +86,8 @@ async def _strangers(caller: Caller) -> list[dict[str, Any]]:
 
 async def _jobs(caller: Caller) -> list[HeldJob]:
     jobs = Jobs(caller.engine, caller.principal)
-    visible, latest, held = await jobs.all(), await jobs.store.latest_runs(), []
+    # A job that was to run once counts as completed while that run still waits.
+    visible, latest, held = await jobs.all(completed=True), await jobs.store.latest_runs(), []
     under_way = {run.job.id: run for run in await jobs.store.asking_model()}
     for job in visible:
         if job.id in under_way and (reason := await _over_limit(caller, under_way[job.id])):

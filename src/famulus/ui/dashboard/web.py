@@ -114,7 +114,7 @@ MAX_FILES = 10
 PULSE_SECONDS = 1.5
 """How often an open page is checked, and sent a sign of life."""
 ANYONE = operation.ANYONE
-_ENTRANCE = '<!doctype html><script src="/static/enter.js"></script>'
+_ENTRANCE = '<!doctype html><script src="{assets}/enter.js"></script>'
 """It stands in for every page, and fetches the real one with the key."""
 
 Data = dict[str, Any]
@@ -325,7 +325,7 @@ class Routes:
         async def endpoint(request: Request) -> Any:
             if not (principal := await (caller := Caller(request)).identify()):
                 if await caller.has_yet_to_show_key():
-                    return HTMLResponse(_ENTRANCE)
+                    return HTMLResponse(_ENTRANCE.format(assets=rendering.assets()))
                 raise HTTPException(401, "Sign in first. `famulus dashboard` prints a link.")
             call = Call(request, principal, FormData())
             call.ticket = caller.ticket

@@ -15,13 +15,13 @@ from famulus.core.settings.model import ModelChoice
 from famulus.models.embedded.choice import suggestion
 from famulus.models.embedded.machine import this_machine
 from famulus.models.provider import Provider
-from famulus.models.providers import CHATGPT, CHATGPT_USAGE
+from famulus.models.providers import CHATGPT
 from famulus.models.routes import Router
 from famulus.models.sign_in import Paste, Show, sign_in
 from famulus.models.vault import Credential, Vault
 from famulus.ui.models.local import set_up_local
 from famulus.ui.models.lookup import router_for
-from famulus.ui.models.selection import OFFERED, adopt, choice_at, listed, tell, with_model
+from famulus.ui.models.selection import OFFERED, adopt, before_sign_in, can_sign_in, choice_at, listed, tell
 
 _MOST_SHOWN = 25
 
@@ -39,8 +39,8 @@ async def ask_for_model(config: Config, *, after: FamulusError | None = None) ->
 
 
 async def run_sign_in(config: Config, provider: Provider, *, browser: bool = True, label: str = "") -> Credential:
-    if provider.chatgpt_plan:
-        tell(f"Continue with ChatGPT. Chats and scheduled jobs will count against your plan: see {CHATGPT_USAGE}.")
+    if notice := before_sign_in(provider):
+        tell(notice)
     return await sign_in(config, provider, *ways_to_sign_in(config, browser=browser), label)
 
 
@@ -87,12 +87,11 @@ async def ask_with(config: Config, choice: ModelChoice, *, new_key: bool = False
     if choice.provider == "local":
         return await set_up_local(config)
     provider, signed_in = router.providers[choice.provider], None
-    keys = () if new_key else router_for(with_model(config, choice)).main().keys
-    names, refused = await listed(config, choice) if keys or provider.auth != "key" else ([], True)
+    names, refused = ([], True) if new_key and provider.auth == "key" else await listed(config, choice)
     if refused:
-        can_sign_in = provider.sign_in and (config.env.get(name) if (name := provider.sign_in.client_id_env) else True)
-        question = f"API key for {provider.name}{' (or Enter to sign in)' if can_sign_in else ''}"
-        key = ask(question, "" if can_sign_in else None, hidden=True) if provider.takes_keys else ""
+        signs_in = can_sign_in(config, provider)
+        question = f"API key for {provider.name}{' (or Enter to sign in)' if signs_in else ''}"
+        key = ask(question, "" if signs_in else None, hidden=True) if provider.takes_keys else ""
         if not key and (signed_in := await run_sign_in(config, provider)).refresh_token:
             Vault(config.home).add(choice.provider, signed_in)
         else:

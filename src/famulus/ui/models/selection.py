@@ -18,7 +18,8 @@ from famulus.core.model import Completed, Request, ToolSpec, Truncated
 from famulus.core.settings.model import ModelChoice, ModelSettings
 from famulus.models.discovery import chat_models
 from famulus.models.faults import Rejection
-from famulus.models.providers import CHATGPT
+from famulus.models.provider import Provider
+from famulus.models.providers import CHATGPT, CHATGPT_USAGE
 from famulus.models.routes import Router
 from famulus.support.files import write_atomically
 from famulus.ui.cli.output import interactive, printable, warn
@@ -58,8 +59,10 @@ def choice_at(router: Router, place: str) -> ModelChoice:
 
 
 async def listed(config: Config, choice: ModelChoice) -> tuple[list[str], bool]:
-    """The provider's models, and whether it wants another key. Not every provider lists its models."""
+    """The provider's models, and whether it wants a key, or another. Not every provider lists its models."""
     async with aclosing(catalog_for(with_model(config, choice))) as catalog:
+        if (route := catalog.router.main()).provider.auth == "key" and not route.keys:
+            return [], True
         try:
             return chat_models([model.id for model in await catalog.list_models()]), False
         except ModelError as error:
@@ -72,13 +75,48 @@ async def listed(config: Config, choice: ModelChoice) -> tuple[list[str], bool]:
             return [], error.fault == "auth"
 
 
+def can_sign_in(config: Config, provider: Provider) -> bool:
+    """Some sign-ins need a client id of the user's own."""
+    flow = provider.sign_in
+    return flow is not None and (not flow.client_id_env or bool(config.env.get(flow.client_id_env)))
+
+
+def before_sign_in(provider: Provider) -> str:
+    """What the person must be told first, if anything."""
+    if not provider.chatgpt_plan:
+        return ""
+    return f"Continue with ChatGPT. Chats and scheduled jobs will count against your plan: see {CHATGPT_USAGE}."
+
+
+@dataclasses.dataclass
+class Adopted:
+    config: Config
+    answer: str = ""
+    notes: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+
 async def adopt(config: Config, choice: ModelChoice, *, check: bool = True) -> Config:
+    """At a terminal."""
+    id = router_for(with_model(config, choice)).main().id
+    if check:
+        tell(f"Trying {id}…")
+    adopted = await try_and_save(config, choice, check=check)
+    for note in adopted.notes:
+        tell(note)
+    for warning in adopted.warnings:
+        warn(warning)
+    tell(f"Saved {id} as the model.")
+    if interactive():
+        _save_from_shell(adopted.config)
+    return adopted.config
+
+
+async def try_and_save(config: Config, choice: ModelChoice, *, check: bool = True) -> Adopted:
     chosen = with_model(config, choice)
     router = router_for(chosen)
     route = router.main()
-    if check:
-        tell(f"Trying {route.id}…")
-        await prove(chosen)
+    adopted = await _prove(chosen) if check else Adopted(chosen)
     old, new, home = config.settings.model, chosen.settings.model, config.home
     typed_key = choice.api_key if choice.api_key != old.api_key else ""
     if dropped := [name for name in _PARTICULAR if getattr(old, name) and getattr(old, name) != getattr(new, name)]:
@@ -87,7 +125,7 @@ async def adopt(config: Config, choice: ModelChoice, *, check: bool = True) -> C
             write_atomically(backup, home.config.read_bytes(), mode=0o600)
         for name in dropped:
             unset_setting(home, f"model.{name}")
-        tell(f"The old model's {', '.join(dropped)} no longer applied. The file as it was is {backup}.")
+        adopted.notes.append(f"The old model's {', '.join(dropped)} no longer applied. The file as it was is {backup}.")
     set_setting(home, "model.default", new.default)
     set_setting(home, "model.provider", new.provider)
     if new.base_url and new.base_url != old.base_url:
@@ -98,14 +136,13 @@ async def adopt(config: Config, choice: ModelChoice, *, check: bool = True) -> C
         if not route.provider.key_env:
             set_setting(home, "model.api_key", f"${{{variable}}}")
         elif variable in config.env and variable not in config.private:
-            warn(f"{variable} is also set in your shell, and that one is tried instead. Unset it there.")
-        chosen = dataclasses.replace(
+            adopted.warnings.append(
+                f"{variable} is also set in your shell, and that one is tried instead. Unset it there."
+            )
+        adopted.config = dataclasses.replace(
             chosen, env={**config.env, variable: typed_key}, private=config.private | {variable}
         )
-    tell(f"Saved {route.id} as the model.")
-    if interactive():
-        _save_from_shell(chosen)
-    return chosen
+    return adopted
 
 
 def _save_from_shell(config: Config) -> None:
@@ -128,8 +165,7 @@ def _save_from_shell(config: Config) -> None:
         tell(f"Saved {', '.join(found)} from your shell in {home.env}, where an installed service can read it.")
 
 
-async def prove(config: Config) -> str:
-    """Gives what the model answered."""
+async def _prove(config: Config) -> Adopted:
     alone = replace(config.settings, fallback_providers=(), agent=replace(config.settings.agent, api_max_retries=1))
     async with aclosing(catalog_for(dataclasses.replace(config, settings=alone))) as catalog:
         model, answer = catalog.get(), ""
@@ -137,6 +173,5 @@ async def prove(config: Config) -> str:
             async for event in model.stream(_TRIAL):
                 if isinstance(event, Completed):
                     answer = event.message.text
-        if advice := await catalog.advice(model.id):
-            warn(advice)
-        return answer
+        advice = await catalog.advice(model.id)
+    return Adopted(config, answer, warnings=[advice] if advice else [])

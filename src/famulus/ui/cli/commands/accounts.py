@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from typing import Any, cast
+from typing import cast
 
 import click
 
@@ -42,18 +42,17 @@ def add(name: str, client_id: str, no_browser: bool, **options: str | None) -> N
     if not client_id and interactive() and plan.provider and plan.provider.issuer:
         say(plan.advice)
         client_id = ask("Your OAuth client's id, or nothing to use a password", "")
-    secrets: dict[str, Any] = {}
     if client_id:
-        plan = plan.with_oauth()
-        client = oauth.Client(client_id, _secret("The client's secret") if plan.settings.sign_in == "google" else "")
+        is_google = plan.with_oauth().settings.sign_in == "google"
+        client = oauth.Client(client_id, _secret("The client's secret") if is_google else "")
         ways = ways_to_sign_in(config, browser=not no_browser)
-        signing_in = oauth.sign_in(config, plan.settings.sign_in, client, plan.settings.address, *ways)
-        secrets = {"signed_in": asyncio.run(signing_in), "client_secret": client.secret}
-    elif plan.settings.user or plan.settings.address:
-        if interactive() and not (plan.provider and plan.provider.issuer):
+        result = with_engine(lambda engine: adding.sign_in(engine, plan, client, *ways))
+    else:
+        has_login = plan.settings.user or plan.settings.address
+        if has_login and interactive() and not (plan.provider and plan.provider.issuer):
             say(plan.advice)
-        secrets = {"password": _secret("Password")}
-    result = with_engine(lambda engine: adding.save(engine, plan, **secrets))
+        password = _secret("Password") if has_login else ""
+        result = with_engine(lambda engine: adding.save(engine, plan, password=password))
     say(result.text)
     for warning in result.warnings:
         warn(warning)

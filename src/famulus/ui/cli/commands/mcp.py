@@ -1,18 +1,12 @@
 """Add and test MCP servers, or serve Famulus as one."""
 
-import asyncio
 import sys
 
 import click
-from msgspec.structs import replace
 
-from famulus.config import set_setting
-from famulus.core.errors import BadInput
-from famulus.engine.engine import Engine
 from famulus.engine.operation import WrongUsage
 from famulus.features.mcp import adding
-from famulus.features.mcp.operations import find
-from famulus.features.mcp.server import Server
+from famulus.features.mcp.operations import sign_in
 from famulus.support.extras import needs_extra
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.frame import Verbs
@@ -69,25 +63,13 @@ def add(
 @click.option("--no-browser", is_flag=True, help="Sign in on another device, and paste the address it ends up at.")
 def login(name: str, no_browser: bool) -> None:
     """Sign in to a server with OAuth."""
-    with needs_extra("mcp"):
-        from famulus.features.mcp import oauth
 
     async def by_hand(url: str) -> str:
         then = "It ends at a page that does not load. Paste that page's address here:"
         click.echo(f"Open this in any browser:\n{printable(url)}\n{then}", err=True)
         return sys.stdin.readline()  # nothing else runs meanwhile, and a thread would ignore Ctrl+C
 
-    async def work(engine: Engine) -> str:
-        if not (settings := find(engine, name).settings).url:
-            raise BadInput(f"{name} is a program, not a remote server. Give it its key in mcp_servers.{name}.env.")
-        server = Server(engine, name, replace(settings, auth="oauth"))
-        await oauth.login(server, by_hand if no_browser else None)
-        if settings.auth != "oauth":
-            await asyncio.to_thread(set_setting, engine.config.home, f"mcp_servers.{name}.auth", "oauth")
-        await server.connect()
-        return server.status
-
-    say(f"Signed in to {name}: {with_engine(work)}.")
+    say(with_engine(lambda engine: sign_in(engine, name, by_hand if no_browser else None)))
 
 
 @command.command()

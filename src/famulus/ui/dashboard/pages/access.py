@@ -43,6 +43,7 @@ async def _standing(call: Call) -> Data:
     settings, host = call.engine.config.settings, await call.engine.host()
     return {
         "sandbox": host.protection.name,
+        "confined": host.protection.confined,
         "gaps": host.protection.gaps,
         "network": host.protection.network,
         "approvals": settings.approvals.mode,

@@ -149,10 +149,11 @@ def _why(call: Call, effect: Effect) -> str:
 
 
 def _gist(effect: Effect) -> str:
-    """A call that is recorded as JSON, without the punctuation."""
+    """A call that is recorded as JSON, without the punctuation and without whole texts, such as a file's."""
     with suppress(msgspec.DecodeError):
         arguments = msgspec.json.decode(effect.action.removeprefix(effect.tool), type=dict[str, object])
-        return one_line(" ".join([effect.tool.replace("_", " "), *map(str, arguments.values())]), 160)
+        values = [text for text in map(str, arguments.values()) if "\n" not in text] or map(str, arguments.values())
+        return one_line(" ".join([effect.tool.replace("_", " "), *values]), 160)
     if effect.action.startswith(f"{effect.tool} "):
         return one_line(effect.tool.replace("_", " ") + effect.action.removeprefix(effect.tool), 400)
     return one_line(effect.action, 400)

@@ -21,6 +21,7 @@ from famulus.engine.engine import Session
 from famulus.engine.state import StateKey
 from famulus.engine.view import View
 from famulus.features.chats.commands import SIDES
+from famulus.features.status import operations as status
 from famulus.gateway.attachments import safe_name
 from famulus.journal import inbox
 from famulus.support.files import write_atomically
@@ -126,7 +127,12 @@ async def answer(call: Call) -> Done:
 
 @routes.action("stop")
 async def stop(call: Call) -> Done:
-    await (await _session(call)).cancel()
+    """With the `turn` that the page showed, a later one is left alone."""
+    session = await _session(call)
+    if turn := call.number("turn"):
+        await status.stop_work(call.caller, session.id, turn)
+    else:
+        await session.cancel()
     return Done()
 
 

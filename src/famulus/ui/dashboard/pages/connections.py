@@ -1,22 +1,20 @@
 """The guided start, and the Connections page, where each of its steps can be done again."""
 
 import asyncio
-import pkgutil
-from contextlib import nullcontext
 from functools import partial
+from typing import cast
 
 from anyio.from_thread import start_blocking_portal
-from msgspec.structs import replace
 
 from famulus.chat import targets
 from famulus.chat.owners import Owners
-from famulus.config import set_setting
-from famulus.core.errors import NotFound
-from famulus.core.platforms import Manifest, Variable
+from famulus.core.errors import BadInput
+from famulus.core.platforms import Manifest
+from famulus.features.accounts import adding, oauth
 from famulus.features.accounts import operations as accounts
 from famulus.features.mcp import operations as mcp
-from famulus.features.mcp.server import Server
 from famulus.gateway import connecting, control, system_service
+from famulus.gateway.variables import shortfalls
 from famulus.support import extras
 from famulus.support.clock import user_zone
 from famulus.ui.dashboard.errands import Errand
@@ -39,7 +37,7 @@ async def connections(call: Call) -> Data:
         "platforms": sorted(manifests.values(), key=lambda each: each.title.lower()),
         "connected": [each for each in manifests.values() if each.enabled(config)],
         "chosen": chosen,
-        "variables": [(each, bool(config.env.get(each.name))) for each in _asked_for(chosen)],
+        "variables": [(each, bool(config.env.get(each.name))) for each in connecting.asked_for(chosen)],
         "gateway": overview.gateway(call),
         "is_installed": system_service.manager_for(config.home, config.env).file.exists(),
         "own_accounts": sorted(await Owners(engine).accounts()),
@@ -53,7 +51,7 @@ async def connections(call: Call) -> Data:
 @routes.action("connections/platform")
 async def connect(call: Call) -> Done:
     manifest = targets.platform(call.engine, call.text("platform"))
-    typed = {each.name: value for each in _asked_for(manifest) if (value := call.text(each.name).strip())}
+    typed = {each.name: value for each in connecting.asked_for(manifest) if (value := call.text(each.name).strip())}
 
     async def work(errand: Errand) -> str:
         if manifest.extra:
@@ -66,48 +64,87 @@ async def connect(call: Call) -> Done:
     return await call.run_errand("platform", work)
 
 
-@routes.action("connections/gateway/{verb}")
-async def change_gateway(call: Call) -> Done:
-    config, _, verb = call.engine.config, call.language, call.text("verb")
-
+@routes.action("connections/gateway/start")
+async def start_gateway(call: Call) -> Done:
     async def work(errand: Errand) -> str:
-        if verb == "install":
-            return f"{_('The gateway now starts by itself.')} {await connecting.keep_running(call.engine)}"
-        if verb == "stop":
-            errand.show(_("Stopping. Turns that are running may finish first."))
-            await asyncio.to_thread(control.stop, config.home)
-        else:
-            await asyncio.to_thread(system_service.start, config.home, config.env)
+        await asyncio.to_thread(system_service.start, call.engine.config.home, call.engine.config.env)
         return ""
 
-    if verb not in ("start", "stop", "install"):
-        raise NotFound("That cannot be done to the gateway.")
     return await call.run_errand("gateway", work)
+
+
+@routes.action("connections/gateway/stop")
+async def stop_gateway(call: Call) -> Done:
+    async def work(errand: Errand) -> str:
+        errand.show(call.language("Stopping. Turns that are running may finish first."))
+        await asyncio.to_thread(control.stop, call.engine.config.home)
+        return ""
+
+    return await call.run_errand("gateway", work)
+
+
+@routes.action("connections/gateway/install")
+async def install_gateway(call: Call) -> Done:
+    async def work(errand: Errand) -> str:
+        config, missed = call.engine.config, await shortfalls(call.engine)
+
+        def save_variables() -> None:
+            for shortfall in missed:
+                shortfall.save()
+
+        _, manager = await asyncio.to_thread(connecting.keep_running, config.home, config.env, save_variables)
+        return f"{call.language('The gateway now starts by itself.')} {manager.advice}"
+
+    return await call.run_errand("gateway", work)
+
+
+@routes.action("connections/accounts/sign-in")
+async def sign_in_to_account(call: Call) -> Done:
+    wishes = cast(adding.Wishes, {name: call.text(name) for name in ("address", "provider")})
+    client = oauth.Client(call.text("client_id").strip(), call.text("client_secret").strip())
+    if not client.id:
+        raise BadInput(call.language("Give your OAuth client's id."))
+    plan = await adding.plan(call.engine.config, call.text("name").strip(), wishes)
+
+    async def work(errand: Errand) -> str:
+        saved = await adding.sign_in(call.engine, plan, client, *errand.ways_to_sign_in(call.language))
+        return "\n".join([saved.text, *saved.warnings])
+
+    return await call.run_errand("accounts", work)
+
+
+@routes.action("connections/accounts/remove")
+async def remove_account(call: Call) -> Done:
+    call.must_be_as_seen(call.engine.config.settings.accounts.get(call.text("name")))
+    return Done(await accounts.remove(call.caller, call.text("name")))
 
 
 @routes.action("connections/mcp/sign-in")
 async def sign_in_to_server(call: Call) -> Done:
-    known, _ = mcp.find(call.engine, call.text("name")), call.language
-
     async def work(errand: Errand) -> str:
-        with extras.needs_extra("mcp"):
-            from famulus.features.mcp import oauth
+        show, paste = errand.ways_to_sign_in(call.language)
 
         async def by_hand(url: str) -> str:
-            errand.show(_("Sign in there."), url)
-            return await errand.ask(_("If it ends at a page that does not load, paste that page's address"))
+            show(url, "")
+            return await paste()
 
-        await oauth.login(Server(call.engine, known.name, replace(known.settings, auth="oauth")), by_hand)
-        await asyncio.to_thread(set_setting, call.engine.config.home, f"mcp_servers.{known.name}.auth", "oauth")
-        return _("Signed in to {name}.", name=known.name)
+        return await mcp.sign_in(call.engine, call.text("name"), by_hand)
 
     return await call.run_errand("mcp", work)
+
+
+@routes.action("connections/mcp/remove")
+async def remove_server(call: Call) -> Done:
+    shown = {row["name"]: row["target"] for row in (await mcp.list_(call.caller)).data}
+    call.must_be_as_seen(shown.get(call.text("name")))
+    return Done(await mcp.remove(call.caller, call.text("name")))
 
 
 @routes.action("errands/{name}")
 async def steer(call: Call) -> Done:
     """Answers what a step asks, or with no answer cancels it."""
     if errand := call.site.errands.get(call.text("name")):
+        call.must_be_as_seen(errand.id)
         if answer := call.text("answer").strip():
             errand.answer(answer)
         else:
@@ -115,18 +152,9 @@ async def steer(call: Call) -> Done:
     return Done()
 
 
-def _asked_for(manifest: Manifest) -> list[Variable]:
-    """Where strangers get no pairing code, the owner can only be known by their id."""
-    own_id = Variable(
-        manifest.variable_name("OWNER"), "Your own user id there", required=not manifest.answers_strangers
-    )
-    return [] if manifest.sign_in else [*manifest.variables, own_id]
-
-
 async def _issued(call: Call, manifest: Manifest, errand: Errand) -> dict[str, str]:
     """A platform's sign-in blocks while it asks, as at a terminal, so it gets a loop of its own."""
-    with extras.needs_extra(manifest.extra) if manifest.extra else nullcontext():
-        sign_in = await asyncio.to_thread(pkgutil.resolve_name, manifest.sign_in)
+    sign_in = await asyncio.to_thread(connecting.sign_in_of, manifest)
     with start_blocking_portal() as portal:
         signing_in = portal.start_task_soon(partial(sign_in, call.engine.config, errand.show, errand.ask_from_thread))
         try:

@@ -15,8 +15,8 @@ from famulus.models.vault import Vault
 from famulus.ui.dashboard.errands import Errand
 from famulus.ui.dashboard.pages.overview import why_no_model
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
+from famulus.ui.models import selection
 from famulus.ui.models.local import fetch_local
-from famulus.ui.models.selection import OFFERED, adopt, choice_at, listed, prove, with_model
 
 routes = Routes()
 _machine = cache(this_machine)
@@ -27,7 +27,7 @@ def standing(call: Call) -> Data:
     usable = {
         id: row.name for id, row in router.providers.items() if not row.unusable and id not in ("local", "custom")
     }
-    first = [id for id in dict.fromkeys([*router.with_keys(), *OFFERED]) if id in usable]
+    first = [id for id in dict.fromkeys([*router.with_keys(), *selection.OFFERED]) if id in usable]
     return {
         "name": settings.default if not why_no_model(call.engine) else "",
         "usual": {id: usable[id] for id in first},
@@ -42,24 +42,22 @@ async def choose(call: Call) -> Done:
     router, address = _router(call), call.text("address").strip()
     if not (address or call.text("provider")):
         raise BadInput(call.language("Choose a provider, or give the address of a server."))
-    choice = replace(choice_at(router, address or call.text("provider")), api_key=call.text("key").strip())
+    choice = replace(selection.choice_at(router, address or call.text("provider")), api_key=call.text("key").strip())
     place = f"{choice.provider} {choice.base_url}"
     if call.text("listed_at") == place and (model := call.text("model").strip()):
         return await call.run_errand("model", partial(_try_and_save, call, replace(choice, model=model)))
     provider = router.providers[choice.provider]
-    has_key = choice.api_key or Router(with_model(call.engine.config, choice), _plugged_in(call)).main().keys
-    if provider.auth == "key" and not has_key:
-        if not provider.sign_in:
-            raise BadInput(call.language("{name} needs an API key.", name=provider.name))
-        return await call.run_errand("model", partial(_sign_in, call, choice.provider, provider))
     try:
-        names, wants_key = await listed(call.engine.config, choice)
+        names, wants_key = await selection.listed(call.engine.config, choice)
     except ModelError as error:
-        if error.fault != "auth":
+        if error.fault != "auth" or not choice.api_key:
             raise
-        names, wants_key = [], True
+        message = call.language("{name} did not accept that key. Check it, and try again.", name=provider.name)
+        raise BadInput(message) from None
+    if wants_key and selection.can_sign_in(call.engine.config, provider):
+        return await call.run_errand("model", partial(_sign_in, call, choice.provider, provider))
     if wants_key:
-        raise BadInput(call.language("{name} did not accept that key. Check it, and try again.", name=provider.name))
+        raise BadInput(call.language("{name} needs an API key.", name=provider.name))
     usual = provider.default_model if provider.default_model in names or not names else names[0]
     return Done(html=call.render("model_list.html", names=names, usual=usual, place=place), unfinished=True)
 
@@ -77,28 +75,19 @@ async def download(call: Call) -> Done:
 
 
 async def _try_and_save(call: Call, choice: ModelChoice, errand: Errand) -> str:
-    answer = await prove(with_model(call.engine.config, choice))
-    await adopt(call.engine.config, choice, check=False)
+    adopted = await selection.try_and_save(call.engine.config, choice)
     await call.site.follow_config()
-    return call.language(
-        "Saved. Asked to say OK, {model} answered: “{answer}”", model=choice.model, answer=answer.strip()
+    saved = call.language(
+        "Saved. Asked to say OK, {model} answered: “{answer}”", model=choice.model, answer=adopted.answer.strip()
     )
+    return "\n".join([saved, *adopted.notes, *adopted.warnings])
 
 
 async def _sign_in(call: Call, id: str, provider: Provider, errand: Errand) -> str:
-    _ = call.language
-
-    def show(url: str, code: str) -> None:
-        errand.show(_("Sign in there with the code {code}.", code=code) if code else _("Sign in there."), url)
-
-    paste = partial(errand.ask, _("If it ends at a page that does not load, paste that page's address"))
-    Vault(call.engine.config.home).add(id, await sign_in(call.engine.config, provider, show, paste))
-    return _("Signed in to {name}. Press Continue to choose a model.", name=provider.name)
-
-
-def _plugged_in(call: Call) -> dict[str, Provider]:
-    return dict(call.engine.registry.all(Provider))
+    ways = errand.ways_to_sign_in(call.language, selection.before_sign_in(provider))
+    Vault(call.engine.config.home).add(id, await sign_in(call.engine.config, provider, *ways))
+    return call.language("Signed in to {name}. Press Continue to choose a model.", name=provider.name)
 
 
 def _router(call: Call) -> Router:
-    return Router(call.engine.config, _plugged_in(call))
+    return Router(call.engine.config, dict(call.engine.registry.all(Provider)))

@@ -26,7 +26,7 @@ async def run(call: Call) -> Done:
     name = call.request.path_params["operation"].replace("/", " ")
     if not (operation := call.engine.registry.all(Operation).get(name)):
         raise NotFound("There is no such operation.")
-    typed, is_page = _typed(call, operation), "hx-request" in call.request.headers
+    typed, is_page = _typed(call, operation), "x-famulus-page" in call.request.headers
     agreed_to = typed.pop("agreed_to", "")
     result = await operation.run(call.caller, typed)
     if result.question:

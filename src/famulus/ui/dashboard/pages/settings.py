@@ -1,6 +1,5 @@
 """`config.yaml` and `.env`. A secret can be set, replaced or removed, but is never sent to the browser."""
 
-import asyncio
 from collections.abc import Iterator
 from types import NoneType
 
@@ -8,7 +7,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from famulus.config import set_secret, unset_secret
 from famulus.config.schema import alternatives, field_notes, is_list, is_section, keys_of, resolve_key
 from famulus.config.viewing import HIDDEN, is_secret_name, settings_data, typed_value
 from famulus.core.config import Config
@@ -17,7 +15,7 @@ from famulus.core.platforms import Manifest
 from famulus.core.settings import Settings
 from famulus.engine.operation import Result
 from famulus.features.settings import operations
-from famulus.features.settings.edits import editable
+from famulus.features.settings.edits import editable, is_variable
 from famulus.gateway.http.server import json_response
 from famulus.journal.database import to_json
 from famulus.safety.redaction import Redactor
@@ -146,15 +144,14 @@ def _topic_of(key: str) -> str:
 
 @routes.action("secrets")
 async def change_secret(call: Call) -> Done:
-    home, name, value = call.engine.config.home, call.text("name").strip(), call.text("value").strip()
+    name, value = call.text("name").strip().upper(), call.text("value").strip()
+    if not is_variable(name):
+        raise BadInput(call.language("A name has only letters, digits and underscores."))
     if call.text("remove"):
-        await asyncio.to_thread(unset_secret, home, name)
-    elif value:
-        await asyncio.to_thread(set_secret, home, name, value)
-    else:
+        return _saved(call, await operations.unset(call.caller, name))
+    if not value:
         raise BadInput(call.language("Write something first."))
-    await call.site.follow_config()
-    return Done(call.language("Saved."))
+    return await _set(call, name, value)
 
 
 def _saved(call: Call, result: Result) -> Done:

@@ -57,13 +57,13 @@ async def revision(call: Call) -> Response:
 @routes.action("skills/{name}/{verb}")
 async def change(call: Call) -> Done:
     caller, name, _ = call.caller, call.text("name"), call.language
+    if call.text("seen"):
+        call.must_be_as_seen(await asyncio.to_thread(_digest, call))
     match call.text("verb"):
         case "save":
-            call.must_be_as_seen(await asyncio.to_thread(_digest, call))
             await operations.save(caller, name, call.text("text"), replacing=call.text("digest"))
             return Done(_("Saved."))
         case "revert":
-            call.must_be_as_seen(await asyncio.to_thread(_digest, call))
             await operations.revert(caller, name, call.number("number"))
             return Done(_("Reverted."))
         case "pin":

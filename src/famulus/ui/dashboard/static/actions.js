@@ -1,14 +1,13 @@
-// An action does what the person saw, once. htmx sends the forms, and every one of them passes through here.
+// An action does what the person saw, once. Every form and button with `data-post` is sent from here.
 import { forget, unpinVersion, valuesOf } from "./drafts.js";
-import { all, kept, toast, words } from "./page.js";
+import { all, ask, kept, toast, words } from "./page.js";
 
 const CALM_MS = 750; // longer than the slowest double click
 const NEAR_PIXELS = 24;
-const ONE_CLICK = "button[hx-post]:not(#stop)";
+const ONE_CLICK = "button[data-post]:not(#stop)";
 const lastClick = kept("click", () => ({ at: 0 }));
 const carried = kept("carried", () => ({}));
 const timers = new WeakMap();
-const running = new WeakSet();
 const unanswered = new WeakMap();
 
 function hold(button) {
@@ -34,7 +33,7 @@ function guard(event) {
   const { at, x, y } = lastClick.get();
   const now = Date.now() - (performance.now() - event.timeStamp); // when it was made, however late it is handled
   const isNear = event.detail && Math.hypot(event.clientX - x, event.clientY - y) < NEAR_PIXELS;
-  const button = event.target.closest("[hx-post] button, button[hx-post]");
+  const button = event.target.closest("[data-post] button, button[data-post]");
   if ((isNear && now - at < CALM_MS) || button?.hasAttribute("aria-disabled")) {
     event.preventDefault();
     event.stopPropagation();
@@ -47,7 +46,7 @@ function guard(event) {
 // Whoever has typed something since is not double-clicking.
 function typed({ target }) {
   lastClick.set({ at: 0 });
-  if (target.form) all("button:not([hx-post])", target.form).forEach(release);
+  if (target.form) all("button:not([data-post])", target.form).forEach(release);
 }
 
 // A request that got no answer may have been carried out. Sent again as it was, it has the same key.
@@ -58,40 +57,46 @@ function keyFor(element, form) {
   return unanswered.get(element).key;
 }
 
-function answerOf(xhr) {
-  const isJson = xhr.getResponseHeader("Content-Type") === "application/json";
-  return isJson ? JSON.parse(xhr.responseText) : null;
+// A button sends its own values with its form's hidden ones, and nothing that was typed there.
+function bodyOf(element, form, more) {
+  const body = element === form ? new FormData(form) : new FormData();
+  if (form && element !== form) all("[type=hidden]", form).forEach(({ name, value }) => body.set(name, value));
+  for (const [name, value] of Object.entries({ ...JSON.parse(element.dataset.values ?? "{}"), ...more })) body.set(name, value);
+  return element.getAttribute("enctype") ? body : new URLSearchParams(body);
 }
 
 export let lastAnswer = Promise.resolve({});
 
-function sending({ target, detail: { xhr, requestConfig } }) {
-  if (requestConfig.verb === "get") return;
-  const form = target.closest("form");
-  const sent = form && valuesOf(form);
-  running.add(target);
-  lastAnswer = new Promise((resolve) => {
-    xhr.addEventListener("loadend", () => {
-      const done = answerOf(xhr);
-      if (done) unanswered.delete(target);
-      if (!done?.go) running.delete(target);
-      resolve(done ?? {});
-      if (xhr.status === 409 && form) unpinVersion(form);
-      if (done?.question) return askThenSend(target, done);
-      if (done && !done.error) succeeded(target, form, sent, done);
-      else toast(done?.error ?? words.offline, true);
-      if (done && !done.go) dispatchEvent(new Event("famulus:acted"));
-    });
-  });
+// `famulus:sending` lets another script add values, or call it off.
+function send(element) {
+  const values = {};
+  if (element.hasAttribute("data-sending")) return;
+  if (element.dataset.confirm && !confirm(element.dataset.confirm)) return;
+  if (!element.dispatchEvent(new CustomEvent("famulus:sending", { detail: values, cancelable: true }))) return;
+  lastAnswer = post(element, values);
 }
 
-let agreed;
-function askThenSend(element, { question, version }) {
-  if (!confirm(question)) return;
-  agreed = { element, version };
-  release(element);
-  lastClick.set({ at: 0 });
-  htmx.trigger(element, element.matches("form") ? "submit" : "click");
+async function post(element, values) {
+  const form = element.closest("form");
+  const sent = form && valuesOf(form);
+  const headers = { "Idempotency-Key": keyFor(element, form), "X-Famulus-Page": "1" };
+  const options = { method: "POST", headers, body: bodyOf(element, form, values) };
+  element.setAttribute("data-sending", "");
+  const response = await ask(element.dataset.post, options).catch(() => Response.error());
+  const done = await response.json().catch(() => null);
+  if (!done?.go) element.removeAttribute("data-sending");
+  if (!done) {
+    toast(words.offline, true);
+    return {};
+  }
+  unanswered.delete(element);
+  if (response.status === 409 && form) unpinVersion(form);
+  if (done.question) {
+    if (confirm(done.question)) return post(element, { ...values, agreed_to: done.version });
+  } else if (done.error) toast(done.error, true);
+  else succeeded(element, form, sent, done);
+  if (!done.go) dispatchEvent(new Event("famulus:acted"));
+  return done;
 }
 
 function succeeded(element, form, sent, done) {
@@ -119,14 +124,12 @@ export function leave(done, go) {
 export function start() {
   addEventListener("click", guard, { capture: true });
   addEventListener("input", typed);
-  addEventListener("htmx:confirm", (event) => running.has(event.target) && event.preventDefault());
-  addEventListener("htmx:configRequest", ({ target, detail }) => {
-    detail.headers["X-Famulus-Key"] = localStorage.key_for_changes ?? "";
-    detail.headers["Idempotency-Key"] = keyFor(target, target.closest("form"));
-    if (agreed?.element === target) detail.parameters.agreed_to = agreed.version;
-    agreed = undefined;
+  addEventListener("click", ({ target }) => target.closest("button[data-post]") && send(target.closest("button")));
+  addEventListener("submit", (event) => {
+    if (!event.target.hasAttribute("data-post")) return;
+    event.preventDefault();
+    send(event.target);
   });
-  addEventListener("htmx:beforeSend", sending);
   all(ONE_CLICK).forEach(hold);
 }
 

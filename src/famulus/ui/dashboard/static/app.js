@@ -25,8 +25,10 @@ $("#sign-out")?.addEventListener("famulus:done", () => {
 
 if ($("[data-key]")) {
   localStorage.key_for_changes = $("[data-key]").dataset.key;
-  location.replace("/");
+  location.replace(sessionStorage.wanted ?? "/");
+  delete sessionStorage.wanted;
 } else {
+  if ($("[action='/sign-in']") && !/^\/(oidc|sign-in)/.test(location.pathname)) sessionStorage.wanted = location.href;
   const path = $("#main")?.dataset.path;
   if (path && path !== decodeURIComponent(location.pathname)) history.replaceState(null, "", path); // it was redirected
   navigator.serviceWorker?.register("/worker.js");

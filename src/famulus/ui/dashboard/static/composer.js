@@ -79,9 +79,10 @@ function sendOnEnter(event) {
   composer.requestSubmit();
 }
 
-function sending({ detail }) {
+function sending(event) {
+  if (!text.value.trim() && !attached.length) return event.preventDefault();
   if (!messageKey.get()) messageKey.set(crypto.randomUUID());
-  Object.assign(detail.parameters, { key: messageKey.get(), question: questionSeen });
+  Object.assign(event.detail, { key: messageKey.get(), question: questionSeen });
   sentFiles = attached;
   noteQuestion();
 }
@@ -97,11 +98,9 @@ function sent({ detail: { done, sent, waits } }) {
 }
 
 export function start() {
-  const own = (listener) => (event) => event.target === composer && listener(event); // Stop's events pass here too
-  const isEmpty = () => !text.value.trim() && !attached.length;
   const isAllSelected = () => text.selectionEnd - text.selectionStart === text.value.length;
-  composer.addEventListener("htmx:confirm", own((event) => isEmpty() && event.preventDefault()));
-  composer.addEventListener("htmx:configRequest", own(sending));
+  $("#stop")?.addEventListener("famulus:sending", ({ detail }) => (detail.turn = $("#status").dataset.turn));
+  composer.addEventListener("famulus:sending", sending);
   composer.addEventListener("famulus:done", sent);
   text.addEventListener("beforeinput", () => isAllSelected() && noteQuestion());
   text.addEventListener("input", edited);

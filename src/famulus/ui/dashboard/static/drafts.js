@@ -1,8 +1,7 @@
 // What was typed or ticked stays until its form has been sent: through updates, other actions and reloads.
-import { $, all, kept, make, words } from "./page.js";
+import { $, all, idOf, kept, make, words } from "./page.js";
 
 const drafts = kept("drafts", () => ({}));
-const idOf = (form) => form.getAttribute("id"); // `form.id` may be a field of that name
 const keyOf = (form) => `${location.pathname} ${idOf(form)}`;
 const isTick = (field) => field.type === "checkbox" || field.type === "radio";
 const isText = (field) => !isTick(field) && !field.options;
@@ -61,7 +60,7 @@ export function forget(form, sent = valuesOf(form)) {
 
 function offerToDiscard(form, edited) {
   const offer = form.querySelector(".discard");
-  if (!form.hasAttribute("hx-post") || !edited.some((field) => isText(field) && savedValueOf(field))) return offer?.remove();
+  if (!form.hasAttribute("data-post") || !edited.some((field) => isText(field) && savedValueOf(field))) return offer?.remove();
   if (offer) return;
   const button = discardButton(() => {
     form.reset();
@@ -117,7 +116,7 @@ function showLost(lost) {
 
 export function start() {
   addEventListener("input", edit);
-  addEventListener("submit", ({ target }) => target.hasAttribute("hx-post") || forget(target));
+  addEventListener("submit", ({ target }) => target.hasAttribute("data-post") || forget(target));
   const typedEarly = all("form").flatMap(fieldsOf).filter((field) => valueOf(field) !== savedValueOf(field));
   restore({ reveal: true });
   for (const target of typedEarly) edit({ target });

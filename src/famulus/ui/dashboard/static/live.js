@@ -1,30 +1,16 @@
 // What is shown is true. The server sends what has changed, or else a sign of life, and silence is shown too.
 import { lastAnswer, leave, steadily } from "./actions.js";
-import { isEdited, restore } from "./drafts.js";
-import { $, all, parse } from "./page.js";
+import { restore } from "./drafts.js";
+import { morph } from "./morph.js";
+import { $, all, ask, parse, words } from "./page.js";
 
 const SILENCE_MS = 4000;
-const toggled = new WeakSet();
-const isTheReaders = (node) => isEdited(node) || node.matches?.("output, .loaded, #composer");
-
-const callbacks = {
-  beforeNodeMorphed: (node) => !isTheReaders(node),
-  beforeNodeRemoved: (node) => !node.matches?.("#unsent, .discard"),
-  beforeAttributeUpdated(name, element, kind) {
-    return name === "open" ? kind === "update" && !toggled.has(element) : name !== "aria-disabled";
-  },
-};
-
-export function morph(old, fresh) {
-  Idiomorph.morph(old, fresh, { callbacks });
-}
 
 // Every change of the page goes through here.
 export function update(change) {
   const hadFocus = $("main").contains(document.activeElement);
   steadily(() => {
     change();
-    htmx.process($("main"));
     restore();
   });
   if (hadFocus && document.activeElement === document.body) {
@@ -58,8 +44,7 @@ function expectNews() {
 }
 
 async function reloadIfRefused() {
-  const headers = { "X-Famulus-Key": localStorage.key_for_changes ?? "" };
-  const response = await fetch(location.href, { headers }).catch(() => Response.error());
+  const response = await ask(location.href).catch(() => Response.error());
   if ([401, 403, 404].includes(response.status)) location.reload();
 }
 
@@ -83,10 +68,19 @@ function listen() {
   expectNews();
 }
 
+// Some folds, such as long diffs, are only fetched when they are opened.
+async function loadFold({ target: fold }) {
+  if (!fold.open || !fold.dataset.load) return;
+  const response = await ask(fold.dataset.load).catch(() => Response.error());
+  const content = fold.querySelector(".loaded");
+  if (response.ok) content.innerHTML = await response.text(); // rendered and escaped by the server
+  else content.textContent = (await response.json().catch(() => null))?.error ?? words.offline;
+}
+
 export function start() {
   const named = document.getElementById(location.hash.slice(1));
   if (named?.matches("details")) named.open = true;
-  addEventListener("click", ({ target }) => target.closest("summary") && toggled.add(target.closest("details")));
+  addEventListener("toggle", loadFold, { capture: true });
   document.addEventListener("visibilitychange", listen);
   addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
   if (!$("#composer")) addEventListener("famulus:acted", listen); // a new stream begins with the page as it is now

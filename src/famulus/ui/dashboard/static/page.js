@@ -2,7 +2,12 @@
 export const $ = (selector) => document.querySelector(selector);
 export const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+export const idOf = (element) => element.getAttribute("id"); // a form's `id` may be a field of that name
 export const words = $("#toast").dataset;
+
+// The cookie is not enough: every request shows the key too.
+export const ask = (url, { headers, ...options } = {}) =>
+  fetch(url, { ...options, headers: { ...headers, "X-Famulus-Key": localStorage.key_for_changes ?? "" } });
 
 // A value that outlasts a reload of this tab.
 export const kept = (name, otherwise) => ({
@@ -23,9 +28,9 @@ $("#toast").addEventListener("click", () => toast(""));
 // Each form and button gets an id from what it does and to what, so that an update never turns one into another.
 export function nameActions(root) {
   const taken = new Set();
-  for (const element of all("form:not([id]), [hx-post]:not([id])", root)) {
+  for (const element of all("form:not([id]), [data-post]:not([id])", root)) {
     const hidden = all("[type=hidden]:not([name=seen])", element.closest("form") ?? element).map((each) => each.value);
-    const meaning = [element.getAttribute("hx-post"), element.getAttribute("hx-vals"), ...hidden].join("\n");
+    const meaning = [element.getAttribute("data-post"), element.getAttribute("data-values"), ...hidden].join("\n");
     let id = `${element.localName}-${hash(meaning)}`;
     while (taken.has(id)) id += "-";
     taken.add(id);

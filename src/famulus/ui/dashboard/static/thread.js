@@ -1,5 +1,6 @@
 // A conversation's thread.
-import { morph, update } from "./live.js";
+import { update } from "./live.js";
+import { morph } from "./morph.js";
 import { $, kept, parse } from "./page.js";
 
 const asides = kept(`asides ${location.pathname}`, () => []); // what slash commands answered, which is in no journal
