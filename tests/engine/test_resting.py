@@ -67,6 +67,15 @@ async def test_a_quiet_chat_that_is_still_large_is_summarised_before_the_next_me
     assert NOTES in said(sent) and "Answer 0." not in said(sent, "assistant") and "Answer 4." in said(sent, "assistant")
 
 
+async def test_tidying_does_not_count_as_activity(hour, engine, session, model, probe):
+    await chat(session, model, *READING, *TALK)
+    (before,) = await engine.journal.sessions.recent()
+    model.script(NOTES)
+    await hour.passes()
+    assert await bodies(session, Masked) and await bodies(session, Summarised)
+    assert await engine.journal.sessions.recent() == [before], "an idle or daily reset goes by the time of the update"
+
+
 async def test_a_summary_that_fails_leaves_the_chat_whole(hour, session, model):
     await chat(session, model, *TALK)
     model.script(Reply("Your key is wrong.", status=401))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from famulus.core.entries import Body, Briefed, Entry, Summarised, TurnEnd
+from famulus.core.entries import Body, Briefed, Entry, Masked, Summarised, TurnEnd
 from famulus.core.messages import UNKNOWN_OUTCOME, AssistantMessage, ToolResult, UserMessage
 from famulus.journal.database import Database, Tx, to_json
 
@@ -53,7 +53,9 @@ def append(tx: Tx, session: str, parent: int | None, bodies: Iterable[tuple[floa
             f"INSERT INTO entries (parent, session, kind, at, horizon, body) VALUES ({link}, ?, ?, ?, ?, ?)",
             *(*given, session, kind_of(type(body)), at, horizon, to_json(body)),
         )
-    tx.run(f"UPDATE sessions SET head = {_NEWEST}, updated_at = ? WHERE id = ?", timed[-1][0], session)
+    # Compacting is no sign of life: it must not put off the reset of a quiet chat.
+    active = next((at for at, body in reversed(timed) if not isinstance(body, Masked | Summarised)), None)
+    tx.run(f"UPDATE sessions SET head = {_NEWEST}, updated_at = COALESCE(?, updated_at) WHERE id = ?", active, session)
     tx.notify(topic(session))
     links = reversed(tx.rows("SELECT seq, parent FROM entries ORDER BY seq DESC LIMIT ?", len(timed)))
     return [Entry(seq, session, before, at, body) for (seq, before), (at, body) in zip(links, timed, strict=True)]
