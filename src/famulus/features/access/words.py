@@ -10,6 +10,8 @@ from famulus.engine.engine import Session
 from famulus.journal.jobs import JobStore
 from famulus.safety.network.table import Words
 
+_LOOK_BACK = 20_000
+"""Entries of the journal before the last summary. A chat that has run for years must not slow each request."""
 _BRING_LINKS = ("web_", "browser_", "mcp__", "mail", "calendar")
 """A command or a file could show any URL that the model had put together."""
 _SCRIPTED, _AFRESH = "browser_console", "browser_navigate"
@@ -22,7 +24,9 @@ async def words_of(session: Session, person: str) -> Words:
     while True:
         transcript = await session.transcript()
         words.tainted |= transcript.tainted
-        entries = await session.history() if transcript.summary else transcript.entries
+        entries = transcript.entries
+        if transcript.summary:
+            entries = await session.engine.journal.entries.history_after(session.id, entries[0].seq - _LOOK_BACK)
         _read(words, [entry.body for entry in entries], session.info, person)
         if not session.info.parent:
             break
