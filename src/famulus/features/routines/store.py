@@ -121,7 +121,8 @@ def id_of(session: Session, turn: Sequence[Entry]) -> str:
     if not info.job and len(words) < _SHORTEST:
         return ""
     skills = re.findall(r"(?m)^Skill \S+:", input.context)
-    parts = (info.job, info.options.backend, info.options.workspace, words[:1].lower() + words[1:], *skills)
+    workspace = info.options.workspace.removeprefix(f"{session.config.home.root}/")  # a home may be moved
+    parts = (info.job, info.options.backend, workspace, words[:1].lower() + words[1:], *skills)
     return sha256("\0".join(parts).encode()).hexdigest()[:12]
 
 
