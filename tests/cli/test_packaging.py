@@ -1,18 +1,25 @@
 """The ways in which Famulus is installed, each from a fresh copy and run from somewhere else."""
 
 import ast
+import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import httpx2
 import pytest
 
 from famulus.channels import built_in_manifests
+from famulus.ui.dashboard.app import STATIC
 from tests.fakes.chat import Call, FakeModel
+from tests.helpers import said
+from tests.hosts.test_unprivileged import as_nobody
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -98,20 +105,91 @@ def test_each_extra_is_enough_by_itself(clone, tmp_path):
         shutil.rmtree(tmp_path / extra)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_copy_runs_without_the_checkout(source, clone, tmp_path):
-    python = make_venv(venv := tmp_path / "venv")
-    if source == "wheel":
-        install(python, f"famulus @ {build_wheel(python, clone, tmp_path / 'dist')}")
-    else:
-        url = clone.rename(clone := tmp_path / "repository").as_uri()
-        install(python, "-c", ROOT / "constraints.txt", f"famulus[{','.join(EXTRAS)}] @ git+{url}")
-    packaged = {path.relative_to(clone / "src") for path in (clone / "src").rglob("*") if path.is_file()}
-    shutil.rmtree(clone)
+class User:
+    """Someone without privileges, whose home is empty: `nobody` if the tests run as root."""
 
-    (site,) = venv.glob("lib/*/site-packages")
+    def __init__(self, home):
+        self.home = home
+        hidden = ("XDG_", "UV_CACHE_DIR", "PIP_CACHE_DIR", "VIRTUAL_ENV", "TMPDIR")
+        self.env = {name: value for name, value in ENVIRON.items() if not name.startswith(hidden)}
+        self.env |= {"HOME": str(home), "PATH": os.defpath}
+        self._prefix = [] if os.geteuid() else as_nobody()
+
+    def take_over(self):
+        if self._prefix:
+            run("chown", "-R", "65534:65534", self.home)
+
+    def start(self, *command):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        options |= {"cwd": self.home / "work", "env": self.env, "start_new_session": True}
+        return subprocess.Popen([*self._prefix, *command], **options)
+
+    def run(self, *command):
+        with self.start(*command) as process:
+            printed = process.stdout.read()
+        assert process.returncode == 0, printed
+        return printed
+
+
+@pytest.fixture
+def user():
+    if not (os.geteuid() or (shutil.which("bwrap") and shutil.which("setpriv"))):
+        pytest.skip("root needs bwrap and setpriv to become an ordinary user")
+    with TemporaryDirectory() as home:  # pytest's own folders are closed to others
+        for name in ("work", ".famulus"):
+            Path(home, name).mkdir()
+        yield User(Path(home))
+
+
+def install_for(user, requirement):
+    """With the newest dependencies that are allowed, as people get them."""
+    python = user.home / "venv/bin/python"
+    user.run(sys._base_executable, "-m", "venv", *(["--without-pip"] if UV else []), user.home / "venv")
+    if UV:
+        user.run(shutil.copy(UV, user.home), "pip", "install", "--python", python, requirement)
+    else:
+        user.run(python, "-m", "pip", "install", requirement)
+    return python.with_name("famulus")
+
+
+def check_dashboard(user, program):
+    with user.start(program, "dashboard", "--port", "0", "--no-open") as process:
+        link = next(line.strip() for line in process.stdout if line.startswith("http"))
+        try:
+            with httpx2.Client(base_url=httpx2.URL(link).join("/"), trust_env=False) as client:
+                client.get(link)
+                assert "What do I need?" in client.get("/api/sessions").text
+                assert client.get("/static/app.js").text == (STATIC / "app.js").read_text()
+        finally:
+            os.killpg(process.pid, signal.SIGTERM)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_ordinary_user_installs_a_copy_that_runs_without_the_checkout(source, clone, user, model):
+    packaged = {path.relative_to(clone / "src") for path in (clone / "src").rglob("*") if path.is_file()}
+    if source == "wheel":
+        requirement = build_wheel(sys.executable, clone, user.home / "source")
+    else:
+        requirement = f"git+{Path(shutil.copytree(clone, user.home / 'source')).as_uri()}"
+    settings = {"provider": "custom", "default": model.MODEL, "base_url": model.url}
+    config = {"model": settings, "agent": {"disabled_toolsets": ["web", "browser"]}}
+    (user.home / ".famulus/config.yaml").write_text(json.dumps(config))
+    (user.home / "work/click.py").write_text("raise SystemExit('imported from the working folder')")
+    user.take_over()
+    program = install_for(user, f"famulus[web] @ {requirement}")
+    for folder in (clone, user.home / "source"):
+        shutil.rmtree(folder)
+
+    (site,) = user.home.glob("venv/lib/*/site-packages")
     assert [path for path in packaged if not (site / path).exists()] == []
-    works(venv / "bin" / "famulus", tmp_path)
+    model.script(Call("terminal", {"command": "echo rye > note.txt"}), Call("skill_view", {"name": "research"}), "Rye.")
+    assert "Rye.\n" in user.run(program, "-z", "What do I need?")
+    note, skill = user.home / "work/note.txt", site / "famulus/features/skills/bundled/research/SKILL.md"
+    assert note.read_text() == "rye\n" and note.stat().st_uid != 0
+    assert skill.read_text().strip().splitlines()[-1] in said(model.requests[-1], "tool")
+    user.run(program, "checkpoints", "rollback", "last")
+    assert not note.exists()
+    check_dashboard(user, program)
 
 
 def test_scripts_run_sets_up_once_and_again_when_dependencies_change(clone, tmp_path):
