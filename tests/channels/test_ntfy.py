@@ -7,6 +7,7 @@ import httpx2
 import pytest
 
 from famulus.channels.ntfy import MANIFEST
+from famulus.chat.targets import is_public_dm
 from famulus.core.channel import ChannelError, Post
 from famulus.core.people import Address
 from tests.channels.bare import bare_channel, configured, listening
@@ -84,3 +85,8 @@ async def test_an_open_topic_with_another_for_answers(setup, world):
     assert (message.text, message.media) == (f"a\x85b\n{link}", ())
     assert not message.is_private
     assert await world.seen(user=f"{topic}-out") == ["Hi"]
+
+
+async def test_a_protected_topic_counts_as_private_once_the_server_has_said_so(setup, world):
+    async with gateway_here(setup) as gateway:
+        assert not await is_public_dm(gateway.engine, Address("ntfy", world.user))
