@@ -9,7 +9,7 @@ import httpx2
 import pytest
 from msgspec.structs import replace
 
-from famulus.core.errors import OutcomeUnknown, Refused
+from famulus.core.errors import NotFound, OutcomeUnknown, Refused
 from famulus.engine.operation import Caller
 from famulus.features.accounts import oauth, providers
 from famulus.features.mail import draft_watcher, operations
@@ -68,6 +68,18 @@ async def test_drafts_wait_in_the_inbox_until_they_are_sent_or_gone(post, owner,
         mail_program.select_folder(DRAFTS)
         mail_program.delete_messages(mail_program.search())
     await owner.shows("Nothing is waiting", "/inbox")
+
+
+async def test_a_draft_that_a_mail_program_has_only_marked_as_deleted_is_not_sent(post, engine, call):
+    (id,) = ids(await call("mail", "draft", to=["priya@example.net"], subject="Lunch", body="Hello"))
+    with pytest.raises(Refused, match="private"):
+        await operations.send(Caller(engine, shared=True, way="slash"), id, yes=True)
+    with post.client() as mail_program:
+        mail_program.select_folder(DRAFTS)
+        mail_program.delete_messages(mail_program.search())
+    with pytest.raises(NotFound, match="not waiting"):
+        await operations.send(Caller(engine), id, yes=True)
+    assert not post.sent
 
 
 async def test_a_draft_that_may_have_gone_says_so_before_it_is_sent_again(post, engine, call):

@@ -39,18 +39,20 @@ async def search(
 @operation("mail drafts", effect="read", private=True)
 async def list_drafts(caller: Caller) -> Result:
     """Show the drafts that the agent has written, and that you have not yet sent, edited or deleted."""
-    await provide_mail()
-    from famulus.features.mail import mailbox, writing
-
     for name in {draft.account for draft in await drafts.waiting(caller.engine)}:
-        async with mailbox.opened(*accounts(caller.config, "mail", name)) as box:
-            await writing.forget_gone_drafts(caller.engine, box)
+        await _forget_gone_drafts(caller, name)
     found = await drafts.waiting(caller.engine)
     shown = "\n\n".join(f"Draft {draft.id}\n{draft.shown}" for draft in found)
     return Result("" if found else "No draft is waiting.", found, quoted=shown)
 
 
-@operation("mail send", effect="change", private=True)
+def _not_for_the_agent(caller: Caller, id: str, *, yes: bool = False) -> None:
+    """The mail tool's own question shows the whole mail, and knows what was granted."""
+    if caller.way == "tool":
+        raise Refused("Use the mail tool to send or discard a draft.")
+
+
+@operation("mail send", effect="change", private=True, check=_not_for_the_agent)
 async def send(caller: Caller, id: str, *, yes: Yes = False) -> Result:
     """Send one of the agent's drafts, as it is."""
     await provide_mail()
@@ -74,7 +76,7 @@ async def send(caller: Caller, id: str, *, yes: Yes = False) -> Result:
     return Result(quoted=outgoing.shown.partition("\n\n")[0], question=question)
 
 
-@operation("mail discard", effect="change", private=True)
+@operation("mail discard", effect="change", private=True, check=_not_for_the_agent)
 async def discard(caller: Caller, id: str) -> str:
     """Move one of the agent's drafts to the trash."""
     await provide_mail()
@@ -124,10 +126,21 @@ async def follow_up(
 
 
 async def _check_draft(caller: Caller, id: str) -> None:
-    if caller.way == "tool":  # the mail tool's own question shows the whole mail, and knows what was granted
-        raise Refused("Use the mail tool to send or discard a draft.")
-    if not await caller.engine.journal.space(drafts.DRAFTS).get(id):
-        raise NotFound(f"That draft is not waiting any more. `{caller.command('mail drafts')}` lists those that are.")
+    """A mail program that has sent, edited or deleted a draft may leave the old one there, marked as deleted."""
+    known = caller.engine.journal.space(drafts.DRAFTS)
+    if draft := await known.get(id):
+        await _forget_gone_drafts(caller, draft.account)
+    if not await known.get(id):
+        listing = f"`{caller.command('mail drafts')}` lists those that are."
+        raise NotFound(f"That draft is not waiting any more. {'' if caller.way == 'dashboard' else listing}".strip())
+
+
+async def _forget_gone_drafts(caller: Caller, account: str) -> None:
+    await provide_mail()
+    from famulus.features.mail import mailbox, writing
+
+    async with mailbox.opened(*accounts(caller.config, "mail", account)) as box:
+        await writing.forget_gone_drafts(caller.engine, box)
 
 
 async def _job(caller: Caller, when: str, prompt: str, field: str, query: str, **options: Any) -> Result:

@@ -221,9 +221,9 @@ async def send(engine: Engine, outgoing: Outgoing, *, with_id: bool = True) -> s
             raise OutcomeUnknown(f"{error}.") from None
         await unsettled.delete(outgoing.digest)
         raise FamulusError(f"Nothing was sent. {error}") from None
-    await unsettled.delete(outgoing.digest)
     if outgoing.draft:
         await engine.journal.space(DRAFTS).delete(ids.id_of(outgoing.draft))
+    await unsettled.delete(outgoing.digest)
     lines = [f"Sent to {', '.join(address for address in outgoing.recipients if address not in refused)}."]
     lines += [f"The server refused {address}: {reply.message}" for address, reply in refused.items()]
     try:
