@@ -2,23 +2,28 @@
 
 import asyncio
 import io
+import os
 import re
 import sys
 import threading
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
+import msgspec
 import pytest
 import segno
 
 from famulus.channels.weixin import sign_in
+from famulus.chat.health import Health, order_file, write_health
 from famulus.core.settings.model import ModelChoice
+from famulus.gateway.instance_lock import only_instance
+from famulus.gateway.system_service import Systemd
 from famulus.models.providers import PROVIDERS
 from famulus.safety.people import People, Person
 from famulus.ui.dashboard.pages import model_setup
 from famulus.ui.dashboard.rendering import drawn
 from tests.dashboard.furnishing import Holidays
-from tests.fakes import mcp_server
+from tests.fakes import managers, mcp_server
 from tests.fakes.bots import SECRET
 from tests.fakes.mcp_remote import Remote
 from tests.fakes.weixin import FakeWeixin
@@ -75,6 +80,23 @@ async def test_a_calendar_is_saved_only_if_it_can_be_read(owner, engine):
             form = {"name": "holidays", "calendar": f"{feeds.origin}/{file}", "address": "", "password": ""}
             said = await owner.post("/api/operations/accounts/add", data=form)
             assert ('id="account-holidays"' in (await owner.get("/connections")).text) == is_listed, said.text
+
+
+async def test_a_gateway_that_serves_the_dashboard_stops_only_once_its_service_is_installed(
+    owner, engine, setup, tmp_path
+):
+    (systemctl := managers.install(tmp_path / "managers") / "systemctl").write_text('#!/bin/sh\n[ "$2" != enable ]\n')
+    setup.env["PATH"] = f"{systemctl.parent}:{setup.env['PATH']}"
+    await setup.apply(engine)
+    home = engine.config.home
+    with only_instance(home):
+        write_health(home, msgspec.json.encode(Health(os.getpid(), "", 0)))
+        assert "This dashboard stops with it" in (await owner.get("/connections")).text
+        assert "enable" in (await owner.do("connections/gateway/install", 500))["error"]
+        assert not order_file(home, "stop").exists()
+        systemctl.write_text("#!/bin/sh\n")
+        assert "comes back" in (await owner.do("connections/gateway/install"))["message"]
+        assert order_file(home, "stop").exists() and Systemd(home, setup.env).file.exists()
 
 
 async def test_only_the_owner_connects_anything(visitor, engine):

@@ -10,17 +10,21 @@ from msgspec.structs import replace
 
 from famulus.chat import health
 from famulus.core.entries import Input
+from famulus.core.people import OWNER, Principal
 from famulus.engine.budget import limits_for
 from famulus.engine.operation import Caller, Result, Yes, operation
+from famulus.features.instructions.held import VERSIONS, Versions
 from famulus.features.jobs import operations as jobs
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.routines.store import ROUTINES, Cost, Routine
 from famulus.features.skills import operations as skills
 from famulus.gateway.process import TICK_SECONDS
 from famulus.journal.ledger import Payer
+from famulus.ui.dashboard.advice import link_for
 from famulus.ui.dashboard.rendering import version_of
 from famulus.ui.dashboard.web import PULSE_SECONDS
 from tests.dashboard.furnishing import SKILL, asking, knocking
+from tests.engine.test_outages import begin_waiting
 from tests.fakes.chat import Call, Reply
 from tests.helpers import eventually, use
 
@@ -52,6 +56,36 @@ async def test_history_finds_titles_files_and_parts_of_words(owner, engine, mode
     assert "Übernachtung im Mai" in await words(owner, "/history?q=übernacht")
     assert [hit["text"] for hit in (await owner.data("sessions", q="lease-20"))["hits"]] == ["Lease-2031.txt"]
     assert [hit["session"]["id"] for hit in (await owner.data("sessions", q="zanz"))["hits"]] == [trip.id]
+
+
+async def test_an_open_search_follows_what_is_said_and_deleted(owner, engine, session, model, monkeypatch):
+    monkeypatch.setattr("famulus.ui.dashboard.web.PULSE_SECONDS", 0.02)
+    async with owner.stream("GET", "/history?q=zanzibar", headers={"Accept": "text/event-stream"}) as response:
+        pages = (line async for line in response.aiter_lines() if '"page"' in line)
+        assert "Nothing found" in await anext(pages)
+        model.always("Noted.")
+        await session.run("We fly to Zanzibar.")
+        await anext(page async for page in pages if "We fly to" in page)
+        await engine.settle()
+        await engine.journal.sessions.delete(session.id)
+        await anext(page async for page in pages if "Nothing found" in page)
+
+
+async def test_advice_to_run_a_command_comes_with_the_page_that_does_the_same(owner, engine, session, model):
+    def path(command, person=OWNER):
+        link = link_for(f"It failed. Run `famulus {command}`.", Caller(engine, person, way="dashboard"), str.format)
+        return link and link.path
+
+    assert path("gateway setup weixin") == "/connections?platform=weixin#step-platform"
+    assert path("config set spend_limit.day DOLLARS") == "/settings?q=spend_limit.day"
+    assert path("config set ACME_KEY VALUE") == "/settings?section=secrets"
+    assert path("curator restore rye-bread") == "/commands#command-curator-restore"
+    assert not any([path("sessions repair"), path("checkpoints clear"), path("model", Principal("bob", "member"))])
+
+    assert (await owner.do("operations/mcp/test", 404, name="none"))["link"]["path"] == "/connections#step-mcp"
+    model.script(Reply("Incorrect API key provided.", status=401))
+    await session.run("Hello")
+    assert 'href="/connections#step-model"' in (await owner.get(f"/chat/{session.id}")).text
 
 
 async def test_usage_adds_up_and_names_a_removed_job(owner, engine, setup, model):
@@ -147,6 +181,20 @@ async def test_the_inbox_gathers_all_and_unblocks_a_job(owner, engine, setup, se
     await owner.do(f"runs/{run['id']}/allow", 404, grant="folder /")
     await owner.do(f"runs/{run['id']}/allow", grant=f"folder {notes}")
     assert "Diary" not in await words(owner, "/inbox") and "Diary" in await words(owner, "/access")
+
+
+async def test_held_instructions_and_a_turn_over_its_limit_wait_in_the_inbox(owner, engine, setup, session, model):
+    change = Versions("owner", "AGENTS.md", "Be brief.", "Be <b>long</b>.")
+    await engine.journal.space(VERSIONS).put("a project", change)
+    await setup.apply(engine, model={"price": {"input": 0, "output": 1000}}, spend_limit={"day": 1})
+    model.script(Reply("Half", length=True, usage=(10, 1000, 0)), "All of it.")
+    turn = await begin_waiting(session)
+    page = await words(owner, "/inbox")
+    assert "waits for a spending limit" in page and "-Be brief. +Be <b>long</b>." in page
+    buttons = re.findall(r"/api/(operations/\S+)\" data-values='(.+?)'", (await owner.get("/inbox")).text)
+    for action, values in buttons:
+        await owner.do(action, **json.loads(values))
+    assert (await session.result(turn)).text == "All of it." and "Nothing is waiting" in await words(owner, "/inbox")
 
 
 async def test_long_work_is_shown_with_its_checklist_and_can_be_stopped(owner, session, model):

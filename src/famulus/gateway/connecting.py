@@ -9,10 +9,10 @@ from contextlib import nullcontext
 
 from msgspec.structs import replace
 
-from famulus.chat.health import Health, read_health
+from famulus.chat.health import Health, order_file, read_health
 from famulus.config import set_secret, set_setting, unset_setting
 from famulus.core.config import Config
-from famulus.core.errors import BadInput, FamulusError, Refused
+from famulus.core.errors import BadInput, FamulusError
 from famulus.core.home import Home
 from famulus.core.platforms import Manifest, Variable
 from famulus.engine.engine import Engine
@@ -83,11 +83,28 @@ async def connect(
 
 def keep_running(home: Home, env: Mapping[str, str], save_variables: Callable[[], object]) -> tuple[Health, Manager]:
     """Installs the gateway as a service, and sees it start. `save_variables` runs once that is known to be possible."""
-    if (health := read_health(home)) and health.pid == os.getpid():
-        raise Refused("The gateway would have to stop itself for that. Run `famulus gateway install`.")
     manager = manager_for(home, env)
     manager.check()
     save_variables()
     control.stop(home)
     manager.install()
     return control.await_start(home), manager
+
+
+def is_the_gateway(home: Home) -> bool:
+    """Whether this process is."""
+    health = read_health(home)
+    return health is not None and health.pid == os.getpid()
+
+
+def hand_over(home: Home, env: Mapping[str, str], save_variables: Callable[[], object]) -> Manager:
+    """`keep_running` for the gateway itself, which stops last, so that it is still there to tell of a failure.
+
+    The service cannot start while this process runs, but both managers try again until it can.
+    """
+    manager = manager_for(home, env)
+    manager.check()
+    save_variables()
+    manager.install()
+    order_file(home, "stop").touch()
+    return manager

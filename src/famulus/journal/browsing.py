@@ -57,6 +57,16 @@ async def spelled(db: Database, person: str, words: list[str], limit: int) -> li
     ]
 
 
+async def version(db: Database, person: str) -> int:
+    """It changes with anything that a search of this person's conversations could find, and costs far less."""
+
+    def work(tx: Tx) -> int:
+        heads = tx.rows("SELECT id, title, head FROM sessions WHERE person = ? ORDER BY id", person)
+        return hash((*map(tuple, heads), tx.value("SELECT COUNT(*) FROM search_hidden")))
+
+    return await db.read(work)
+
+
 async def job_titles(db: Database) -> dict[str, str]:
     """By job, the title of its latest run's conversation. That outlasts the job."""
     sql = "SELECT job, title FROM sessions WHERE job <> '' AND parent = '' ORDER BY created_at"

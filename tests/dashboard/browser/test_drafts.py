@@ -75,6 +75,19 @@ async def test_an_unticked_box_stays_so_when_others_knock(page, origin, engine):
     await expect(page.locator("li", has_text="Rui")).not_to_contain_text("owner")
 
 
+async def test_a_field_keeps_its_focus_and_caret_when_its_card_changes_places(page, origin, engine):
+    await knocking(engine)
+    await knocking(engine, "9002", "Ola")
+    await page.goto(f"{origin}/inbox")
+    await page.locator("#main form").first.evaluate("(form) => form.nextElementSibling.after(form)")
+    await (fields := page.get_by_label("Their code")).last.fill("AC")
+    await page.keyboard.press("ArrowLeft")
+    await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    await expect(fields.first).to_have_value("AC")
+    await page.keyboard.type("B")
+    assert await fields.first.input_value() == "ABC"
+
+
 async def test_attachments_add_up_and_outlast_a_command_a_reload_and_an_outage(page, origin, model):
     chips = page.locator("#chosen button")
     await page.goto(f"{origin}/chat")

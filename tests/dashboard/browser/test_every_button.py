@@ -14,6 +14,7 @@ from famulus.core.entries import Input
 from famulus.core.model import Usage
 from famulus.engine.operation import Caller
 from famulus.features.accounts import oauth
+from famulus.features.instructions.held import VERSIONS, Versions
 from famulus.features.jobs import operations as jobs
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.features.routines.store import ROUTINES, Cost, Routine
@@ -81,6 +82,7 @@ async def bring_out_the_rare_buttons(engine, model, setup, forever):
 
     for id, state in (("r1", "offered"), ("r2", "on")):
         await engine.journal.space(ROUTINES).put(id, Routine(id, id, "rye-bread", (), "", Cost(), state=state))
+    await engine.journal.space(VERSIONS).put("a project", Versions("owner", "AGENTS.md", held="Be brief."))
     await owners.Owners(engine).accounts()
     doubted = frozenset({"telegram:72", "telegram:73"})
     await engine.journal.db.write(lambda tx: [People(engine.journal).link_in(tx, "owner", each) for each in doubted])
@@ -100,6 +102,9 @@ async def bring_out_the_rare_buttons(engine, model, setup, forever):
         return len((await waiting.gather(caller)).jobs) == 3
 
     await eventually(are_held, 30)
+    chat = await engine.new_session()
+    await chat.submit(Input("Spend", patient=True))
+    await eventually(lambda: waiting._turns(caller))
     return [f"/chat/{working.id}", "/inbox", f"/jobs/{diary['id']}"]
 
 

@@ -85,7 +85,9 @@ async def _failure(request: Request, error: Exception) -> Response:
         status, message = 500, BUG
     message = caller.engine.redactor.redact(message)
     if request.url.path.startswith("/api/"):
-        return json_response({"error": message}, status)
+        call = getattr(request.state, "call", None)
+        link = call and call.link_for(message)
+        return json_response({"error": message} | ({"link": link} if link else {}), status)
     if status == 401:
         return sign_in.door(caller, status)
     if request.url.path.startswith(("/oidc/", "/sign-in")):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
@@ -118,6 +119,13 @@ def coded(text: str) -> Markup:
     return _wrapped("code", re.split("`([^`\\n]+)`", text))
 
 
+@pass_context
+def advice(context: Context, text: str) -> Markup:
+    """To follow a message that may name a shell command."""
+    link = context["call"].link_for(text)
+    return Markup(' <a class="advice" href="{}">{}</a>').format(link.path, link.label) if link else Markup()
+
+
 def marked(text: str, query: str) -> Markup:
     words = sorted((re.escape(word) for word in query.split() if len(word) > 2 or not word.isascii()), key=len)
     parts = re.split(f"(?i)({'|'.join(reversed(words))})", text) if words else [text]
@@ -196,7 +204,7 @@ _environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_FILTERS = (markdown, coded, marked, drawn, diff, cost, tokens, hits, dollars, one_line, printable, verbatim)
+_FILTERS = (markdown, coded, advice, marked, drawn, diff, cost, tokens, hits, dollars, one_line, printable, verbatim)
 _environment.filters |= {each.__name__: each for each in _FILTERS} | {"day": lambda day, language: language.day(day)}
 _environment.filters["named"] = pass_context(lambda context, id: context["call"].name(id))
 _environment.globals |= {

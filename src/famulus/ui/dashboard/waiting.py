@@ -9,11 +9,12 @@ from msgspec.structs import astuple
 
 from famulus.core.entries import Question
 from famulus.core.errors import NotFound
-from famulus.core.jobs import Job, Refusal, Run
+from famulus.core.jobs import Job, Refusal
 from famulus.core.platforms import Manifest
 from famulus.engine import waiting as waits
 from famulus.engine.operation import Caller
 from famulus.features.access.visit import allow_arguments
+from famulus.features.instructions import operations as instructions
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.mail.draft_watcher import Watcher
 from famulus.features.mail.drafts import Draft
@@ -40,13 +41,28 @@ class HeldJob(Struct, frozen=True):
     """Why its run waits for a spending limit."""
 
 
+class HeldTurn(Struct, frozen=True):
+    session: str
+    over_limit: str
+
+
+class HeldInstructions(Struct, frozen=True):
+    id: str
+    path: str
+    diff: str
+
+
 class Waiting(Struct, frozen=True):
     questions: Sequence[Asked] = ()
     strangers: Sequence[dict[str, Any]] = ()
+    unconfirmed: Sequence[dict[str, Any]] = ()
+    """Accounts that count as the owner's, who has yet to say that they are."""
     drafts: Sequence[Draft] = ()
     changes: Sequence[report.Waiting] = ()
     jobs: Sequence[HeldJob] = ()
     offers: Sequence[routines.Row] = ()
+    turns: Sequence[HeldTurn] = ()
+    instructions: Sequence[HeldInstructions] = ()
 
     def __len__(self) -> int:
         return sum(map(len, astuple(self)))
@@ -54,13 +70,18 @@ class Waiting(Struct, frozen=True):
 
 async def gather(caller: Caller) -> Waiting:
     changes = await report.waiting(caller.engine, caller.principal.id)
+    people = await pairing.people(caller.engine) if caller.has("owner") else ()
+    platforms, held = caller.engine.registry.all(Manifest), await instructions.held_for(caller)
     return Waiting(
         await _questions(caller),
-        await _strangers(caller) if caller.has("owner") else (),
+        [row for row in people if row["state"] == "pending" and row["platform"] in platforms],
+        [row for row in people if row["state"] == "unconfirmed"],
         await caller.engine.shared(Watcher).waiting() if caller.has("owner") else (),
         [change for change in changes if caller.has("skills" if change.kind == "skill" else "memory")],
         await _jobs(caller) if caller.has("cronjob") else (),
         await routines.rows(caller.engine, "offered") if caller.has("owner") else (),
+        await _turns(caller) if caller.has("owner") else (),
+        [HeldInstructions(each.id, each.path, instructions.diff_of(each)) for each in held.values()],
     )
 
 
@@ -78,10 +99,14 @@ async def _questions(caller: Caller) -> list[Asked]:
     return sorted(found, key=lambda asked: asked.question.expires_at)
 
 
-async def _strangers(caller: Caller) -> list[dict[str, Any]]:
-    platforms = caller.engine.registry.all(Manifest)
-    rows = await pairing.people(caller.engine)
-    return [row for row in rows if row["state"] == "pending" and row["platform"] in platforms]
+async def _turns(caller: Caller) -> list[HeldTurn]:
+    """Those that wait for a spending limit. A job's is listed with its job."""
+    journal, held = caller.engine.journal, []
+    for id in await journal.inbox.sessions_with_work():
+        with suppress(NotFound):
+            if not (await journal.sessions.get(id)).job and (reason := await _over_limit(caller, id)):
+                held.append(HeldTurn(id, reason))
+    return held
 
 
 async def _jobs(caller: Caller) -> list[HeldJob]:
@@ -90,7 +115,7 @@ async def _jobs(caller: Caller) -> list[HeldJob]:
     visible, latest, held = await jobs.all(completed=True), await jobs.store.latest_runs(), []
     under_way = {run.job.id: run for run in await jobs.store.asking_model()}
     for job in visible:
-        if job.id in under_way and (reason := await _over_limit(caller, under_way[job.id])):
+        if job.id in under_way and (reason := await _over_limit(caller, under_way[job.id].id)):
             held.append(HeldJob(job, under_way[job.id].id, over_limit=reason))
         elif job.state == "paused" and job.paused_reason:
             held.append(HeldJob(job))
@@ -101,8 +126,8 @@ async def _jobs(caller: Caller) -> list[HeldJob]:
     return held
 
 
-async def _over_limit(caller: Caller, run: Run) -> str:
+async def _over_limit(caller: Caller, session: str) -> str:
     with suppress(NotFound):
-        wait = waits.current(await (await caller.engine.session(run.id)).transcript())
+        wait = waits.current(await (await caller.engine.session(session)).transcript())
         return wait.reason if wait and wait.limit else ""
     return ""

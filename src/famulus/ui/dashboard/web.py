@@ -21,7 +21,7 @@ from famulus.engine.engine import Engine
 from famulus.gateway.http.server import json_response, read_body
 from famulus.journal.database import to_json
 from famulus.support.text import one_line, unix_lines
-from famulus.ui.dashboard import rendering, waiting
+from famulus.ui.dashboard import advice, rendering, waiting
 from famulus.ui.dashboard.errands import Errand
 from famulus.ui.dashboard.language import Language, language_for
 from famulus.ui.dashboard.names import known_names
@@ -198,6 +198,8 @@ class Call(Caller):
         super().__init__(request)
         self.principal, self.form = principal, form
         self.waiting = waiting.Waiting()
+        self.memo: Data = {}
+        """What a page's handler keeps from one drawing to the next."""
         self._names: dict[str, str] = {}
 
     async def look_around(self) -> None:
@@ -225,6 +227,9 @@ class Call(Caller):
 
     def may(self, need: str) -> bool:
         return self.caller.has(need)
+
+    def link_for(self, message: str) -> advice.Link | None:
+        return advice.link_for(message, self.caller, self.language)
 
     def text(self, name: str) -> str:
         """From the path, the form or the query."""
@@ -327,7 +332,7 @@ class Routes:
                 if await caller.has_yet_to_show_key():
                     return HTMLResponse(_ENTRANCE.format(assets=rendering.assets()))
                 raise HTTPException(401, "Sign in first. `famulus dashboard` prints a link.")
-            call = Call(request, principal, FormData())
+            call = request.state.call = Call(request, principal, FormData())
             call.ticket = caller.ticket
             if not call.may(self.need):
                 raise Refused(call.language("Your role does not allow this."))

@@ -40,6 +40,7 @@ async def connections(call: Call) -> Data:
         "variables": [(each, bool(config.env.get(each.name))) for each in connecting.asked_for(chosen)],
         "gateway": overview.gateway(call),
         "is_installed": system_service.manager_for(config.home, config.env).file.exists(),
+        "is_served_by_gateway": connecting.is_the_gateway(config.home),
         "own_accounts": sorted(await Owners(engine).accounts()),
         "first": await pairing.is_first(call),
         "accounts": (await accounts.list_(call.caller)).data,
@@ -85,13 +86,18 @@ async def stop_gateway(call: Call) -> Done:
 
 @routes.action("connections/gateway/install")
 async def install_gateway(call: Call) -> Done:
+    config, missed = call.engine.config, await shortfalls(call.engine)
+
+    def save_variables() -> None:
+        for shortfall in missed:
+            shortfall.save()
+
+    if connecting.is_the_gateway(config.home):  # an errand's outcome would end with this process
+        manager = await asyncio.to_thread(connecting.hand_over, config.home, config.env, save_variables)
+        notice = call.language("The gateway now starts by itself. It restarts once, and this page comes back with it.")
+        return Done(f"{notice} {manager.advice}")
+
     async def work(errand: Errand) -> str:
-        config, missed = call.engine.config, await shortfalls(call.engine)
-
-        def save_variables() -> None:
-            for shortfall in missed:
-                shortfall.save()
-
         _, manager = await asyncio.to_thread(connecting.keep_running, config.home, config.env, save_variables)
         return f"{call.language('The gateway now starts by itself.')} {manager.advice}"
 

@@ -15,17 +15,23 @@ routes = Routes(ANYONE)
 async def history(call: Call) -> Data:
     journal, person = call.engine.journal, call.principal.id
     if query := call.text("q").strip():
-        page = Page(call.language.zone, query)
-        hits = [
-            {"session": await journal.sessions.get(hit.session), "seq": hit.seq, "at": hit.at, "role": hit.role}
-            | {"text": page.excerpt(hit.text, _EXCERPT)}
-            for hit in await _mentions(call, query)
-        ]
-        titled = await browsing.titled(journal.db, person, query.split(), _PAGE)
-        return {"query": query, "hits": hits, "sessions": titled, "more": False, "settled": True}
+        if (version := await browsing.version(journal.db, person)) != call.memo.get("searched"):
+            call.memo = {"searched": version} | await _search(call, query)
+        return call.memo
     number = call.number("page")
     found = await journal.sessions.recent(person=person, limit=_PAGE + 1, offset=number * _PAGE)
     return {"query": "", "hits": [], "sessions": found[:_PAGE], "page": number, "more": len(found) > _PAGE}
+
+
+async def _search(call: Call, query: str) -> Data:
+    journal, page = call.engine.journal, Page(call.language.zone, query)
+    hits = [
+        {"session": await journal.sessions.get(hit.session), "seq": hit.seq, "at": hit.at, "role": hit.role}
+        | {"text": page.excerpt(hit.text, _EXCERPT)}
+        for hit in await _mentions(call, query)
+    ]
+    titled = await browsing.titled(journal.db, call.principal.id, query.split(), _PAGE)
+    return {"query": query, "hits": hits, "sessions": titled, "more": False}
 
 
 async def _mentions(call: Call, query: str) -> list[Mention]:

@@ -50,9 +50,9 @@ function typed({ target }) {
 }
 
 // A request that got no answer may have been carried out. Sent again as it was, it has the same key.
-function keyFor(element, form) {
+function keyFor(element, form, { agreed_to: _, ...more }) {
   const files = [...(form?.querySelector("[type=file]")?.files ?? [])].map((file) => file.name);
-  const values = JSON.stringify([form && valuesOf(form), files]);
+  const values = JSON.stringify([form && valuesOf(form), files, more]);
   if (unanswered.get(element)?.values !== values) unanswered.set(element, { values, key: crypto.randomUUID() });
   return unanswered.get(element).key;
 }
@@ -79,7 +79,7 @@ function send(element) {
 async function post(element, values) {
   const form = element.closest("form");
   const sent = form && valuesOf(form);
-  const headers = { "Idempotency-Key": keyFor(element, form), "X-Famulus-Page": "1" };
+  const headers = { "Idempotency-Key": keyFor(element, form, values), "X-Famulus-Page": "1" };
   const options = { method: "POST", headers, body: bodyOf(element, form, values) };
   element.setAttribute("data-sending", "");
   const response = await ask(element.dataset.post, options).catch(() => Response.error());
@@ -93,7 +93,7 @@ async function post(element, values) {
   if (response.status === 409 && form) unpinVersion(form);
   if (done.question) {
     if (confirm(done.question)) return post(element, { ...values, agreed_to: done.version });
-  } else if (done.error) toast(done.error, true);
+  } else if (done.error) toast(done.error, true, done.link);
   else succeeded(element, form, sent, done);
   if (!done.go) dispatchEvent(new Event("famulus:acted"));
   return done;

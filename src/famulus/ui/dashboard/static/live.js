@@ -8,14 +8,16 @@ const SILENCE_MS = 4000;
 
 // Every change of the page goes through here.
 export function update(change) {
-  const hadFocus = $("main").contains(document.activeElement);
+  const focused = document.activeElement;
+  const hadFocus = $("main").contains(focused);
   steadily(() => {
     change();
     restore();
   });
   if (hadFocus && document.activeElement === document.body) {
     const typing = matchMedia("(pointer: fine)").matches && $("#composer textarea");
-    (typing || $("main")).focus({ preventScroll: true });
+    const moved = focused.getClientRects().length && focused; // moving a node takes its focus
+    (moved || typing || $("main")).focus({ preventScroll: true });
   }
 }
 
@@ -77,12 +79,17 @@ async function loadFold({ target: fold }) {
   else content.textContent = (await response.json().catch(() => null))?.error ?? words.offline;
 }
 
-export function start() {
+function openNamedFold() {
   const named = document.getElementById(location.hash.slice(1));
   if (named?.matches("details")) named.open = true;
+}
+
+export function start() {
+  openNamedFold();
+  addEventListener("hashchange", openNamedFold);
   addEventListener("toggle", loadFold, { capture: true });
   document.addEventListener("visibilitychange", listen);
   addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
-  if (!$("#composer")) addEventListener("famulus:acted", listen); // a new stream begins with the page as it is now
+  addEventListener("famulus:acted", $("#composer") ? () => restore() : listen); // a new stream begins with the page as it is now
   listen();
 }

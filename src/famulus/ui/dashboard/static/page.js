@@ -16,10 +16,11 @@ export const kept = (name, otherwise) => ({
 });
 
 let hiding;
-export function toast(text, bad = false) {
+export function toast(text, bad = false, link = null) {
   clearTimeout(hiding);
   const code = (textContent) => make("code", { textContent });
   const parts = text ? text.split(/`([^`\n]+)`/).map((part, n) => (n % 2 ? code(part) : part)) : [];
+  if (link) parts.push(" ", make("a", { className: "advice", href: link.path, textContent: link.label }));
   Object.assign($("#toast"), { className: bad ? "bad" : "" }).replaceChildren(...parts);
   if (text && !bad) hiding = setTimeout(() => toast(""), 4000 + 50 * text.length);
 }
