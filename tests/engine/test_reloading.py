@@ -8,7 +8,7 @@ from famulus import tool
 from famulus.core.host import Command
 from famulus.engine import hosts
 from tests.fakes.chat import Call
-from tests.helpers import eventually
+from tests.helpers import eventually, offered
 
 
 @pytest.fixture(autouse=True)
@@ -79,3 +79,19 @@ async def test_a_replaced_host_stays_until_its_background_command_ends(setup, en
     (setup.workspace / "stop").touch()
     assert await process.wait() == 0
     await eventually(lambda: closed)
+
+
+async def test_a_conversation_gains_a_tool_that_is_set_up_later(setup, engine, session, model):
+    @tool("door", missing=lambda config: "" if config.settings.timezone else "a key")
+    async def unlock(ctx) -> str:
+        """Open the door."""
+        return "open"
+
+    engine.registry.add(unlock)
+    model.always("Hello.")
+    for zone in ("", "Europe/London", ""):
+        await setup.apply(engine, timezone=zone)
+        await session.run("Hello.")
+    before, gained, lost = model.requests
+    assert "unlock" not in offered(before) and "unlock" in offered(gained)
+    assert lost["tools"] == gained["tools"]  # the provider's cache holds

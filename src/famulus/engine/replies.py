@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from famulus.core.entries import Body, Measured, Taken
+from famulus.core.entries import Body, Measured, Prompt, Taken
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, UserMessage
 from famulus.core.model import Completed, Fit, Preparing, ReasoningDelta, Request, Retrying, TextDelta
@@ -43,10 +43,14 @@ class Replies:
     async def ensure_prompt(self) -> bool:
         """True if it had to be rendered."""
         stored = self._log.transcript.prompt
-        if stored and stored.key == prompt.key_for(self._session):
+        if stored and stored.key == prompt.key_for(self._session) and not self._has_new_tools(stored):
             return False
         self._log.add(await prompt.render(self._session, self._tools))
         return True
+
+    def _has_new_tools(self, stored: Prompt) -> bool:
+        """Such as `mail`, once there is an account. One that has gone stays listed, which keeps the cache."""
+        return bool(toolsets.listed(self._tools, self._fit).keys() - {tool.name for tool in stored.tools})
 
     async def next(self, *, tools: bool = True) -> AssistantMessage:
         """The reply enters the log with `record`."""
