@@ -33,7 +33,7 @@ async def test_list_diff_and_each_way_back(setup, session, model):
     assert "+++ b/b\n@@ -0,0 +1 @@\n+b\n" in (await slash(session, "/rollback diff 2")).text
     assert "`/rollback 2` undoes it all" in (await slash(session, "/rollback last")).text
     assert names(setup) == ["a", "b", "c"]
-    await slash(session, "/rollback turn")
+    assert "Undid what that request changed." in (await slash(session, "/rollback turn")).text
     assert names(setup) == ["a"]
     for line in ("/rollback turn", "/rollback last", "/rollback 2"):
         assert "done already" in (await slash(session, line)).text

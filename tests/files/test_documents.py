@@ -265,7 +265,7 @@ async def test_search_finds_all_or_says_what_it_skipped(call, put, monkeypatch):
     assert "case:\na.pdf:2:Müller" in (await call("search_files", pattern="müller", file_glob="a.pdf")).text
 
 
-async def test_an_extra_installs_itself_only_in_our_own_environment(tmp_path, monkeypatch):
+async def test_an_extra_installs_itself_only_in_our_own_environment(tmp_path, monkeypatch, capsys):
     (installer := tmp_path / "install.py").write_text("import sys; open(f'{sys.argv[1]}/{sys.argv[2]}.py', 'w')")
     monkeypatch.setattr(extras, "_INSTALLER", installer)
     monkeypatch.setattr("sys.prefix", str(tmp_path))
@@ -275,6 +275,7 @@ async def test_an_extra_installs_itself_only_in_our_own_environment(tmp_path, mo
     (tmp_path / ".famulus-run").touch()
     await extras.provide("quill", "quill")
     assert (tmp_path / "quill.py").exists()
+    assert capsys.readouterr().err.count("Installing Famulus's 'quill' extra") == 1
 
 
 async def test_cancelling_ends_the_parsing_process(tmp_path):

@@ -86,3 +86,16 @@ async def test_a_turn_that_ends_right_after_a_restart_closes_its_message(setup, 
     done.release()
     async with gateway_here(setup, toil):
         await eventually(lambda: message.text.startswith("Finished in"))
+
+
+async def test_no_such_message_comes_after_a_question_that_is_still_open(setup, telegram, model, chores):
+    toil, done = chores
+    model.script(Call("clarify", {"question": "Which bed?"}), Call("toil", {"on": "roses"}), "Planted.")
+    async with gateway_here(setup, toil):
+        await ask(telegram, "Do the garden.", "Which bed?")
+        await asyncio.sleep(0.2)
+        assert not any("waiting for an answer" in text for text in telegram.texts())
+        telegram.say("The roses")
+        await shown(telegram, "Now: toil roses")
+        done.release()
+        await shown(telegram, "Planted.")

@@ -142,7 +142,10 @@ async def situation_of(action: Action) -> Situation:
 
 def _question(risk: Risk, reason: str) -> str:
     """Plain text. Front ends show `Question.risk.subject` above it, as code."""
-    lines = ["Run this outside the sandbox?" if risk.unconfined else "Run this?"]
+    if risk.unconfined:
+        lines = ["Run this outside the sandbox?"]
+    else:  # nobody runs a mail or a door
+        lines = ["Allow this?" if risk.recipients or risk.targets or risk.whole_tool else "Run this?"]
     if reason:
         lines.append(f"Why I ask: {reason}")
     if risk.loss:

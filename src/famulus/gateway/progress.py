@@ -82,6 +82,8 @@ class ProgressMessages:
     async def _open(self, session: Session, link: Link, to: Address, now: Progress) -> "_Message | None":
         if not (now.calls or now.aims) or time.time() - now.started_at < self._after:
             return None
+        if now.step == progress.ASKING:  # it would ring the phone again, and push the question up
+            return None
         await (message := _Message(session, link, now)).open(to)
         return message
 

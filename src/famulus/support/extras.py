@@ -44,6 +44,8 @@ async def provide(extra: str, *modules: str) -> None:
         return
     import asyncio
 
+    if installs_itself():
+        print(f"Installing Famulus's '{extra}' extra. This happens once, and may take a minute.", file=sys.stderr)
     await asyncio.to_thread(install, extra)
     if not all(map(is_installed, modules)):
         raise MissingExtra(extra)

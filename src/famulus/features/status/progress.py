@@ -15,6 +15,7 @@ from famulus.tools.todo import items_of
 _MARKS = {"pending": "☐", "in_progress": "▸", "completed": "✓", "cancelled": "✗"}
 _MOST_ITEMS = 10
 _WIDTH = 70
+ASKING = "waiting for an answer"
 
 
 class Progress(Struct, frozen=True):
@@ -46,7 +47,7 @@ async def of(session: Session) -> Progress | None:
     wanted, view = await aims(session), View(session.redact)
     view.replay(entries)
     if view.question:
-        step = "waiting for an answer"
+        step = ASKING
     elif isinstance(last := entries[-1].body, Waiting):
         step = f"waiting. {one_line(last.reason, _WIDTH)}"
     elif view.calls:

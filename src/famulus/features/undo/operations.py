@@ -103,8 +103,10 @@ async def rollback(caller: Caller, which: str, *, force: Force = False, workspac
         )
     elif earlier and not done.record:
         hints.append(f"`{_command(caller)} {earlier[0].number}` goes further back.")
-    target = f"turn-{first.action.turn}" if which.startswith("turn") and first.action.turn else first.number
-    heading = f"Rolled back to before checkpoint {first.number}."
+    if which.startswith("turn") and first.action.turn:  # as by the Undo button, which shows no numbers
+        target, heading = f"turn-{first.action.turn}", "Undid what that request changed."
+    else:
+        target, heading = str(first.number), f"Rolled back to before checkpoint {first.number}."
     return _result(caller, done, first.number, heading, f"{_command(caller)} {target}", hints)
 
 
