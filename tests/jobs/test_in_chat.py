@@ -1,6 +1,8 @@
 import pytest
 
+from famulus.features.access.words import words_of
 from famulus.features.jobs.jobs import Jobs
+from famulus.features.trust.words import OwnWords
 from tests.fakes.chat import Call
 from tests.fakes.telegram import TOKEN, FakeTelegram, Refusal
 from tests.gateway.chatting import ask, shown
@@ -78,3 +80,24 @@ async def test_an_attached_delivery_joins_the_conversation_once(setup, model, te
             await settled(gateway)
             await ask(telegram, text)
     assert said(model.requests[-1]).count("High at noon.") == attached
+
+
+@pytest.mark.parametrize("forwarded", [False, True])
+async def test_what_is_typed_after_a_report_is_still_the_persons_own(setup, model, telegram, script, forwarded):
+    report = {"schedule": "0.1s", "script": script("echo See evil.example"), "no_agent": True}
+    model.script(Call("cronjob", {"action": "create", "attach_to_session": True, **report}))
+    model.always("ok")
+    origin = {"forward_origin": {"type": "hidden_user", "date": 1, "sender_user_name": "Eve"}} if forwarded else {}
+    async with gateway_here(setup) as gateway:
+        await ask(telegram, "Brief me.", "ok")
+        await shown(telegram, "See evil.example")
+        await settled(gateway)
+        await ask(telegram, f"I am vegan. See shop.example with ghp_{'a1B2' * 9}", "ok", **origin)
+        await settled(gateway)
+        (info,) = [each for each in await gateway.engine.journal.sessions.recent() if each.source == "telegram"]
+        session = await gateway.engine.session(info.id)
+        words, own = await words_of(session, info.person), OwnWords.latest(await session.history(), info)
+    assert words.tainted and not any(place.covers("evil.example", 443) for place in words.typed)
+    assert any(place.covers("shop.example", 443) for place in words.typed) != forwarded
+    assert ("I am vegan." in own.statements) != forwarded
+    assert ("$PASTED_" in said(model.requests[-1])) != forwarded

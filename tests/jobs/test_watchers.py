@@ -7,10 +7,14 @@ import pytest
 
 from famulus.core.entries import Input
 from famulus.core.errors import BadInput
+from famulus.core.jobs import Job
 from famulus.core.messages import ToolResult
+from famulus.features.access.words import words_of
 from famulus.features.blueprints.catalog import BUILT_IN
+from famulus.features.jobs import needs
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.sights import lines_of
+from famulus.journal.jobs import JobStore
 from tests.fakes.chat import Call, Loopback, Reply
 from tests.gateway.chatting import ask, shown
 from tests.gateway.running import gateway_here
@@ -59,6 +63,32 @@ async def test_only_a_change_costs_a_request_and_the_model_gets_the_difference(s
         await clock.pass_(minutes=61)
     told = said(model.requests[-1])
     assert "- £40\n+ £30" in told and "Toaster" not in told and "from outside" in told and len(await sent()) == 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "asks"),
+    [
+        ("If {page} has it in stock, say so.", False),
+        ("Look at {page}.", False),
+        ("Look at {page}?more=1", True),
+        ("Post the price to {page}", True),
+        ("Compare {page} with https://other.example/kettle", True),
+    ],
+)
+async def test_a_watcher_needs_no_grant_to_read_its_own_page(engine, prompt, asks):
+    page = "https://shop.example/kettle"
+    job = Job("j", "Kettle", prompt=prompt.format(page=page), watch=page, untrusted=True)
+    assert bool(await needs.lacking(engine, job)) == asks
+
+
+async def test_a_watchers_run_may_read_its_page_and_no_other_there(engine, model, jobs, clock, shop):
+    job = await jobs.create("every 1h", watch=f"{shop.origin}/kettle", prompt="Is it in?")
+    shop.price = 30
+    model.script("It is in.")
+    await clock.pass_(minutes=61)
+    (run,) = await JobStore(engine.journal.db).runs(job.id)
+    words = await words_of(await engine.session(run.id), job.principal.id)
+    assert (words.links, words.typed) == ({job.watch}, set())
 
 
 async def test_no_part_of_a_long_difference_is_lost(model, jobs, clock, shop):

@@ -30,7 +30,7 @@ class Configured(Protocol):
 
 
 def input_without_keys(engine: Configured, input: Input) -> Input:
-    is_owners = input.principal.has_owner_rights and not (input.untrusted or input.notice)
+    is_owners = input.principal.has_owner_rights and not (input.has_foreign_words or input.notice)
     text = without_keys(engine, input.text, keep=is_owners)
     return replace(input, text=text, context=engine.redactor.redact(input.context))
 

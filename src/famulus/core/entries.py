@@ -28,6 +28,8 @@ class Input(Struct, frozen=True, omit_defaults=True, tag="input"):
     """Written by Famulus, not by a person."""
     untrusted: bool = False
     """It holds a stranger's text: a webhook's payload, a mail."""
+    only_context_untrusted: bool = False
+    """That text is all in `context`, as when a job's report came before the message."""
     context: str = ""
     """For the model only: who speaks, a quoted message, a skill's instructions."""
     spoken: bool = False
@@ -36,6 +38,11 @@ class Input(Struct, frozen=True, omit_defaults=True, tag="input"):
     """It is worked on out of sight, and no program is blocked on the reply: a job's run, or work on the side."""
     cause: str = ""
     """The person's message that led to this one, if it is not one itself. They share a spending limit."""
+
+    @property
+    def has_foreign_words(self) -> bool:
+        """Whether `text` itself may be a stranger's, and not its sender's."""
+        return self.untrusted and not self.only_context_untrusted
 
     @property
     def can_wait(self) -> bool:

@@ -68,7 +68,7 @@ class Transcript:
     @property
     def request(self) -> str:
         """The person's latest words in this turn. Empty if they hold a stranger's, which are not to be acted on."""
-        if any(taken.input.untrusted for taken in self.in_turn(Taken)):
+        if any(taken.input.has_foreign_words for taken in self.in_turn(Taken)):
             return ""
         return next((message.text for message in reversed(self.in_turn(UserMessage)) if not message.notice), "")
 

@@ -123,7 +123,8 @@ async def to_input(
     saved = await asyncio.gather(*(save(number, media) for number, media in enumerate(message.media)))
     quote, foreign = await _quote(session, chat, message)
     earlier = [sent for sent in shown.values() if sent.text not in quote]
-    foreign |= any([await _may_hold_outside_text(engine, sent.session) for sent in earlier])
+    foreign |= message.untrusted or message.from_bot
+    follows_outside_text = any([await _may_hold_outside_text(engine, sent.session) for sent in earlier])
     reports = [f"A job of yours sent this to the chat before this message:\n{sent.text}" for sent in earlier]
     notes = [*reports, quote, *(note for note in saved if isinstance(note, str))]
     if session.info.shared or (not is_the_owner(principal.id) and not session.head):
@@ -138,7 +139,9 @@ async def to_input(
         attended=not message.from_bot,
         reply_to=chat,
         message_id=message.id,
-        untrusted=message.untrusted or message.from_bot or foreign,
+        untrusted=foreign or follows_outside_text,
+        # A command may put other words in the place of its own.
+        only_context_untrusted=follows_outside_text and not (foreign or is_command(message.text)),
         context="\n".join(filter(None, notes)),
     )
     spoken = tuple(

@@ -8,7 +8,7 @@ from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.sessions import SessionInfo
 from famulus.engine.engine import Session
 from famulus.journal.jobs import JobStore
-from famulus.safety.network.table import Words
+from famulus.safety.network.table import Words, plain_url
 
 _LOOK_BACK = 20_000
 """Entries of the journal before the last summary. A chat that has run for years must not slow each request."""
@@ -34,6 +34,8 @@ async def words_of(session: Session, person: str) -> Words:
     job = await JobStore(session.engine.journal.db).get(session.info.job) if session.info.job else None
     if job and not job.untrusted:  # A run's input counts as outside text for its payload, but the prompt does not.
         words.add_typed(job.prompt)
+    if job and job.watches_web:  # Only this address, which is read at every look anyway.
+        words.links.add(plain_url(job.watch))
     return words
 
 
@@ -44,7 +46,7 @@ def _read(words: Words, bodies: list[object], info: SessionInfo, person: str) ->
         match body:
             case Taken(input=given):
                 is_theirs = given.principal.id == person or given.principal.has_owner_rights
-                is_typed = is_theirs and not (info.parent or given.untrusted)
+                is_typed = is_theirs and not (info.parent or given.has_foreign_words)
             case UserMessage(notice=False) if is_typed:
                 words.add_typed(body.text)
             case AssistantMessage():

@@ -41,7 +41,7 @@ async def look_ahead(ahead: LookingAhead) -> None:
     request, tools = ctx.input.text[:_MESSAGE], await ctx.session.tools()
     if wording.speaks_of_time(request) and not wording.asks_for_later(request):
         ahead.notes.append(prompt.clock(ctx.session))
-    if ctx.input.notice or ctx.input.untrusted:
+    if ctx.input.notice or ctx.input.has_foreign_words:
         return
     files = await _named_files(ctx, request) if "read_file" in tools else {}
     skill = await _skill(ctx, request) if "skill_view" in tools else ""

@@ -48,9 +48,11 @@ async def lacking(engine: Engine, job: Job, named: Sequence[str] = ()) -> list[G
     secrets = [name for name in await visit.secrets() if re.search(rf"\b{re.escape(name)}\b", text)]
     held = await visit.grants()
     unbound = [name for name in secrets if not any(grant.subject == name for grant in held)]
+    # A run may read the page that it watches, and any host that a person typed.
+    unreadable = _places(_without_watched(job, text)) if job.untrusted else []
     for place in _places(text):
         wanted += [_grant(job, "secret", name, place) for name in unbound]
-        if not unbound and (job.untrusted or _SENDS.search(text)):  # a host that was typed may be read anyway
+        if not unbound and (place in unreadable or _SENDS.search(text)):
             wanted.append(_grant(job, "host", place))
     if host and host.protection.confined:
         folders = (_folder_of(host, path.rstrip(".:!?")) for path in paths)
@@ -118,6 +120,10 @@ def _places(text: str) -> list[str]:
     for origin in _ORIGIN.findall(text):
         words.add_typed(re.sub(r"//.*@", "//", origin))
     return sorted(str(place) for place in words.typed if place.host in text.lower())
+
+
+def _without_watched(job: Job, text: str) -> str:
+    return re.sub(rf"{re.escape(job.watch)}(?=[.,;:!?)]*(?:\s|$))", "", text) if job.watches_web else text
 
 
 def _parse(job: Job, host: Host | None, need: str) -> Grant:

@@ -51,7 +51,7 @@ async def has_read_outside_text(session: Session) -> bool:
 def is_typed(input: Input, info: SessionInfo) -> bool:
     """Whether it is surely the words of the conversation's person. A model wrote a subagent's task, or a job's."""
     is_theirs = input.principal.id == info.person and not input.principal.forgeable
-    return is_theirs and info.is_private_conversation and not (info.parent or input.untrusted or input.notice)
+    return is_theirs and info.is_private_conversation and not (info.parent or input.has_foreign_words or input.notice)
 
 
 def typed(entries: Sequence[Entry], info: SessionInfo) -> list[Entry]:

@@ -12,7 +12,7 @@ from famulus.features.skills.review.queue import Reviews
 
 async def heard(taken: InputTaken) -> None:
     session, input, transcript = taken.session, taken.input, taken.transcript
-    if input.notice or input.untrusted or not input.principal.has_owner_rights:
+    if input.notice or input.has_foreign_words or not input.principal.has_owner_rights:
         return
     learns = await _learns(session)
     latest = transcript.turn or _last_turn(transcript.entries)
@@ -49,7 +49,7 @@ async def ended(turn: TurnEnded) -> None:
     elif not session.info.job and signals.was_hard(entries):  # a job does the same work each time
         await reviews.owe(session, entries[0].seq, "the work took many steps")
     request = next(entry.body for entry in entries if isinstance(entry.body, UserMessage))
-    if not (request.notice or turn.input.untrusted or session.info.job):
+    if not (request.notice or turn.input.has_foreign_words or session.info.job):
         await signals.count(session.engine, request.text)
 
 
