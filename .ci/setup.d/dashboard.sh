@@ -3,7 +3,7 @@ apt_install firefox-esr
 
 gecko=$FAMULUS_CI_CACHE/geckodriver
 if [ ! -x "$gecko/bin/geckodriver" ] && command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$gecko" --channel conda-forge --no-deps geckodriver >/dev/null
+    conda_create "$gecko" --no-deps geckodriver
 fi
 if [ -x "$gecko/bin/geckodriver" ]; then
     export FAMULUS_TEST_GECKODRIVER=$gecko/bin/geckodriver

@@ -1,6 +1,5 @@
 # A screen in memory, a window to put on it, and the catalog's desktop server, for tests/mcp/test_desktop.py.
-command -v Xvfb >/dev/null && command -v xmessage >/dev/null ||
-    apt-get install --quiet --yes --no-install-recommends xvfb x11-utils libxtst6 >/dev/null
+command -v Xvfb >/dev/null && command -v xmessage >/dev/null || apt_install xvfb x11-utils libxtst6
 desktop=$FAMULUS_CI_CACHE/desktop-1.8.0
 if [ ! -x "$desktop/node_modules/.bin/computer-use-mcp" ] && command -v npm >/dev/null; then
     npm install --silent --prefix "$desktop" computer-use-mcp@1.8.0

@@ -2,7 +2,7 @@
 # The name changes each month, so that a cached one does not stay behind.
 newest=$FAMULUS_CI_CACHE/python-$(date +%Y-%m)
 if [ ! -x "$newest/bin/python3" ] && command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --prefix "$newest" --channel conda-forge python >/dev/null
+    conda_create "$newest" python
 fi
 if [ -x "$newest/bin/python3" ]; then
     export FAMULUS_TEST_PYTHON=$newest/bin/python3
