@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ import pytest
 import famulus as package
 from famulus.app.compose import open_engine
 from famulus.config import load_config
+from famulus.features.skills import catalog
+from famulus.journal.sqlite import SqliteDatabase
 from tests.fakes.chat import FakeModel
 from tests.fakes.postgres import Postgres, programs
 from tests.helpers import Setup
@@ -24,10 +27,23 @@ def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="Keep the journal of every `setup` in PostgreSQL.")
 
 
-def pytest_collection_finish():
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """More than there are cores, because tests wait for servers and timers, and the slow ones most of all."""
+    cores = yield
+    return cores + 1 if config.option.markexpr == "not slow" else 2 * cores
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
     """Spare the garbage collector its walks over thousands of collected tests and all that they import."""
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -37,6 +53,35 @@ def pytest_runtest_makereport(item):
     if not report.passed and isinstance(fake := (item.funcargs or {}).get("model"), FakeModel):
         fake.allow(unused=True)
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """Only a power cut would tell the difference. The commands that tests start still wait."""
+    connect = SqliteDatabase._connect
+
+    def connect_unsynced(*args, **options):
+        connection = connect(*args, **options)
+        connection.execute("PRAGMA synchronous = OFF")
+        return connection
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SqliteDatabase, "_connect", connect_unsynced)
+        patch.setattr(os, "fsync", os.fstat)  # which refuses a bad descriptor too
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _bundled_skills_are_parsed_once():
+    """Their cache is in the home, and each test has a new home."""
+    parse, remembered = catalog._parse, cache(catalog._parse)
+
+    def parse_once(path, category, origin, stamp):
+        return (remembered if origin == "bundled" else parse)(path, category, origin, stamp)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(catalog, "_parse", parse_once)
+        yield
 
 
 @pytest.fixture(autouse=True)
