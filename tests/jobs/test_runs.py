@@ -16,7 +16,7 @@ from famulus.features.jobs.jobs import Jobs
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.journal.jobs import JobStore
 from tests.fakes.chat import Call, Reply
-from tests.helpers import eventually, said
+from tests.helpers import eventually, said, slash
 
 
 async def statuses(jobs):
@@ -302,3 +302,15 @@ async def test_a_week_with_nothing_due_costs_no_request(engine, clock, model):
     await Jobs(engine).create("in 8 days", prompt="Look.")
     assert not [run for _ in range(7 * 4) for run in await clock.pass_(minutes=360)] and not model.requests
     assert len(await clock.pass_(days=2)) == len(model.requests) == 1
+
+
+async def test_insights_name_the_jobs_that_spent(session, jobs, clock, model):
+    made = [await jobs.create("every 1h", prompt="Look.", name=name) for name in ("Tides", "Moon")]
+    model.always("Fine.")
+    await clock.pass_(minutes=60)
+    await jobs.remove(made[1].id)
+    twin = await jobs.create("every 1h", prompt="Look again.", name="Moon")
+    await clock.pass_(minutes=60)
+    shown = (await slash(session, "/insights 7")).text
+    assert "`Tides`" in shown and made[0].id not in shown
+    assert f"Moon ({made[1].id})" in shown and f"Moon ({twin.id})" in shown

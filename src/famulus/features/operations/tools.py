@@ -21,7 +21,7 @@ def _offered(session: Session) -> bool:
 @tool("famulus", deferred=True, advanced=True, assess=_assess, offered=_offered)
 async def famulus(ctx: ToolContext, command: str) -> Output:
     """See and manage yourself (Famulus) with one slash command, as the user would: /status, /platforms (is the
-    gateway running), /usage and /insights (cost, spending), /cron runs (job history), /logs errors, /config show
+    gateway running), /usage and /insights DAYS (cost, spending), /cron runs (job history), /logs errors, /config show
     --all and /config set KEY VALUE (settings), /mcp add NAME URL, /quiet set 22:00 07:00 (quiet hours), /blueprint list
     (ready-made automations), /rollback last (undo a change to files). /help lists the rest, and /cron help a command's
     forms. The user is asked before any change. The `famulus` program does not work in your sandbox."""

@@ -114,7 +114,9 @@ def describe(report: LearningReport, *, most: int = 10) -> list[str]:
         ],
         "Routines (/routines)": report.routines,
         "Remembered": [f"change {item.id}: {item.summary}" for item in reversed(report.remembered)],
-        "Waiting for you (/skills review)": [f"`{w.id}` {w.kind} {w.name}: {w.change}" for w in report.waiting],
+        "Waiting for you (/skills review)": [
+            f"`{w.id}` {f'skill {w.name}' if w.kind == 'skill' else w.kind}: {w.change}" for w in report.waiting
+        ],
     }
     lines = []
     for heading, items in parts.items():

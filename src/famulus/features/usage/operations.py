@@ -26,17 +26,20 @@ async def insights(
     from famulus.features.skills import report as learning
 
     engine, report = caller.engine, await spending.report(caller.engine, days)
+    is_private = caller.session.info.private_to_owner if caller.session else is_the_owner(caller.principal.id)
+    # A job's name may say more than a group should know.
+    by_job = await spending.with_job_names(engine, report.by_job) if is_private else report.by_job
     lines = [f"**Last {days} days**", f"- In all: {spending.in_words(report.total)}"]
-    for heading, totals in (("model", report.by_model), ("platform", report.by_platform), ("job", report.by_job)):
+    for heading, totals in (("model", report.by_model), ("platform", report.by_platform), ("job", by_job)):
         if totals:
             lines.append(f"\n**By {heading}**")
             lines += [f"- `{name}`: {spending.in_words(total)}" for name, total in list(totals.items())[:_EACH]]
     learned = None
-    if caller.session.info.private_to_owner if caller.session else is_the_owner(caller.principal.id):
+    if is_private:
         learned = await learning.report(engine, days)
         lines += learning.describe(learned, most=5)
     limits = await spending.limit_uses(engine, Payer(unattended=True))
-    return Result("\n".join(lines), {"spending": report, "limits": limits, "learning": learned})
+    return Result("\n".join(lines), {"spending": report, "jobs": by_job, "limits": limits, "learning": learned})
 
 
 @operation("spending allow", effect="widen")

@@ -1,5 +1,6 @@
 """Where the tokens and the money went, as data for commands and pages."""
 
+from collections import Counter
 from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 
@@ -54,6 +55,16 @@ async def report(engine: Engine, days: int, *, person: str = "") -> UsageReport:
         {source or "upkeep": total for source, total in (await ledger.totals_by("source", whole)).items()},
         {task or "conversation": total for task, total in (await ledger.totals_by("task", whole)).items()},
     )
+
+
+async def with_job_names(engine: Engine, by_job: dict[str, Total]) -> dict[str, Total]:
+    """By the name at its latest run, which outlasts the job. Jobs that share a name are told apart by their ids."""
+    from famulus.journal.browsing import job_titles
+
+    titles = await job_titles(engine.journal.db)
+    names = {id: titles.get(id) or id for id in by_job}
+    uses = Counter(names.values())
+    return {name if uses[name] == 1 else f"{name} ({id})": by_job[id] for id, name in names.items()}
 
 
 async def daily(engine: Engine, days: int, *, person: str = "") -> tuple[Scope, dict[date, Total]]:

@@ -33,7 +33,7 @@ def command(days: int, as_json: bool) -> None:
     _chart("By day", {f"{day:%a %d %b %Y}": t for day, t in dropwhile(_is_idle, report.by_day.items())})
     _chart("By model", report.by_model)
     _chart("By platform", report.by_platform)
-    _chart("By job", report.by_job)
+    _chart("By job", found["jobs"])
     _chart("By task", report.by_task)
     rows = [
         (use.of, min(use.spent / (use.limit or 1), 1), f"{dollars(use.spent)} of {dollars(use.limit)}")
