@@ -61,6 +61,9 @@ async def test_denied_tools_stay_off(engine, claw, setup, config, gone, kept):
         ({"tools": {"agentToAgent": {"enabled": False}}}, ("session_search",)),
         ({"agents": {"defaults": {"sandbox": {"sessionToolsVisibility": "spawned"}}}}, ("session_search",)),
         ({"agents": {"list": [{"id": "main", "subagents": {"allowAgents": ["a"]}}]}}, ("delegation",)),
+        ({"tools": {"web": {"fetch": {"ssrfPolicy": {"allowRfc2544BenchmarkRange": True}}}}}, ()),
+        ({"tools": {"exec": {"approvalRunningNoticeMs": 10000}}}, ()),
+        ({"agents": {"defaults": {"sandbox": {"mode": "off", "docker": {"readOnlyRoot": True}}}}}, ()),
         ({"tools": {"notYetInvented": {"denyList": ["a"]}}}, ("all",)),
         ({"gateway": {"nodes": {"denyCommands": ["camera.snap"]}}, "plugins": {"allow": ["a"]}}, ()),
         ({"agents": {"defaults": {"blockStreamingDefault": "on"}}, "commands": {"ownerAllowFrom": ["1"]}}, ()),
@@ -165,6 +168,7 @@ async def test_no_group_is_opened(claw, setup, platform, rules, chats):
         ({"direct": {"7": {"tools": {"deny": ["exec"]}}}}, False),
         ({"execApprovals": {"enabled": True, "approvers": ["7"]}}, False),
         ({"allowBots": False, "accounts": {"default": {}, "other": {"allowFrom": ["7"]}}, "enabled": True}, None),
+        ({"execApprovals": {"enabled": False}, "errorPolicy": "once"}, None),
         ({"dmPolicy": "allowlist", "dms": {"7": {"historyLimit": 5}}}, None),
     ],
 )
@@ -233,6 +237,23 @@ async def test_a_job_does_not_deliver_to_a_denied_group(move, tmp_path):
     files = {"openclaw.json": json.dumps(config), "cron/jobs.json": json.dumps({"jobs": jobs})}
     check = (await move(write(tmp_path / "claw", files), "openclaw"))["check"]
     assert "It is paused" in check["-5"] and "It is paused" not in check.get("7", "")
+
+
+async def test_hermes_defaults_and_conveniences_switch_nothing_off(move, setup, tmp_path):
+    config = {
+        "security": {"approval": {"transport": "builtin"}, "allow_data_training_tiers_noninteractive": False},
+        "cron": {"allow_agent_scheduling": False},
+        "computer_use": {"allow_unsigned_driver": False},
+        "delegation": {"subagent_auto_approve": True},
+        "gateway": {"media_delivery_allow_dirs": ["/srv"]},
+        "provider_routing": {"only": ["anthropic"]},
+        "discord": {"approval_mentions": True},
+        "slack": {"ignore_other_user_mentions": True},
+    }
+    report = await move(write(tmp_path / "hermes", {"config.yaml": json.dumps(config)}))
+    settings = setup.config().settings
+    assert not settings.agent.disabled_toolsets and "provider_routing" in report["check"]
+    assert all(platform == PlatformSettings() for platform in settings.platforms.values())
 
 
 async def test_hermes_keeps_its_other_restrictions(move, setup, tmp_path):

@@ -23,7 +23,9 @@ _HOLDS_ANYWAY = re.compile(
     r"(?<!thread )require mention|require inline mention|allow (room )?mention|ignore (no mention|stories)"
     r"|allow (bots|all users|any attachment|private|unsafe|lazy|insecure)|dangerously|allowed roles|owner allow from"
     r"|require sender|dialog policy|sync policy|disable (link previews|topic auto|fallback|lazy)|tool loop"
-    r"|safe bin|user token|use access groups"
+    r"|safe bin|user token|use access groups|auto approve|approval mentions|ignore other user|allow agent scheduling"
+    r"|allow (uploaded|symlink|provider)|allow dirs|profile allowlist|(error|settings) policy|^transport"
+    r"|\b(ms|seconds|timeout|at)$"
 )
 """Famulus's defaults are as strict, or the name only sounds like a restriction."""
 _IN_GROUPS = re.compile(r"\b(groups?|guilds?|teams|rooms?|channels?|topics?|threads?|mention)\b")
@@ -66,10 +68,11 @@ _STRICT_CHOICES: dict[str, object] = {
 
 def close(found: Imported, keys: Sequence[str], value: object, *, platform: str = "") -> None:
     """For a setting that does not move. `keys` is its path, within its platform if it has one. `*` is every one."""
-    for path in _restrictions(keys, value):
+    for path, rule in _restrictions(keys, value):
         name = ".".join(path)
         if not platform:
-            tools = _tools_of(path)
+            if (tools := _tools_of(path)) == ("all",) and rule is False:
+                continue  # It switches off one feature, and that is none of ours.
             why = f"Famulus has no such rule, so these tools are off: {', '.join(tools)}."
             off = sorted({*words(dig(found.settings, "agent.disabled_toolsets")), *tools})
             put(found.settings, "agent.disabled_toolsets", off)
@@ -108,21 +111,27 @@ def put(settings: dict[str, Any], dotted: str, value: object) -> None:
     settings[key] = value
 
 
-def _restrictions(keys: Sequence[str], value: object) -> Iterator[Sequence[str]]:
+def _restrictions(keys: Sequence[str], value: object) -> Iterator[tuple[Sequence[str], object]]:
     name = _spelled(keys[-1])
     if value is None or _HOLDS_ANYWAY.search(name):
         return
     if not isinstance(value, dict):
         if _forbids(name, value):
-            yield keys
+            yield keys, value
     elif value.get("enabled") is False:  # A rule that is off forbids nothing, but a tool that is off stays so.
-        if "approv" in name or any(re.fullmatch(rf"({tool})( search)?", name) for tool in _TOOLS):
-            yield keys
-    elif value and len(keys) > 1 and (_FORBIDS.search(name) or _PERMITS.search(name)):
-        yield keys
+        if any(re.fullmatch(rf"({tool})( search)?", name) for tool in _TOOLS):
+            yield keys, value
+    elif len(keys) > 1 and (_FORBIDS.search(name) or _PERMITS.search(name)):
+        if not all(_is_harmless(_spelled(str(key)), inner) for key, inner in value.items()):
+            yield keys, value
     else:
         for key, inner in value.items():
             yield from _restrictions((*keys, str(key)), inner)
+
+
+def _is_harmless(name: str, value: object) -> bool:
+    """For one part of a rule."""
+    return bool(_HOLDS_ANYWAY.search(name) or (_PERMITS.search(name) and value is True))
 
 
 def _forbids(name: str, value: object) -> bool:

@@ -53,6 +53,11 @@ def _read_the_rest(found: Imported) -> None:
                 limits.close(found, inner, value, platform=platform)
             case ("gateway", *_):  # Its rules are on the files that go out.
                 limits.close(found, ("gateway", "delivery", *keys[1:]), value)
+            case ("provider_routing", *_):
+                why = "Famulus does not choose among OpenRouter's providers. Set this in your OpenRouter account."
+                found.report.add("check", "settings", ".".join(keys), why)
+            case ("providers" | "model_catalog" | "computer_use", *_):
+                pass  # None of our tools has a part in these.
             case _ if keys[0] not in _STAYS_BEHIND:
                 limits.close(found, keys, value)
 

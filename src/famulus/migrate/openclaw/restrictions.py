@@ -153,6 +153,8 @@ def read_the_rest(found: Imported, config: Settings, *, is_main: bool) -> None:
                 limits.close(found, inner, value, platform="*" if channel == "defaults" else platform_of(channel))
             case ["commands", *_]:
                 limits.close(found, keys, value, platform="*")
+            case ["agents", "defaults", "sandbox", *_] if config.get("agents.defaults.sandbox.mode") == "off":
+                pass
             case _ if not _STAYS_BEHIND.match(name):
                 limits.close(found, keys, value)
 
