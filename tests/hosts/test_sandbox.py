@@ -369,6 +369,23 @@ async def test_the_index_of_dotenv_files_is_kept_and_renewed_in_the_background(u
     assert await later.news() == []
 
 
+async def test_no_command_waits_for_a_long_search_or_fails_with_the_index(user, tmp_path, monkeypatch):
+    go_on = threading.Event()
+
+    def search(*_):
+        yield "near/.env"
+        go_on.wait()
+        yield "far/.env"
+
+    monkeypatch.setattr(dotenvs, "_search", search)
+    monkeypatch.setattr(dotenvs, "_HEAD_START", 0)
+    (tmp_path / "dotenvs").touch()  # so that the index cannot be saved
+    index = dotenvs.Index([str(user)], tmp_path)
+    assert await eventually(index.news) == ["near/.env"]
+    go_on.set()
+    assert await eventually(index.news) == ["far/.env"]
+
+
 async def test_a_server_for_every_address_answers_only_on_loopback(confined):
     script = (
         "import socket as s; a = s.create_server(('0.0.0.0', 0));"
