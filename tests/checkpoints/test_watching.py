@@ -12,6 +12,7 @@ from famulus.core.entries import Denied
 from famulus.core.errors import NotFound
 from famulus.safety.checkpoints import checkpoints_of
 from famulus.safety.checkpoints.store import disk_usage
+from famulus.support.posix import flushing
 from famulus.support.posix.open_files import is_being_written
 from tests.checkpoints.conftest import WRITER, LiveDatabase, both, git, picture, tag, traits
 from tests.fakes.chat import Call
@@ -23,6 +24,19 @@ MB = 2**20
 def large(path, megabytes=1):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(os.urandom(MB) * megabytes)
+
+
+async def test_copies_and_their_record_reach_the_device(desk, monkeypatch):
+    flushed = set()
+    monkeypatch.setattr(flushing, "_flush", lambda path, **_: flushed.add(path))
+    (desk / "note").write_text("old")
+    large(desk / "film")
+    await desk.run("rm note; echo > film")
+
+    def kept():
+        return {*desk.engine.config.home.root.glob("checkpoints/*/[oh]*/*")}
+
+    await eventually(lambda: len(kept()) >= 3 and kept() | {path.parent for path in kept()} <= flushed)
 
 
 @both

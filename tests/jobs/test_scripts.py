@@ -69,6 +69,15 @@ async def test_what_undo_could_not_restore_blocks_a_script(engine, setup, sessio
     assert (setup.workspace / "old").exists()
 
 
+async def test_a_large_file_stops_no_script_that_plainly_leaves_it_alone(engine, setup, jobs, clock, script):
+    await setup.apply(engine, checkpoints={"max_file_mb": 1}, terminal={"sandbox": "off"})
+    (setup.workspace / "film").write_bytes(b"x" * 2**21)
+    text = "#!/bin/bash\ndf -h . | tail -1\ndate >> checked"
+    await jobs.create("every 1m", script=script(text), no_agent=True, workdir=str(setup.workspace))
+    await clock.pass_(minutes=1)
+    assert (setup.workspace / "checked").exists()
+
+
 async def test_a_job_that_the_first_release_made_in_a_group_has_the_groups_files(engine, setup, jobs, clock, model):
     (diary := setup.workspace / "diary").write_text("zebra")
     job = await Jobs(engine, chat=Address("telegram", "-1"), shared=True).create("1m", prompt="Read the diary.")

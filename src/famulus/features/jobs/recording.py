@@ -13,9 +13,11 @@ from famulus.core.host import Host
 from famulus.core.jobs import Job, Refusal
 from famulus.core.recording import Irreversible
 from famulus.engine.engine import Engine
+from famulus.features.jobs import scripts
 from famulus.safety.checkpoints import Action, Checkpoints, checkpoints_of, report, with_writable_folders
 from famulus.safety.checkpoints.following import Follower
 from famulus.safety.grants import Grants
+from famulus.safety.shell.targets import targets_of
 
 logger = logging.getLogger(__name__)
 
@@ -41,12 +43,21 @@ async def recorded(
         workspace = await with_writable_folders(host, config)
         async with workspace.record(cause, targets=None if host.protection.disposable else ()) as taken:
             # Snapshots can make nothing read-only, so the script does not start.
-            paths = (posixpath.join(host.workspace, os.fsdecode(path)) for path in report.uncovered(taken.before))
+            gaps = report.within_reach(taken.before, _targets(engine, host, job))
+            paths = (posixpath.join(host.workspace, os.fsdecode(path)) for path in gaps)
             unwaived = [path for path in paths if not await _is_waived(engine, job, path)]
             if unwaived and not host.protection.disposable:
                 refuse([_refusal(unwaived, f"undo does not cover {report.gaps(taken.before)}")])
                 raise Refused(f"The script {job.script} was not run.")
             yield
+
+
+def _targets(engine: Engine, host: Host, job: Job) -> Sequence[str] | None:
+    """Globs for all that it can change, if its text tells."""
+    if not (scripts.is_shell(job.script) and (text := scripts.source(engine.config, job.script))):
+        return None
+    globs, is_complete = targets_of(text, host.workspace, host.workspace)
+    return globs if is_complete else None
 
 
 class _Watch(Follower):

@@ -61,7 +61,7 @@ async def run_script(config: Config, host: Host, script: str, complained: Callab
         path = posixpath.join(await host.expose(str(config.home.scripts)), name)
         line, stdin = shlex.join([*_interpreter(config, host, name), path]), b""
     else:  # their sandbox must not show the owner's scripts
-        line = 'eval "$(cat)"' if _is_shell(name) else shlex.join([*_interpreter(config, host, name), "-"])
+        line = 'eval "$(cat)"' if is_shell(name) else shlex.join([*_interpreter(config, host, name), "-"])
         stdin = read_text(config.home.scripts / name).encode()
     seconds = config.settings.cron.script_timeout_seconds
     done = await run(host, Command(line, merge_stderr=False), timeout=seconds, stdin=stdin, limit=OUTPUT_LIMIT)
@@ -83,12 +83,12 @@ def wakes_agent(output: str) -> bool:
     return True
 
 
-def _is_shell(name: str) -> bool:
+def is_shell(name: str) -> bool:
     return name.lower().endswith((".sh", ".bash"))
 
 
 def _interpreter(config: Config, host: Host, name: str) -> list[str]:
-    if not _is_shell(name):
+    if not is_shell(name):
         lacks_python = host.name == "local" and not shutil.which("python3", path=config.env.get("PATH"))
         return [sys.executable if lacks_python else "python3"]
     with (path := config.home.scripts / name).open("rb") as file:

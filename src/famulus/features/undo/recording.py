@@ -4,7 +4,6 @@ import asyncio
 import glob
 import os
 import posixpath
-import stat
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -29,8 +28,7 @@ from famulus.safety.checkpoints import (
     with_writable_folders,
 )
 from famulus.safety.checkpoints.following import Follower
-from famulus.safety.checkpoints.model import Tree, overlaps, size_in_words
-from famulus.safety.checkpoints.together import JOURNALS
+from famulus.safety.checkpoints.model import Tree, size_in_words
 
 _MOST_QUESTIONS = 5
 _WORTH_FREEING = 2**30
@@ -92,18 +90,8 @@ def _targets(action: Action, host: Host) -> tuple[tuple[str, ...], bool]:
 
 
 async def _ask_about_gaps(action: Action, host: Host, tree: Tree, globs: Sequence[str] | None) -> None:
-    """Snapshots can make nothing read-only, so the question comes before an action that may reach what they leave out.
-
-    `globs` stand for all that it can change, if that is known.
-    """
-
-    def is_named(path: bytes) -> bool:
-        return globs is None or any(overlaps(path, os.fsencode(each)) for each in globs)
-
-    if not (gaps := report.uncovered(tree)):
-        return
-    if not any(is_named(path) for path, info in tree.stats.items() if stat.S_ISLNK(info.mode)):
-        gaps = [path for path in gaps if is_named(path) or any(is_named(path + each) for each in JOURNALS)]
+    """Snapshots can make nothing read-only, so the question comes before an action that may reach their gaps."""
+    gaps = report.within_reach(tree, globs)
     paths = [posixpath.join(host.workspace, os.fsdecode(path)).rstrip("/") for path in gaps]
     await _ask_unless_waived(action, "undo", paths, f"undo does not cover {report.gaps(tree)}")
 

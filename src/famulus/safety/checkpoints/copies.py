@@ -17,6 +17,7 @@ from pathlib import Path
 from famulus.core.errors import BadInput
 from famulus.safety.checkpoints.model import COPY, LINK, MB, Node
 from famulus.support.posix import nofollow
+from famulus.support.posix.flushing import flush_soon
 
 _CLONE, _MAP = 0x40049409, 0xC020660B
 _MAP_HEAD, _EXTENT = struct.Struct("QQIIII"), struct.Struct("Q8xQ16xI12x")
@@ -44,6 +45,7 @@ class Copies:
             pass
         except OSError:
             return ""
+        flush_soon(self._folder / name)
         return name
 
     def copy(self, path: str, info: os.stat_result, room: float) -> tuple[str, int]:
@@ -98,6 +100,7 @@ class Copies:
                     _copy_data(source, target.fileno(), info.st_size)
             os.utime(draft, ns=(info.st_mtime_ns, info.st_mtime_ns))
             draft.replace(self._folder / name)
+            flush_soon(self._folder / name)
         finally:
             draft.unlink(missing_ok=True)
         return cost

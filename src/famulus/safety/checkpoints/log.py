@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from famulus.safety.checkpoints.model import Action, Change
+from famulus.support.posix.flushing import flush_soon
 from famulus.support.posix.locks import FileLock
 
 SUFFIX = ".log"
@@ -44,6 +45,7 @@ class Log:
     def _append(self, value: object) -> None:
         with self._lock.path.open("ab") as file:
             file.write(b"\n" + msgspec.json.encode(value))
+        flush_soon(self._lock.path)
 
 
 class Logged(Struct):

@@ -1,5 +1,6 @@
 """Checkpoints in words, for the person and for the model."""
 
+import os
 import stat
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,7 @@ from datetime import datetime, tzinfo
 from msgspec.structs import replace
 
 from famulus.safety.checkpoints import together
-from famulus.safety.checkpoints.model import LINK, ROOT, Change, Checkpoint, Tree, shown, size_in_words
+from famulus.safety.checkpoints.model import LINK, ROOT, Change, Checkpoint, Tree, overlaps, shown, size_in_words
 from famulus.safety.checkpoints.rollback import Rollback
 from famulus.support.text import one_line
 
@@ -35,6 +36,18 @@ def uncovered(tree: Tree) -> list[bytes]:
     folders = [path for path, why in tree.closed.items() if why in ("large", "unreadable", "unlisted")]
     files = {path for path in tree.stats.keys() - tree.digests.keys() if not stat.S_ISDIR(tree.stats[path].mode)}
     return sorted(folders) + sorted(files.union(tree.in_use), key=lambda path: (-tree.stats[path].size, path))
+
+
+def within_reach(tree: Tree, globs: Sequence[str] | None) -> list[bytes]:
+    """What is uncovered, of all that an action can change. `globs` stand for that, if it is known."""
+
+    def is_named(path: bytes) -> bool:
+        return globs is None or any(overlaps(path, os.fsencode(each)) for each in globs)
+
+    found = uncovered(tree)
+    if not found or any(is_named(path) for path, info in tree.stats.items() if stat.S_ISLNK(info.mode)):
+        return found
+    return [path for path in found if is_named(path) or any(is_named(path + each) for each in together.JOURNALS)]
 
 
 def losses(checkpoint: Checkpoint) -> str:

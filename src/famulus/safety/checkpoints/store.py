@@ -19,6 +19,7 @@ from famulus.safety.checkpoints.log import SUFFIX, Log, Logged, read_log
 from famulus.safety.checkpoints.model import MB, Action, Change, Checkpoint, Node, Pending, Tree
 from famulus.safety.checkpoints.timeline import with_states
 from famulus.support.blobs import Blobs
+from famulus.support.posix.flushing import flush_soon
 from famulus.support.posix.locks import FileLock, is_locked, locked
 
 DAY = 86_400
@@ -72,7 +73,9 @@ class Store:
 
     def keep(self, data: bytes) -> str:
         digest, is_new = self._blobs.keep(data)
-        self.grew |= is_new
+        if is_new:
+            self.grew = True
+            flush_soon(self._objects / digest)
         return digest
 
     def load(self, digest: str) -> bytes:
@@ -116,6 +119,7 @@ class Store:
         except OSError:
             lock.release()
             raise
+        flush_soon(lock.path)
         return lock
 
     def start_log(self, action: Action, began: float) -> Log:
@@ -177,6 +181,7 @@ class Store:
             for name in ("", "objects", "history", "pending"):
                 (self.folder / name).mkdir(0o700, exist_ok=True)
             (self.folder / "place").write_bytes(os.fsencode(self.place))
+            flush_soon(self.folder / "place")
             self.is_new = True
 
     def _record(self, number: int) -> Path:
@@ -244,10 +249,11 @@ def _read(path: Path, kind: type[T]) -> T | None:
 
 
 def _write(path: Path, value: object) -> None:
-    """Atomic, but not flushed to the device as `write_atomically` is: that would slow every command."""
+    """Atomic, but it does not wait for the device as `write_atomically` does: that would slow every command."""
     draft = path.with_name("draft")
     draft.write_bytes(msgspec.msgpack.encode(value))
     draft.replace(path)
+    flush_soon(path)
 
 
 def _by_precedence(history: list[Checkpoint], settings: CheckpointSettings) -> list[tuple[list[Checkpoint], int]]:
