@@ -206,13 +206,18 @@ def test_schedules(text, expected):
         ("", "not a schedule"),
         ("30", "not a schedule"),
         ("soon", "not a schedule"),
+        ("twice a day", "as in 'every day at 9am and 6pm'"),
+        ("2x daily at 9", "needs each of its times"),
+        ("3 times a week on monday and thursday", "needs each of its times"),
+        ("0 times an hour", "needs each of its times"),
+        ("semimonthly", "on the 1st and 15th"),
+        ("the 1st and 15th of April", "not a schedule"),
         ("every 0m", "at least a minute"),
         ("weekdays at 9 except holidays", "not a schedule"),
         ("2031-02-30T09:00", "not a schedule"),
         ("February 30 at 9", "not a day"),
         ("every year on April 31", "never comes round"),
         ("daily at 8 until 1 March 2031", "never comes round"),
-        ("twice a day", "not a schedule"),
         ("every other weekday at 9", "not a schedule"),
         ("every 7h on weekdays", "evenly"),
         ("next week", "not a schedule"),
@@ -298,6 +303,38 @@ def test_two_readings_are_both_offered_in_words_that_are_accepted(text, now, unc
 )
 def test_the_hour_the_date_and_clock_changes(text, now, expected):
     assert coming(text, now) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "same"),
+    [
+        ("on the 1st and 15th at 9am", "0 9 1,15 * *"),
+        ("on the 1 and 15 of every month", "0 9 1,15 * *"),
+        ("twice a month on the 1st and 15th", "0 9 1,15 * *"),
+        ("on the 15th and last day at 5pm", "every month on the 15th and 31st at 17"),
+        ("first and third tuesday at 7pm", "1st and 3rd tuesday of every month at 19"),
+        ("twice a year on January 1 and July 1", "0 9 1 1,7 *"),
+        ("3 times a day at 8am, 1pm and 6pm", "0 8,13,18 * * *"),
+        ("4 times an hour", "every 15m"),
+        ("mon wed fri at 7am", "0 7 * * 1,3,5"),
+        ("MWF at 7am", "0 7 * * 1,3,5"),
+        ("M-F 9am", "weekdays at 9"),
+        ("during the week at 9", "weekdays at 9"),
+        ("both sat + sun at 10", "weekends at 10"),
+        ("every single day apart from sunday", "0 9 * * 1-6"),
+        ("7 days a week at 6am", "0 6 * * *"),
+        ("run at the top of the hour", "0 * * * *"),
+        ("half-hourly", "every 30m"),
+        ("4 hourly", "every 4h"),
+        ("semi-annually", "every 6 months"),
+        ("every month end", "last day of the month"),
+        ("remind me tomorrow at 9ish", "tomorrow am"),
+        ("in an hour or so", "1h"),
+        ("in a week's time", "7d"),
+    ],
+)
+def test_other_words_for_the_same_times(text, same):
+    assert coming(text) == coming(same) != ""
 
 
 def test_an_abbreviation_that_the_persons_own_zone_uses_is_that_zone():

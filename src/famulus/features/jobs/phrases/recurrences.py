@@ -2,8 +2,10 @@
 
 import re
 from calendar import monthrange
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -33,21 +35,34 @@ _ALL_WEEK = set(range(7))
 _GROUPS = {"weekday": {1, 2, 3, 4, 5}, "weekend": {0, 6}}
 _WEEKDAYS = list_of(rf"(?:(?:every )?(?:weekdays?|weekends?|(?:from )?{WEEKDAY}(?:{TO}{WEEKDAY})?))")
 _NTH = rf"(?:(?:the )?(?:{ORDINAL}|last))"
-_REPEATS = rf"\bevery\b|[a-z]days\b|weekends|^weekday|(ing|noon|night)s\b|{WEEKDAY}({AND}|{TO}){WEEKDAY}"
+_REPEATS = (
+    rf"\bevery\b|[a-z]days\b|weekends|^weekday|(ing|noon|night)s\b|{WEEKDAY}({AND}|{TO}){WEEKDAY}"
+    rf"|{_NTH}{AND}{_NTH}(?!.*\b{MONTH}\b)"  # with a month, they may be meant once
+)
+_TIMES = r"twice|thrice|(?:\d+|a few|several|a couple(?: of)?) ?(?:times|x)"
+_HOW_OFTEN = rf"({_TIMES})(?: an?| per| every)? (hour|day|week|month|year)"
+_FOR_EXAMPLE = {
+    "hour": "every 30 minutes",
+    "day": "every day at 9am and 6pm",
+    "week": "every monday and thursday at 9am",
+    "month": "on the 1st and 15th at 9am",
+    "year": "every year on January 1 and July 1",
+}
 _PAST_THE_HOUR = r"on the (half[ -])?hour|at :([0-5]\d)|at (half|quarter|[0-5]?\d)(?: minutes)? past(?: the hour)?"
 _TWO_WAYS = {
     "week": ("every 2 weeks", "every monday and thursday"),
     "month": ("every 2 months", "every 1st and 15th"),
 }
-_SPELLINGS = (
+_SPELLINGS: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
     (r"\bevery other (day|week|month|year|hour|minute)s?\b", r"every 2 \1s"),
     (r"\bevery other (morning|afternoon|evening|night)\b", r"every 2 days \1"),
     (r"\bevery (\d+)(?:st|nd|rd|th) (day|week|month|year|hour)\b(?! of)", r"every \1 \2s"),
     (r"\bevery other (?!weekday)", "every 2 weeks on "),
+    (r"\bevery month[ -]end\b", "end of every month"),
     (r"\b(?:at )?(?:the )?end of (?=every)", "last day of "),
     (r"\b(?:at )?(?:the )?(?:start|beginning) of (?=every)", "1st of "),
     (r"(?<!end )\b(?:of|in) (?:the|a) (month|quarter)\b", r"of every \1"),
-    (r"\b(?:twice|\d times) (?:an?|per) (day|week|month) (?=at|on)|\btwice every (day) (?=at)", r"every \1\2 "),
+    (rf"\bon (?:the )?\d\d?(?:{AND}\d\d?)+(?= of every| at|$)", lambda days: re.sub(r"\d+", r"\g<0>th", days[0])),
     (r"\bon (\d\d?)\b(?![ ./-](?:\d|of|[a-z]{3}))", r"on \1th"),
     (r"\b(?:on )?day (\d\d?)(?= of|$| at)(?<!every day \d)(?<!every day \d\d)", r"\1th"),
 )
@@ -59,6 +74,8 @@ def recurring(text: str, blank: Schedule, now: datetime) -> Schedule | None:
         raise ambiguous(twice[0], _TWO_WAYS[twice[1]])
     if nth := re.search(rf"\bevery (([2-4])(?:nd|rd|th) ({WEEKDAY}))\b(?!.*(?:month|{MONTH}\b))", text):
         raise ambiguous(nth[0], [f"every {nth[2]} weeks on {nth[3]}", f"the {nth[1]} of every month"])
+    if often := re.search(rf"\b{_HOW_OFTEN}\b", text):
+        return _so_often(often, blank, now)
     words = Words(re.sub(rf"(?<!every )\b({WEEKDAY}) until (?={WEEKDAY})", r"\1 to ", text))
     start = words.take(
         rf"(?:(?:starting|beginning)(?: on| from)?|as of|from(?! {WEEKDAY}{TO}{WEEKDAY})) (now|{DATE})(?: onwards?)?"
@@ -82,6 +99,23 @@ def recurring(text: str, blank: Schedule, now: datetime) -> Schedule | None:
             return None
         return replace(schedule, ends=over.timestamp() - bool(schedule.starts or schedule.cron))
     return schedule
+
+
+def _so_often(often: re.Match[str], blank: Schedule, now: datetime) -> Schedule:
+    """`twice a day at 8 and 20`. The rest must say when, and as many times as that."""
+    text, unit = often.string, often[2]
+    count = {"twice": 2, "thrice": 3}.get(often[1]) or int("".join(re.findall(r"\d", often[1])) or 0)
+    every = f"{60 // count} minutes" if unit == "hour" and count and 60 % count == 0 else unit
+    schedule = recurring(f"{text[: often.start()]}every {every}{text[often.end() :]}", blank, now)
+    if schedule and (every != unit or (schedule.cron and _most_in_one(unit, schedule, now) == count > 0)):
+        return schedule
+    raise BadInput(f"'{often[0]}' needs each of its times. Name them, as in '{_FOR_EXAMPLE[unit]}'.")
+
+
+def _most_in_one(unit: str, schedule: Schedule, now: datetime) -> int:
+    period = {"hour": "%Y %j %H", "day": "%Y %j", "week": "%G %V", "month": "%Y %m", "year": "%Y"}[unit]
+    runs = islice(cron.matches(schedule.cron, now), 100)
+    return max(Counter(run.strftime(period) for run in runs).values(), default=0)
 
 
 def _interval(text: str, blank: Schedule, first_day: date | None, now: datetime) -> Schedule | None:
