@@ -87,6 +87,12 @@ def test_a_conversation_with_steering_a_paste_a_question_and_a_stop(setup, model
         terminal.expect("Long it is.")
         assert "pasted\n" * 29 in said(model.requests[-1]) and "long" in model.requests[-1]["messages"][-1]["content"]
 
+        terminal.type("/cron add 1d POST to https://a.example/in\r")
+        terminal.expect("Allow host a.example for this job?")
+        terminal.type("y\r")
+        terminal.expect("→ yes")
+        terminal.expect("a.example")
+
         model.script(Reply("Endless \x1b]0;retitled\x07 story that goes on and on and on", hold=threading.Event()))
         terminal.type("my key is correct-horse-battery\r")
         terminal.expect("Endless")

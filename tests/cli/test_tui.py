@@ -10,6 +10,7 @@ from textual.command import CommandList
 from famulus import Input
 from famulus.core.entries import TurnEnd
 from famulus.core.sessions import SessionOptions
+from famulus.safety.grants import Grants
 from famulus.ui.tui.app import FullScreen, QuestionDialog
 from famulus.ui.tui.column import ToolCallView
 from tests.fakes.chat import Call, Reply
@@ -179,8 +180,8 @@ async def test_wide_text_survives_resizing_and_a_large_paste_arrives_whole(sessi
         await user.pilot.press("enter")
         await user.sees("束")
         await user.pilot.resize_terminal(41, 30)
+        await eventually(lambda: {line.cell_length for line in user.lines} == {41})
         await eventually(lambda: "".join(user.text.split()).count("한") == 20)
-        assert {line.cell_length for line in user.lines} == {41}
     assert paste.replace("\r", "").strip() in said(model.requests[0])
 
 
@@ -197,3 +198,15 @@ async def test_keys_that_come_all_at_once_keep_their_order(session, model):
 def test_it_needs_a_terminal(famulus):
     done = famulus("--tui", check=False)
     assert done.returncode == 2 and "--tui needs a terminal" in done.stderr
+
+
+async def test_a_new_job_asks_for_each_of_its_needs(session, model):
+    model.script("Hello to you.")
+    async with full_screen(session) as user:
+        await user.sends("/cron add 1d POST to https://a.example https://b.example https://c.example https://d.example")
+        for host, keys in (("a", "n"), ("b", "y"), ("c", "Hi")):
+            await user.sees(f"Allow host {host}.example for this job?")
+            await user.pilot.press(*keys, "enter")
+        await user.sees("Hello to you.")
+        assert not user.app.terminal.question
+    assert [grant.subject for grant in await Grants(session.engine.journal).all()] == ["b.example"]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from famulus.core.entries import Input
+from famulus.core.entries import Action, Input
 from famulus.core.people import Principal
 from famulus.engine.engine import Engine, Session
 
@@ -37,6 +37,8 @@ class Outcome(Struct, frozen=True):
     """Markdown to show."""
     switch_to: Session | None = None
     submit: Input | None = None
+    offers: tuple[Action, ...] = ()
+    """Next steps, for the person to take or leave."""
 
 
 Handler = Callable[[Invocation], Awaitable[Outcome | str]]

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.config.pasted import input_without_keys
-from famulus.core.entries import Input, Question, TurnEnd
+from famulus.core.entries import Action, Input, Question, TurnEnd
 from famulus.core.errors import NotFound
 from famulus.core.sessions import SessionInfo
 from famulus.engine.choices import understood
@@ -24,6 +24,8 @@ class Sent(Struct, frozen=True):
     """For `Session.result`, if a turn has been given something to do."""
     answered: bool = False
     """The words answered the question."""
+    offers: tuple[Action, ...] = ()
+    """A command's."""
 
 
 class Conversation:
@@ -53,7 +55,8 @@ class Conversation:
         if outcome := await dispatch(self.session, input, self.surface):
             if outcome.switch_to:
                 await self.switch_to(outcome.switch_to)
-            return Sent(outcome.text, await self.submit(outcome.submit, key) if outcome.submit else None)
+            input_id = await self.submit(outcome.submit, key) if outcome.submit else None
+            return Sent(outcome.text, input_id, offers=outcome.offers)
         if question and await self.answer(question, input):
             return Sent(answered=True)
         return Sent(input_id=await self.submit(input, key))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from famulus.core.entries import Entry, Input, Measured, Question, Taken, TurnEnd
+from famulus.core.entries import Action, Answer, Entry, Input, Measured, Question, Taken, TurnEnd
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.model import Preparing
 from famulus.core.people import OWNER
@@ -20,7 +21,7 @@ from famulus.engine.conversation import Conversation
 from famulus.engine.dispatch import available, is_command
 from famulus.engine.engine import Session
 from famulus.engine.feed import Feed
-from famulus.engine.view import Change, Item, View
+from famulus.engine.view import Asked, Change, Item, View
 from famulus.features.jobs.at_terminal import TerminalReminders
 from famulus.features.models.warming import warm
 from famulus.support.posix.signals import stop_requests
@@ -33,6 +34,7 @@ from famulus.ui.terminal_commands import Controls, terminal_commands
 logger = logging.getLogger(__name__)
 
 REPLAYED_ENTRIES = 200
+_OFFER = "offer of "
 _Reader = Callable[[Session, Feed], Coroutine[None, None, None]]
 
 
@@ -64,6 +66,8 @@ class Terminal(Conversation):
         self.warming = ""
         self.waiting: dict[int, str] = {}
         """Messages that no turn has taken yet. They enter the conversation when one does, in their true place."""
+        self._offers: dict[Question, str] = {}
+        """What the latest command offered and is still to be asked, with the command that each stands for."""
         self._last_taken = 0
         self._status: list[str] = []
         self._stale = asyncio.Event()
@@ -80,6 +84,10 @@ class Terminal(Conversation):
     @property
     def status(self) -> list[str]:
         return [f"[{one_line(file.name, 30)}]" for file in self.extras.attachments] + self._status
+
+    @property
+    def question(self) -> Question | None:
+        return self.view.question or next(iter(self._offers), None)
 
     @property
     def is_active(self) -> bool:
@@ -120,13 +128,16 @@ class Terminal(Conversation):
     def enter(self, text: str) -> None:
         """A line can only answer the question that was on the screen when it was typed."""
         self._reminders.person_is_here()
-        self._queue.put_nowait(partial(self._handle, text, self.view.question))
+        self._queue.put_nowait(partial(self._handle, text, self.question))
 
     def choose(self, question: Question, text: str) -> None:
         self._queue.put_nowait(partial(self._reply_to, question, Input(text.strip(), attended=True)))
 
     def interrupt(self) -> bool:
         """False if there is nothing to stop."""
+        if self._offers and not self.is_handling:
+            self._drop_offers()
+            return True
         if not (self.is_active or self.is_handling):
             return False
         if self._handling:
@@ -137,6 +148,8 @@ class Terminal(Conversation):
     async def answer(self, question: Question, input: Input) -> bool:
         """Words that are no choice mean no. They are sent first, so that the model reads them with the refusal."""
         value = understood(question, input.text, by_key=True)
+        if question.id.startswith(_OFFER):
+            return await self._answer_offer(question, value)
         if value is None:
             await self.submit(input)
             with suppress(NotFound):
@@ -175,6 +188,33 @@ class Terminal(Conversation):
             raise
         if sent.text:
             self.display.show_result(sent.text)
+        if sent.offers and not self.view.question:
+            self._offers = {_as_question(offer): offer.command for offer in sent.offers}
+            self._show_offer()
+
+    def _show_offer(self) -> None:
+        if self._offers and self.question:
+            self.display.draw(Asked(self.view.head, time.time(), self.question))
+
+    async def _answer_offer(self, question: Question, value: str | None) -> bool:
+        """Other words turn down all that is on offer, and are an ordinary message."""
+        if value is None:
+            self._drop_offers()
+            return False
+        if not (command := self._offers.pop(question, "")):
+            raise NotFound("That question is no longer open.")
+        self.display.draw(Asked(self.view.head, time.time(), question, False, Answer(question.id, value)))
+        try:
+            if value == "yes":
+                self.display.show_result((await self.send(Input(command, attended=True))).text)
+        finally:
+            self._show_offer()
+        return True
+
+    def _drop_offers(self) -> None:
+        if offer := next(iter(self._offers), None):
+            self._offers = {}
+            self.display.draw(Asked(self.view.head, time.time(), offer, False, Answer(offer.id, "no")))
 
     async def _reply_to(self, question: Question, input: Input) -> None:
         if not await self.answer(question, input):
@@ -194,6 +234,7 @@ class Terminal(Conversation):
         elif left:
             self._stop_reading(left)
         self._stop_reading(session)
+        self._drop_offers()
         self.session, self.view, self.waiting = session, View(self.engine.redactor.redact), {}
         latest = self.view.replay(history[-REPLAYED_ENTRIES:])
         self.view.busy_since = time.monotonic() if is_busy else None
@@ -222,6 +263,8 @@ class Terminal(Conversation):
                     self.waiting.pop(input_id, None)
                 case Entry(body=Measured() | TurnEnd()):
                     self._stale.set()
+                case Entry(body=Question()):
+                    self._drop_offers()
             try:
                 for change in self.view.take(event):
                     self.display.draw(change)
@@ -271,3 +314,7 @@ class Terminal(Conversation):
             say("Finishing background work. Ctrl+C leaves now.")
             await asyncio.wait((settling, stop), return_when=asyncio.FIRST_COMPLETED)
         settling.cancel()
+
+
+def _as_question(offer: Action) -> Question:
+    return Question(_OFFER + offer.command, "approval", f"{offer.label}?", ("yes", "no"), OWNER.id, math.inf)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from famulus.core.entries import Outgoing
-from famulus.engine.commands import Invocation, SlashCommand
+from famulus.engine.commands import Invocation, Outcome, SlashCommand
 from famulus.engine.operation import AnyOperation, Caller, Group, Operation, Parameter, Result, WrongUsage
 from famulus.engine.parts import Parts
 from famulus.support.text import did_you_mean, fenced, one_line, with_plain_words
@@ -85,14 +85,14 @@ def slash_commands(registry: Parts) -> Iterator[SlashCommand]:
         )
 
 
-async def _run(family: Family, call: Invocation) -> str:
+async def _run(family: Family, call: Invocation) -> Outcome | str:
     if not (found := family.read(call.argument)):
         return family.forms()
     operation, typed = found
     with family.advising(operation):
         result = await operation.run(Caller.in_conversation(call.session, call.input, "slash"), typed)
     if not (result.offers and (chat := call.input.reply_to)):
-        return as_markdown(result)
+        return Outcome(as_markdown(result), offers=tuple(result.offers))
     text = with_plain_words(as_markdown(result))
     await call.engine.journal.outbox.send(Outgoing(chat, text, actions=tuple(result.offers)))
     return ""

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from famulus.core.entries import Question, TurnEnd
+from famulus.core.entries import Action, Question, TurnEnd
 from famulus.core.messages import Attachment
 from famulus.engine.view import Asked, Call, Ended, Item, Note, Reply, Said
 
@@ -29,6 +29,7 @@ class Block(Struct, omit_defaults=True):
     summary: str = ""
     diff: str = ""
     question: Question | None = None
+    offers: tuple[Action, ...] = ()
     link: str = ""
     """The session of a side."""
     state: str = ""

@@ -104,7 +104,7 @@ class Repl:
         is_fresh_branch = left and left.head in [entry.seq for entry in history[-2:]]
         for part in () if is_fresh_branch else status.recap(history):
             self._block(part)
-        if self.terminal.view.question:
+        if self.terminal.question:
             self._ask()
 
     def draw(self, change: Change) -> None:
@@ -140,7 +140,7 @@ class Repl:
                 self.note(change.why, blocks.ENDINGS.get(change.end.status, "dim"))
 
     def show_command(self, text: str) -> None:
-        if self.terminal.view.question:
+        if self.terminal.question:
             self.screen.print()
         self.screen.print(blocks.said(UserMessage(text)))
 
@@ -187,7 +187,7 @@ class Repl:
         while True:
             self._stirred.clear()
             self.screen.app.invalidate()
-            moving = (terminal.is_active and not terminal.view.question) or terminal.is_handling
+            moving = (terminal.is_active and not terminal.question) or terminal.is_handling
             with suppress(TimeoutError):
                 async with asyncio.timeout(0.1 if moving else None):
                     await self._stirred.wait()
@@ -200,7 +200,7 @@ class Repl:
             parts.append(blocks.plain(tail[-_LONGEST_LIVE_MARKDOWN:]))
         elif tail.strip():
             parts.append(Prose(tail))
-        if question := self.terminal.view.question:
+        if question := self.terminal.question:
             self._state(question)
             parts.append(questions.choices(question))
         elif self.terminal.is_active:

@@ -108,7 +108,7 @@ async def send(call: Call) -> Done:
         for file in input.attachments:
             await asyncio.to_thread(shutil.rmtree, Path(file.path).parent)
     session = tab.session
-    said = [Block(f"n{os.urandom(4).hex()}", "assistant", sent.text)] if sent.text else []
+    said = [Block(f"n{os.urandom(4).hex()}", "assistant", sent.text, offers=sent.offers)] if sent.text else []
     html = call.render("messages.html", session=session.info, blocks=said, status=None)
     call.engine.journal.db.watchers.wake([inbox.topic(session.id)])  # a command may have changed the status
     return Done(go=f"/chat/{quote(session.id)}" if tab.moved else "", html=html.strip(), files_left=files_left)

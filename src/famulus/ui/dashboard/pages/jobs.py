@@ -2,11 +2,15 @@
 
 from famulus.chat import targets
 from famulus.chat.gateway_status import gateway_running
+from famulus.core.entries import Input
 from famulus.core.errors import NotFound
 from famulus.core.jobs import Job
-from famulus.features.jobs import operations, views
+from famulus.engine.dispatch import dispatch
+from famulus.features.access.visit import allow_arguments
+from famulus.features.jobs import needs, operations, views
 from famulus.features.jobs.jobs import Jobs
 from famulus.features.routines import operations as routines
+from famulus.ui.dashboard.site import SOURCE
 from famulus.ui.dashboard.web import Call, Data, Done, Routes
 
 _RUNS_SHOWN = 30
@@ -34,6 +38,7 @@ async def job(call: Call) -> Data:
     return {
         "job": (await views.job_rows(call.engine, [found]))[0],
         "job_version": _version(found),
+        "needs": await _needs(call, found),
         "platforms": await _platforms(call),
         "runs": [await views.run_row(call.engine, run) | {"session": run.input is not None} for run in runs],
     }
@@ -72,6 +77,8 @@ async def change(call: Call) -> Done:
         case "stop":
             await operations.stop(caller, id)
             return Done(_("Stopped."))
+        case "allow":
+            return await _allow(call, await Jobs(call.engine, call.principal).find(id))
         case "allow-more":
             return Done(await operations.allow(caller, id))
         case "resend":
@@ -94,6 +101,19 @@ async def _edit(call: Call, id: str) -> None:
     }
     if edited:
         await operations.edit(call.caller, id, **edited)
+
+
+async def _needs(call: Call, job: Job) -> list[str]:
+    lacking = await needs.lacking(call.engine, job) if job.next_run_at and call.may("owner") else []
+    return [allow_arguments(grant) for grant in lacking]
+
+
+async def _allow(call: Call, job: Job) -> Done:
+    if (wanted := call.text("grant")) not in await _needs(call, job):
+        raise NotFound(call.language("The job does not need that now."))
+    command = Input(f"/allow {wanted} --job {job.id}", principal=call.principal)
+    await dispatch(call.engine.draft_session(SOURCE, call.principal.id), command, "terminal")
+    return Done(call.language("Allowed for “{name}”, from its next run on.", name=job.name))
 
 
 async def _platforms(call: Call) -> list[str]:
