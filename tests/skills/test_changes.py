@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import skills_ref
 
@@ -8,7 +10,7 @@ from famulus.features.skills import checks
 from famulus.features.skills.proposals import Proposals
 from famulus.safety.shell import classify
 from tests.fakes.chat import Call
-from tests.helpers import use
+from tests.helpers import slash, use
 from tests.skills.helpers import learned, manage, put, text
 
 PATCH = {"old_string": "citric acid", "new_string": "vinegar"}
@@ -123,8 +125,12 @@ async def test_delete_archives_and_only_the_agents_own(library, session, model):
 @pytest.mark.parametrize("background", [False, True])
 async def test_what_the_terminal_fetched_is_untrusted(library, session, model, background):
     assert not (await use(session, model, "terminal", command="echo curl")).untrusted
-    command = f"curl -s {model.url}/models" + "; sleep 60" * background
-    assert (await use(session, model, "terminal", command=command, background=background)).untrusted
+    await slash(session, f"/allow host {model.origin}")
+    results = [await use(session, model, "terminal", command=f"curl -s {model.url}/models", background=background)]
+    if background:
+        started = re.search(r"session_id (\w+)", results[0].text)[1]
+        results.append(await use(session, model, "process", action="wait", session_id=started))
+    assert model.MODEL in results[-1].text and any(result.untrusted for result in results)
     assert "untrusted content" in (await manage(session, model, "create", "coffee", content=text("coffee"))).text
     assert not library.find("coffee")
 
