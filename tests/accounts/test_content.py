@@ -69,6 +69,7 @@ def test_text_between_attachments_and_a_mail_within_a_mail():
     assert [file.name for file in read.files] == ["Größe.png", "mail.eml"] and b"Inside." in read.files[1].data
 
 
+@pytest.mark.slow
 def test_a_damaged_mail_never_stops_a_listing():
     mail, chance = letter("Grüße", "Schön", "Jörg <j@example.net>"), random.Random(1)
     mail.add_alternative("<p>Schön</p>", subtype="html")

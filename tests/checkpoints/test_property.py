@@ -47,7 +47,10 @@ def mutate(rng, place):
             old.rename(path)
 
 
-CASES = [("local", seed) for seed in range(15)] + [("shell", seed) for seed in range(15, 17)]
+CASES = [
+    pytest.param("local" if seed < 15 else "shell", seed, marks=() if seed in (0, 1, 2, 15) else pytest.mark.slow)
+    for seed in range(17)
+]
 
 
 @pytest.mark.parametrize(("place", "seed"), CASES, indirect=["place"])

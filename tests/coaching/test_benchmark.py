@@ -2,9 +2,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.fakes.chat import Call
 
 
+@pytest.mark.slow
 def test_the_errands_are_graded_with_the_users_model_outside_their_home(setup, model):
     model.script(
         "Lisbon.",

@@ -176,6 +176,7 @@ async def test_copying_keeps_the_original_and_overwrites_nothing(session, model,
     assert (work / "keep.txt").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_reminder_is_set_once_however_often_it_is_called(famulus, model):
     model.script(*[Call("set_reminder", {"when": "weekdays at 8:30", "what": "Water the basil"})] * 3, "Fine.")
     famulus("-z", "Remind me on weekdays at 8:30 to water the basil.")

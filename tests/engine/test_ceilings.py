@@ -104,6 +104,7 @@ async def test_a_bill_that_a_full_disk_refused_is_booked_later(engine, model, mo
     assert await spent(engine) == 2
 
 
+@pytest.mark.slow
 async def test_a_reply_has_a_limit_even_where_the_server_ignores_it(setup, engine, model):
     await setup.apply(engine, model={"price": {"input": 3, "output": 15}})
     model.script("word " * 2_400_000)

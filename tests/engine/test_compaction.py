@@ -39,6 +39,7 @@ async def test_old_output_is_masked_in_rare_batches_and_can_be_got_back(session,
     assert "page 39 " * 500 in said(model.requests[-1], "tool")
 
 
+@pytest.mark.slow
 async def test_a_long_conversation_fits_8k_and_nothing_leaves_the_journal(small, session, model):
     play(model, [f"Answer {n}. " + "words " * 300 for n in range(30)])
     for number in range(30):

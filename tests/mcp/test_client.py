@@ -39,6 +39,7 @@ async def test_similar_names_stay_distinct(serve, session, model):
     assert public_name("a__b", "c") != public_name("a", "b__c") and public_name("a_", "b") != public_name("a", "_b")
 
 
+@pytest.mark.slow
 async def test_three_thousand_tools_cost_under_a_kilobyte(serve, engine, model):
     model.script("Hello.")
     await (await engine.new_session()).run("Hi")

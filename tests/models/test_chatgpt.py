@@ -79,6 +79,7 @@ def test_from_choosing_it_to_signing_out(plan, accounts, terminal, famulus, setu
     assert "famulus auth add chatgpt" in famulus("-z", "Hello", check=False).stderr
 
 
+@pytest.mark.slow
 def test_a_browser_that_comes_back_needs_no_paste(plan, accounts, terminal):
     for _ in range(2):
         process = terminal("auth", "add", "chatgpt")
@@ -151,6 +152,7 @@ async def test_renewal_survives_an_outage_and_says_when_it_has_ended(log_in, acc
         await answer(model)
 
 
+@pytest.mark.slow
 async def test_a_sign_out_that_is_not_confirmed_says_so(log_in, accounts, famulus, setup):
     await log_in()
     accounts.down = True

@@ -12,6 +12,7 @@ from famulus.engine import hosts
 from tests.hosts.helpers import sh
 
 
+@pytest.mark.slow
 async def test_idle_hosts_are_let_go_but_not_a_busy_one_or_the_owners(mechanism, engine, monkeypatch):
     monkeypatch.setattr(hosts, "KEPT", 3)
     monkeypatch.setattr(hosts, "GRACE_SECONDS", 0.2)

@@ -137,6 +137,7 @@ async def test_a_routine_is_offered_once_and_then_runs_with_no_model_under_the_g
     assert (await shop.run("5\n6\n", "Eleven.")).output == "Eleven."
 
 
+@pytest.mark.slow
 async def test_a_failed_check_delivers_nothing_and_causes_no_effect(shop, model):
     await shop.with_routine(act=ACT)
     run = await shop.run("-5\n", "There was only a refund.")
@@ -148,6 +149,7 @@ async def test_a_failed_check_delivers_nothing_and_causes_no_effect(shop, model)
     assert RUN in said(model.requests[-1]) and "A mend must keep" in said(model.requests[-1])
 
 
+@pytest.mark.slow
 async def test_a_new_format_is_mended_as_a_revision_and_the_owner_is_told(shop):
     await shop.with_routine()
     assert (await shop.run("$5\n", MEND, "Total: 5")).output == "Total: 5"
@@ -155,6 +157,7 @@ async def test_a_new_format_is_mended_as_a_revision_and_the_owner_is_told(shop):
     assert (await shop.run("$5\n7\n")).output == "Total: 12" and await shop.review() == []
 
 
+@pytest.mark.slow
 async def test_effects_are_not_repeated_after_a_failure_halfway(shop, engine, model):
     await shop.with_routine(act=f"{ACT}sys.exit(1)")
     again = Call("terminal", {"command": f"cd {engine.config.home.skills}/orders/scripts && python3 act.py"})
@@ -168,6 +171,7 @@ async def test_effects_are_not_repeated_after_a_failure_halfway(shop, engine, mo
     assert "may have had effects" in said(model.requests[-1]) and (shop.folder / "books").read_text() == "Total: 5\n"
 
 
+@pytest.mark.slow
 async def test_an_effect_is_not_made_from_masked_output(shop, model, setup):
     printing = f"print('Total:', {setup.env['TELEGRAM_BOT_TOKEN'][::-1]!r}[::-1])"
     await shop.with_routine(run=printing, check=CHECK.partition('open("sample"')[0].replace(r"\d+", ".+"), act=ACT)
@@ -175,6 +179,7 @@ async def test_an_effect_is_not_made_from_masked_output(shop, model, setup):
     assert "only the mask" in said(model.requests[-1]) and not (shop.folder / "books").exists()
 
 
+@pytest.mark.slow
 async def test_words_take_one_small_request(shop, model):
     await shop.with_routine(wording="A cheerful line.")
     assert (await shop.run("5\n", "Five, hooray!")).output == "Five, hooray!"

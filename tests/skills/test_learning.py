@@ -164,6 +164,7 @@ async def test_trivial_and_other_peoples_conversations_cost_no_review(engine, se
     assert await engine.shared(Reviews).run() == [] and len(model.requests) == 4
 
 
+@pytest.mark.slow
 async def test_reviews_keep_to_their_allowance_and_survive_a_failure(setup, engine, model):
     await setup.apply(engine, skills={"reviews_per_day": 2})
     reviews = engine.shared(Reviews)
