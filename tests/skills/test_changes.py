@@ -10,7 +10,7 @@ from famulus.features.skills import checks
 from famulus.features.skills.proposals import Proposals
 from famulus.safety.shell import classify
 from tests.fakes.chat import Call
-from tests.helpers import slash, use
+from tests.helpers import eventually, said, slash, use
 from tests.skills.helpers import learned, manage, put, text
 
 PATCH = {"old_string": "citric acid", "new_string": "vinegar"}
@@ -133,6 +133,20 @@ async def test_what_the_terminal_fetched_is_untrusted(library, session, model, b
     assert model.MODEL in results[-1].text and any(result.untrusted for result in results)
     assert "untrusted content" in (await manage(session, model, "create", "coffee", content=text("coffee"))).text
     assert not library.find("coffee")
+
+
+@pytest.mark.parametrize("fetches", [False, True])
+async def test_the_notice_of_a_background_fetch_is_untrusted(setup, session, model, fetches):
+    if (await session.host()).protection.network != "ask":
+        pytest.skip("no sandbox works on this machine")
+    await slash(session, f"/allow host {model.origin}")
+    work = f"curl -s {model.url}/models" if fetches else "echo Built."
+    await use(session, model, "terminal", command=f"until [ -e go ]; do sleep 0.02; done; {work}", background=True)
+    model.script("Noted.")
+    (setup.workspace / "go").touch()
+    await eventually(lambda: "Background process" in said(model.requests[-1]))
+    await session.engine.settle()
+    assert (await session.transcript()).tainted == fetches
 
 
 def test_fetching_is_told_from_naming_a_url():

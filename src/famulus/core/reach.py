@@ -48,6 +48,10 @@ class Reach(Protocol):
     def token(self) -> str:
         """The password by which the proxy knows its commands."""
 
+    @property
+    def has_read(self) -> bool:
+        """Whether its commands may have fetched outside text."""
+
     async def given(self) -> Given: ...
 
     async def variables(self) -> dict[str, str]:

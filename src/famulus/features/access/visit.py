@@ -106,6 +106,7 @@ class Visit:
     def __init__(self, engine: Engine, principal: Principal, *, job: str = "", typed: str = "") -> None:
         """`typed` is the person's own text, besides that in a conversation."""
         self.token = os.urandom(12).hex()
+        self.has_read = False
         self.notes: list[str] = []
         self.refused: list[str] = []
         """For each thing that was not granted, the arguments of `famulus allow` that would grant it."""
@@ -190,6 +191,7 @@ class Visit:
 
         route, rule = await (await self._table()).route(request, ask)
         if self._session and self._has_commands and rule != "package registry":
+            self.has_read = True
             self._shared.have_read.add(self._session)
         risk = Risk("read", f"read {place}") if request.reading else Risk("write", f"connect to {place}", local=False)
         await self._record(f"reach{len(self._recorded)}", risk, allowed_by=rule)

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
 
+from famulus.core import reach
 from famulus.core.errors import NotFound, OutcomeUnknown, Refused
 from famulus.core.host import Process
 from famulus.engine.context import ToolContext
@@ -36,6 +37,7 @@ class Job:
         self.typed = ""
         """Input since the last complete line."""
         self._follow_up = ctx.follow_up("")
+        self._reach = reach.current.get()
         self._started = time.monotonic()
         self._unread = 0
         self._how_it_ended = ""
@@ -99,7 +101,10 @@ class Job:
         redact = self.session.engine.redactor.redact
         end = redact(as_text(bytes(self.log[-16384:])) or "")[-1500:].strip()
         text = redact(f"Background process {self.status}{news}") + (f"\nIts last output (data):\n{end}" if end else "")
-        await self.session.submit(replace(self._follow_up, text=text))
+        notice = replace(self._follow_up, text=text)
+        if end and self._reach and self._reach.has_read:
+            notice = replace(notice, untrusted=True, only_context_untrusted=False)
+        await self.session.submit(notice)
 
 
 class Shells:
