@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from famulus.chat import owners
 from famulus.core.entries import Input
 from famulus.core.model import Usage
+from famulus.core.people import Principal
 from famulus.engine.operation import Caller
 from famulus.features.accounts import oauth
 from famulus.features.instructions.held import VERSIONS, Versions
@@ -19,7 +20,7 @@ from famulus.features.jobs import operations as jobs
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.features.routines.store import ROUTINES, Cost, Routine
 from famulus.journal import ledger
-from famulus.safety.people import People
+from famulus.safety.people import People, Person
 from famulus.ui.dashboard import waiting
 from famulus.ui.dashboard.app import ROUTES
 from famulus.ui.dashboard.rendering import TEMPLATES
@@ -93,18 +94,19 @@ async def bring_out_the_rare_buttons(engine, model, setup, forever):
     model.script(Call("request_access", {"folder": str(notes), "why": "For the diary"}), "I could not.")
     await jobs.run(caller, "Diary")
     all_of_today = ledger.Bill("fake-model", Usage(), 10, 10)
-    await engine.journal.db.write(lambda tx: ledger.add(tx, ledger.Payer(unattended=True), all_of_today))
+    await engine.journal.db.write(lambda tx: ledger.add(tx, ledger.Payer(person="bob", unattended=True), all_of_today))
+    await People(engine.journal).add(Person("bob", day=5))
+    bobs = await engine.new_session(person="bob")
+    await bobs.submit(Input("Spend", principal=Principal("bob"), attended=True))
     for name in ("Dear", "Dearer"):
         await jobs.create(caller, "1s", "Spend", name=name)
 
     async def are_held():
         await engine.shared(Scheduler).tick()
-        return len((await waiting.gather(caller)).jobs) == 3
+        held = await waiting.gather(caller)
+        return len(held.jobs) == 3 and held.turns
 
     await eventually(are_held, 30)
-    chat = await engine.new_session()
-    await chat.submit(Input("Spend", patient=True))
-    await eventually(lambda: waiting._turns(caller))
     return [f"/chat/{working.id}", "/inbox", f"/jobs/{diary['id']}"]
 
 
