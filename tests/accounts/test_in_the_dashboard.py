@@ -77,7 +77,7 @@ async def test_a_draft_that_a_mail_program_has_only_marked_as_deleted_is_not_sen
     with post.client() as mail_program:
         mail_program.select_folder(DRAFTS)
         mail_program.delete_messages(mail_program.search())
-    with pytest.raises(NotFound, match="not waiting"):
+    with pytest.raises(NotFound, match="no longer in"):
         await operations.send(Caller(engine), id, yes=True)
     assert not post.sent
 

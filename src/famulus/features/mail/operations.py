@@ -39,8 +39,12 @@ async def search(
 @operation("mail drafts", effect="read", private=True)
 async def list_drafts(caller: Caller) -> Result:
     """Show the drafts that the agent has written, and that you have not yet sent, edited or deleted."""
+    await provide_mail()
+    from famulus.features.mail import mailbox, writing
+
     for name in {draft.account for draft in await drafts.waiting(caller.engine)}:
-        await _forget_gone_drafts(caller, name)
+        async with mailbox.opened(*accounts(caller.config, "mail", name)) as box:
+            await writing.forget_gone_drafts(caller.engine, box)
     found = await drafts.waiting(caller.engine)
     shown = "\n\n".join(f"Draft {draft.id}\n{draft.shown}" for draft in found)
     return Result("" if found else "No draft is waiting.", found, quoted=shown)
@@ -126,21 +130,8 @@ async def follow_up(
 
 
 async def _check_draft(caller: Caller, id: str) -> None:
-    """A mail program that has sent, edited or deleted a draft may leave the old one there, marked as deleted."""
-    known = caller.engine.journal.space(drafts.DRAFTS)
-    if draft := await known.get(id):
-        await _forget_gone_drafts(caller, draft.account)
-    if not await known.get(id):
-        listing = f"`{caller.command('mail drafts')}` lists those that are."
-        raise NotFound(f"That draft is not waiting any more. {'' if caller.way == 'dashboard' else listing}".strip())
-
-
-async def _forget_gone_drafts(caller: Caller, account: str) -> None:
-    await provide_mail()
-    from famulus.features.mail import mailbox, writing
-
-    async with mailbox.opened(*accounts(caller.config, "mail", account)) as box:
-        await writing.forget_gone_drafts(caller.engine, box)
+    if not await caller.engine.journal.space(drafts.DRAFTS).get(id):
+        raise NotFound(f"That draft is not waiting any more. `{caller.command('mail drafts')}` lists those that are.")
 
 
 async def _job(caller: Caller, when: str, prompt: str, field: str, query: str, **options: Any) -> Result:
