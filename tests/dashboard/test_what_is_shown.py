@@ -184,13 +184,15 @@ async def test_the_inbox_gathers_all_and_unblocks_a_job(owner, engine, setup, se
 
 
 async def test_held_instructions_and_a_turn_over_its_limit_wait_in_the_inbox(owner, engine, setup, session, model):
-    change = Versions("owner", "AGENTS.md", "Be brief.", "Be <b>long</b>.")
-    await engine.journal.space(VERSIONS).put("a project", change)
+    (setup.workspace / "AGENTS.md").touch()
+    for path in (setup.workspace / "AGENTS.md", setup.workspace / "deleted/AGENTS.md"):
+        change = Versions("owner", str(path), "Be brief.", "Be <b>long</b>.")
+        await engine.journal.space(VERSIONS).put(f"owner::{path}", change)
     await setup.apply(engine, model={"price": {"input": 0, "output": 1000}}, spend_limit={"day": 1})
     model.script(Reply("Half", length=True, usage=(10, 1000, 0)), "All of it.")
     turn = await begin_waiting(session)
     page = await words(owner, "/inbox")
-    assert "waits for a spending limit" in page and "-Be brief. +Be <b>long</b>." in page
+    assert "waits for a spending limit" in page and page.count("-Be brief. +Be <b>long</b>.") == 1
     buttons = re.findall(r"/api/(operations/\S+)\" data-values='(.+?)'", (await owner.get("/inbox")).text)
     for action, values in buttons:
         await owner.do(action, **json.loads(values))

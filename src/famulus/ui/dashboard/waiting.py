@@ -1,5 +1,7 @@
 """All that waits for a person. The Inbox shows it, and every page counts it."""
 
+import asyncio
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -71,7 +73,7 @@ class Waiting(Struct, frozen=True):
 async def gather(caller: Caller) -> Waiting:
     changes = await report.waiting(caller.engine, caller.principal.id)
     people = await pairing.people(caller.engine) if caller.has("owner") else ()
-    platforms, held = caller.engine.registry.all(Manifest), await instructions.held_for(caller)
+    platforms = caller.engine.registry.all(Manifest)
     return Waiting(
         await _questions(caller),
         [row for row in people if row["state"] == "pending" and row["platform"] in platforms],
@@ -81,7 +83,7 @@ async def gather(caller: Caller) -> Waiting:
         await _jobs(caller) if caller.has("cronjob") else (),
         await routines.rows(caller.engine, "offered") if caller.has("owner") else (),
         await _turns(caller) if caller.has("owner") else (),
-        [HeldInstructions(each.id, each.path, instructions.diff_of(each)) for each in held.values()],
+        await _instructions(caller),
     )
 
 
@@ -97,6 +99,15 @@ async def _questions(caller: Caller) -> list[Asked]:
                     Asked(id, info.title if info.person == me else "", info.person == me, info.person, question)
                 )
     return sorted(found, key=lambda asked: asked.question.expires_at)
+
+
+async def _instructions(caller: Caller) -> list[HeldInstructions]:
+    """Deleting the file refuses the change. That can only be seen on this machine, whose place in a key is empty."""
+    return [
+        HeldInstructions(each.id, each.path, instructions.diff_of(each))
+        for key, each in (await instructions.held_for(caller)).items()
+        if key != f"{each.person}::{each.path}" or await asyncio.to_thread(os.path.exists, each.path)
+    ]
 
 
 async def _turns(caller: Caller) -> list[HeldTurn]:
