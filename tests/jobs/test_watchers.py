@@ -57,6 +57,7 @@ async def test_only_a_change_costs_a_request_and_the_model_gets_the_difference(s
     await session.run(f"Watch {shop.origin}")
     await clock.pass_(minutes=61)
     assert shop.visits == 2 and len(model.requests) == 2
+    assert [job.attach_to_session for job in await Jobs(session.engine).all()] == [True]
     shop.price = 30
     model.script("Now £30.")
     for _ in range(2):

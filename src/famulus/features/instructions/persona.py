@@ -54,7 +54,7 @@ async def environment(session: Session) -> str:
     host = await session.host()
     machine = platform.system().replace("Darwin", "macOS") if host.name == "local" else f"{host.name} back end"
     sandbox = (
-        " The sandbox lets you write only there, and to $TMPDIR, which the user cannot see."
+        " The sandbox lets you write there, where the user agrees to it, and to $TMPDIR, which the user cannot see."
         if host.protection.confined
         else ""
     )

@@ -15,7 +15,7 @@ from famulus.engine.engine import Engine
 from famulus.engine.hooks import InputTaken
 from famulus.journal.records import Space, Whose
 from famulus.support.posix.locks import is_locked
-from famulus.support.text import one_line
+from famulus.support.text import counted, one_line
 
 AWAY_SECONDS = 600
 """A terminal in which nothing was typed for this long may have nobody before it."""
@@ -96,7 +96,7 @@ async def tell(taken: InputTaken) -> None:
             is_left_out = fired.untrusted or (fired.joins_chat and taken.input.reply_to)
             words = "" if is_left_out else f": {json.dumps(one_line(fired.text, 500), ensure_ascii=False)}"
             taken.notes.append(
-                f"{age / 60:.0f} minutes ago the user got the reminder {id}{words}. "
+                f"{counted(round(age / 60), 'minute')} ago the user got the reminder {id}{words}. "
                 "If they want it later, use cronjob's action snooze, with that job_id and a schedule."
             )
     for id in here:

@@ -98,6 +98,8 @@ async def cronjob(
         result = await next(each for each in plain if each.verb == action)(caller, job_id)
         return result.text
 
+    if watch and action == "create" and attach_to_session is None:  # an alert is likely to be asked about
+        attach_to_session = True
     given = {
         "prompt": prompt or None,
         "name": name or None,
@@ -157,7 +159,7 @@ _MORE = (
     "More options for create and update: name; timezone; repeat (number of runs); skills; model; enabled_toolsets; "
     "workdir; context_from (ids of jobs whose latest output it reads); script (a file in the home's "
     "scripts/, whose output it reads); script_text (installs that script, once the user has read it); watch_part (a "
-    "heading, words or css:SELECTOR); urgent (quiet hours do not hold it); "
+    "heading, words|other words, or css:SELECTOR); urgent (quiet hours do not hold it); "
     "on_change (only when that output differs); no_agent (send the script's output, "
     "or else the prompt as it is, at no cost); attach_to_session (the chat's conversation learns what was delivered); "
     "needs (what to ask the user to grant it, as 'folder PATH', 'host HOST' or 'secret NAME HOST'). "

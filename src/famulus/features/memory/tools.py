@@ -82,7 +82,8 @@ def _outcome(change: "Change", *, quoted: bool) -> list[str]:
         ]
     lines = ["Saved." if change.added != change.kept else "Removed." if change.id else "Already saved."]
     if quoted:
-        lines += [f"Only their own words were kept. {edit.content}" for edit in change.edits if edit.content]
+        saved = (edit.content for edit in change.edits if edit.content)
+        lines += [f"Only the user's own words were saved, and nothing that you added. {text}" for text in saved]
     lines += [f"Kept, because the user typed it: {one_line(text, 200)}" for text in change.kept]
     lines += [f"Moved to the searchable archive to make room: {one_line(text)}" for text in change.archived]
     return lines
