@@ -212,6 +212,16 @@ async def test_a_repository_that_a_command_makes_keeps_only_harmless_settings(co
         assert "planted" not in config and "mirror = true" in config and "a.test" in config
 
 
+async def test_a_moved_repository_keeps_its_settings_even_without_a_description(confined, user):
+    host, project = confined(), user / "project"
+    await sh(host, "true")
+    made = "git init -q --template= mine && git -C mine config alias.st '!git status'"
+    subprocess.run(made, shell=True, cwd=project, check=True)
+    await until(lambda: time.time() > (project / "mine/.git/config").stat().st_ctime + 0.05)
+    await sh(host, "mv mine moved")
+    assert "!git status" in (project / "moved/.git/config").read_text()
+
+
 async def test_the_command_that_makes_or_moves_a_repository_cannot_give_it_hooks(confined, user):
     host, project = confined(), user / "project"
     await sh(host, "true")

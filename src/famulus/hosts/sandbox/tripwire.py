@@ -44,7 +44,8 @@ class Tripwire:
             if _is_newer(hook, since):
                 self._before[hook] = None
         # Git never touches `description` again, so an older one means that the settings may be the user's.
-        if _is_newer(f"{git}/description", since) and (config := _look(f"{git}/config")) and config.data:
+        is_new = all(_is_newer(f"{git}/{name}", since) for name in ("description", "config"))
+        if is_new and (config := _look(f"{git}/config")) and config.data:
             self._before[config.path] = replace(config, data=disarmed(config.data))
 
     def disarm(self) -> None:
