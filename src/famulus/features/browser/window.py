@@ -25,6 +25,7 @@ from famulus.tools.web import guard
 Check = Callable[[dict[str, Any]], Awaitable[None]]
 """Takes a request as Chromium describes it, and raises if it may not be made."""
 
+_LONGEST_TEMP = 60
 _NOWHERE = "https://nowhere.invalid:1/"  # Chromium refuses this port before it connects
 _FLAGS = (
     # Playwright turns off background networking, but these services call Google all the same.
@@ -103,7 +104,7 @@ async def _start(stack: AsyncExitStack, chromium: BrowserType, screen: Screen, p
         "headless": not settings.headed,
         "chromium_sandbox": settings.sandbox and not (hasattr(os, "geteuid") and os.geteuid() == 0),
         "args": [*_FLAGS, f"--ignore-certificate-errors-spki-list={door.fingerprint}"],
-        "env": child_environment(config),
+        "env": _environment(config),
         "proxy": {"server": door.url, "bypass": "<-loopback>"},
         "downloads_path": folder / "downloads",
         "handle_sigint": False,
@@ -125,6 +126,14 @@ async def _start(stack: AsyncExitStack, chromium: BrowserType, screen: Screen, p
         await context.add_cookies(cookies)
     stack.push_async_callback(_keep_session_cookies, context, jar)
     return Window(context, screen, is_proxied=True, keeps_logins=True)
+
+
+def _environment(config: Config) -> dict[str, str]:
+    """Chromium puts a socket below TMPDIR, and dies if its path passes the system's limit of about 100 bytes."""
+    env = child_environment(config)
+    if len(os.fsencode(env.get("TMPDIR", ""))) > _LONGEST_TEMP:
+        del env["TMPDIR"]
+    return env
 
 
 async def intercept(session: CDPSession, screen: Screen, check: Check, *patterns: dict[str, str]) -> None:
