@@ -8,6 +8,8 @@ import pytest
 
 from tests.checkpoints.conftest import LiveDatabase, both, git, picture, tag, traits
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["a", "b.txt", ".env", "with space", "-rf", "new\nline", "名前", "*?[x]", "q'\"$(x)\\", "n" * 200]
 if os.uname().sysname == "Linux":
     NAMES.append(os.fsdecode(b"caf\xe9"))

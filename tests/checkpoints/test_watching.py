@@ -18,6 +18,8 @@ from tests.checkpoints.conftest import WRITER, LiveDatabase, both, git, picture,
 from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, slash, use
 
+pytestmark = pytest.mark.slow
+
 MB = 2**20
 
 

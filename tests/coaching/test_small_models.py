@@ -11,6 +11,8 @@ from famulus.tools.terminal import terminal
 from tests.fakes.chat import Call, Reply
 from tests.helpers import bodies, offered, said
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def small(setup):

@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["rg", "grep"])
 def setup(request, setup):

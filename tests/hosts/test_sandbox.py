@@ -27,6 +27,8 @@ from famulus.support.posix.launcher import Launcher
 from tests.helpers import eventually
 from tests.hosts.helpers import free_port, is_running, make_config, nap, sh, until, without_bubblewrap
 
+pytestmark = pytest.mark.slow
+
 SECRETS = [
     ".ssh/id_ed25519",
     ".aws/credentials",
@@ -372,10 +374,11 @@ async def test_the_index_of_dotenv_files_is_kept_and_renewed_in_the_background(u
     os.utime(kept, (0, time.time() - 60))
     later = dotenvs.Index([str(user)], tmp_path)
 
-    async def has_both():
-        return sorted(await later.news()) == [str(first), str(second)]
-
-    await eventually(has_both)
+    told = set(await later.news())
+    await until(lambda: str(second) in kept.read_text())
+    assert told | set(await later.news()) == {str(first), str(second)}
+    later._search.join()
+    await later.news()
     assert await later.news() == []
 
 

@@ -17,6 +17,8 @@ from tests.fakes.chat import Call
 from tests.helpers import bodies, eventually, next_event, said, use
 from tests.hosts.helpers import is_running, nap
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def terminal(session, model):

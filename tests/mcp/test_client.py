@@ -19,6 +19,8 @@ from famulus.features.settings.toolsets import list_toolsets
 from tests.fakes.chat import Call
 from tests.helpers import eventually, next_event, slash, use
 
+pytestmark = pytest.mark.slow
+
 READS = {"name": "look", "annotations": {"readOnlyHint": True, "openWorldHint": False}}
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 

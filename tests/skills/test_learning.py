@@ -20,6 +20,8 @@ from tests.fakes.chat import Call, Reply
 from tests.helpers import eventually, next_event, said, slash, use
 from tests.skills.helpers import learned, manage, put, text
 
+pytestmark = pytest.mark.slow
+
 CREATE = json.dumps({"why": "it took tries", "edits": [{"action": "create", "name": "coffee", "content": text("x")}]})
 
 
