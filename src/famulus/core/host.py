@@ -130,3 +130,8 @@ class HostSpec(Struct, frozen=True):
 
 
 HostFactory = Callable[[HostSpec], Awaitable[Host]]
+
+
+def with_home(path: str, host: Host) -> str:
+    """With the user's home on that host in place of a leading `~`."""
+    return host.user_home + path[1:] if path.partition("/")[0] == "~" else path

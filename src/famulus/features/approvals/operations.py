@@ -11,6 +11,7 @@ from famulus.channels.email import ADDRESS
 from famulus.chat.session_keys import Routes
 from famulus.config.editing import set_secret, unset_secret
 from famulus.core.errors import BadInput, NotFound
+from famulus.core.host import with_home
 from famulus.core.people import OWNER
 from famulus.engine import toolsets
 from famulus.engine.operation import ANYONE, PROSE, Caller, Group, Option, Result, WrongUsage, operation
@@ -37,7 +38,7 @@ async def allow_folder(
 ) -> Result:
     """Let commands and file tools change a folder."""
     host = await caller.engine.host("local")
-    path = host.user_home + path[1:] if path.partition("/")[0] == "~" else path
+    path = with_home(path, host)
     if (group or not job) and (group := await _group(caller, group)):
         host = await caller.engine.host("local", person=group, role="owner")
     if not (posixpath.isabs(path) or caller.way == "shell"):
@@ -59,7 +60,7 @@ async def _group(caller: Caller, typed: str) -> str:
 @operation("allow no-undo", effect="widen")
 async def allow_no_undo(caller: Caller, path: str, *, job: Job = "") -> Result:
     """Let a file, or what is in a folder, be changed even when undo could not restore it."""
-    path = (await caller.engine.host("local")).user_home + path[1:] if path.partition("/")[0] == "~" else path
+    path = with_home(path, await caller.engine.host("local")) if path.startswith("~") else path
     if not (posixpath.isabs(path) or caller.way == "shell"):
         raise BadInput("Give the whole path, starting with / or ~/.")
     return await give(caller, "no-undo", str(Path(path).resolve()), job=job)

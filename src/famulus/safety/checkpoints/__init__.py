@@ -7,7 +7,7 @@ from functools import lru_cache
 from famulus.core import reach
 from famulus.core.config import Config
 from famulus.core.home import Home
-from famulus.core.host import Host
+from famulus.core.host import Host, with_home
 from famulus.hosts.sandbox.rules import hidden_paths, is_within
 from famulus.safety.checkpoints.local import LocalDisk
 from famulus.safety.checkpoints.model import Action, Change, Checkpoint, Disk, relative
@@ -39,7 +39,7 @@ async def with_writable_folders(host: Host, config: Config) -> Checkpoints:
         return checkpoints_of(host, config)
     granted = (await asker.given()).writable if (asker := reach.current.get()) else ()
     configured = config.settings.terminal.writable if config.is_owners else ()
-    paths = (host.user_home + path[1:] if path.partition("/")[0] == "~" else path for path in (*configured, *granted))
+    paths = (with_home(path, host) for path in (*configured, *granted))
     covered = [host.workspace]
     for folder in sorted(map(os.path.realpath, paths)):
         if not any(is_within(folder, each) for each in covered):
