@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from famulus import Input
@@ -28,6 +30,28 @@ async def test_a_destructive_call_waits_for_a_person(session, model, probe, answ
     assert len(await bodies(session, Intent if runs else Denied)) == 1
     with pytest.raises(NotFound):
         await session.answer(question.id, answer)
+
+
+async def test_a_question_can_be_answered_as_soon_as_the_journal_shows_it(engine, session, model, probe, monkeypatch):
+    commit, stored, seen = engine.journal.commit, asyncio.Event(), asyncio.Event()
+
+    async def commit_and_return_late(*args, **options):
+        entries = await commit(*args, **options)
+        if any(isinstance(entry.body, Question) for entry in entries):
+            stored.set()
+            await seen.wait()
+        return entries
+
+    monkeypatch.setattr(engine.journal, "commit", commit_and_return_late)
+    model.script(Call("shred", {"what": "letters"}), "Over.")
+    sent = await session.submit(Input("Go", attended=True))
+    await stored.wait()
+    with session.events(after=0) as feed:
+        question = await next_event(feed, Question)
+    seen.set()
+    await session.answer(question.id, "once")
+    await session.result(sent)
+    assert probe.ran == [("shred", "letters")]
 
 
 async def test_only_the_asker_or_the_owner_may_answer(setup, engine, session, model, probe):

@@ -364,7 +364,7 @@ class Session:
     async def transcript(self) -> Transcript:
         """The conversation since its last summary."""
         if self.turn:
-            return self.turn.log.transcript
+            return await self.turn.log.caught_up()
         return Transcript(await self._journal.entries.history(self.id, whole=False))
 
     async def update(self, **fields: Any) -> None:

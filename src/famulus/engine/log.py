@@ -36,6 +36,11 @@ class Log:
         if self._bodies or self._taken or self._outgoing or self._one_at_a_time.locked():
             await asyncio.shield(self._commit())
 
+    async def caught_up(self) -> Transcript:
+        """The transcript, once it has the commit that is under way. A reader of the journal can see that sooner."""
+        async with self._one_at_a_time:
+            return self.transcript
+
     async def _commit(self) -> None:
         async with self._one_at_a_time:
             bodies, taken, outgoing = self._bodies[:], self._taken[:], self._outgoing[:]
