@@ -3,6 +3,8 @@
 import re
 import subprocess
 import sys
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -81,6 +83,36 @@ async def test_filling_in_a_form(browse, session, model, site, lookups):
     assert "Welcome" in await browse("scroll", direction="down")
     assert "bytes to" in await browse("navigate", url=f"{site.url}/list")
     assert set(lookups) == {"site.test"}
+
+
+async def test_a_step_waits_for_what_it_sets_off_on_a_slow_server(browse, site, monkeypatch):
+    def slowly(page):
+        return lambda request: time.sleep(0.4) or page
+
+    monkeypatch.setattr("famulus.features.browser.loading._TIMER_SECONDS", 0)
+    monkeypatch.setattr("famulus.features.browser.loading._DATA_SECONDS", 30)
+    show = "fetch('/data').then(reply => reply.text()).then(text => out.textContent = text)"
+    site.pages = {
+        "/": f"""<a href=/next target=_blank>Window</a> <a href=/next>Page</a> <a href=/data download>File</a>
+            <button onclick="{show}">Data</button> <button onclick="fetch('/never')">Poll</button> <p id=out>""",
+        "/next": slowly(f"<h1>Next</h1><p id=out><script>{show}</script>"),
+        "/data": slowly("In stock"),
+    }
+    page = await browse("navigate", url=site.url)
+    assert "Downloaded 8 bytes" in await browse("click", ref=ref(page, "File"))
+    opened = await browse("click", ref=ref(page, "Window"))
+    assert "Next" in opened and "In stock" in opened and "still loading" not in opened
+    page = await browse("back")
+    assert "In stock" in await browse("click", ref=ref(page, "Data"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("famulus.features.browser.loading._DATA_SECONDS", 0.1)
+        answered = threading.Event()
+        site.pages["/never"] = lambda request: answered.wait(60) and "Late"
+        assert "still loading" in await browse("click", ref=ref(page, "Poll"))
+    opened = await browse("click", ref=ref(page, "Page"))
+    answered.set()
+    assert "Next" in opened and "In stock" in opened and "still loading" not in opened
 
 
 async def test_text_that_a_field_does_not_take_is_reported_and_keys_may_be_spelt_loosely(browse, site):

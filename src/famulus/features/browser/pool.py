@@ -70,6 +70,8 @@ class Browsers:
                 if opening and not seat.local and seat.window and seat.window.screen.held:
                     await self._start_afresh(seat, seat.window, ctx.session.info.person)
                 if not ((tab := seat.tabs.pop(ctx.session.id, None)) and tab.is_open):
+                    if tab:
+                        await tab.close()
                     if not opening:
                         raise NotFound("No page is open: the browser closes when idle. Start with browser_navigate.")
                     tab = await self._new_tab(seat, ctx.session.info.person)

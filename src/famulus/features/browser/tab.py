@@ -17,13 +17,13 @@ from famulus.engine.context import ToolContext
 from famulus.engine.engine import Engine
 from famulus.engine.tool import Output
 from famulus.features.browser import risk, snapshots
+from famulus.features.browser.loading import Loading
 from famulus.features.browser.window import Window, intercept
 from famulus.support.text import one_line
 from famulus.tools.web import guard
 
 _MAX_DOWNLOAD = 200 * 2**20
 _DOWNLOAD_SECONDS = 300
-_SETTLE_SECONDS = 0.3
 
 
 class Tab:
@@ -38,6 +38,7 @@ class Tab:
         self.has_words = False
         """The model has typed into it, or run a script."""
         self.used_at = 0.0
+        self.loading = Loading(window.context, lambda: self.page)
         self._engine, self._window = engine, window
         self._pages: list[Page] = []
         self._news: deque[str] = deque(filter(None, [window.remark, remark]), maxlen=20)
@@ -45,8 +46,9 @@ class Tab:
 
     @classmethod
     async def open(cls, engine: Engine, window: Window, remark: str = "") -> Self:
+        page = await window.context.new_page()
         tab = cls(engine, window, remark)
-        await tab._adopt(await window.context.new_page())
+        await tab._adopt(page)
         return tab
 
     @property
@@ -63,7 +65,9 @@ class Tab:
 
     def begin(self, ctx: ToolContext, seconds: float) -> None:
         self._ctx, self._approved, self.used_at = ctx, False, time.monotonic()
+        self._seconds = seconds
         self.page.set_default_timeout(seconds * 1000)
+        self.loading.begin_step()
         self.failures()
 
     async def hold(self, *, typed: str | None) -> None:
@@ -92,10 +96,9 @@ class Tab:
         raise NotFound(f"{match[1]} is not on the page now. Take a new browser_snapshot and use its refs.")
 
     async def settle(self) -> None:
-        """Give what an action set off a moment to show."""
-        await asyncio.sleep(_SETTLE_SECONDS)
-        with suppress(Error):
-            await self.page.wait_for_load_state(timeout=5000)
+        """Wait for what a step has set off, and say so if it takes too long."""
+        if not await self.loading.wait(self._seconds):
+            self._news.append("Something is still loading. If it matters, take a new browser_snapshot.")
         if self._chores:
             await asyncio.wait(self._chores, timeout=8)
         if self._chores:
@@ -121,6 +124,7 @@ class Tab:
             await page.close()
 
     async def close(self) -> None:
+        self.loading.close()
         for chore in self._chores:
             chore.cancel()
         for page in self._pages:
@@ -135,9 +139,12 @@ class Tab:
         page.on("crash", lambda crashed: crashed.close())
         page.on("console", lambda message: self.console.append(f"{message.type}: {message.text[:1000]}"))
         page.on("pageerror", lambda error: self.console.append(f"uncaught: {error.message[:1000]}"))
-        if not self._window.is_proxied:
-            with suppress(Error):  # a window may close as soon as it has opened
-                await intercept(await page.context.new_cdp_session(page), self.screen, self._check)
+        self.loading.follow(page)
+        with suppress(Error):  # a window may close as soon as it has opened
+            session = await page.context.new_cdp_session(page)
+            if not self._window.is_proxied:
+                await intercept(session, self.screen, self._check)
+            await self.loading.follow_windows(page, session)
 
     async def _check(self, request: dict[str, Any]) -> None:
         """A browser of the user's cannot be given our proxy."""

@@ -32,9 +32,10 @@ _KEYS = {"ctrl": "Control", "cmd": "Meta", "esc": "Escape", "del": "Delete"} | {
     )
     for spelling in (key, key.removeprefix("Arrow"))
 }
-"""No spelling of Enter or Space may be added that `stakes.of_key` does not know."""
+"""No spelling of Enter or Space may be added that `risk.of_key` does not know."""
 _TYPES = re.compile(r"(^|\+).$|Key[A-Z]|Digit|Numpad\d", re.DOTALL)
 _FORMATS = {"date": "2030-12-31", "time": "23:59", "datetime-local": "2030-12-31T23:59", "month": "2030-12"}
+_DOWNLOADS = "element => element.closest('a[download][href]') !== null"
 _IMAGES = """() => [...document.images].filter(image => image.currentSrc.startsWith('http'))
   .map(image => `${image.currentSrc} ${image.naturalWidth}x${image.naturalHeight} ${image.alt}`.trim())"""
 
@@ -163,7 +164,10 @@ async def browser_click(ctx: ToolContext, ref: str) -> Output:
         return await _open(ctx, link)
 
     async def click(tab: "Tab") -> None:
-        await (await tab.element(ref)).click(timeout=_ACTION_MILLISECONDS, no_wait_after=True)
+        element = await tab.element(ref)
+        if await element.evaluate(_DOWNLOADS):
+            tab.loading.expect_download()
+        await element.click(timeout=_ACTION_MILLISECONDS, no_wait_after=True)
 
     return await _act(ctx, {"ref": ref}, click)
 
