@@ -5,6 +5,7 @@ judged by itself. A connection carries one request, so nothing can follow one th
 """
 
 import asyncio
+import mmap
 import re
 import socket
 import ssl
@@ -29,6 +30,7 @@ from famulus.support.http import tls_context
 
 MOST_HEADERS = 4096
 """Bytes. A read with more counts as sending."""
+_PIECE = 2**16
 _HEAD_SECONDS = 30
 _GREETING_SECONDS = 2
 """In some protocols the server speaks first."""
@@ -79,9 +81,33 @@ async def serve(client: socket.socket, sandbox: Sandbox, context_for: Callable[[
                 await call.plain(visitor, parser, request)
         except FamulusError as error:
             visitor.note(str(error))
-            await call.refuse(
-                403 if isinstance(error, Refused) else 400 if isinstance(error, BadInput) else 502, str(error)
-            )
+            await call.refuse(_status_for(error), str(error))
+
+
+def _status_for(error: FamulusError) -> int:
+    if isinstance(error, Refused):
+        return 403
+    return 400 if isinstance(error, BadInput) else 502
+
+
+class _Receiver(asyncio.StreamReaderProtocol, asyncio.BufferedProtocol):
+    """Without a buffer of ours, asyncio allocates 256 kB for each TLS record, which costs as much as decrypting it."""
+
+    def __init__(self) -> None:
+        self._reader = asyncio.StreamReader(_PIECE)
+        # When a connection ends, asyncio reads once more and drops the rest, so all that it holds back has to fit.
+        # A mapping takes memory only where it is written.
+        self._buffer = memoryview(mmap.mmap(-1, relay.CHUNK))
+        super().__init__(self._reader)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._reader.feed_data(self._buffer[:nbytes])
+
+    def streams(self, transport: asyncio.Transport) -> relay.Streams:
+        return self._reader, asyncio.StreamWriter(transport, self, self._reader, asyncio.get_running_loop())
 
 
 class _Call:
@@ -103,7 +129,8 @@ class _Call:
         reader, writer = self._streams or await self._open()
         body = f"Famulus: {why}\n".encode()
         lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", f"Content-Length: {len(body)}", "Connection: close"]
-        lines += ['Proxy-Authenticate: Basic realm="famulus"'] if status == 407 else []
+        if status == 407:
+            lines.append('Proxy-Authenticate: Basic realm="famulus"')
         writer.write("\r\n".join([*lines, "Content-Type: text/plain; charset=utf-8", "", ""]).encode() + body)
         async with asyncio.timeout(5):  # Closing with a body unread would lose the answer.
             while await reader.read(relay.CHUNK):
@@ -225,7 +252,8 @@ class _Call:
         headers = [(name, value) for name, value in response.headers.raw_items() if name.lower() not in _NOT_PASSED_ON]
         headers.append((b"Connection", b"upgrade" if switching else b"close"))
         lines = [b"HTTP/1.1 %d %b" % (response.status_code, response.reason), *map(b": ".join, headers), b"", b""]
-        writer.write((exchange.masked if exchange else bytes)(b"\r\n".join(lines)))
+        head = b"\r\n".join(lines)
+        writer.write(exchange.masked(head) if exchange else head)
         self._can_answer = False
         if switching:
             await sending
@@ -234,12 +262,13 @@ class _Call:
             self._held.callback(sending.cancel)
         if not exchange:
             writer.write(sender.trailing_data[0])
-            await _pass_on(far, writer)
+            await relay.copy(far[0], writer)
         elif switching:
             await _masked_stream(sender.trailing_data[0], far[0], writer, exchange)
         else:
             await _masked_body(sender, far[0], writer, exchange, chunked=b"transfer-encoding" in given)
-        writer.close()
+        if not writer.is_closing():
+            writer.close()
         await writer.wait_closed()
 
     async def _own_server(self, place: Place) -> socket.socket | None:
@@ -251,12 +280,11 @@ class _Call:
         return self._held.enter_context(await Upstream(visitor.config.env, place).connect(route.addresses))
 
     async def _open(self, context: ssl.SSLContext | None = None) -> relay.Streams:
-        loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(relay.CHUNK)
-        protocol = asyncio.StreamReaderProtocol(reader)
-        transport, _ = await loop.connect_accepted_socket(lambda: protocol, self._client.dup(), ssl=context)
+        loop = asyncio.get_running_loop()
+        transport, receiver = await loop.connect_accepted_socket(_Receiver, self._client.dup(), ssl=context)
         self._held.callback(transport.abort)
         self._client.close()
-        self._streams = reader, asyncio.StreamWriter(transport, protocol, reader, loop)
+        self._streams = receiver.streams(transport)
         return self._streams
 
     async def _secure(self, server: socket.socket, place: Place, config: Config) -> relay.Streams:
@@ -268,9 +296,10 @@ class _Call:
     async def _wrap(
         self, server: socket.socket, context: ssl.SSLContext | None = None, name: str | None = None
     ) -> relay.Streams:
-        streams = await asyncio.open_connection(sock=server.dup(), ssl=context, server_hostname=name, limit=relay.CHUNK)
-        self._held.callback(streams[1].transport.abort)
-        return streams
+        connect = asyncio.get_running_loop().create_connection
+        transport, receiver = await connect(_Receiver, sock=server.dup(), ssl=context, server_hostname=name)
+        self._held.callback(transport.abort)
+        return receiver.streams(transport)
 
     async def _next(self, parser: h11.Connection) -> object:
         assert self._streams
@@ -329,7 +358,8 @@ async def _masked_body(
         write(exchange.feed(bytes(event.data)))
         await writer.drain()
     write(exchange.feed(b""))
-    writer.write(b"0\r\n\r\n" if chunked else b"")
+    if chunked:
+        writer.write(b"0\r\n\r\n")
 
 
 async def _masked_stream(
@@ -347,12 +377,6 @@ async def _masked_stream(
                 raise
             data = None
     writer.write(exchange.feed(b""))
-
-
-async def _pass_on(far: relay.Streams, writer: asyncio.StreamWriter) -> None:
-    while data := await far[0].read(relay.CHUNK):
-        writer.write(data)
-        await writer.drain()
 
 
 async def _copy_quietly(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
