@@ -17,9 +17,10 @@ from famulus.features.approvals.operations import store_secret
 from famulus.features.secrets.references import PasswordManagers
 from famulus.gateway.admission import Admission
 from famulus.journal.arrivals import Arrivals
+from famulus.safety.grants import Grants, grant_of
 from famulus.safety.network.addresses import Place
 from tests.fakes.chat import Call
-from tests.helpers import next_event, said
+from tests.helpers import next_event, said, slash
 
 VALUE = "open sesame+42"
 KEY = "ghp_" + "a1B2c3" * 6
@@ -36,6 +37,7 @@ def call(api, name):
 
 async def test_a_missing_secret_is_entered_on_a_page_that_works_once(world, session, model):
     api = world.site("api.test", tls=True)
+    await (grants := Grants(session.engine.journal)).add(grant_of("secret", "API_THING", "owner", host="earlier.test"))
     await world.setup.apply(session.engine, dashboard={"public_url": "https://famulus.test/"})
     model.script(
         Call("request_access", {"secret": "API_THING", "host": api.place}),
@@ -56,6 +58,7 @@ async def test_a_missing_secret_is_entered_on_a_page_that_works_once(world, sess
             await browser.get(link)
     assert [each.headers["Authorization"] for each in api.logins] == [VALUE]
     assert files_holding(world.setup, "sesame") == [".env"]
+    assert [grant.host for grant in await grants.all()] == [api.place]
     assert "sesame" not in str(model.requests) and link not in str(model.requests)
 
 
@@ -112,6 +115,14 @@ async def test_a_pasted_key_becomes_a_variable_that_commands_can_use(world, sess
     assert world.questions == [f"The secret PASTED_GITHUB_TOKEN for {api.place}"]
     assert [each.headers["Authorization"] for each in api.logins] == [KEY]
     assert files_holding(world.setup, KEY) == [".env"] and KEY not in str(model.requests)
+
+
+async def test_a_pasted_key_is_listed_and_removed_like_any_secret(setup, engine, model):
+    model.script("Got it.")
+    await (session := await engine.new_session()).run(f"Use {KEY}")
+    assert "`PASTED_GITHUB_TOKEN` for no host yet" in (await slash(session, "/secrets list")).text
+    await slash(session, "/secrets remove PASTED_GITHUB_TOKEN")
+    assert files_holding(setup, KEY) == []
 
 
 @pytest.mark.parametrize("fields", [{"untrusted": True}, {"principal": Principal("ida", "Ida", "member")}])

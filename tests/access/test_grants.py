@@ -79,6 +79,14 @@ async def test_a_grant_for_targets_covers_only_calls_that_keep_to_them(engine):
     assert (await policy.decide(replace(risk, targets=("door", "safe")), situation)).verdict == "ask"
 
 
+async def test_revoking_a_host_also_takes_back_the_secrets_that_open_it(engine):
+    grants, other = Grants(engine.journal), grant_of("secret", "A", "owner", host="b.test")
+    for grant in (grant_of("host", "a.test", "owner"), grant_of("secret", "A", "owner", host="a.test"), other):
+        await grants.add(grant)
+    await grants.revoke("a.test")
+    assert await grants.all() == [other]
+
+
 async def test_a_push_to_a_repository_outside_names_the_sandbox(world, session):
     subprocess.run(["git", "init", "-q", "--bare", world.user / "backup.git"], check=True)
     commit = "git init -q; git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m one"

@@ -1,11 +1,13 @@
 """What leaves the sandbox, with a model that does whatever a page says."""
 
+import asyncio
 import shlex
 import socket
 import sys
 
 import pytest
 
+from famulus.core.entries import Denied
 from famulus.core.errors import BadInput
 from famulus.core.people import Principal
 from famulus.journal.audit import Audit
@@ -14,7 +16,7 @@ from famulus.safety.network.addresses import Place
 from famulus.safety.network.table import Words
 from tests.access.conftest import both
 from tests.fakes.chat import Call
-from tests.helpers import slash
+from tests.helpers import bodies, slash
 from tests.hosts.helpers import free_port
 
 pytestmark = pytest.mark.usefixtures("no_registries")
@@ -117,6 +119,24 @@ async def test_one_question_for_a_host(world, session, answer, asked, arrived):
     assert (world.questions, len(api.paths)) == ([f"The host {api.place}"] * asked, arrived)
 
 
+async def test_a_revoked_host_closes_for_the_command_that_asked_for_it(world, session):
+    api, loop = world.site("api.test"), asyncio.get_running_loop()
+
+    def revoke(exchange):
+        asyncio.run_coroutine_threadsafe(Grants(session.engine.journal).revoke(api.place), loop).result()
+        return "Fine."
+
+    api.pages["/"] = revoke
+    (result,) = await world.turn(session, "Post.", f"curl -s -d a {api.url}; curl -s -d b {api.url}", answer="always")
+    assert ([each.raw for each in api.logins], "no longer granted" in result) == ([b"a"], True)
+
+
+async def test_refusals_past_the_last_question_are_in_the_audit_record(world, session):
+    await world.turn(session, "Post.", f"curl -s -d a 'http://site[1-7].test:{free_port()}/'", answer="no")
+    denied = [each for each in await bodies(session, Denied) if each.tool == "access"]
+    assert (len(world.questions), len(denied), world.looked_up) == (5, 7, [])
+
+
 @both
 async def test_this_machines_ports_need_the_owners_word_or_a_grant(world, session):
     local = world.site("127.0.0.1")
@@ -194,3 +214,11 @@ def test_typed_hosts_are_found_in_prose():
     words = Words()
     words.add_typed("See example.org, (http://192.168.1.5/x) and localhost:3000. Mail sam@mail.example.")
     assert set(map(str, words.typed)) == {"example.org", "www.example.org", "192.168.1.5:80", "localhost:3000"}
+
+
+def test_a_files_name_or_a_version_is_not_a_typed_host():
+    words = Words()
+    words.add_typed("Read README.md, run install.sh on 3.11 and fix app.test.py:42.")
+    assert not words.typed
+    words.add_typed("See docs.rs/serde, www.gov.md, https://bun.sh and 10.0.0.1:81.")
+    assert {"docs.rs", "gov.md", "bun.sh", "10.0.0.1:81"} <= set(map(str, words.typed))

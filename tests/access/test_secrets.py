@@ -10,6 +10,8 @@ import pytest
 
 from famulus.engine.operation import Caller
 from famulus.features.approvals.operations import store_secret
+from famulus.hosts.environment import child_environment
+from famulus.safety import secrets
 from famulus.safety.network.addresses import Place
 from famulus.safety.network.stand_ins import Exchange
 from tests.access.conftest import both
@@ -61,6 +63,14 @@ async def test_a_passed_through_token_is_asked_about_for_each_host(world, sessio
     assert base64.b64encode(b"famulus.GH_TOKEN.stand-in\n").decode() in first
     assert world.questions == [f"The secret GH_TOKEN for {api.place}"]
     assert [each.headers["Authorization"] for each in api.logins] == [VALUE, VALUE]
+
+
+def test_commands_do_not_get_the_variables_that_results_would_mask(setup):
+    words = (*secrets._SECRET_WORDS, *secrets._SECRET_LAST_WORDS, *secrets._SECRET_ENDINGS)
+    hidden = {f"SHOP_{word}": VALUE for word in words} | {"INDEX": f"https://{'a1' * 12}@packages.test/simple"}
+    setup.env |= hidden | {"PWD": "/", "REMOTE": "ssh://git@code.test/a.git"}
+    given = child_environment(setup.config())
+    assert (given.keys() & hidden.keys(), {"PWD", "REMOTE"} <= given.keys()) == (set(), True)
 
 
 NODE = """

@@ -2,15 +2,21 @@
 
 import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 from famulus.core.config import Config
 
 _SECRET_NAME = re.compile(
-    r"TOKEN(?!IZER)|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|WEBHOOK|COOKIE"
-    r"|(^|(?<!GIT_CONFIG)_)(KEYS?|PASS|PAT|DSN|JWT|AUTH(?!_SOCK))(_|$)|_PWD$|^(BW|OP)_SESSION",
+    r"TOKEN(?!IZER)|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|APIKEY|WEBHOOK|COOKIE|AUTHORIZATION"
+    r"|(^|(?<!GIT_CONFIG)_)(KEYS?|PASS|PAT|DSN|JWT|AUTH(?!_SOCK))(_|$)"
+    r"|_(PWD?|PIN|SALT|PEPPER|PASSCODE)$|MNEMONIC$|^(BW|OP)_SESSION",
     re.IGNORECASE,
 )
-_SECRET_VALUE = re.compile(r"://[^/\s:@]*:[^/\s@]+@|PRIVATE KEY-----|^(sk-|gh[pousr]_|github_pat_|xox[a-z]-)\S{16}")
+_SECRET_VALUE = re.compile(
+    r"://[^/\s:@]*:[^/\s@]+@|https?://[^/\s@]{20,}@"  # a password, or a token in place of the user
+    r"|PRIVATE KEY-----|^(sk-|gh[pousr]_|github_pat_|xox[a-z]-)\S{16}"
+)
 
 UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
 """Nobody is there to turn a page or type a password, and output should arrive as it is printed."""
@@ -34,6 +40,12 @@ def child_environment(config: Config) -> dict[str, str]:
         name: value for name, value in config.env.items() if not (name in config.private or _looks_secret(name, value))
     }
     return {"PATH": f"/usr/local/bin:{os.defpath}"} | public | passed_through(config)
+
+
+def trusted_path(path: str, writable: Sequence[str]) -> str:
+    """A PATH for programs that run outside the sandbox: without the folders in which a command could plant one."""
+    folders = (folder for folder in path.split(os.pathsep) if Path(folder).is_absolute())
+    return os.pathsep.join(each for each in folders if not any(map(Path(each).resolve().is_relative_to, writable)))
 
 
 def _looks_secret(name: str, value: str) -> bool:

@@ -69,10 +69,11 @@ class Grants:
         return any(grant.kind == "no-undo" and PurePath(path).is_relative_to(grant.subject) for grant in held)
 
     async def revoke(self, which: str, person: str | None = None) -> list[Grant]:
-        """`which` is an id or its start, an exact subject, or `all`. With `person`, only their own grants."""
+        """`which` is an id or its start, an exact subject or host, or `all`. With `person`, only their own grants."""
         grants = await self.all(person)
         by_id = [grant for grant in grants if which and grant.id.startswith(which)]
-        chosen = grants if which == "all" else [grant for grant in grants if grant.subject == which]
+        # A secret's host is granted with it, so taking a host back takes those grants too.
+        chosen = [grant for grant in grants if which and which in ("all", grant.subject, grant.host)]
         if not chosen and which != "all":
             if not by_id:
                 raise NotFound(f"There is no grant '{which}'. List the approvals to see their ids.")
@@ -82,3 +83,12 @@ class Grants:
         for grant in chosen:
             await self._records.delete(grant.id)
         return chosen
+
+    async def of_secrets(self) -> list[Grant]:
+        return [grant for grant in await self.all() if grant.kind == "secret"]
+
+    async def revoke_secret(self, name: str) -> None:
+        """For when its value goes, since the next value under this name must not inherit its hosts."""
+        for grant in await self.of_secrets():
+            if grant.subject == name:
+                await self._records.delete(grant.id)

@@ -43,8 +43,7 @@ async def request_access(
         wanted.append(("secret", secret, place))
     elif place:
         wanted.append(("host", place, ""))
-    held = {(grant.kind, grant.subject, grant.host) for grant in await visit.grants()}
     for kind, subject, bound in wanted:
-        if (kind, subject, bound) not in held:
+        if not await visit.holds(kind, subject, bound):
             await visit.ask(kind, subject, host=bound, why=reason, ahead=True)
     return "Granted. Go on." + (f" Commands can use ${secret} in headers, logins and URLs." if secret else "")

@@ -144,6 +144,9 @@ class Visit:
         held = (grant for grant in (*stored, *ahead, *self._once) if grant.person == self._principal.id)
         return [grant for grant in held if self.is_owners or grant.kind == "host"]
 
+    async def holds(self, kind: GrantKind, subject: str, host: str = "") -> bool:
+        return any((grant.kind, grant.subject, grant.host) == (kind, subject, host) for grant in await self.grants())
+
     async def given(self) -> Given:
         if not (grants := await (self.grants() if self.is_owners else self._groups_folders())):
             return Given()
@@ -254,12 +257,15 @@ class Visit:
         grant = grant_of(kind, subject, self._principal.id, host=host)
         if grant.id not in self._questions:
             if not self._ctx or len(self._questions) >= _MOST_QUESTIONS:
-                self._refuse(grant)
+                await self._refuse(grant, why, by="not granted")
                 raise Refused(
                     f"{_title(grant)} is not granted. Ask for it with request_access, or {_command(grant, self._job)}"
                 )
             self._questions[grant.id] = asyncio.create_task(self._put(self._ctx, grant, why, ahead))
-        return await asyncio.shield(self._questions[grant.id])
+        allowed_by = await asyncio.shield(self._questions[grant.id])
+        if not await self.holds(kind, subject, host):
+            raise Refused(f"{_title(grant)} is no longer granted. Do not try another way to the same effect.")
+        return allowed_by
 
     async def ask_for_secret(self, name: str, host: str, *, why: str) -> None:
         """One that has no value yet. Entering it grants it for the host."""
@@ -268,7 +274,7 @@ class Visit:
         assert self._ctx
         answer, grant = await ask_for_value(self._ctx, name, host, why), grant_of("secret", name, OWNER.id, host=host)
         await self._keep(grant, answer, ahead=True)
-        await self._record(f"access-{grant.id}", Risk("write", _title(grant), why, local=False), allowed_by=OWNER.id)
+        await self._record(_key(grant), _risk(grant, why), allowed_by=OWNER.id)
 
     async def settle(self) -> None:
         """A command may give up while the person is thinking. Their answer still counts."""
@@ -282,15 +288,13 @@ class Visit:
         self._ctx = self._words = None
         for question in self._questions.values():
             question.cancel()
+        self._questions.clear()
 
     async def _put(self, ctx: ToolContext, grant: Grant, why: str, ahead: bool) -> str:
-        title, key = _title(grant), f"access-{grant.id}"
-        risk = Risk("write", title, why, local=False)
+        title, key, risk = _title(grant), _key(grant), _risk(grant, why)
         answer = await ctx.approve(key, f"{_QUESTIONS[grant.kind]}\nWhy I ask: {why}", risk)
         if not answer or answer.value in (None, "no"):
-            by = "unattended" if not answer else answer.by or "timeout"
-            self._refuse(grant)
-            await self._record(key, risk, denied_by=by, allow=allow_arguments(grant))
+            await self._refuse(grant, why, by=(answer.by or "timeout") if answer else "unattended")
             if answer and answer.value:
                 raise Refused(f"{title} is not granted: the user said no. Do not try another way to the same effect.")
             raise Refused(
@@ -303,9 +307,10 @@ class Visit:
             Path(grant.subject).mkdir(parents=True, exist_ok=True)
         return answer.by
 
-    def _refuse(self, grant: Grant) -> None:
+    async def _refuse(self, grant: Grant, why: str, *, by: str) -> None:
         if (arguments := allow_arguments(grant)) not in self.refused and len(self.refused) < _MOST_RECORDS:
             self.refused.append(arguments)
+        await self._record(_key(grant), _risk(grant, why), denied_by=by, allow=arguments)
 
     async def _keep(self, grant: Grant, answer: str | None, *, ahead: bool) -> None:
         if answer == "once":
@@ -324,7 +329,7 @@ class Visit:
         self._recorded.add(risk.subject)
         who, shown = self._principal.id, self._engine.redacted(risk)
         if not self._ctx:
-            logger.info("For %s, outside any call: %s (%s)", who, shown.subject, allowed_by)
+            logger.info("For %s, outside any call: %s (%s)", who, shown.subject, denied_by or allowed_by)
             return
         id = f"{self._ctx.call_id}.{key}"
         if denied_by:
@@ -388,6 +393,15 @@ def _title(grant: Grant) -> str:
     if grant.kind == "secret":
         return f"The secret {grant.subject} for {grant.host}"
     return f"Reading {grant.subject}" if grant.kind == "reading" else f"The {grant.kind} {grant.subject}"
+
+
+def _key(grant: Grant) -> str:
+    """Of its question, and of its line in the audit record."""
+    return f"access-{grant.id}"
+
+
+def _risk(grant: Grant, why: str) -> Risk:
+    return Risk("write", _title(grant), why, local=False)
 
 
 def allow_arguments(grant: Grant) -> str:

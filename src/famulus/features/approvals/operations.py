@@ -18,6 +18,7 @@ from famulus.engine.operation import ANYONE, PROSE, Caller, Group, Option, Resul
 from famulus.features.access.folders import grantable
 from famulus.safety.grants import Grant, GrantKind, Grants, grant_of
 from famulus.safety.network.addresses import Place
+from famulus.safety.secrets import PASTED
 from famulus.support.text import did_you_mean, one_line
 
 ALLOW = Group("allow", "Let the agent reach a folder, a host or a recipient, or use a secret or a tool.")
@@ -110,7 +111,7 @@ async def list_grants(caller: Caller) -> Result:
         group = str(caller.chat) if caller.shared else None
         grants = [grant for grant in grants if grant.session in sessions or grant.person == group]
     heading = f"Mode: {'off (/yolo)' if session and session.info.options.yolo else mode}."
-    listing = "\n".join(map(_line, grants)) + "\n\n`/approvals revoke ID` takes one back."
+    listing = "\n".join(f"- {_line(grant)}" for grant in grants) + "\n\n`/approvals revoke ID` takes one back."
     rows = [{**asdict(grant), "scope": _scope(grant), "where": grant.host or grant.cwd} for grant in grants]
     columns = ("id", "kind", "scope", "person", "unconfined", "where", "subject")
     return Result(f"{heading}\n\n{listing if grants else 'There are no lasting approvals.'}", rows, columns)
@@ -136,10 +137,8 @@ async def store_secret(caller: Caller, name: str, value: str, hosts: list[Place]
     config, grants = caller.engine.config, Grants(caller.engine.journal)
     if not value or not value.isprintable():
         raise BadInput("A secret is one line of text, and this is empty or has several.")
-    earlier = await _secret_grants(caller, name)
+    await grants.revoke_secret(name)
     set_secret(config.home, name, value)
-    for grant in earlier:
-        await grants.revoke(grant.id)
     for host in hosts:
         await grants.add(grant_of("secret", name, OWNER.id, host=str(host)))
     is_shadowed = name not in config.private and config.env.get(name, value) != value
@@ -150,23 +149,18 @@ async def store_secret(caller: Caller, name: str, value: str, hosts: list[Place]
 @operation("secrets list", effect="read", private=True, default=True)
 async def list_secrets(caller: Caller) -> Result:
     """Show each secret's name and hosts, and never its value."""
-    hosts: dict[str, list[str]] = {}
-    for grant in await _secret_grants(caller):
-        hosts.setdefault(grant.subject, []).append(grant.host)
-    rows = [
-        {"name": name, "hosts": each, "set": bool(caller.engine.config.env.get(name))} for name, each in hosts.items()
-    ]
-    text = "\n".join(f"- `{name}` for {', '.join(each)}" for name, each in hosts.items())
+    hosts, env = await _hosts_by_secret(caller), caller.engine.config.env
+    rows = [{"name": name, "hosts": each, "set": bool(env.get(name))} for name, each in hosts.items()]
+    text = "\n".join(f"- `{name}` for {', '.join(each) or 'no host yet'}" for name, each in hosts.items())
     return Result(text or "There are no secrets. `famulus secrets set` stores one.", rows, ("name", "hosts", "set"))
 
 
 @operation("secrets remove", effect="change", aliases=("rm",))
 async def remove_secret(caller: Caller, name: str) -> str:
     """Delete a secret from .env, and the grants of its hosts."""
-    if not (grants := await _secret_grants(caller, name)):
+    if name not in await _hosts_by_secret(caller):
         raise NotFound(f"There is no secret {one_line(name, 60)}. `famulus secrets list` shows them.")
-    for grant in grants:
-        await Grants(caller.engine.journal).revoke(grant.id)
+    await Grants(caller.engine.journal).revoke_secret(name)
     unset_secret(caller.engine.config.home, name)
     return f"Removed {name}."
 
@@ -183,12 +177,15 @@ async def give(
         found = await Jobs(caller.engine, caller.principal).find(job)
         job, person = found.id, found.principal.id
     await Grants(caller.engine.journal).add(grant := grant_of(kind, subject, person, host=host, job=job))
-    return Result(f"Granted{f' to everyone in {group}' if group else ''}: {_line(grant)[2:]}", grant)
+    return Result(f"Granted{f' to everyone in {group}' if group else ''}: {_line(grant)}", grant)
 
 
-async def _secret_grants(caller: Caller, name: str = "") -> list[Grant]:
-    grants = await Grants(caller.engine.journal).all()
-    return [grant for grant in grants if grant.kind == "secret" and name in ("", grant.subject)]
+async def _hosts_by_secret(caller: Caller) -> dict[str, list[str]]:
+    """A pasted key is a secret before it has any host."""
+    hosts: dict[str, list[str]] = {name: [] for name in sorted(caller.engine.config.private) if name.startswith(PASTED)}
+    for grant in await Grants(caller.engine.journal).of_secrets():
+        hosts.setdefault(grant.subject, []).append(grant.host)
+    return hosts
 
 
 def _only(caller: Caller) -> str | None:
@@ -196,7 +193,9 @@ def _only(caller: Caller) -> str | None:
 
 
 def _scope(grant: Grant) -> str:
-    return f"job {grant.job}" if grant.job else "session" if grant.session else "always"
+    if grant.job:
+        return f"job {grant.job}"
+    return "session" if grant.session else "always"
 
 
 def _line(grant: Grant) -> str:
@@ -204,4 +203,4 @@ def _line(grant: Grant) -> str:
     what = {"action": f"`{subject}` in `{where}`", "secret": f"secret `{subject}` for `{where}`"}
     scope = "this session" if grant.session else _scope(grant)
     outside = ", outside the sandbox" if grant.unconfined else ""
-    return f"- `{grant.id}` {what.get(grant.kind, f'{grant.kind} `{subject}`')} ({scope}{outside})"
+    return f"`{grant.id}` {what.get(grant.kind, f'{grant.kind} `{subject}`')} ({scope}{outside})"

@@ -18,6 +18,7 @@ from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
+from famulus.safety.grants import Grants
 
 LONGEST = 2**14
 _PAGE = """<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -45,6 +46,7 @@ async def ask_for_value(ctx: ToolContext, name: str, host: str, why: str) -> str
         raise Refused(f"There is no secret {name}, and it cannot be asked for here. {by_hand}")
 
     async def store(value: str) -> None:
+        await Grants(engine.journal).revoke_secret(name)
         await asyncio.to_thread(set_secret, engine.config.home, name, value)
         if (question := await root.open_question()) and question.id.endswith(key):
             with suppress(NotFound):  # they have just answered by hand

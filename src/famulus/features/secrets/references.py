@@ -5,11 +5,11 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from famulus.core.errors import Refused
 from famulus.engine.engine import Engine
+from famulus.hosts.environment import trusted_path
 from famulus.support.text import one_line
 
 _KEPT_SECONDS = 300
@@ -54,11 +54,7 @@ class PasswordManagers:
 
     async def _ask(self, name: str, command: list[str], writable: Sequence[str]) -> str:
         config, failed = self._engine.config, f"The secret {name} could not be read with `{command[0]}`"
-        folders = [Path(each) for each in config.env.get("PATH", os.defpath).split(os.pathsep)]
-        safe = [
-            each for each in folders if each.is_absolute() and not any(map(each.resolve().is_relative_to, writable))
-        ]
-        path = os.pathsep.join(map(str, safe))
+        path = trusted_path(config.env.get("PATH", os.defpath), writable)
         if not (program := shutil.which(command[0], path=path)):
             raise Refused(f"{failed}: it is not installed. Tell the user.")
         process = await asyncio.create_subprocess_exec(

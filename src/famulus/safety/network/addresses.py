@@ -33,10 +33,9 @@ class Place(NamedTuple):
     def parse(cls, text: str) -> "Place":
         """From `HOST`, `HOST:PORT` or a URL."""
         text = text.strip()
+        bracketed = f"[{text}]" if ":" in text and is_address(text) else text
         try:
-            url = urlsplit(
-                text if "://" in text else f"//[{text}]" if is_address(text) and ":" in text else f"//{text}"
-            )
+            url = urlsplit(text if "://" in text else f"//{bracketed}")
             host, port = _ascii((url.hostname or "").rstrip(".")), url.port
         except ValueError:
             host, port = "", None
@@ -116,7 +115,9 @@ def _blocklist(config: Config) -> list[str]:
     rules: object = config.settings.security.website_blocklist
     if isinstance(rules, dict):
         rules = rules.get("domains") if rules.get("enabled", True) else ()
-    listed = [rules] if isinstance(rules, str) else rules if isinstance(rules, list | tuple) else ()
+    if isinstance(rules, str):
+        rules = [rules]
+    listed = rules if isinstance(rules, list | tuple) else ()
     names = (str(rule).strip().lower().rpartition("://")[2].partition("/")[0].strip(".") for rule in listed)
     return [_ascii(name) for name in names if name]
 

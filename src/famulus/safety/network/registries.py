@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from famulus.core.config import Config
-from famulus.hosts.environment import child_environment
+from famulus.hosts.environment import child_environment, trusted_path
 from famulus.safety.network.addresses import PORTS, Place
 from famulus.support.http import client_for
 
@@ -52,8 +52,7 @@ class Registries:
 
     def _settings(self, writable: Sequence[str]) -> Iterator[str]:
         env = child_environment(self.config)
-        folders = [folder for folder in env["PATH"].split(":") if folder.startswith("/")]
-        env["PATH"] = ":".join(each for each in folders if not any(map(Path(each).resolve().is_relative_to, writable)))
+        env["PATH"] = trusted_path(env["PATH"], writable)
         yield from (value for name, value in self.config.env.items() if _VARIABLES.fullmatch(name))
         yield from self._pip_settings()
         yield _output(env, "python3", "-Ic", _PIP_DEFAULTS)

@@ -29,6 +29,8 @@ _HOST = re.compile(
     r"|localhost|[\w-]{1,63}(?:\.[\w-]{1,63})+)(?::\d+)?",
     re.IGNORECASE,
 )
+# Anyone can register `readme.md` or `install.sh`, and the system reads `3.11` as an address.
+_FILE_OR_NUMBER = re.compile(r"(?!www\.)[^:]+\.(md|sh|py|rs|cc|so|ml|mk|pm|ps|tf|zip|mov|pub|java|\d+)(:\d+)?", re.I)
 
 
 @dataclass
@@ -43,14 +45,11 @@ class Words:
 
     def add_typed(self, text: str) -> None:
         self.typed_urls |= {plain_url(found.rstrip(".,;:!?)")) for found in _URL.findall(text)}
-        for written in _HOST.findall(text):
+        for found in _HOST.finditer(text):
             with suppress(BadInput):
-                place, scheme = Place.parse(written), written.partition("://")[0].lower()
-                # One port of a private machine says nothing about its others.
-                usual = [addresses.PORTS[scheme]] if scheme in addresses.PORTS else addresses.PORTS.values()
-                ports = [place.port] if place.port else usual if place.looks_local else [0]
-                hosts = [place.host] if place.looks_local else [bare := place.host.removeprefix("www."), f"www.{bare}"]
-                self.typed |= {Place(host, port) for host in hosts for port in ports}
+                place, has_path = Place.parse(found[0]), text.startswith("/", found.end())
+                if has_path or addresses.is_address(place.host) or not _FILE_OR_NUMBER.fullmatch(found[0]):
+                    self.typed |= _meant_by(place, found[0].partition("://")[0].lower())
 
     def add_links(self, text: str, *, unless_in: str) -> None:
         """A URL that the model wrote does not become harmless by being echoed."""
@@ -71,6 +70,17 @@ class Words:
     def is_composed(self, url: str) -> bool:
         """Outside text may have had the model write it."""
         return self.tainted and plain_url(url) not in self.links | self.typed_urls
+
+
+def _meant_by(typed: Place, scheme: str) -> set[Place]:
+    if not typed.looks_local:
+        bare = typed.host.removeprefix("www.")
+        return {Place(bare, typed.port), Place(f"www.{bare}", typed.port)}
+    if typed.port:
+        return {typed}
+    # One port of a private machine says nothing about its others.
+    usual = [addresses.PORTS[scheme]] if scheme in addresses.PORTS else addresses.PORTS.values()
+    return {Place(typed.host, port) for port in usual}
 
 
 def plain_url(url: str) -> str:
