@@ -168,10 +168,9 @@ class Desk:
 
         self.model.script(Call(tool, arguments), "Done.")
         with self.session.events() as feed:
-            replying = asyncio.create_task(reply(feed))
-            try:
+            async with asyncio.TaskGroup() as tasks:
+                replying = tasks.create_task(reply(feed))
                 end = await self.session.run(Input("Do it.", attended=True))
-            finally:
                 replying.cancel()
         assert end.status == "done", end
         return (await bodies(self.session, ToolResult))[-1]

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -12,7 +13,8 @@ from famulus.core.entries import Denied
 from famulus.core.errors import NotFound
 from famulus.safety.checkpoints import checkpoints_of
 from famulus.safety.checkpoints.store import disk_usage
-from famulus.support.posix import flushing
+from famulus.support.posix import file_calls, flushing
+from famulus.support.posix.held_calls import HeldCall
 from famulus.support.posix.open_files import is_being_written
 from tests.checkpoints.conftest import WRITER, LiveDatabase, both, git, picture, tag, traits
 from tests.fakes.chat import Call
@@ -331,6 +333,25 @@ os.system("mkdir node_modules; mv d node_modules; echo x >> twin; rm twin")
     assert not (await desk.run("python3 routes.py; mv node_modules /tmp/$$ || mv node_modules $TMPDIR")).is_error
     assert await desk.changed() == [["a", "b", "c", "d", "f", "sub/e", "sub/twin", "twin"]]
     await desk.slash("/rollback last")
+    assert picture(desk.root) == before
+
+
+@pytest.mark.parametrize("rival", ["ln -sfT letter note", "ln -sfT letter link", "rm link"])
+async def test_a_link_that_changes_in_mid_call_leads_no_write_past_undo(desk, monkeypatch, rival):
+    proceed = HeldCall.proceed
+
+    def dawdle(call):
+        """As on a busy machine, where a caller waits for a core after it has been let go."""
+        is_opening = file_calls.NAMES.get(call.number) == "openat"
+        threading.Timer(0.3 if is_opening else 0, proceed, [call]).start()
+
+    monkeypatch.setattr(HeldCall, "proceed", dawdle)
+    (desk / "note").write_text("note")
+    (desk / "letter").write_text("letter")
+    (desk / "link").symlink_to("note")
+    before = picture(desk.root)
+    await desk.run(f"echo late > link & sleep 0.1; {rival}; wait")
+    assert "Not everything" not in await desk.slash("/rollback last")
     assert picture(desk.root) == before
 
 

@@ -9,8 +9,11 @@ import logging
 import os
 import struct
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +33,24 @@ _NO_FOLLOW, _FOLLOW, _EMPTY_PATH = 0x100, 0x400, 0x1000
 _NO_REPLACE, _EXCHANGE = 1, 2
 _IN_ROOT = 0x10
 _MOST_REMEMBERED = 64
+_LONGEST_WAIT = 2
+
+
+@dataclass
+class _Reading:
+    """What a call would do, for as long as no link on its way changes."""
+
+    call: HeldCall
+    how: How = "write"
+    paths: list[str] = field(default_factory=list)
+    """A source comes first."""
+    passed: set[str] = field(default_factory=set)
+    """Each name that was looked up."""
+    links: set[str] = field(default_factory=set)
+    """The names at which it makes or takes away a symbolic link."""
+
+    def crosses(self, other: "_Reading") -> bool:
+        return bool(self.links & other.passed or self.passed & other.links)
 
 
 class Watcher:
@@ -50,6 +71,7 @@ class Watcher:
         self._sessions: dict[int, Recorder | None] = {}
         self._latest: dict[int, int] = {}
         """Each thread's latest call."""
+        self._recent: deque[_Reading] = deque(maxlen=_MOST_REMEMBERED)
         self._asking: set[asyncio.Task[None]] = set()
         self._listening = False
         self._starting = asyncio.Lock()
@@ -123,13 +145,14 @@ class Watcher:
 
     def _touch(self, call: HeldCall) -> Touch | None:
         try:
-            how, paths = _decode(call)
+            reading = self._read_steadily(call)
         except PermissionError:
             # The warden is closed to inspection, and opens only terminals.
             parent = family.parent_of(call.thread) if self._line.enclosure.wrapper else call.thread
             if parent == self._line.pid:
                 return None
             raise
+        how, paths = reading.how, reading.paths
         targets = [self._locate(path) for path in paths]
         if how in ("mode", "time") and targets == [None] and _is_on_disk(paths[0]):
             raise OSError(errno.EROFS, "Landlock has no rules for these")
@@ -137,6 +160,15 @@ class Watcher:
             return None
         found = list(filter(None, targets))
         return Touch(how, found[-1], partial(self._is_over, call), source=found[0])
+
+    def _read_steadily(self, call: HeldCall) -> _Reading:
+        """The kernel looks the paths up again, so a call waits for those that could lead it elsewhere, or it them."""
+        reading, deadline = _read(call), time.monotonic() + _LONGEST_WAIT
+        rivals = [each.call for each in list(self._recent) if each.call.thread != call.thread and each.crosses(reading)]
+        while not all(map(self._is_over, rivals)) and time.monotonic() < deadline:
+            time.sleep(0.001)
+        self._recent.append(reading := _read(call) if rivals else reading)
+        return reading
 
     def _is_over(self, call: HeldCall) -> bool:
         return self._latest.get(call.thread) != call.id or call.has_returned()
@@ -146,20 +178,29 @@ def _is_on_disk(path: str) -> bool:
     return not path.startswith(("/dev/", "/proc/")) and os.path.lexists(path)
 
 
-def _decode(call: HeldCall) -> tuple[How, list[str]]:
-    """What it would do, and to which paths. A source comes first."""
-    at = partial(_path, call)
+def _read(call: HeldCall) -> _Reading:
+    reading = _Reading(call)
+    reading.how, reading.paths = _decode(call, partial(_path, call, reading.passed))
+    is_renaming = reading.how in ("remove", "move", "swap", "link")
+    if "symlink" in file_calls.NAMES[call.number] or (
+        is_renaming and any(os.path.islink(_seen_by(call.thread, path)) for path in reading.paths)  # noqa: PTH114
+    ):
+        reading.links = set(reading.paths)
+    return reading
+
+
+def _decode(call: HeldCall, at: Callable[..., str]) -> tuple[How, list[str]]:
     first, second, third, fourth, fifth, _ = call.arguments
     match file_calls.NAMES[call.number]:
         case "open":
-            return _opening(call, _HERE, first, second)
+            return _opening(at, _HERE, first, second)
         case "openat":
-            return _opening(call, first, second, third)
+            return _opening(at, first, second, third)
         case "openat2":
             flags, _, rules = struct.unpack("QQQ", call.read(third, 24))
             if rules & _IN_ROOT and flags & file_calls.WRITING:
                 raise OSError(errno.ENOSYS, "Paths below another root are not followed")
-            return _opening(call, first, second, flags)
+            return _opening(at, first, second, flags)
         case "creat" | "truncate":
             return "write", [at(_HERE, first, follow=True)]
         case "chmod" | "chown" | "setxattr" | "removexattr":
@@ -212,34 +253,35 @@ def _decode(call: HeldCall) -> tuple[How, list[str]]:
             return "move", [at(first, second), at(third, fourth)]
 
 
-def _opening(call: HeldCall, folder: int, name: int, flags: int) -> tuple[How, list[str]]:
+def _opening(at: Callable[..., str], folder: int, name: int, flags: int) -> tuple[How, list[str]]:
     if not flags & file_calls.WRITING or flags & os.O_DIRECTORY:  # The latter makes a file without a name.
         return "write", []
     if flags & os.O_CREAT and flags & os.O_EXCL:
-        return "create", [_path(call, folder, name)]
-    return "write", [_path(call, folder, name, follow=not flags & os.O_NOFOLLOW)]
+        return "create", [at(folder, name)]
+    return "write", [at(folder, name, follow=not flags & os.O_NOFOLLOW)]
 
 
 def _opened_as(call: HeldCall, descriptor: int) -> str:
-    return _resolve(call.thread, f"/proc/self/fd/{_signed(descriptor)}", follow=True)
+    return _resolve(call.thread, f"/proc/self/fd/{_signed(descriptor)}", set(), follow=True)
 
 
-def _path(call: HeldCall, folder: int, name: int, *, follow: bool = False) -> str:
+def _path(call: HeldCall, passed: set[str], folder: int, name: int, *, follow: bool = False) -> str:
     path, folder = os.fsdecode(call.read(name, 4096).partition(b"\0")[0]), _signed(folder)
     if not path.startswith("/"):
         start = Path(f"/proc/{call.thread}/" + ("cwd" if folder == _HERE else f"fd/{folder}")).readlink()
         path = f"{start}/{path}" if start.is_absolute() else f"/proc/self/fd/{folder}"
-    return path if path == "/dev/null" else _resolve(call.thread, path, follow=follow)
+    return path if path == "/dev/null" else _resolve(call.thread, path, passed, follow=follow)
 
 
-def _resolve(thread: int, path: str, *, follow: bool) -> str:
-    """Without links, as that thread sees it. Its /tmp, /dev and /proc need not be ours."""
+def _resolve(thread: int, path: str, passed: set[str], *, follow: bool) -> str:
+    """Without links, as that thread sees it: its /tmp, /dev and /proc need not be ours. Each step joins `passed`."""
     done, waiting, links = "", path.rstrip("/").split("/")[::-1], 0
     while waiting:
         if (name := waiting.pop()) in ("", ".", ".."):
             done = done.rpartition("/")[0] if name == ".." else done
             continue
         step, target = f"{done}/{name}", ""
+        passed.add(step)
         if (follow or waiting) and step not in ("/proc/self", "/proc/thread-self"):
             with suppress(OSError):
                 target = os.readlink(_seen_by(thread, step))  # noqa: PTH115 - this runs for every call

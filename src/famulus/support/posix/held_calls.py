@@ -45,7 +45,7 @@ class HeldCall:
             return True
         if now[:1] == ["running"]:
             return time.monotonic() - self._answered > _LONGEST_WAIT
-        return now[:1] != [str(self.number)]
+        return now[:1] != [str(self.number)] or [int(each, 16) for each in now[1:7]] != self.arguments
 
     def replace_descriptor(self, theirs: int, ours: int, flags: int) -> None:
         fcntl.ioctl(self._requests, _ADD_DESCRIPTOR, struct.pack("QIIII", self.id, _REPLACE, ours, theirs, flags))
