@@ -187,6 +187,18 @@ async def test_harmless_settings_of_the_users_repository_can_be_changed(confined
     assert (await sh(host, "git remote; git config core.hooksPath; ls .git/*.lock 2>/dev/null")).text == "b\n"
 
 
+async def test_a_checkout_can_be_made_sparse_but_its_own_settings_run_nothing(confined, user):
+    host = confined()
+    await sh(host, f"git init -q a && cd a && mkdir x y && touch x/1 y/2 && git add . && {COMMIT}")
+    assert (await sh(host, "cd a; git sparse-checkout set x; git worktree add -q ../b; ls")).text == "x\n"
+    planting = "git -C a config --worktree core.fsmonitor planted; git -C b config --worktree core.fsmonitor planted"
+    assert (await sh(host, planting)).text.count("undone") == 2
+    assert (await sh(host, "git -C a config core.fsmonitor; git -C b config core.fsmonitor")).text == ""
+    assert (await sh(host, "git -C a sparse-checkout list")).text == "x\n"
+    assert "undone" in (await sh(host, "git init -q c; echo ../elsewhere > c/.git/commondir")).text
+    assert not (user / "project/c/.git/commondir").exists()
+
+
 @pytest.mark.parametrize("line", ["url = ../planted", "pushurl = file:///a", "url = ext::sh", "remote = planted"])
 def test_a_remote_whose_hooks_a_command_could_write_is_not_harmless(line):
     before = b'[remote "a"]\n\turl = https://example.com/a.git\n'

@@ -167,9 +167,11 @@ class Boundary:
         """Protected paths that the OS cannot hold: those that are missing or links, and some of git's."""
         rules = self.widened(self._rules, given)
         writable = Rules({path: access for path, access in rules.paths.items() if path not in self._run_at_login})
-        loose = [path for path in self._run_at_login if writable.access(path) == "write" and not is_real(path)]
+        roots = tuple(path for path, access in writable.paths.items() if access == "write")
+        near = (path for path in self._run_at_login if path.startswith(roots))
+        loose = [path for path in near if writable.access(path) == "write" and not is_real(path)]
         for git in self._repositories:
-            parts = [git] if Path(git).is_file() else [f"{git}/{name}" for name in ("hooks", "config", "commondir")]
+            parts = [git] if Path(git).is_file() else _what_git_obeys(git)
             loose += [path for path in parts if not (git_is_locked and path in rules.git) and os.path.lexists(git)]
         return loose
 
@@ -324,6 +326,11 @@ def _with_targets(paths: list[str]) -> list[str]:
     folders = {folder: real(folder).rstrip("/") for folder in set(map(parent, paths))}
     direct = [f"{folders[parent(path)]}/{path.rpartition('/')[2]}" for path in paths]
     return [*paths, *(real(path) if os.path.islink(path) else path for path in direct)]  # noqa: PTH114
+
+
+def _what_git_obeys(git: str) -> list[str]:
+    linked = (f"{each}/{name}" for each in entries(f"{git}/worktrees") for name in ("config.worktree", "commondir"))
+    return [*(f"{git}/{name}" for name in ("hooks", "commondir", *known.GIT_SETTINGS)), *linked]
 
 
 def _age(git: str) -> float:

@@ -160,6 +160,7 @@ def hidden_paths(user_home: str) -> list[str]:
 
 
 RUNS_CODE = re.compile(r"/\.git(/(modules|worktrees)/.+)?/(hooks(/.*)?|config(\.worktree)?|commondir)$|/\.git$", re.I)
+GIT_SETTINGS = ("config", "config.worktree")
 
 _FOLDERS, _DEPTH, _REPOSITORIES = 500, 3, 40
 _COARSEST_CLOCK = 2
@@ -168,13 +169,13 @@ _SECTION = re.compile(rb'\[(\w+)( "[^"\\]*")?\]')
 _NETWORK_URL = re.compile(rb"((https?|ssh|git)://|(\w[\w.-]*@)?\w[\w.-]*:(?!:|//))[\w.:@/~%+-]+")
 _SET_BY_CLONING = re.compile(rb"(worktree|mirror|refstorage|sharedrepository|gh-resolved|access)\s*=[^\\]*", re.I)
 _HARMLESS_SECTIONS = (
-    b"core user branch remote submodule init pull push fetch commit tag color gc extensions lfs".split()
+    b"core user branch remote submodule init pull push fetch commit tag color gc extensions lfs index".split()
 )
 _HARMLESS_SETTING = re.compile(
     rb"(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol"
     rb"|quotepath|sparsecheckout\w*|name|email|remote|merge|rebase|vscode-merge-base|url|pushurl|fetch|tagopt|promisor"
-    rb"|partialclonefilter|active|defaultbranch|ff|default|autosetupremote|prune|gpgsign|ui|auto|objectformat)"
-    rb"\s*=[^\\]*",
+    rb"|partialclonefilter|active|defaultbranch|ff|default|autosetupremote|prune|gpgsign|ui|auto|objectformat"
+    rb"|worktreeconfig|sparse)\s*=[^\\]*",
     re.I,
 )
 

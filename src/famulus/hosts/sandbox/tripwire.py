@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from famulus.hosts.sandbox.rules import disarmed, entries, lineage, risky_settings
+from famulus.hosts.sandbox.rules import GIT_SETTINGS, disarmed, entries, lineage, risky_settings
 from famulus.support.posix import nofollow
 
 log = logging.getLogger(__name__)
@@ -43,10 +43,13 @@ class Tripwire:
         for hook in [folder] if Path(folder).is_symlink() else _hooks(folder):
             if _is_newer(hook, since):
                 self._before[hook] = None
+        if _is_newer(f"{git}/commondir", since):  # It would lead git to settings elsewhere.
+            self._before[f"{git}/commondir"] = None
         # Git never touches `description` again, so an older one means that the settings may be the user's.
         is_new = all(_is_newer(f"{git}/{name}", since) for name in ("description", "config"))
-        if is_new and (config := _look(f"{git}/config")) and config.data:
-            self._before[config.path] = replace(config, data=disarmed(config.data))
+        for name in GIT_SETTINGS if is_new else ():
+            if (config := _look(f"{git}/{name}")) and config.data:
+                self._before[config.path] = replace(config, data=disarmed(config.data))
 
     def disarm(self) -> None:
         self._before.clear()
@@ -59,7 +62,7 @@ class Tripwire:
         for path, before in self._before.items():
             if (now := _look(path)) == before:
                 continue
-            if now and before and _is_harmless(before, now):
+            if now and _is_harmless(before, now):
                 self._before[path] = now
                 continue
             try:
@@ -99,10 +102,11 @@ def _look(path: str) -> _Sight | None:
     return _Sight(path)
 
 
-def _is_harmless(before: _Sight, now: _Sight) -> bool:
-    if not now.path.endswith("/config") or now.data is None or before.data is None:
+def _is_harmless(before: _Sight | None, now: _Sight) -> bool:
+    old = before.data if before else b""
+    if Path(now.path).name not in GIT_SETTINGS or now.data is None or old is None:
         return False
-    return risky_settings(now.data) <= risky_settings(before.data)
+    return risky_settings(now.data) <= risky_settings(old)
 
 
 def _undo(before: _Sight | None, now: _Sight | None) -> bool:
