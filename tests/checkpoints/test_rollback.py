@@ -124,18 +124,18 @@ async def test_unwatched_other_folders_are_covered(setup, engine, session, model
 async def test_snapshots_spare_what_others_write_during_a_command(setup, engine, session, model):
     await setup.apply(engine, terminal={"sandbox": "off"})
     await session.configure(yolo=True)
-    for name in ("diary", "old"):
-        (setup.workspace / name).write_text("1")
+    for name in ("diary", "old", "draft"):
+        (setup.workspace / name).write_text(name)
 
     async def edit():
         await eventually((setup.workspace / "note").exists)
         (setup.workspace / "diary").write_text("user")
-        (setup.workspace / "go").touch()
+        (setup.workspace / "draft").rename(setup.workspace / "go")
 
     command = "mkdir d; cp diary d; mv old new; cat diary > note; until [ -e go ]; do sleep 0.02; done"
     with LiveDatabase(setup.workspace / "app.db") as database:
         await asyncio.gather(use(session, model, "terminal", command=command), edit())
-    assert "changed them too: diary, go." in (await slash(session, "/rollback last")).text
+    assert "changed them too: diary, draft, go." in (await slash(session, "/rollback last")).text
     assert names(setup) == ["app.db", "diary", "go", "old"]
     assert (setup.workspace / "diary").read_text() == "user"
     await slash(session, "/rollback last force")

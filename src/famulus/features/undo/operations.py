@@ -11,7 +11,7 @@ from famulus.safety.checkpoints import Checkpoint, Checkpoints, Rollback, checkp
 from famulus.safety.checkpoints import timeline as timelines
 from famulus.safety.checkpoints.model import MB, shown
 from famulus.support.clock import user_zone
-from famulus.support.text import fenced
+from famulus.support.text import counted, fenced
 
 OVERWRITE = "Overwrite my edits"
 """The dashboard's button for `force`."""
@@ -179,7 +179,7 @@ def _stores(caller: Caller) -> dict[Path, str]:
 def _discard(caller: Caller, idle_days: int) -> str:
     folders = _stores(caller)
     count = sum(store.discard(folder, idle_days=idle_days) for folder in folders)
-    return f"Deleted the checkpoints of {count} of {len(folders)} workspace(s)."
+    return f"Deleted the checkpoints of {count} of {counted(len(folders), 'workspace')}."
 
 
 async def _conversation(caller: Caller, which: str) -> str:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from famulus.core import recording
 from famulus.core.errors import Refused
-from famulus.core.host import Host
+from famulus.core.host import Host, with_home
 from famulus.core.recording import Irreversible
 from famulus.engine.engine import Session
 from famulus.engine.hooks import Action
@@ -86,7 +86,7 @@ def _targets(action: Action, host: Host) -> tuple[tuple[str, ...], bool]:
     from famulus.safety.shell.targets import targets_of
 
     globs, is_complete = targets_of(action.risk.subject, host.workspace, action.context.session.cwd or host.workspace)
-    return tuple(host.user_home + each[1:] if each.startswith("~/") else each for each in globs), is_complete
+    return tuple(with_home(each, host) for each in globs), is_complete
 
 
 async def _ask_about_gaps(action: Action, host: Host, tree: Tree, globs: Sequence[str] | None) -> None:

@@ -21,6 +21,7 @@ from famulus.safety.checkpoints.model import (
     Change,
     Checkpoint,
     Disk,
+    Node,
     Pending,
     Tree,
     overlaps,
@@ -266,12 +267,16 @@ def _with_doubts(changes: list[Change], targets: Sequence[bytes] | None, in_use:
     """A snapshot does not show who made a change, so only force overwrites or removes what the action did not name."""
     changed, theirs = {change.path for change in changes}, set(map(together.database_of, in_use))
     globs = set(targets or ()) - {b"."}
+    arrived = {_identity(change.after) for change in changes if not change.before} - {""}
+    moved = {change.path for change in changes if not change.after and _identity(change.before) in arrived}
+    moved |= {folder for path in moved for folder in parents(path)}
 
     def is_own(change: Change) -> bool:
         if together.database_of(change.path) in theirs:
             return False
         # Putting back what was deleted, or taking away an empty folder, loses nobody's work.
-        if targets is None or not change.after or (change.after.is_dir and not change.before):
+        is_harmless = change.after.is_dir and not change.before if change.after else change.path not in moved
+        if targets is None or is_harmless:
             return True
         if b".git" in targets and together.repository_of(change.path):
             return True
@@ -279,6 +284,11 @@ def _with_doubts(changes: list[Change], targets: Sequence[bytes] | None, in_use:
         return any(name.count(b"/") == glob.count(b"/") and overlaps(name, glob) for name in names for glob in globs)
 
     return [replace(change, doubtful=not is_own(change)) for change in changes]
+
+
+def _identity(node: Node | None) -> str:
+    """What a file keeps when it moves. Empty ones are all alike."""
+    return node.digest or node.mark if node and node.size else ""
 
 
 def _without(changes: list[Change], meanwhile: list[Checkpoint]) -> list[Change]:
