@@ -228,6 +228,15 @@ async def test_times_come_back_and_do_not_spoil_a_copy(desk):
 
 
 @both
+async def test_a_file_that_was_written_and_then_dated_goes_back_after_a_redo(desk):
+    (desk / "note").write_text("old")
+    await desk.run("echo new > note")
+    await desk.run("touch -d yesterday note")
+    for line, text in (("1", "old"), ("redo", "new\n"), ("1", "old")):
+        assert "Not everything" not in await desk.slash(f"/rollback {line}")
+        assert (desk / "note").read_text() == text
+
+
 async def test_owners_and_extended_attributes_come_back(desk):
     for name in ("dir/film", "dir/clip"):
         large(desk / name)

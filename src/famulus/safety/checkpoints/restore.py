@@ -41,14 +41,24 @@ def chains_of(changes: Iterable[Change]) -> Chains:
     for change in changes:
         chain = chains.setdefault(change.path, [])
         if chain and same(chain[-1].after, change.before):
-            last = chain.pop()
-            before = last.before
-            if before and before.is_bare and change.before:  # Only its mode or its time had changed.
-                before = replace(change.before, mode=before.mode, modified_ns=before.modified_ns, traits=before.traits)
-            change = Change(change.path, before, change.after, last.doubtful or change.doubtful, last.at)
+            change = _joined(chain.pop(), change)
         if change.is_real:
             chain.append(change)
     return {path: chain for path, chain in chains.items() if chain}
+
+
+def _joined(first: Change, second: Change) -> Change:
+    """Where one of them changed only the mode or the time, the other tells the contents."""
+    before, after = first.before, second.after
+    if before and before.is_bare and second.before:
+        before = _with_outside(second.before, before)
+    if after and after.is_bare and second.before and second.before.is_bare and first.after and first.after.is_hashed:
+        after = _with_outside(first.after, after)
+    return Change(second.path, before, after, first.doubtful or second.doubtful, first.at)
+
+
+def _with_outside(node: Node, other: Node) -> Node:
+    return replace(node, mode=other.mode, modified_ns=other.modified_ns, traits=other.traits)
 
 
 class Plan(Struct):
