@@ -108,26 +108,26 @@ async def _tidy(ctx: ToolContext, given: Arguments) -> Prepared:
         return [f"{letter.sender}: {letter.header('Subject', 80)}" for letter in letters]
 
     lines, count = await within(reading.account_of(ctx.config, place), named), sum(map(len, chosen.values()))
-    what = f"label {', '.join(given['labels'])}" if action == "label" else f"move to {folder}"
+    what = f"Label these mails {', '.join(given['labels'])}:" if action == "label" else f"Move these mails to {folder}:"
     if count > len(lines):
         lines.append(f"and {count - len(lines)} more")
-    subject = "\n".join([f"mail {what}", *lines])
+    subject = "\n".join([what, *lines])
     return Prepared(_changing(subject), partial(tidying.carry_out, ctx.engine, wish, chosen, ctx.principal.id))
 
 
 async def _undo(ctx: ToolContext, given: Arguments) -> Prepared:
     id, change = await tidying.changes(ctx.engine).find(given["id"])
-    return Prepared(_changing(f"mail undo: {change.summary}"), partial(tidying.undo, ctx.engine, id))
+    return Prepared(_changing(f"Undo: {change.summary}"), partial(tidying.undo, ctx.engine, id))
 
 
 async def _draft(ctx: ToolContext, given: Arguments) -> Prepared:
     outgoing = await _written(ctx, given)
-    return Prepared(_changing(f"mail draft\n{outgoing.shown}"), partial(writing.keep_draft, ctx.engine, outgoing))
+    return Prepared(_changing(f"Save this draft:\n{outgoing.shown}"), partial(writing.keep_draft, ctx.engine, outgoing))
 
 
 async def _send(ctx: ToolContext, given: Arguments) -> Prepared:
     writing.check(outgoing := await _written(ctx, given))
-    subject, loss = f"mail send\n{outgoing.shown}", "a mail that has been sent"
+    subject, loss = f"Send this mail:\n{outgoing.shown}", "a mail that has been sent"
     risk = await acting.telling(ctx, subject, outgoing.recipients, loss=loss)
     if await writing.may_have_gone(ctx.engine, outgoing):
         warning = "an earlier try to send this was cut off, so it may have arrived already"

@@ -61,7 +61,7 @@ class Letter:
         """With 8-bit text decoded, but not encoded words, which could turn into syntax."""
         values = (value for key, value in self._message.raw_items() if key.lower() == name.lower())
         data = ", ".join(values).encode(errors="surrogateescape")
-        return " ".join(decode_labelled(data, self._message.get_content_charset()).split())
+        return " ".join(decode_labelled(data, None).split())
 
     def header(self, name: str, width: int = 300) -> str:
         return one_line(_decoded(self.raw(name)), width)
@@ -72,6 +72,9 @@ class Letter:
         except RecursionError:  # comments within comments
             return []
         return [Person(one_line(_decoded(name), 80), one_line(address, 254)) for name, address in pairs if address]
+
+    def is_from(self, address: str) -> bool:
+        return any(person.address.lower() == address for person in self.people("From"))
 
     def ids(self, name: str) -> list[str]:
         return re.findall(r"<[^<>\s]{1,250}>", self.raw(name))

@@ -113,7 +113,7 @@ def folders(box: Mailbox) -> str:
 def line(mail: Mail, config: Config) -> str:
     """One line, which nothing in the mail can break."""
     letter, several = Letter(mail.data), len(required(config, "mail")) > 1
-    is_own = any(person.address.lower() == account_of(config, mail.place).address for person in letter.people("From"))
+    is_own = letter.is_from(account_of(config, mail.place).address)
     who = f"to {', '.join(map(str, letter.people('To')[:3]))}" if is_own else letter.sender
     marks = [f"{mail.place.account}:{mail.place.folder}" if several else mail.place.folder, *_marks(mail)]
     if "multipart/mixed" in letter.raw("Content-Type").lower():

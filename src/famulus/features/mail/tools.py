@@ -63,7 +63,7 @@ async def mail(
     files: Annotated[tuple[str, ...], "Paths to attach"] = (),
     reply_all: bool = False,
     forward: bool = False,
-    when: str = "",
+    when: Annotated[str, "For follow_up: 3d, friday at 9 or ISO"] = "",
     account: Annotated[str, "If there are several"] = "",
     limit: int = 25,
     offset: Annotated[int, HIDDEN] = 0,

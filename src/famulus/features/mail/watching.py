@@ -167,7 +167,7 @@ def _is_answered(job: Job, box: Mailbox) -> bool:
         uids = box.search([*lately, *more, *wanted.criteria])
         for mail in box.previews(uids[-_SHOWN:]):
             letter = Letter(mail.data)
-            is_own = any(person.address.lower() == box.account.address for person in letter.people("From"))
+            is_own = letter.is_from(box.account.address)
             if mail.received.timestamp() >= since and not (is_own or letter.is_automatic_reply):
                 return True
     return False

@@ -123,8 +123,9 @@ def from_draft(account: Account, draft: Mail) -> Outgoing:
 
 def _answered(letter: Letter, account: Account) -> list[Person]:
     """An answer to one's own mail goes to those who got it."""
-    is_own = any(person.address.lower() == account.address for person in letter.people("From"))
-    return letter.people("To") if is_own else letter.people("Reply-To") or letter.people("From")
+    if letter.is_from(account.address):
+        return letter.people("To")
+    return letter.people("Reply-To") or letter.people("From")
 
 
 def _people(given: Sequence[str]) -> list[Person]:
