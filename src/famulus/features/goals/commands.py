@@ -38,6 +38,8 @@ async def goal(call: Invocation) -> Outcome | str:
     check = re.sub(r"""^(["'`])((?:(?!\1).)*)\1$""", r"\2", "".join(checks).strip(), flags=re.DOTALL)
     if not text.strip() or (checks and not check):
         raise BadInput("Use it like this: /goal Make the tests pass --check pytest -q")
+    if await store.get():
+        await _own(call)
     folder = call.session.cwd or (await call.session.host()).workspace
     await store.put(current := Goal(text.strip(), check, folder, call.principal.id))
     return _pursue(call, current, current.text)
