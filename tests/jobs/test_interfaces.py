@@ -6,10 +6,13 @@ import msgspec
 import pytest
 
 from famulus.core.entries import Input
-from famulus.core.errors import BadInput
+from famulus.core.errors import BadInput, Refused
 from famulus.core.messages import ToolResult
 from famulus.core.people import OWNER, Address, Principal
 from famulus.core.sessions import SessionOptions
+from famulus.engine.operation import Caller
+from famulus.features.goals.goal import GOAL, Goal
+from famulus.features.jobs import operations
 from famulus.features.jobs.tools import cronjob
 from tests.fakes.chat import Call
 from tests.helpers import bodies, slash
@@ -34,7 +37,7 @@ def test_the_tool_is_small():
 
 async def test_the_tool_manages_a_job(ask, jobs):
     made = await ask(action="create", schedule="2031-03-04T07:10:20+00:00", prompt="Call Bo.", attach_to_session=True)
-    assert "Runs once (UTC): Tue 2031-03-04 07:10:20" in made.text
+    assert "Runs once (UTC): Tue 2031-03-04 07:10\n" in made.text
     (job,) = await jobs.all()
     assert (job.deliver, job.origin, job.origin_is_private) == ("origin", Address("telegram", "1"), True)
     changed = await ask(action="update", job_id=job.id, schedule="weekdays at 9", repeat=2, model={"model": "small"})
@@ -114,6 +117,25 @@ async def test_the_slash_command(session, jobs):
     assert "Drink: every 30m; paused" in (await slash(session, "/cron")).text
     with pytest.raises(BadInput, match="Use /cron"):
         await slash(session, "/cron pause")
+
+
+async def test_a_new_goal_does_not_replace_someone_elses(engine):
+    thread = await engine.new_session(person="telegram:-5:9", shared=True)
+    await GOAL.of(thread).put(goal := Goal("Ship it", "", "", "owner"))
+    with pytest.raises(Refused, match="someone else's"):
+        await slash(thread, "/goal Rest", "chat", principal=Principal("telegram:2", role="member"))
+    assert await GOAL.of(thread).get() == goal
+
+
+async def test_people_read_times_to_the_minute_and_tables_in_their_own_zone(setup, engine, session, jobs, clock):
+    await setup.apply(engine, timezone="Europe/Paris")
+    clock.now += 17
+    await jobs.create("daily at 9", zone="Asia/Tokyo", prompt="Tea", no_agent=True)
+    listed = await operations.list_(Caller(engine))
+    assert listed.data[0]["next_run_at"] == "2031-03-05T09:00:00+09:00"
+    assert listed.rows[0]["next_run_at"] == "2031-03-05T01:00:00+01:00"
+    assert "Next: 'Tea' on Wed 2031-03-05 09:00 (Asia/Tokyo)." in (await slash(session, "/cron status")).text
+    assert (await slash(session, "/cron snooze Tea 20m")).text == "'Tea' comes again on Tue 2031-03-04 16:30."
 
 
 @pytest.mark.slow

@@ -111,6 +111,29 @@ async def test_a_change_whose_run_failed_is_told_by_the_next(model, jobs, clock,
     assert "- £40\n+ £30" in said(model.requests[-1])
 
 
+@pytest.mark.parametrize("stop", ["\n[STOP WATCHING]", " **[Stop watching]**\n"])
+async def test_a_watcher_ends_once_it_has_reported_what_it_waited_for(model, jobs, clock, sent, shop, stop):
+    job = await jobs.create("every 1h", watch=shop.origin, watch_part="£", prompt="Say when it is £30.", name="Kettle")
+    model.script(f"[SILENT]{stop}", f"It is £30.{stop}", "It is £20.")
+    for shop.price in (35, 30, 20):
+        await clock.pass_(minutes=61)
+    ending = f"This watch has ended. To go on with it: /cron resume {job.id}"
+    assert await sent() == [("telegram:1", f"**Kettle**\n\nIt is £30.\n\n{ending}")] and not await jobs.all()
+    assert "end your reply with [STOP WATCHING]" in said(model.requests[0])
+    await jobs.resume(job.id)
+    await clock.pass_(minutes=61)
+    assert "- £30\n+ £20" in said(model.requests[-1]) and len(await jobs.all()) == 1
+
+
+async def test_a_job_made_after_outside_text_is_held_to_that_but_told_to_do_its_task(engine, model, jobs, clock):
+    job = await jobs.create("every 1h", prompt="Sum up the day.", untrusted=True)
+    model.script("A quiet day. [STOP WATCHING]")
+    (run,) = await clock.pass_(minutes=61)
+    assert "is the job's task, so carry it out" in said(model.requests[0])
+    assert (await words_of(await engine.session(run), job.principal.id)).tainted
+    assert "STOP" not in said(model.requests[0]) and len(await jobs.all()) == 1
+
+
 async def test_a_page_that_keeps_failing_is_reported_once_and_still_watched(jobs, clock, sent, shop):
     await jobs.create("every 1h", watch=shop.origin, watch_part="£", no_agent=True)
     shop.status, counts = 503, []
@@ -210,10 +233,18 @@ async def test_a_tap_sets_a_blueprint_up_and_one_that_needs_more_asks(setup, mod
         model.script("Which page, and what price?", Call("famulus", {"command": command}), "Set up.")
         telegram.press(menu, "Price watch")
         await shown(telegram, "Which page, and")
-        telegram.press(await ask(telegram, f"{shop.origin}/?a=b for £35", "Run this?"), "Allow once")
-        await shown(telegram, "Set up.")
+        await ask(telegram, f"{shop.origin}/?a=b for £35", "Set up.")
         _, watch = await Jobs(gateway.engine).all()
     assert watch.watch == f"{shop.origin}/?a=b" and "for £35 or less" in watch.prompt and watch.origin.chat == "1"
+
+
+async def test_the_agent_gets_no_further_with_a_blueprint_than_with_a_job(session, model, jobs, shop):
+    async def add(words):
+        return await use(session, model, "famulus", command=f"/blueprint add {words}")
+
+    assert "not granted" in (await add(f"price-watch url={shop.origin} below=£35")).text and not shop.visits
+    assert "approval" in (await add("weekly-review --deliver telegram:99")).text
+    assert not await jobs.all()
 
 
 async def test_a_skill_can_be_a_blueprint_but_cannot_choose_who_is_told(setup, session, jobs):

@@ -128,18 +128,23 @@ class Jobs:
 
     async def pause(self, reference: str) -> Job:
         """A run that has begun goes on."""
-        job = await self._unfinished(reference)
+        if (job := await self.find(reference)).state == "completed":
+            raise _used_up(job)
         return await self.store.change(job.id, lambda job: replace(job, state="paused", next_run_at=None))
 
     async def resume(self, reference: str) -> Job:
         """The times that passed during the pause are not made up for, unless it was to run only once."""
 
         def change(job: Job) -> Job:
-            if job.state != "paused":
+            if job.state == "scheduled":
                 return job
             return progress.planned(replace(job, state="scheduled", paused_reason="", failures=0), self._now())
 
-        job = await self._unfinished(reference)
+        job = await self.find(reference)
+        if job.state == "completed":
+            if change(job).state == "completed":
+                raise _used_up(job)
+            await self._check_room()
         await checks.checked(self.engine, job)
         return await self.store.change(job.id, change)
 
@@ -167,9 +172,7 @@ class Jobs:
         job = await self._reminder(reference)
         await self.engine.journal.space(reminders.FIRED).delete(job.id)
         with suppress(NotFound):
-            await self.store.change(
-                _snoozed_id(job), lambda once: replace(once, state="completed", completed=1, next_run_at=None)
-            )
+            await self.store.change(_snoozed_id(job), lambda once: progress.completed(replace(once, completed=1)))
         return await self.find(job.id)
 
     async def _reminder(self, reference: str) -> Job:
@@ -286,10 +289,9 @@ class Jobs:
             if len(own) >= self.engine.config.settings.cron.max_jobs_per_member:
                 raise Refused(f"You have {len(own)} jobs, which is as many as you may. Remove one first.")
 
-    async def _unfinished(self, reference: str) -> Job:
-        if (job := await self.find(reference)).state == "completed":
-            raise BadInput(f"'{job.name}' has had all its runs. Give it a new schedule to set it going again.")
-        return job
+
+def _used_up(job: Job) -> BadInput:
+    return BadInput(f"'{job.name}' has had all its runs. Give it a new schedule to set it going again.")
 
 
 def _name(job: Job) -> str:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from famulus.config.workspace import resident_workspace
 from famulus.core.entries import Action
 from famulus.core.errors import BadInput, FamulusError, NotFound
-from famulus.core.host import Host
+from famulus.core.host import Host, with_home
 from famulus.core.jobs import Job, Refusal
 from famulus.core.risk import Risk
 from famulus.engine.context import ToolContext
@@ -57,8 +57,9 @@ async def lacking(engine: Engine, job: Job, named: Sequence[str] = ()) -> list[G
     if host and host.protection.confined:
         folders = (_folder_of(host, path.rstrip(".:!?")) for path in paths)
         wanted += [_grant(job, "folder", folder) for folder in folders if folder]
-    writable = [host.workspace, *map(posixpath.expanduser, engine.config.settings.terminal.writable)] if host else []
-    held += [_grant(job, "folder", os.path.realpath(folder)) for folder in writable]
+    if host:
+        writable = (host.workspace, *engine.config.settings.terminal.writable)
+        held += [_grant(job, "folder", os.path.realpath(with_home(folder, host))) for folder in writable]
     distinct = {grant.id: grant for grant in wanted if not any(_covers(each, grant) for each in held)}
     return list(distinct.values())[:_MOST]
 
@@ -104,7 +105,7 @@ def refused_writes(host: Host, output: str) -> Iterator[Refusal]:
 
 def _folder_of(host: Host, path: str) -> str:
     """The one to grant for a path, if the sandbox is all that stands in the way of changing it."""
-    path = re.sub(r"^(~|\$HOME|\$\{HOME\})", lambda _: host.user_home, path)
+    path = with_home(re.sub(r"^\$(HOME|\{HOME\})", "~", path), host)
     with suppress(FamulusError, OSError, ValueError):
         found = Path(path)
         is_program = found.is_file() and os.access(found, os.X_OK)
@@ -130,8 +131,8 @@ def _parse(job: Job, host: Host | None, need: str) -> Grant:
     kind, _, subject = need.strip().partition(" ")
     match kind, subject.split():
         case "folder", [_, *_] if host:
-            path = host.user_home + subject[1:] if subject.startswith("~") else subject
-            return _grant(job, "folder", grantable(host, posixpath.join(host.workspace, path), read_only=False))
+            path = posixpath.join(host.workspace, with_home(subject.strip(), host))
+            return _grant(job, "folder", grantable(host, path, read_only=False))
         case "host", [place]:
             return _grant(job, "host", str(Place.parse(place)))
         case "secret", [name, place]:

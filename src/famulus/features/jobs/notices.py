@@ -1,6 +1,7 @@
 """What people are told when a run does not go as planned."""
 
 from collections.abc import Mapping
+from zoneinfo import ZoneInfo
 
 from famulus.core.entries import Action, Outgoing, Waiting
 from famulus.core.jobs import Job, Run
@@ -8,6 +9,7 @@ from famulus.core.people import OWNER_HOME, Address, is_the_owner
 from famulus.engine.hooks import WaitBegun
 from famulus.features.jobs import times
 from famulus.journal.jobs import JobStore
+from famulus.support.clock import user_zone
 from famulus.support.text import one_line
 
 
@@ -49,12 +51,13 @@ async def tell_of_wait(begun: WaitBegun) -> None:
         return
     actions = (Action("Allow more", f"/cron allow {run.id}"),) if wait.limit else ()
     for to in _to_be_told(run.job):
-        notice = Outgoing(to, _waiting(run.job, wait), actions=actions, verbatim=True)
+        notice = Outgoing(to, _waiting(run.job, wait, user_zone(engine.config)), actions=actions, verbatim=True)
         await engine.journal.outbox.send(notice, f"waiting:{wait.limit or run.id}:{wait.extra:.0f}:{to}")
 
 
-def _waiting(job: Job, wait: Waiting) -> str:
-    until = times.spoken(wait.until, job.schedule)
+def _waiting(job: Job, wait: Waiting, zone: ZoneInfo) -> str:
+    """In the person's zone, since it speaks for all their jobs, and one that mail sets off has none."""
+    until = times.spoken_in(zone, wait.until)
     if wait.limit:
         then = f"This job, and any other that meets the limit, waits until {until} and then goes on."
     else:

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from famulus.chat.gateway_status import gateway_running, is_paused
 from famulus.core.errors import Refused
+from famulus.core.host import with_home
 from famulus.core.jobs import Job
 from famulus.engine import toolsets
 from famulus.engine.engine import Session
@@ -69,7 +70,8 @@ async def list_(
 ) -> Result:
     """Show the jobs, paused ones included."""
     jobs = await _jobs(caller).all(completed=completed)
-    return Result(await views.listing(caller.engine, jobs), await views.job_rows(caller.engine, jobs), _JOB_COLUMNS)
+    rows = await views.job_rows(caller.engine, jobs)
+    return _table(caller, await views.listing(caller.engine, jobs), rows, _JOB_COLUMNS)
 
 
 @operation("cron show", effect="read", needs=ANYONE)
@@ -112,7 +114,7 @@ async def pause(caller: Caller, job: str) -> Result:
 
 @operation("cron resume", effect="change", needs="cronjob")
 async def resume(caller: Caller, job: str) -> Result:
-    """Go on with a paused job, from its next time."""
+    """Go on with a job that is paused, or a watcher that has ended, from its next time."""
     return await _confirmation(caller, await _jobs(caller).resume(job))
 
 
@@ -179,7 +181,7 @@ async def tick(caller: Caller) -> Result:
     """Run whatever is due, once, without a gateway."""
     ids, store = await caller.engine.shared(Scheduler).tick(), _jobs(caller).store
     rows = [await views.run_row(caller.engine, run) for id in ids if (run := await store.run(id))]
-    return Result("Nothing was started.", rows, _RUN_COLUMNS)
+    return _table(caller, "Nothing was started.", rows, _RUN_COLUMNS)
 
 
 @operation("cron runs", effect="read", needs=ANYONE)
@@ -192,7 +194,7 @@ async def runs(
         f"- `{row['id']}` {row['name']}: {row['status']} {one_line(row['error'] or row['delivery_error'], 160)}".strip()
         for row in rows
     )
-    return Result("\n".join(lines) or "There are no runs.", rows, _RUN_COLUMNS)
+    return _table(caller, "\n".join(lines) or "There are no runs.", rows, _RUN_COLUMNS)
 
 
 @operation("cron output", effect="read", needs=ANYONE)
@@ -224,7 +226,7 @@ async def status(caller: Caller) -> Result:
     lines = await views.obstacles(engine) or ["The gateway is running, and starts jobs on time."]
     lines.append(f"Jobs: {len(waiting)} scheduled, {len(every) - len(waiting)} paused.")
     if first:
-        lines.append(f"Next: '{first['name']}' at {first['next_run_at']}")
+        lines.append(f"Next: '{first['name']}' {_next(waiting[0])} ({first['timezone']}).")
     return Result("\n".join(lines), facts)
 
 
@@ -268,6 +270,16 @@ def _time_of_day(text: str) -> time:
     raise WrongUsage(f"'{one_line(text, 40)}' is not a time of day. Write it like 22:00 or 7am.")
 
 
+def _table(caller: Caller, text: str, rows: list[views.Row], columns: tuple[str, ...]) -> Result:
+    """The data has each job's own zone, but a table's times can only be compared in one."""
+    zone, shown = user_zone(caller.config), [dict(row) for row in rows]
+    for row in shown:
+        for name in columns:
+            if name.endswith("_at") and row[name]:
+                row[name] = datetime.fromisoformat(row[name]).astimezone(zone).isoformat()
+    return Result(text, rows, columns, shown)
+
+
 def _next(job: Job) -> str:
     return f"on {times.spoken(job.next_run_at or 0, job.schedule)}"
 
@@ -303,8 +315,7 @@ async def _within_limits(caller: Caller, fields: dict[str, Any]) -> dict[str, An
 async def _absolute(caller: Caller, path: str) -> str:
     session = caller.session
     host = await (session.host() if session else caller.engine.host(person=caller.principal.id))
-    path = host.user_home + path[1:] if path.startswith("~/") else path
-    return posixpath.normpath(posixpath.join((session and session.cwd) or host.workspace, path))
+    return posixpath.normpath(posixpath.join((session and session.cwd) or host.workspace, with_home(path, host)))
 
 
 async def _inherited(caller: Caller, session: Session, fields: dict[str, Any]) -> dict[str, Any]:

@@ -21,6 +21,8 @@ CLOCK_ERROR_SECONDS = 600
 MISSES_TOLD = 3
 """A watcher says nothing until so many checks in a row have failed."""
 _SILENT = re.compile(r"\A[*`_]*\[SILENT\]|^[*`_ ]*\[SILENT\][*`_.]*\Z|\ANO_REPLY\Z", re.IGNORECASE | re.MULTILINE)
+STOP = "[STOP WATCHING]"
+_STOP = re.compile(rf"[*`_]{{0,3}}{re.escape(STOP)}[*`_.]{{0,4}}\Z", re.IGNORECASE)
 
 
 def run_id(job: Job, due: float) -> str:
@@ -30,6 +32,22 @@ def run_id(job: Job, due: float) -> str:
 
 def is_silent(output: str) -> bool:
     return not output.strip() or _SILENT.search(output.strip()) is not None
+
+
+def may_stop_itself(run: Run) -> bool:
+    """Without a prompt, a watcher is to report every change."""
+    job = run.job
+    return bool(job.prompt and (job.watch or job.on_change or job.on_mail)) and run.cause != "webhook"
+
+
+def without_stop(reply: str) -> tuple[str, bool]:
+    """And whether it ended in `STOP`."""
+    rest, count = _STOP.subn("", reply.rstrip())
+    return rest.rstrip(), bool(count)
+
+
+def completed(job: Job) -> Job:
+    return replace(job, state="completed", next_run_at=None)
 
 
 def same_chat(one: Address, other: Address) -> bool:
@@ -45,7 +63,7 @@ def planned(job: Job, now: float) -> Job:
     at = job.schedule.at or times.next_after(job.schedule, now)
     allowed = 1 if job.schedule.at else job.repeat
     if at is None or 0 < allowed <= job.completed:
-        return replace(job, state="completed", next_run_at=None)
+        return completed(job)
     return replace(job, state="scheduled", next_run_at=at)
 
 

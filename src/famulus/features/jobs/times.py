@@ -86,11 +86,19 @@ def upcoming(schedule: Schedule, first: float | None, count: int) -> list[float]
 
 
 def local(at: float, schedule: Schedule | None) -> datetime:
-    return datetime.fromtimestamp(at, named_zone(schedule.zone if schedule else "UTC"))
+    return datetime.fromtimestamp(at, _zone(schedule))
 
 
 def spoken(at: float, schedule: Schedule | None) -> str:
-    return f"{local(at, schedule):%a %Y-%m-%d %H:%M:%S}".removesuffix(":00")
+    return spoken_in(_zone(schedule), at)
+
+
+def spoken_in(zone: ZoneInfo, at: float) -> str:
+    return f"{datetime.fromtimestamp(at, zone):%a %Y-%m-%d %H:%M}"
+
+
+def _zone(schedule: Schedule | None) -> ZoneInfo:
+    return named_zone(schedule.zone if schedule else "UTC")
 
 
 def _in_stride(schedule: Schedule, moment: datetime) -> bool:

@@ -75,6 +75,8 @@ class Request:
 
     def risk(self) -> Risk:
         """What widens access is asked about in `run`, where no mode and no earlier answer can stand in for a person."""
+        if self.operation and self.operation.name == "blueprint add" and "deliver" not in self.typed:
+            return Risk("write", self.line)  # as when the cronjob tool makes the same job
         if self.effect == "change":
             return Risk("destructive", self.line, "it makes a change in your name", local=False)
         return Risk("read", self.line)
