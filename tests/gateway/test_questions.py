@@ -1,5 +1,7 @@
-from famulus.core.entries import Action, Outgoing
+from famulus.chat.questions import wording
+from famulus.core.entries import Action, Outgoing, Question
 from famulus.core.people import Address
+from famulus.core.risk import Risk
 from tests.fakes.chat import Call
 from tests.gateway.chatting import GROUP, ask, shown
 from tests.gateway.running import gateway_here
@@ -13,7 +15,7 @@ async def test_a_button_still_works_after_a_restart(setup, telegram, model):
     async with gateway_here(setup) as gateway:
         question = await ask(telegram, "go")
         await gateway.drain()
-    assert question.text.startswith("shred ``` *drafts* <x>\\u202e\n")
+    assert question.text.startswith("Run this?\n\nshred ``` *drafts* <x>\\u202e\n\nWhy I ask: it shreds\n")
     async with gateway_here(setup):
         telegram.press(question, "Allow once")
         await shown(telegram, "Gone")
@@ -108,3 +110,14 @@ async def test_without_room_for_buttons_their_commands_are_shown(gateway, telegr
     await gateway.engine.journal.outbox.send(Outgoing(Address("telegram", "1"), "Pick", actions=actions))
     offer = await shown(telegram, "Pick")
     assert not offer.buttons and "Drop 1: /cron remove job_1" in offer.text
+
+
+def test_without_buttons_only_the_answers_that_count_are_offered():
+    def worded(text, *choices):
+        question = Question("1", "approval", text, choices, "owner", 0, Risk("write", "it"))
+        return wording(question, with_buttons=False, sign="!")
+
+    assert worded("Run?", "once", "session", "always", "no").endswith(
+        "Answer !approve, !approve session, !approve always or !deny."
+    )
+    assert worded("Two jobs.\nGo on?", "once", "no") == "Two jobs.\nGo on?\n\n```\nit\n```\n\nAnswer !approve or !deny."

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from famulus.core.platforms import Dialect
+from famulus.support.text import fenced
 
 
 def quote_lines(text: str, _: str = "") -> str:
@@ -38,17 +39,10 @@ def literal(text: str) -> str:
     )
 
 
-def _backticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _inline_code(text: str, _: str) -> str:
-    fence, space = _backticks(text, 1), " " if "`" in text else ""
+    fence = "`" + max(re.findall("`+", text), key=len, default="")
+    space = " " if "`" in text else ""
     return f"{fence}{space}{text}{space}{fence}"
-
-
-def fenced(text: str, language: str = "") -> str:
-    return f"{_backticks(text, 3)}{language}\n{text}\n{_backticks(text, 3)}"
 
 
 PLAIN = Dialect()

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from famulus.channels.dialects import fenced, literal
+from famulus.channels.dialects import literal
 from famulus.core.channel import Button
 from famulus.core.entries import Answer, Question
 from famulus.core.errors import NotFound
@@ -13,7 +13,7 @@ from famulus.core.people import Address, Principal
 from famulus.engine.choices import choices_of
 from famulus.engine.engine import Engine, Session
 from famulus.journal.outbox import Delivery
-from famulus.support.text import one_line
+from famulus.support.text import fenced, one_line
 
 
 class Asked(NamedTuple):
@@ -27,19 +27,26 @@ class Asked(NamedTuple):
 
 def wording(question: Question, *, with_buttons: bool, sign: str = "/", with_code: bool = False) -> str:
     """Markdown. What is to be approved is shown letter for letter."""
-    parts = [question.text if question.kind == "clarify" else literal(question.text)]
-    if question.risk and question.risk.subject:
-        visible = (c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in question.risk.subject)
-        parts.insert(0, fenced("".join(visible)))
+    parts = [question.text] if question.kind == "clarify" else _request(question)
     if with_code and question.kind != "clarify":
         parts.append(f"To allow it, answer with the code {code(question)}. {sign}deny refuses it.")
     elif question.kind == "approval":
-        how = "Answer /approve, /approve session, /approve always or /deny.".replace("/", sign)
-        parts += [] if with_buttons else [how]
+        lasting = [f", {sign}approve {choice}" for choice in question.choices if choice in ("session", "always")]
+        parts += [] if with_buttons else [f"Answer {sign}approve{''.join(lasting)} or {sign}deny."]
     elif question.choices and (not with_buttons or any(len(choice) > 40 for choice in question.choices)):
         parts.append("\n".join(f"{number}. {choice}" for number, choice in enumerate(question.choices, 1)))
         parts += [] if with_buttons else ["Answer with a number."]
     return "\n\n".join(parts)
+
+
+def _request(question: Question) -> list[str]:
+    """The question comes first, since a phone's notification shows little more. Then its subject, and the reasons."""
+    text, subject = question.text, question.risk.subject if question.risk else ""
+    if not subject:
+        return [literal(text)]
+    heading, _, reasons = (text, "", "") if text.endswith("?") else text.partition("\n")
+    visible = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in subject)
+    return [literal(heading), fenced(visible), *([literal(reasons)] if reasons else [])]
 
 
 def code(question: Question) -> str:
