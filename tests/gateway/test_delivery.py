@@ -10,6 +10,7 @@ import pytest
 from famulus.chat import health, targets
 from famulus.core.entries import Outgoing
 from famulus.core.errors import BadInput, FamulusError
+from famulus.core.messages import Attachment
 from famulus.core.people import OWNER_HOME, Address
 from famulus.core.platforms import Manifest, Variable
 from famulus.engine.registry import Service
@@ -191,3 +192,25 @@ def test_send_says_what_went_wrong(famulus, telegram):
     assert "chat not found" in refused.stderr and "chat not found" in famulus("gateway", "status").stdout
     assert famulus("send", check=False).returncode == 2
     assert "no platform 'fax'" in famulus("send", "-t", "fax", "hi", check=False).stderr
+
+
+@pytest.mark.parametrize("refused", ["a", "b"])
+async def test_a_refused_file_takes_neither_the_words_nor_the_other_files_with_it(gateway, telegram, tmp_path, refused):
+    for name in "abc":
+        (tmp_path / name).write_text(name)
+    telegram.troubles["sendDocument"] += [*[None] * "abc".index(refused), Refusal("Bad Request: bad file")]
+    files = tuple(Attachment(str(tmp_path / name), "text/plain") for name in "abc")
+    await gateway.engine.journal.outbox.send(Outgoing(HOME, "Three files", files))
+    await settled(gateway)
+    assert [message.file.name for message in telegram.messages()] == [name for name in "abc" if name != refused]
+    words = " ".join(telegram.texts())
+    assert words.count("Three files") == words.count("could not send a file") == 1
+
+
+async def test_reports_follow_a_group_that_became_a_supergroup(gateway, telegram):
+    moved = Refusal("Bad Request: group chat was upgraded to a supergroup chat", migrate_to_chat_id=GROUP)
+    telegram.troubles["sendMessage"].append(moved)
+    for text in ("Monday", "Tuesday"):
+        await gateway.engine.journal.outbox.send(Outgoing(Address("telegram", "-5"), text))
+        await settled(gateway)
+    assert telegram.texts(GROUP) == ["Monday", "Tuesday"]

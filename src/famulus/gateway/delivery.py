@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from famulus.channels.dialects import literal
 from famulus.chat import targets
+from famulus.chat.access import private_chat_of_owner
 from famulus.core.channel import ChannelError, Post
 from famulus.core.entries import Outgoing
 from famulus.core.errors import StorageError
@@ -115,9 +116,8 @@ class Deliverer:
             await self._outbox.readdress(delivery, to)
             return
         recipe = (delivery, to, link.manifest, channel.dialect)
-        posts = (
-            posts_for(*recipe) if len(message.text) < _RENDER_INLINE else await asyncio.to_thread(posts_for, *recipe)
-        )
+        is_short = len(message.text) < _RENDER_INLINE
+        posts = posts_for(*recipe) if is_short else await asyncio.to_thread(posts_for, *recipe)
         await self._ask_the_owner_too(delivery)
         if message.joins_chat:
             await FollowUps(self._engine.journal).expect(to, delivery.id)
@@ -127,7 +127,12 @@ class Deliverer:
                     if delivery.in_flight and post.part == delivery.posted and not link.can("idempotent"):
                         post = as_repeat(post, channel.dialect, one_line=link.manifest.limits.one_line)
                     await self._outbox.mark_in_flight(delivery.id)
-                    message_id = await link.post(post)
+                    try:
+                        message_id = await link.post(post)
+                    except ChannelError as error:
+                        if post.file and error.fault == "rejected":
+                            await self._go_on_without_file(delivery, posts[post.part :], error)
+                        raise
             await self._record(delivery, post.part, message_id, last=post.part == len(posts) - 1)
         if delivery.posted >= len(posts):  # nothing in it can be shown
             if await self._previews.of(message):
@@ -148,6 +153,16 @@ class Deliverer:
         await self._previews.forget(delivery.message.session)
         return preview
 
+    async def _go_on_without_file(self, delivery: Delivery, unsent: list[Post], error: ChannelError) -> None:
+        """The first of these posts has a file that was refused. The chat may well take its caption and the others."""
+        message, (refused, *others) = delivery.message, unsent
+        if refused.part:  # the words have arrived
+            message = replace(message, text="", actions=())
+        reason = self._engine.redactor.redact(str(error))
+        text = f"{message.text}\n\nI could not send a file. {reason if message.verbatim else literal(reason)}"
+        rest = replace(message, text=text.strip(), attachments=tuple(post.file for post in others if post.file))
+        await self._outbox.send(rest, f"no-file:{delivery.id}")
+
     async def _record(self, delivery: Delivery, part: int, message_id: str, *, last: bool) -> None:
         """It has arrived, so the journal's trouble must not have it sent again and again."""
         while True:
@@ -162,7 +177,7 @@ class Deliverer:
         message = delivery.message
         if message.question and is_the_owner(message.question.asked_of) and message.session:
             info = await self._engine.journal.sessions.get(message.session)
-            owner = next(iter((await targets.private_owner_chats(self._engine)).values()), None)
+            owner = await private_chat_of_owner(self._engine)
             if owner and owner != message.to and not is_the_owner(info.person) and not info.shared:
                 question = replace(message.question, text=f"For {info.person}: {message.question.text}")
                 copy = replace(message, to=owner, question=question, reply_to="")
@@ -173,12 +188,6 @@ class Deliverer:
         to, reason = delivery.message.to, self._engine.redactor.redact(str(error))
         if error.fault == "rejected" or (error.fault == "unsure" and delivery.attempts >= UNSURE_LIMIT):
             logger.error("A message to %s was not delivered: %s", to, reason)
-            if delivery.message.attachments and error.fault == "rejected":  # the chat may well take words
-                unsent = "" if delivery.posted else delivery.message.text  # it was the file's caption
-                reason_shown = reason if delivery.message.verbatim else literal(reason)
-                text = f"{unsent}\n\nI could not send a file. {reason_shown}".strip()
-                note = replace(delivery.message, text=text, attachments=())
-                await self._outbox.send(note, f"no-file:{delivery.id}")
             await self._outbox.fail(delivery.id, reason)
             return
         logger.warning("A message to %s will be tried again: %s", to, reason)
@@ -194,6 +203,6 @@ class Deliverer:
         if home := await self._owner_home(not_on=manifest.id):
             text = (
                 f"I cannot write on {manifest.title}: its quota is used up. Messages wait for up to {GIVE_UP_DAYS} "
-                f"days, and `famulus gateway status` lists them.\n\n{reason}"
+                f"days, and `famulus gateway status` lists them.\n\n{literal(reason)}"
             )
             await self._outbox.send(Outgoing(home, text), f"quota:{manifest.id}:{date.today()}")

@@ -28,7 +28,7 @@ from famulus.core.channel import (
     Post,
 )
 from famulus.core.people import Address
-from famulus.support.api import Faults, Json, JsonApi, Rule
+from famulus.support.api import ApiError, Faults, Json, JsonApi, Rule
 
 logger = logging.getLogger(__name__)
 
@@ -175,6 +175,9 @@ class Telegram(Channel):
         async for chunk in self._api.download(f"/file/bot{self._token}/{file['file_path']}"):
             yield chunk
 
+    async def locate(self, chat: str) -> str:
+        return await self.spec.state.get(f"moved {chat}") or chat
+
     async def aclose(self) -> None:
         await self._api.aclose()
 
@@ -184,7 +187,14 @@ class Telegram(Channel):
         if files:
             form = {name: value if isinstance(value, str) else json.dumps(value) for name, value in fields.items()}
             body = {"data": form, "files": files, "timeout": 120}
-        return (await self._api.call("POST", f"/bot{self._token}/{method}", **body))["result"]
+        try:
+            return (await self._api.call("POST", f"/bot{self._token}/{method}", **body))["result"]
+        except ApiError as error:
+            match error.answer:
+                case {"parameters": {"migrate_to_chat_id": int(new_id)}}:  # `locate` gives it to the next try
+                    await self.spec.state.put(f"moved {fields['chat_id']}", str(new_id))
+                    raise ChannelError("outage", "The group has become a supergroup, with a new id.") from None
+            raise
 
 
 # A preview makes Telegram fetch a URL that the model wrote, which could carry private text away unseen.
