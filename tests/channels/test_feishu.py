@@ -131,7 +131,29 @@ async def test_the_webhook_takes_only_what_is_encrypted_and_signed(setup, fake):
 
 
 MAKERS_BOT = """
-import json, os, sys, threading
+import json, os, re, sys
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from pathlib import Path
+from unittest.mock import Mock
+
+dispatcher = Path(find_spec("lark_oapi").origin).parent / "event" / "dispatcher_handler.py"
+other_events = list(set(re.findall(r"P2(?!Im)[A-Za-z0-9]+", dispatcher.read_text())))
+
+class OtherProducts:
+    # The SDK imports 10,000 modules for Feishu's other products. Empty ones take their place.
+
+    def find_spec(self, name, path, target=None):
+        if name.startswith("lark_oapi.api.") and name.split(".")[2] != "im":
+            return ModuleSpec(name, self, is_package=True)
+
+    def create_module(self, spec):
+        return None
+
+    def exec_module(self, module):
+        module.__all__, module.__getattr__ = other_events, lambda name: Mock
+
+sys.meta_path.insert(0, OtherProducts())
 import lark_oapi as lark
 from lark_oapi.api.im.v1 import CreateMessageRequest, CreateMessageRequestBody
 
