@@ -15,6 +15,8 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 LONGEST_ABSENCE = 7 * 86400
+EDITS_REACH = 3600
+"""History is read from this many seconds before a gap, for the messages that were edited during it."""
 _TRIES = 5
 
 

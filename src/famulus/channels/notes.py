@@ -39,7 +39,7 @@ def edit_of(message: Incoming, version: object = "") -> Incoming | None:
     """
     id = f"{message.id}-edit-{version}" if version else message.id
     text = f"[Edited an earlier message. It now reads:]\n{message.text}"
-    return None if message.from_bot else replace(message, id=id, text=text)
+    return None if message.from_bot else replace(message, id=id, text=text, edited="")
 
 
 def unreadable(kind: object = "") -> str:

@@ -82,6 +82,9 @@ class Incoming(Struct, frozen=True, omit_defaults=True):
     """Where `user` is a phone number that the person can hide or show: an id of theirs that never changes."""
     answer_is_private: bool = False
     """Though `user` can be forged, the answer reaches only the real one, as with an SMS."""
+    edited: str = ""
+    """For a message that is read from history: the version of its latest edit, as `notes.edit_of` takes it. It counts
+    as that edit if the original was received, and otherwise as the original."""
 
     @property
     def is_private(self) -> bool:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from famulus.channels import notes
 from famulus.chat.access import Access, private_chat_of_owner
 from famulus.chat.keeper import keeper_of
 from famulus.chat.pairing import Pairing
@@ -48,13 +49,16 @@ class Admission:
         kept = []
         try:
             for sent in messages:
-                message = self._pastes.marked(_disarmed(await self._access.under_usual_id(sent)))
+                message = await self._or_its_edit(await self._access.under_usual_id(sent))
+                message = self._pastes.marked(_disarmed(message))
                 # An album's mention is in one of its parts, so the dispatcher asks once it is whole.
                 may_be_for_us = message.album or await is_addressed(self._engine, self._manifest, message)
                 if may_be_for_us and await self._admits(channel, message):
                     kept.append(await self._without_keys(message))
             if kept:
-                await self._arrivals.add(self._manifest.id, kept)
+                # One that comes for the first time already says what its edit would.
+                edits = [edit for message in kept if (edit := _edit_in(message))]
+                await self._arrivals.add(self._manifest.id, kept, handled=edits)
         except StorageError:
             for message in kept:  # it will come again, and must not look like a loop by then
                 if pace := self._pace(message):
@@ -62,6 +66,11 @@ class Admission:
             await self._apologise(channel, kept)
             raise
         return {Address(self._manifest.id, message.chat) for message in kept}
+
+    async def _or_its_edit(self, message: Incoming) -> Incoming:
+        """For a message from history that was received before, only an edit can be news."""
+        edit = _edit_in(message)
+        return edit if edit and await self._arrivals.has(self._manifest.id, message) else message
 
     async def _without_keys(self, message: Incoming) -> Incoming:
         """Before it is stored. The platform has its own copy, which only the sender can delete."""
@@ -135,9 +144,9 @@ class Admission:
         text = f"I cannot save your message: my disk is full or my database is locked. {then}."
         for message in messages:
             if self._remarks.admit(f"storage {message.chat}"):
+                to, key = self._address(message), os.urandom(16).hex()
                 with suppress(ChannelError):
-                    key = os.urandom(16).hex()
-                    await channel.send(Post(self._address(message), text, text, (), False, key, message.id))
+                    await channel.send(Post(to, text, text, formatted=False, key=key, reply_to=message.id))
 
 
 async def is_addressed(engine: Engine, manifest: Manifest, message: Incoming) -> bool:
@@ -150,6 +159,10 @@ async def is_addressed(engine: Engine, manifest: Manifest, message: Incoming) ->
         return True
     followed = engine.journal.space(_FOLLOWED_THREADS)
     return bool(message.thread and manifest.follows_threads and await followed.get(str(chat)))
+
+
+def _edit_in(message: Incoming) -> Incoming | None:
+    return notes.edit_of(message, message.edited) if message.edited else None
 
 
 def _disarmed(message: Incoming) -> Incoming:

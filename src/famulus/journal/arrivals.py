@@ -45,9 +45,10 @@ class Arrivals:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    async def add(self, platform: str, messages: Sequence[Incoming]) -> None:
-        """Those that were seen before are dropped."""
-        rows = [(_key(platform, m), platform, m.chat, time.time(), "waiting", to_json(m)) for m in messages]
+    async def add(self, platform: str, messages: Sequence[Incoming], *, handled: Sequence[Incoming] = ()) -> None:
+        """Those that were seen before are dropped. The `handled` ones only count as seen from now on."""
+        bodies = [*((m, to_json(m)) for m in messages), *((m, None) for m in handled)]
+        rows = [(_key(platform, m), platform, m.chat, time.time(), "waiting", body) for m, body in bodies]
         await self._db.write(lambda tx: tx.run_many(_ADD, rows))
 
     async def park(self, platform: str, message: Incoming) -> None:

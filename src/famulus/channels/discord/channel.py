@@ -16,7 +16,7 @@ from cachetools import LRUCache
 from httpx2.websockets import AsyncWebSocketSession
 
 from famulus.channels import notes, payloads, sockets
-from famulus.channels.backlog import Watermark, retry_rate_limited
+from famulus.channels.backlog import EDITS_REACH, Watermark, retry_rate_limited
 from famulus.channels.commands import MENU
 from famulus.channels.dialects import MARKDOWN, short_fence
 from famulus.channels.discord.events import COMMAND, VOICE_FLAG, Interaction, Message, Room, snowflake_at, time_of
@@ -177,7 +177,7 @@ class Receiver:
             if kind == "READY":
                 self._bot = data["user"]["id"]
                 self._inbox.connected(f"@{data['user']['username']}")
-                await self._catch_up(snowflake_at(since))
+                await self._catch_up(since)
             elif kind == "INTERACTION_CREATE":
                 await self._interact(data)
             elif kind == "MESSAGE_UPDATE":  # without the time of an edit, it is only a link's preview or a pin
@@ -187,8 +187,8 @@ class Receiver:
                 await self._take(message)
                 await self._watermark.passed(time_of(message.id))
 
-    async def _catch_up(self, start: int) -> None:
-        rooms = await server_rooms(self._api)
+    async def _catch_up(self, since: float) -> None:
+        rooms, start = await server_rooms(self._api), snowflake_at(since - EDITS_REACH)
         self._rooms.update({room.id: room for room in rooms})
         active = [r.id for r in rooms if int(r.last_message_id or 0) > start and r.type not in _FORUMS]
         for chat in (*(await self._state.get("dms") or "").split(), *active):
@@ -196,7 +196,8 @@ class Receiver:
             while page := await retry_rate_limited(partial(read, after=after)):
                 for data in sorted(page, key=lambda data: int(data["id"])):
                     after = int(data["id"])
-                    if message := payloads.read(data, Message):
+                    message = payloads.read(data, Message)
+                    if message and max(time_of(message.id), message.edited_at) >= since:
                         await self._take(message)
                 if len(page) < _PAGE:
                     break
@@ -207,7 +208,7 @@ class Receiver:
         role = await self._own_role(room.guild_id) if room.guild_id and message.mention_roles else ""
         incoming = message.incoming(room, self._bot, role)
         if incoming and edited:
-            incoming = notes.edit_of(incoming, message.edited_timestamp)
+            incoming = notes.edit_of(incoming, incoming.edited)
         if incoming:
             if room.direct:
                 await remember_dm(self._state, room.id)

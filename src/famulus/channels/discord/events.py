@@ -1,6 +1,7 @@
 """Discord's messages and interactions."""
 
 import re
+from datetime import datetime
 from pathlib import PurePath
 from typing import Any
 
@@ -151,11 +152,16 @@ class Message(Content, frozen=True, kw_only=True):
     channel_id: str
     author: User
     type: int = 0
-    edited_timestamp: str | None = None
+    edited_timestamp: datetime | None = None
     mention_roles: tuple[str, ...] = ()
     webhook_id: str | None = None
     referenced_message: "Message | None" = None
     message_snapshots: tuple[Snapshot, ...] = ()
+
+    @property
+    def edited_at(self) -> int:
+        """In whole seconds, so that an edit is the same however finely its time is given."""
+        return int(self.edited_timestamp.timestamp()) if self.edited_timestamp else 0
 
     def incoming(self, room: Room, bot: str, role: str) -> Incoming | None:
         """`role` is the one that Discord names after the bot, which people often pick by mistake."""
@@ -173,6 +179,7 @@ class Message(Content, frozen=True, kw_only=True):
             quoted=quoted,
             media=media or (answered.all_media() if answered and answered.author.id != bot else ()),
             untrusted=bool(self.message_snapshots or (answered and answered.message_snapshots)),
+            edited=str(self.edited_at or ""),
             **room.origin(self.author, by_webhook=bool(self.webhook_id)),
         )
 

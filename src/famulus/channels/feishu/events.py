@@ -52,15 +52,8 @@ class Content(Struct, frozen=True):
     def media(self, message: str, kind: str = "") -> tuple[Media, ...]:
         path = f"/im/v1/messages/{message}/resources"
         if self.file_key:
-            voice = kind == "audio"
-            return (
-                Media(
-                    f"{path}/{quote(self.file_key, safe='')}?type=file",
-                    self.file_name,
-                    "audio/ogg" if voice else "",
-                    voice=voice,
-                ),
-            )
+            ref, voice = f"{path}/{quote(self.file_key, safe='')}?type=file", kind == "audio"
+            return (Media(ref, self.file_name, "audio/ogg" if voice else "", voice=voice),)
         if self.image_key:
             return (Media(f"{path}/{quote(self.image_key, safe='')}?type=image", "image", "image/jpeg"),)
         return tuple(media for line in self.content for element in line for media in element.media(message))
@@ -73,11 +66,16 @@ class Message(Struct, frozen=True):
     content: str
     create_time: int
     update_time: int = 0
+    updated: bool = False
     chat_type: str = ""
     root_id: str = ""
     parent_id: str = ""
     thread_id: str = ""
     mentions: tuple[Mention, ...] | None = None
+
+    @property
+    def edited_at(self) -> int:
+        return self.update_time if self.updated else 0
 
     def said(self, bot: str) -> tuple[str, tuple[Media, ...]]:
         readable = self.message_type in ("text", "post", "image", "file", "audio", "media", "location")
@@ -116,6 +114,7 @@ class Received(Struct, frozen=True):
             from_bot=self.sender.sender_type != "user",
             reply_to="" if message.parent_id == thread else message.parent_id,
             media=media,
+            edited=str(message.edited_at or ""),
         )
 
 

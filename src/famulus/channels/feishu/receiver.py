@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from famulus.channels import notes, payloads
+from famulus.channels.backlog import EDITS_REACH
 from famulus.channels.feishu.api import Api
 from famulus.channels.feishu.events import Envelope, Press, Received, edited_id, from_history
 from famulus.core.channel import ChannelError, Inbox, Incoming
@@ -53,11 +54,13 @@ class Receiver:
             await self._inbox.receive(press.incoming(envelope.header.event_id, direct=chat.direct))
 
     async def _read_history(self, id: str, chat: Chat) -> None:
-        query = {"container_id_type": "chat", "container_id": id, "start_time": chat.heard // 1000, "page_size": 50}
+        start = chat.heard // 1000 - EDITS_REACH
+        query = {"container_id_type": "chat", "container_id": id, "start_time": start, "page_size": 50}
         while True:
             page = await self._api.call("GET", "/im/v1/messages", params=query)
             for received in filter(None, (from_history(item, direct=chat.direct) for item in page.get("items") or ())):
-                if received.sender.sender_type == "user" and received.message.create_time > chat.heard:
+                changed_at = max(received.message.create_time, received.message.edited_at)
+                if received.sender.sender_type == "user" and changed_at > chat.heard:
                     await self._pass_on(received)
             if not page.get("has_more"):
                 return

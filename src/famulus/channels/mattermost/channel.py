@@ -13,7 +13,7 @@ from httpx2.websockets import AsyncWebSocketSession
 from msgspec import Struct
 
 from famulus.channels import notes, payloads, sockets
-from famulus.channels.backlog import Watermark, retry_rate_limited
+from famulus.channels.backlog import EDITS_REACH, Watermark, retry_rate_limited
 from famulus.channels.commands import from_bang
 from famulus.channels.dialects import MARKDOWN
 from famulus.channels.files import upload_of
@@ -179,24 +179,25 @@ class Receiver:
                         await self._take(message, edited=True)
 
     async def catch_up(self, since: float) -> None:
-        start = int(since * 1000)
+        gap, start = int(since * 1000), int((since - EDITS_REACH) * 1000)
         for channel in await self._api.read("/users/me/channels") or ():
             if channel["type"] == _DIRECT:
                 self._direct.add(channel["id"])
             if channel["last_post_at"] >= start:
-                for message in await self._missed(channel["id"], start):
-                    await self._take(message)
+                for message in await self._posts_from(channel["id"], start):
+                    if max(message.create_at, message.edit_at) >= gap:
+                        await self._take(message)
 
-    async def _missed(self, channel: str, start: int) -> list[Message]:
+    async def _posts_from(self, channel: str, start: int) -> list[Message]:
         """By pages, newest first, because asking with `since` gives at most 1,000."""
-        missed: list[Message] = []
+        found: list[Message] = []
         for number in itertools.count():
             page = await self._api.read(f"/channels/{channel}/posts", page=number, per_page=_PAGE)
             new = [post for id in page["order"] if (post := page["posts"][id])["create_at"] >= start] if page else []
-            missed += filter(None, (payloads.read(post, Message) for post in new))
+            found += filter(None, (payloads.read(post, Message) for post in new))
             if len(new) < _PAGE:
                 break
-        return missed[::-1]
+        return found[::-1]
 
     async def _take(self, message: Message, *, edited: bool = False) -> None:
         if message.user_id == self._bot or message.type.startswith("system_"):
@@ -225,6 +226,7 @@ class Receiver:
             from_bot=message.automatic or person.get("is_bot", False),
             media=media,
             untrusted=bool(shared),
+            edited=str(message.edit_at or ""),
         )
         if news := notes.edit_of(incoming, message.edit_at) if edited else incoming:
             await self._inbox.receive(news)

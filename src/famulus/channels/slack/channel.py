@@ -17,7 +17,7 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from famulus.channels import notes, payloads, sockets
-from famulus.channels.backlog import Watermark, retry_rate_limited
+from famulus.channels.backlog import EDITS_REACH, Watermark, retry_rate_limited
 from famulus.channels.commands import from_bang
 from famulus.channels.dialects import bare_fence, escape_html, quote_lines
 from famulus.channels.files import upload_of
@@ -182,8 +182,13 @@ def _words_in(block: Any) -> str:
     return ""
 
 
+class Edit(Struct, frozen=True):
+    ts: str = ""
+
+
 class Message(Struct, frozen=True):
     ts: str
+    edited: Edit = Edit()
     text: str = ""
     user: str = ""
     bot_id: str | None = None
@@ -216,15 +221,15 @@ class Receiver:
 
     async def _missed(self, chat: str, since: float) -> list[Json]:
         """History leaves replies out, and the thread of a new reply may have begun long before."""
-        found = []
+        found, start = [], since - EDITS_REACH
         async for page in self._api.pages("conversations.history", "messages", channel=chat):
             found += page
-            if page and float(page[-1]["ts"]) <= since:
+            if page and float(page[-1]["ts"]) <= start:
                 break
-        for root in [message["ts"] for message in found if float(message.get("latest_reply", 0)) > since]:
-            replies = self._api.pages("conversations.replies", "messages", channel=chat, ts=root, oldest=f"{since:.6f}")
+        for root in [message["ts"] for message in found if float(message.get("latest_reply", 0)) > start]:
+            replies = self._api.pages("conversations.replies", "messages", channel=chat, ts=root, oldest=f"{start:.6f}")
             found += [reply async for page in replies for reply in page if reply["ts"] != root]
-        return [message for message in found if float(message["ts"]) > since]
+        return [message for message in found if float(message.get("edited", message)["ts"]) > since]
 
     async def _open(self, kind: str, payload: Json) -> Json | None:
         """Returns what to acknowledge it with."""
@@ -296,6 +301,7 @@ class Receiver:
             mentioned=mentioned,
             from_bot=bool(message.bot_id),
             untrusted=any(part.is_share for part in message.attachments),
+            edited=message.edited.ts,
             **origin,
         )
 
