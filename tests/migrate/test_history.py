@@ -109,7 +109,7 @@ async def test_odd_rows(move, old, history, engine):
     history.say("s", "session_meta", None, timestamp=None)
     history.say("orphan", "user", "no session row")
     await move(old)
-    assert await texts(engine, "s") == ["see ?", "caf�", "{cut", "", "no calls"]
+    assert await texts(engine, "s") == ["see �", "caf�", "{cut", "", "no calls"]
     first, *_ = await bodies(await engine.session("s"), UserMessage)
     assert Path(first.attachments[0].path).read_bytes() == b"hi" and await found(engine, "session row") == ["orphan"]
 

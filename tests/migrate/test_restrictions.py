@@ -1,10 +1,14 @@
 """Nothing that the other agent was forbidden becomes allowed in silence."""
 
 import json
+from contextlib import ExitStack
 
 import pytest
 
 from famulus.core.settings.gateway import PlatformSettings
+from famulus.migrate import openclaw
+from famulus.migrate.reading import Snapshots
+from famulus.models.providers import PROVIDERS
 from tests.migrate.homes import write
 
 pytestmark = pytest.mark.usefixtures("empty")
@@ -65,7 +69,18 @@ async def test_denied_tools_stay_off(engine, claw, setup, config, gone, kept):
         ({"tools": {"exec": {"approvalRunningNoticeMs": 10000}}}, ()),
         ({"agents": {"defaults": {"sandbox": {"mode": "off", "docker": {"readOnlyRoot": True}}}}}, ()),
         ({"tools": {"notYetInvented": {"denyList": ["a"]}}}, ("all",)),
-        ({"gateway": {"nodes": {"denyCommands": ["camera.snap"]}}, "plugins": {"allow": ["a"]}}, ()),
+        ({"gateway": {"nodes": {"denyCommands": ["camera.snap"]}}, "plugins": {"allow": ["browser"]}}, ()),
+        ({"plugins": {"allow": ["a"]}}, ("browser",)),
+        ({"plugins": {"entries": {"browser": {"enabled": False}}, "slots": {"memory": "none"}}}, ("browser", "memory")),
+        (
+            {"tools": {"exec": {"host": "node"}}, "commands": {"restart": False}},
+            ("code_execution", "famulus", "terminal"),
+        ),
+        ({"tools": {"media": {"image": {"scope": {"default": "deny"}}}}}, ("vision",)),
+        (
+            {"proxy": {"proxyUrl": "http://p.test"}},
+            ("browser", "code_execution", "terminal", "web_extract", "web_search"),
+        ),
         ({"agents": {"defaults": {"blockStreamingDefault": "on"}}, "commands": {"ownerAllowFrom": ["1"]}}, ()),
         ({"agents": {"defaults": {"compaction": {"identifierPolicy": "strict"}}}}, ()),
         ({"tools": {"exec": {"safeBins": ["jq"], "applyPatch": {"workspaceOnly": True}}}}, ("patch",)),
@@ -166,6 +181,7 @@ async def test_no_group_is_opened(claw, setup, platform, rules, chats):
         ({"dm": {"policy": "disabled"}}, False),
         ({"accounts": {"default": {"dm": {"enabled": False}}}}, False),
         ({"direct": {"7": {"tools": {"deny": ["exec"]}}}}, False),
+        ({"direct": {"7": {"skills": []}}}, False),
         ({"execApprovals": {"enabled": True, "approvers": ["7"]}}, False),
         ({"allowBots": False, "accounts": {"default": {}, "other": {"allowFrom": ["7"]}}, "enabled": True}, None),
         ({"execApprovals": {"enabled": False}, "errorPolicy": "once"}, None),
@@ -246,13 +262,14 @@ async def test_hermes_defaults_and_conveniences_switch_nothing_off(move, setup, 
         "computer_use": {"allow_unsigned_driver": False},
         "delegation": {"subagent_auto_approve": True},
         "gateway": {"media_delivery_allow_dirs": ["/srv"]},
-        "provider_routing": {"only": ["anthropic"]},
+        "provider_routing": {"sort": "price", "require_parameters": True},
+        "terminal": {"backend": "docker", "docker_extra_args": ["--gpus", "all", "--shm-size=1g"]},
         "discord": {"approval_mentions": True},
         "slack": {"ignore_other_user_mentions": True},
     }
     report = await move(write(tmp_path / "hermes", {"config.yaml": json.dumps(config)}))
     settings = setup.config().settings
-    assert not settings.agent.disabled_toolsets and "provider_routing" in report["check"]
+    assert not settings.agent.disabled_toolsets and "provider_routing" not in report["check"]
     assert all(platform == PlatformSettings() for platform in settings.platforms.values())
 
 
@@ -264,6 +281,84 @@ async def test_hermes_keeps_its_other_restrictions(move, setup, tmp_path):
     assert (settings.terminal.network, settings.platforms["whatsapp"].enabled) == (False, False)
     assert (settings.skills.disabled, settings.agent.disabled_toolsets) == (("a", "b"), ("patch", "write_file"))
     assert {"HERMES_WRITE_SAFE_ROOT", "whatsapp: dm_policy"} <= report["check"].keys() and not report["left"]
+
+
+async def test_chats_of_another_agent_or_of_a_denied_plugin_are_closed(claw, setup):
+    matches = [
+        {"channel": "telegram", "peer": {"kind": "group", "id": "-5"}},
+        {"channel": "signal"},
+        {"channel": "slack", "accountId": "other"},
+    ]
+    await claw(
+        {
+            "bindings": [{"agentId": "family", "match": match} for match in matches],
+            "channels": {name: {"requireMention": False} for name in ("telegram", "signal", "slack", "msteams")},
+            "plugins": {"deny": ["msteams"]},
+        }
+    )
+    states = {name: (each.enabled, each.allowed_chats) for name, each in setup.config().settings.platforms.items()}
+    assert states == {"telegram": (None, ()), "signal": (False, None), "slack": (None, None), "teams": (False, None)}
+
+
+async def test_a_container_keeps_its_limits(claw, setup):
+    docker = {"memory": "1.5g", "cpus": 0.5, "pidsLimit": 64, "network": "filtered", "seccompProfile": "/a.json"}
+    await claw({"agents": {"defaults": {"sandbox": {"mode": "all", "docker": docker}}}})
+    settings = setup.config().settings
+    terminal = settings.terminal
+    assert (terminal.container_memory, terminal.container_cpu, terminal.container_pids) == (1536, 0.5, 64)
+    assert terminal.network is False and "terminal" in settings.agent.disabled_toolsets
+
+
+def test_a_job_keeps_its_tools_and_stays_off_with_the_scheduler(tmp_path):
+    job = {"schedule": {"expr": "0 9 * * *"}, "payload": {"message": "Report.", "toolsAllow": ["read"]}}
+    files = {"openclaw.json": '{"cron": {"enabled": false}}', "cron/jobs.json": json.dumps([job])}
+    [found] = openclaw.read(write(tmp_path / "claw", files), {"HOME": str(tmp_path)}, Snapshots(ExitStack(), None))
+    assert [(each.job.state, each.job.toolsets) for each in found.jobs] == [("paused", ("read_file", "search_files"))]
+
+
+async def test_hermes_restrictions_whose_names_do_not_say_so(move, setup, tmp_path):
+    config = {
+        "platform_toolsets": {"webhook": ["hermes-webhook"], "cli": ["hermes-cli", "no_mcp"]},
+        "agent": {"disabled_toolsets": ["search"]},
+        "terminal": {"backend": "docker", "docker_extra_args": ["--read-only"]},
+        "delegation": {"orchestrator_enabled": False},
+        "mcp_servers": {"a": {"command": "a", "sampling": {"allowed_models": ["small"]}}},
+        "platforms": {"email": {"skip_attachments": True}},
+        "privacy": {"redact_pii": True},
+    }
+    variables = "TERMINAL_DOCKER_NETWORK=false\nSIGNAL_ACCOUNT=+15550100\n"
+    await move(write(tmp_path / "hermes", {"config.yaml": json.dumps(config), ".env": variables}))
+    settings = setup.config().settings
+    assert settings.platform_toolsets["webhook"] == ("web", "vision", "clarify")
+    assert settings.agent.disabled_toolsets == ("code_execution", "mcp", "terminal", "web_search")
+    assert (settings.terminal.network, settings.delegation.max_spawn_depth) == (False, 1)
+    assert not settings.mcp_servers["a"].sampling.enabled
+    assert settings.platforms["email"].enabled is False
+    assert settings.platforms["signal"] == PlatformSettings(enabled=False, allowed_chats=())
+
+
+@pytest.mark.parametrize(
+    ("provider", "rule"),
+    [
+        ("openrouter", "provider_routing: {data_collection: deny}"),
+        ("bedrock", "bedrock: {guardrail: {guardrail_identifier: g}}"),
+    ],
+)
+async def test_a_provider_whose_rules_cannot_be_sent_stays_behind(move, setup, tmp_path, provider, rule):
+    choice = f"{{provider: {provider}, model: m}}"
+    config = f"{rule}\nmodel: {{provider: {provider}, default: m}}\nfallback_providers: [{choice}]\n"
+    files = {"config.yaml": config, ".env": f"{PROVIDERS[provider].key_env[0]}=key-1234\n"}
+    await move(write(tmp_path / "hermes", files), secrets=True)
+    config = setup.config()
+    assert not config.settings.model.default and not config.settings.fallback_providers
+    assert "key-1234" not in config.env.values()
+
+
+async def test_settings_that_cannot_be_read_allow_nothing(move, setup, tmp_path):
+    files = {"config.yaml": "agent: {disabled_toolsets: [terminal", ".env": "TELEGRAM_ALLOWED_USERS=7\n"}
+    await move(write(tmp_path / "hermes", files))
+    settings = setup.config().settings
+    assert (settings.agent.disabled_toolsets, settings.platforms["telegram"].enabled) == (("all",), False)
 
 
 @pytest.mark.slow

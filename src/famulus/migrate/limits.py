@@ -1,6 +1,7 @@
 """The rule for a setting that has no match here: if it forbade something, what it limited comes over switched off.
 
-Both agents gain settings faster than any list could follow, so a setting is judged by the words in its name.
+Each agent's `restrictions` knows its real settings. Both gain new ones faster than any list could follow, so what is
+left over is judged by the words in its name.
 """
 
 import re
@@ -58,11 +59,16 @@ _LISTS_THAT_FORBID = (
 )
 _STRICT_CHOICES: dict[str, object] = {
     "approvals.mode": "manual",
+    "curator.enabled": False,
+    "delegation.max_spawn_depth": 1,
+    "memory.memory_enabled": False,
+    "memory.user_profile_enabled": False,
     "memory.write_approval": True,
     "skills.write_approval": True,
     "stt.enabled": False,
     "terminal.network": False,
     "terminal.sandbox": "required",
+    "unauthorized_dm_behavior": "ignore",
 }
 
 
@@ -70,24 +76,35 @@ def close(found: Imported, keys: Sequence[str], value: object, *, platform: str 
     """For a setting that does not move. `keys` is its path, within its platform if it has one. `*` is every one."""
     for path, rule in _restrictions(keys, value):
         name = ".".join(path)
-        if not platform:
-            if (tools := _tools_of(path)) == ("all",) and rule is False:
-                continue  # It switches off one feature, and that is none of ours.
-            why = f"Famulus has no such rule, so these tools are off: {', '.join(tools)}."
-            off = sorted({*words(dig(found.settings, "agent.disabled_toolsets")), *tools})
-            put(found.settings, "agent.disabled_toolsets", off)
-            undo = "To do without the rule, take them out of agent.disabled_toolsets."
-            found.report.add("check", "settings", name, f"{why} {undo}")
-            continue
-        for each in _in_use(found) if platform == "*" else [platform]:
-            if _IN_GROUPS.search(_spelled(path[0])):
-                ours, effect = f"platforms.{each}.allowed_chats", "it answers in no group"
-                put(found.settings, ours, [])
-            else:
-                ours, effect = f"platforms.{each}.enabled", "the platform is off"
-                put(found.settings, ours, False)
-            why = f"Famulus has no such rule, so {effect}. To do without the rule, run `famulus config unset {ours}`."
-            found.report.add("check", "platforms", f"{each}: {name}", why)
+        if platform:
+            for each in platforms_in_use(found) if platform == "*" else [platform]:
+                close_platform(found, name, each, only_groups=bool(_IN_GROUPS.search(_spelled(path[0]))))
+        elif (tools := _tools_of(path)) != ("all",) or rule is not False:  # Else it turns off a feature that we lack.
+            close_tools(found, name, tools)
+
+
+def close_tools(found: Imported, rule: str, tools: Sequence[str], reason: str = "Famulus has no such rule") -> None:
+    off = {*words(dig(found.settings, "agent.disabled_toolsets")), *tools}
+    put(found.settings, "agent.disabled_toolsets", sorted(off))
+    why = f"{reason}, so these tools are off: {', '.join(tools)}. To have them, see agent.disabled_toolsets."
+    found.report.add("check", "settings", rule, why)
+
+
+def close_platform(found: Imported, rule: str, platform: str, *, only_groups: bool = False) -> None:
+    ours = f"platforms.{platform}.{'allowed_chats' if only_groups else 'enabled'}"
+    put(found.settings, ours, [] if only_groups else False)
+    effect = "it answers in no group" if only_groups else "the platform is off"
+    why = f"Famulus has no such rule, so {effect}. To do without the rule, run `famulus config unset {ours}`."
+    found.report.add("check", "platforms", f"{platform}: {rule}", why)
+
+
+def close_for_unread_files(found: Imported) -> None:
+    """A file of settings that could not be read may have forbidden anything."""
+    for line in found.report.with_outcome("left"):
+        if line.part == "settings" and line.name.endswith((".yaml", ".json", ".json5")):
+            close_tools(found, line.name, ["all"], "Its restrictions could not be read")
+            for platform in platforms_in_use(found):
+                close_platform(found, line.name, platform)
 
 
 def only_restrictions(settings: dict[str, Any]) -> dict[str, Any]:
@@ -97,6 +114,9 @@ def only_restrictions(settings: dict[str, Any]) -> dict[str, Any]:
     for platform in section(settings, "platforms"):
         lists.append(f"platforms.{platform}.allowed_chats")
         strict[f"platforms.{platform}.enabled"] = False
+        strict[f"platforms.{platform}.unauthorized_dm_behavior"] = "ignore"
+    if dig(settings, "terminal.backend") not in (None, "", "local"):  # Commands never ran freely on this machine.
+        put(kept, "terminal.sandbox", "required")
     for name in (*lists, *strict):
         if (value := dig(settings, name)) is not None and value == strict.get(name, value):
             put(kept, name, value)
@@ -153,7 +173,7 @@ def _tools_of(keys: Sequence[str]) -> tuple[str, ...]:
     return ("all",)
 
 
-def _in_use(found: Imported) -> list[str]:
+def platforms_in_use(found: Imported) -> list[str]:
     by_variable = (
         manifest.id
         for manifest in built_in_manifests()

@@ -1,4 +1,4 @@
-"""What another agent's home holds, in Famulus's terms. `hermes` and `openclaw` read it, and `carry` writes it."""
+"""What another agent's home holds, in Famulus's terms. `hermes` and `openclaw` read it, and `writers` store it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

@@ -22,7 +22,7 @@ from famulus.features.skills.catalog import scan
 from famulus.features.skills.document import listed
 from famulus.migrate.model import ForeignSkill, Imported
 from famulus.migrate.report import Report
-from famulus.support.text import read_text
+from famulus.support.text import read_text, well_formed
 
 T = TypeVar("T")
 
@@ -137,15 +137,10 @@ def moment(value: object) -> float:
     return 0
 
 
-def sound(text: str) -> str:
-    """Without the half surrogate pairs that JSON can spell."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
-
-
 def _without_nulls(data: Any) -> Any:
     if isinstance(data, dict):
         return {key: _without_nulls(value) for key, value in data.items() if value is not None}
-    return sound(data) if isinstance(data, str) else data
+    return well_formed(data) if isinstance(data, str) else data
 
 
 def job_list(data: Any, report: Report) -> list[tuple[str, Any]]:
@@ -169,7 +164,7 @@ def job_id(given: str, *details: str) -> str:
 def content_of(content: Any) -> tuple[str, tuple[str, ...]]:
     """The text and the images of a message, which may be a list of parts."""
     if not isinstance(content, list | dict):
-        return sound("" if content is None else str(content)), ()
+        return well_formed("" if content is None else str(content)), ()
     texts, images = [], []
     for part in content if isinstance(content, list) else listed(content.get("content") or content):
         url = dig(part, "image_url.url") or dig(part, "image_url")
@@ -179,7 +174,7 @@ def content_of(content: Any) -> tuple[str, tuple[str, ...]]:
             images.append(url)
         elif isinstance(text := part if isinstance(part, str) else dig(part, "text") or url, str):
             texts.append(text)
-    return sound("\n".join(texts)), tuple(images)
+    return well_formed("\n".join(texts)), tuple(images)
 
 
 def tool_call(id: Any, name: Any, arguments: Any) -> ToolCall:

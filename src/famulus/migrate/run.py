@@ -48,6 +48,7 @@ async def migrate(
 async def _carry(move: Move, found: Imported, progress: Callable[[int, int], None]) -> None:
     if not move.dry:
         make_private(move.home)
+    limits.close_for_unread_files(found)
     if move.options.preset == "user-data":
         found = _only_user_data(found)
     config = settings.carry(move, found)

@@ -44,9 +44,9 @@ def read(root: Path, environ: Mapping[str, str], snapshots: Snapshots) -> list[I
 
 def _read_profile(root: Path, report: Report, snapshots: Snapshots) -> Imported:
     found = Imported(root, report, variables=reading.variables_in(root / ".env", report))
+    settings.read_keys(found)
     with report.attempt("settings", "config.yaml"):
         settings.read(found)
-    settings.read_keys(found)
     found.persona = text_in(root / "SOUL.md", report, "persona")
     if isinstance(prompt := reading.section(found.settings, "agent").pop("system_prompt", ""), str) and prompt.strip():
         found.persona = f"{found.persona.strip()}\n\n{prompt.strip()}\n".lstrip()

@@ -11,6 +11,7 @@ from famulus.core.jobs import Job
 from famulus.core.people import Address
 from famulus.core.platforms import is_true
 from famulus.features.jobs.subscriptions import Subscription
+from famulus.migrate.hermes.restrictions import toolsets_here
 from famulus.migrate.model import ForeignJob, Imported
 from famulus.migrate.reading import children, dig, job_id, job_list, json_in, moment, section, shaped, words
 
@@ -92,7 +93,7 @@ def _converted(found: Imported, old: _Job) -> ForeignJob:
         attach_to_session=bool(old.attach_to_session),
         context_from=() if old.no_agent else tuple(words(old.context_from)),
         model="" if old.no_agent else _model(found, old, id),
-        toolsets=_toolsets(found, words(old.enabled_toolsets)),
+        toolsets=tuple(toolsets_here(found, words(old.enabled_toolsets))) or None,
         workdir=old.workdir,
         deliver=",".join(words(old.deliver)) or "local",
         origin=Address(origin.platform, str(origin.chat_id), str(origin.thread_id)) if origin else None,
@@ -125,11 +126,6 @@ def _model(found: Imported, old: _Job, id: str) -> str:
         }
         found.settings["providers"] = section(found.settings, "providers") | {(provider := f"job-{id}"): entry}
     return f"{provider}:{model}" if provider not in ("", "auto") and model else old.model
-
-
-def _toolsets(found: Imported, names: list[str]) -> tuple[str, ...] | None:
-    servers = section(found.settings, "mcp_servers")
-    return tuple(f"mcp-{name}" if name in servers else name for name in names) or None
 
 
 _AS_VARIABLES = {

@@ -17,11 +17,15 @@ _FROM_VARIABLES = {
     "LLM_MODEL": "model.default",
     "HERMES_INFERENCE_PROVIDER": "model.provider",
     "HERMES_MAX_ITERATIONS": "agent.max_turns",
+    "HERMES_MAX_TOKENS": "model.max_tokens",
     "MESSAGING_CWD": "terminal.cwd",
     "TERMINAL_ENV": "terminal.backend",
     **{
         f"TERMINAL_{key.upper()}": f"terminal.{key}"
-        for key in ("cwd", "timeout", "docker_image", "ssh_host", "ssh_user", "ssh_port", "ssh_key")
+        for key in (
+            *("cwd", "timeout", "ssh_host", "ssh_user", "ssh_port", "ssh_key"),
+            *("docker_image", "docker_network", "docker_extra_args", "container_cpu", "container_memory"),
+        )
     },
 }
 _PLATFORMS = ("telegram", "discord", "slack", "whatsapp", "matrix", "mattermost", "signal")

@@ -34,6 +34,10 @@ def platform_of(channel: str) -> str:
     return _PLATFORMS.get(channel, channel)
 
 
+def channel_of(platform: str) -> str:
+    return next((theirs for theirs, ours in _PLATFORMS.items() if ours == platform), platform)
+
+
 def bare_id(channel: str, id: str) -> str:
     """Without the prefixes that OpenClaw accepts, as in `telegram:group:-100`."""
     return re.sub(rf"(?i)^(({re.escape(channel)}|tg|user|channel|group|room):)+", "", id)
@@ -149,7 +153,8 @@ def _read_channel(found: Imported, config: Settings, channel: str) -> None:
 def _limits_tools_or_people(rules: object) -> bool:
     return any(
         (key in ("tools", "toolsBySender", "allowFrom") and bool(value))
-        or (key == "enabled" and value is False)
+        or (key, value) in (("enabled", False), ("dmPolicy", "disabled"))
+        or (key == "skills" and value is not None)
         or _limits_tools_or_people(value)
         for key, value in section(rules).items()
     )

@@ -10,6 +10,7 @@ from famulus.migrate import reading
 from famulus.migrate.model import Imported
 from famulus.migrate.reading import dig, section, words
 from famulus.migrate.report import Report
+from famulus.support.text import well_formed
 
 _DEEPEST, _MOST_INCLUDES = 50, 100
 _BOOKKEEPING = ("$schema", "meta", "wizard", "agents.list", "agents.entries", "auth", "models.mode")
@@ -94,7 +95,7 @@ def _included(data: Any, folder: Path, report: Report, files: list[Path], depth:
     if isinstance(data, list):
         return [_included(item, folder, report, files, depth + 1) for item in data]
     if not isinstance(data, dict):
-        return reading.sound(data) if isinstance(data, str) else data
+        return well_formed(data) if isinstance(data, str) else data
     merged: Any = {}
     for path in (folder / name for name in words(data.get("$include"))):
         files.append(path)

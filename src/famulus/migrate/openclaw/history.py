@@ -18,6 +18,7 @@ from famulus.migrate.openclaw.databases import Database
 from famulus.migrate.reading import dig, moment, section
 from famulus.migrate.report import Report
 from famulus.support.extras import needs_extra
+from famulus.support.text import well_formed
 
 Lines = Callable[[], Iterable[bytes]]
 
@@ -42,7 +43,7 @@ def messages(lines: Lines, name: str, at: float, report: Report, *, shared: bool
         elif entry.get("type") in ("compaction", "reset") and (
             through := before.get(str(entry.get("firstKeptEntryId")), last)
         ):
-            yield Summary(id, at, reading.sound(str(entry.get("summary") or "(A fresh start was made.)")), through)
+            yield Summary(id, at, well_formed(str(entry.get("summary") or "(A fresh start was made.)")), through)
 
 
 def _entries(lines: Lines, name: str, report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -81,7 +82,7 @@ def _body(message: dict[str, Any], text: str, *, shared: bool) -> Message | None
             return AssistantMessage(
                 _REPLY_TAG.sub("", text),
                 tuple(reading.tool_call(*map(call.get, ("id", "name", "arguments"))) for call in calls),
-                reading.sound("".join(str(dig(part, "thinking") or "") for part in parts)),
+                well_formed("".join(str(dig(part, "thinking") or "") for part in parts)),
             )
         case "toolResult":
             return reading.tool_result(message.get("toolCallId"), message.get("toolName"), text)

@@ -15,6 +15,7 @@ from famulus.migrate.model import ForeignJob, Imported
 from famulus.migrate.openclaw.channels import bare_id, platform_of
 from famulus.migrate.openclaw.config import Settings, model_choice
 from famulus.migrate.openclaw.databases import Database
+from famulus.migrate.openclaw.restrictions import tools_here
 from famulus.migrate.reading import dig, moment, section
 from famulus.migrate.report import Report
 
@@ -49,6 +50,7 @@ class _Payload(_Delivery):
     text: str = ""
     model: str = ""
     deliver: bool = True
+    tools_allow: list[str] | None = None
 
 
 class _Job(Struct, rename="camel"):
@@ -76,6 +78,7 @@ def read(found: Imported, config: Settings, entry: Any) -> None:
     schedule = old.schedule if isinstance(old.schedule, _Schedule) else _Schedule(expr=old.schedule)
     delivery, at = old.delivery or old.payload, moment(schedule.at_ms / 1000 or schedule.at)
     over = bool(at) and moment(old.state.get("lastRunAtMs")) >= at
+    is_on, allowed = old.enabled and config.get("cron.enabled") is not False, old.payload.tools_allow
     if delivery.mode == "webhook":
         found.report.add("check", "jobs", old.name, "It posted its result to a URL. Here the result is only saved.")
     job = Job(
@@ -84,7 +87,8 @@ def read(found: Imported, config: Settings, entry: Any) -> None:
         prompt=_silenced(prompt),
         model=":".join(model_choice(old.payload.model, config).values()),
         deliver=_target(delivery) if old.delivery or old.payload.deliver else "local",
-        state="completed" if over else "scheduled" if old.enabled else "paused",
+        toolsets=None if allowed is None or "*" in allowed else tuple(sorted(tools_here(allowed))),
+        state="completed" if over else "scheduled" if is_on else "paused",
         created_at=moment(old.created_at_ms),
     )
     when = datetime.fromtimestamp(at, UTC).isoformat() if at else schedule.expr or schedule.cron
@@ -105,7 +109,7 @@ def read_heartbeat(found: Imported, config: Settings, checklist: str) -> None:
     seconds = 1800 if off else times.duration(f"{every}m" if every.isdecimal() else every)
     hours = section(own, "activeHours")
     zone = hours.get("timezone") if "/" in str(hours.get("timezone")) else found.settings.get("timezone")
-    target = str(own.get("target") or "last")
+    target = "none" if own.get("directPolicy") == "block" else str(own.get("target") or "last")
     job = Job(
         "heartbeat",
         "Heartbeat",

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from famulus.features.skills.catalog import BUNDLED, scan
-from famulus.features.skills.document import slug
+from famulus.features.skills.document import listed, slug
 from famulus.migrate import limits
 from famulus.migrate.model import Imported
-from famulus.migrate.openclaw.channels import account_of, denies_sending, platform_of
+from famulus.migrate.openclaw.channels import account_of, channel_of, denies_sending, platform_of
 from famulus.migrate.openclaw.config import Settings
 from famulus.migrate.reading import dig, section, words
 
@@ -19,7 +19,7 @@ _TOOLS = {
     "bash": ("terminal", "code_execution"),
     "process": ("process",),
     "read": ("read_file", "search_files"),
-    "write": ("write_file",),
+    "write": ("write_file", "skill_manage"),
     "edit": ("patch",),
     "apply_patch": ("patch",),
     "web_search": ("web_search",),
@@ -85,8 +85,13 @@ _WITHOUT_MATCH: dict[str, tuple[Callable[[Any], object], str]] = {
     "tools.message.crossContext.allowAcrossProviders": (lambda value: value is False, "message"),
     "session.sendPolicy": (denies_sending, "message"),
     "browser.evaluateEnabled": (lambda value: value is False, "browser"),
+    "tools.media.image.scope": (denies_sending, "image"),
+    "tools.exec.host": (lambda value: value == "node", "exec"),
+    "commands.restart": (lambda value: value is False, "gateway"),
+    "plugins.slots.memory": (lambda value: value == "none", "group:memory"),
+    "proxy": (lambda value: bool(value) and dig(value, "enabled") is not False, "group:web browser exec"),
 }
-"""Limits on a tool that Famulus cannot set: whether a value is one, and the tool that is off instead."""
+"""Limits on a tool that Famulus cannot set: whether a value is one, and the tools that are off instead."""
 _ACTIONS_WE_LACK = ("roles", "moderation", "presence", "channels", "sticker")
 """Off by default in OpenClaw, and nothing that Famulus's messaging does."""
 _STAYS_BEHIND = re.compile(
@@ -109,11 +114,11 @@ def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
     denied = [name for each in both("tools.deny") for name in words(each)]
     denied += [tool for key, tool in _SWITCHES.items() if config.get(key) is False]
     denied += ["exec"] if "deny" in for_commands("security") + for_commands("mode") else []
-    off = _ours([*denied, *_beyond_workspace_access(found, config)]) | _servers(denied, config)
+    off = tools_here([*denied, *_beyond_workspace_access(found, config)]) | _servers(denied, config)
     extra = [name for each in both("tools.alsoAllow") for name in words(each)]
     profiles = [_PROFILES.get(str(profile), []) for profile in both("tools.profile")[-1:]]
     for allowed in (*map(words, both("tools.allow")), *profiles):
-        off |= _ours(["*"]) - _ours([*allowed, *extra])
+        off |= tools_here(["*"]) - tools_here([*allowed, *extra])
     for key, tools in _finer_limits(config):
         off |= tools
         why = f"Famulus has no rule as fine, so these are off for all: {', '.join(sorted(tools)) or 'none'}."
@@ -124,7 +129,7 @@ def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
         why = f"Not all their tools were allowed, so these are off: {', '.join(servers)}. See agent.disabled_toolsets."
         found.report.add("check", "settings", "MCP servers", why)
     for name in denied:
-        if not _ours([name]) and not _servers([name], config):
+        if not tools_here([name]) and not _servers([name], config):
             why = "Famulus has no tool of that name. If an MCP server has, list it under that server's tools.exclude."
             found.report.add("check", "settings", f"tools.deny: {name}", why)
     asks = any(mode not in ("full", "deny") for mode in for_commands("mode"))
@@ -132,7 +137,7 @@ def read(found: Imported, config: Settings, approvals: list[Any]) -> None:
         found.settings.setdefault("approvals", {})["mode"] = "manual"
     if hosts := words(config.get("browser.ssrfPolicy.blockedHostnames")):
         found.settings.setdefault("security", {})["website_blocklist"] = hosts
-    if config.get("tools.media.audio.enabled") is False:
+    if config.get("tools.media.audio.enabled") is False or denies_sending(config.get("tools.media.audio.scope")):
         found.settings.setdefault("stt", {})["enabled"] = False
     _read_sandbox(found, config)
     _read_elevated(found, config)
@@ -157,6 +162,34 @@ def read_the_rest(found: Imported, config: Settings, *, is_main: bool) -> None:
                 pass
             case _ if not _STAYS_BEHIND.match(name):
                 limits.close(found, keys, value)
+    _read_plugins(found, config)
+    if is_main:
+        _read_bindings(found, config)
+
+
+def _read_plugins(found: Imported, config: Settings) -> None:
+    """OpenClaw's browser and its channels are plugins."""
+
+    def is_off(name: str) -> bool:
+        switches = (config.get("plugins.enabled"), config.get(f"plugins.entries.{name}.enabled"))
+        return False in switches or name in words(config.get("plugins.deny"))
+
+    if is_off("browser") or "browser" not in (words(config.get("plugins.allow")) or ["browser"]):
+        limits.close_tools(found, "plugins: browser", ["browser"])
+    for platform in limits.platforms_in_use(found):
+        if is_off(channel_of(platform)):
+            limits.close_platform(found, "plugins", platform)
+
+
+def _read_bindings(found: Imported, config: Settings) -> None:
+    """Chats that went to another agent would here reach the main one, with its tools and its files."""
+    for binding in listed(config.get("bindings")):
+        match = section(binding, "match")
+        channel = str(match.get("channel") or "")
+        is_ours = (match.get("accountId") or "*") in ("*", account_of(config, channel))
+        if channel and is_ours and dig(binding, "agentId") != config.agent["id"]:
+            in_groups = dig(match, "peer.kind") in ("group", "channel") or bool(match.get("guildId"))
+            limits.close_platform(found, "bindings", platform_of(channel), only_groups=in_groups)
 
 
 def read_skills(found: Imported, config: Settings) -> None:
@@ -167,7 +200,7 @@ def read_skills(found: Imported, config: Settings) -> None:
     if (allowed := config.get("agents.defaults.skills")) is None:
         return
     extra = words(config.get("skills.load.extraDirs"))
-    folders = [BUNDLED, *(Path.home() / each[2:] if each.startswith("~/") else Path(each) for each in extra)]
+    folders = [BUNDLED, *(Path(each).expanduser() if each.startswith("~/") else Path(each) for each in extra)]
     known = {skill.name for skill in found.skills} | scan(dict.fromkeys(folders, "home")).skills.keys()
     _only_skills(found, "the agent's list of skills", known, words(allowed))
 
@@ -194,7 +227,7 @@ def _finer_limits(config: Settings) -> Iterator[tuple[str, set[str]]]:
     if config.get("agents.defaults.sandbox.mode") not in (None, "off"):
         off = _forbidden(policies, config)
         named = [name for each in policies for key in ("allow", "alsoAllow") for name in words(dig(each, key))]
-        if config.names("mcp.servers") and "mcp" not in _ours(named):  # a sandbox has them only if it names them
+        if config.names("mcp.servers") and "mcp" not in tools_here(named):  # a sandbox has them only if it names them
             off.add("mcp")
         if off:
             yield "tools.sandbox.tools", off
@@ -203,12 +236,12 @@ def _finer_limits(config: Settings) -> Iterator[tuple[str, set[str]]]:
         for place in (channel, *(f"{channel}.accounts.{each}" for each in config.names(f"{channel}.accounts"))):
             actions = section(config.get(f"{place}.actions"))
             if any(is_on is False and action not in _ACTIONS_WE_LACK for action, is_on in actions.items()):
-                yield f"{place}.actions", _ours(["message"])
+                yield f"{place}.actions", tools_here(["message"])
             if config.get(f"{place}.configWrites") is False:
-                yield f"{place}.configWrites", _ours(["gateway"])
-    for key, (is_limit, tool) in _WITHOUT_MATCH.items():
+                yield f"{place}.configWrites", tools_here(["gateway"])
+    for key, (is_limit, tools) in _WITHOUT_MATCH.items():
         if any(map(is_limit, _values(config, key))):
-            yield key, _ours([tool])
+            yield key, tools_here(tools.split())
 
 
 def _servers(denied: list[str], config: Settings) -> set[str]:
@@ -228,10 +261,10 @@ def _forbidden(policies: list[Any], config: Settings) -> set[str]:
     off = set()
     for policy in map(section, policies):
         denied = words(policy.get("deny"))
-        off |= _ours(denied) | _servers(denied, config)
+        off |= tools_here(denied) | _servers(denied, config)
         profile = _PROFILES.get(str(policy.get("profile") or "full"), [])
         for allowed in (words(policy.get("allow")) or ["*"], profile):
-            off |= _ours(["*"]) - _ours([*allowed, *words(policy.get("alsoAllow"))])
+            off |= tools_here(["*"]) - tools_here([*allowed, *words(policy.get("alsoAllow"))])
     return off
 
 
@@ -249,7 +282,7 @@ def _read_elevated(found: Imported, config: Settings) -> None:
     found.report.add("check", "settings", "tools.elevated", why)
 
 
-def _ours(names: Iterable[str]) -> set[str]:
+def tools_here(names: Iterable[str]) -> set[str]:
     patterns = [pattern for name in names for pattern in _GROUPS.get(name.lower(), name.lower()).split()]
     return {ours for theirs in _TOOLS for each in patterns if fnmatchcase(theirs, each) for ours in _TOOLS[theirs]}
 
@@ -266,8 +299,14 @@ def _beyond_workspace_access(found: Imported, config: Settings) -> list[str]:
 
 def _read_sandbox(found: Imported, config: Settings) -> None:
     mode, network = (config.get(f"agents.defaults.sandbox.{key}") for key in ("mode", "docker.network"))
-    if network == "none" or (mode == "all" and not network):  # which is OpenClaw's default
+    # No network is OpenClaw's default, and one of the user's own may filter what leaves.
+    if network not in (None, "", "bridge") or (mode == "all" and not network):
         found.settings.setdefault("terminal", {})["network"] = False
+    if "sandbox" in _values(config, "tools.exec.host"):
+        found.settings.setdefault("terminal", {})["sandbox"] = "required"
+    for key in ("seccompProfile", "apparmorProfile", "ulimits", "dns"):
+        if mode in ("all", "non-main") and config.get(f"agents.defaults.sandbox.docker.{key}"):
+            limits.close_tools(found, f"sandbox.docker.{key}", _TOOLS["exec"])
     if mode == "non-main":
         found.settings.setdefault("terminal", {})["sandbox"] = "required"
         why = "One back end serves all chats here, so all commands must be sandboxed. See terminal.backend."

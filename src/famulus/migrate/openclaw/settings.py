@@ -1,5 +1,6 @@
 """OpenClaw's settings and keys, under Famulus's names."""
 
+import re
 from typing import Any
 
 from famulus.core.model import EFFORTS
@@ -16,8 +17,13 @@ _RENAMED = {
     "agents.defaults.userTimezone": "timezone",
     "agents.defaults.timeoutSeconds": "agent.gateway_timeout",
     "agents.defaults.sandbox.docker.image": "terminal.docker_image",
+    "agents.defaults.sandbox.docker.user": "terminal.docker_user",
+    "agents.defaults.sandbox.docker.cpus": "terminal.container_cpu",
+    "agents.defaults.sandbox.docker.pidsLimit": "terminal.container_pids",
     "agents.defaults.subagents.maxConcurrent": "delegation.max_concurrent_children",
+    "agents.defaults.subagents.maxSpawnDepth": "delegation.max_spawn_depth",
     "tools.exec.timeoutSec": "terminal.timeout",
+    "tools.exec.timeoutSeconds": "terminal.timeout",
     "session.idleMinutes": "session_reset.idle_minutes",
     "session.reset.mode": "session_reset.mode",
     "session.reset.atHour": "session_reset.at_hour",
@@ -64,6 +70,7 @@ def read_settings(found: Imported, config: Settings, agent: str, state: Database
     sandbox, backend = (config.get(f"agents.defaults.sandbox.{key}") for key in ("mode", "backend"))
     if sandbox == "all" or (backend and not sandbox):
         _set(found, "terminal.backend", backend or "docker")
+    _set(found, "terminal.container_memory", _megabytes(config.get("agents.defaults.sandbox.docker.memory")))
     stored = state.documents("exec_approvals_config", "raw_json")
     approvals = stored[0] if stored else reading.json_in(found.root / "exec-approvals.json", found.report, "settings")
     own_approvals = [section(approvals, "agents").get(id) for id in (agent, "default", "*")]
@@ -79,6 +86,13 @@ def read_settings(found: Imported, config: Settings, agent: str, state: Database
 def _set(found: Imported, dotted: str, value: object) -> None:
     if value not in (None, "", [], {}):
         limits.put(found.settings, dotted, value)
+
+
+def _megabytes(size: object) -> int | None:
+    """From Docker's way of writing a size: `512m`, `1.5g`, or bytes."""
+    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([kmg]?)b?", str(size).lower())):
+        return None
+    return int(float(match[1]) * {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}[match[2]]) // 2**20 or None
 
 
 def _read_variables(found: Imported, config: Settings) -> None:

@@ -1,1 +1,1 @@
-"""Writing `Belongings` into a home. Every step can be repeated, and none replaces what the user has there."""
+"""Writing what was `Imported` into a home. Every step can be repeated, and none replaces what the user has there."""
