@@ -12,7 +12,7 @@ from typing import Annotated
 from msgspec.structs import replace
 
 from famulus.core.errors import BadInput, NotFound, Refused
-from famulus.core.host import Command, Host, Process
+from famulus.core.host import Command, Host, Process, with_home
 from famulus.core.risk import Risk
 from famulus.engine.context import HOME_NAMES, ToolContext
 from famulus.engine.registry import Registry
@@ -58,7 +58,7 @@ async def _contents(host: Host, command: str, folder: str) -> str:
     words = re.split(r"""[\s;&|<>()=`'"]+""", command)
     with suppress(ValueError):
         words += shlex.split(command)
-    paths = [host.user_home + word[1:] if word.startswith("~/") else word for word in dict.fromkeys(words) if word]
+    paths = [with_home(word, host) for word in dict.fromkeys(words) if word]
     folders = [folder, *(join(folder, path) for before, path in pairwise(command.split()) if before == "cd")]
     digests = []
     for path in dict.fromkeys(normpath(join(each, path)) for each in folders for path in paths):
