@@ -22,6 +22,7 @@ from famulus.support.posix import warden
 
 _CHUNK = 2**16
 _BACKLOG = 4 * _CHUNK
+_QUICK = 0.02
 _GRACE = 1.0
 """Seconds between the request to stop and the kill."""
 
@@ -36,7 +37,10 @@ class _Outlet:
         self._end_only = end_only
         self._wanted = True
         self._loop = asyncio.get_running_loop()
-        self._loop.add_reader(descriptor, self._pull)
+        if end_only:  # a quick command's lines are then collected in one go
+            self._loop.call_later(_QUICK, self._resume)
+        else:
+            self._resume()
 
     def take(self) -> bytes:
         data, self.data = bytes(self.data), bytearray()

@@ -19,11 +19,15 @@ _NAME = re.compile(r"(?!(_|_famulus\w*|PWD|SHLVL|ENV|PS4|SHELLOPTS|BASH\w*)$)[A-
 _RUN = 'eval "unset -v _famulus; $_famulus"'
 _REPORTING = (
     "exec 217>&2 2>&1; "
-    "_famulus_tell() { local IFS=$'\\n' n; "
-    'for n in $(compgen -e); do printf \'%s=%s\\0\' "$n" "${!n-}"; done; printf FENCE; }; '
+    "_famulus_tell() { builtin export -p; printf FENCE; }; "
     '_famulus_end() { [ "${_famulus_told-}" ] || { _famulus_told=1; _famulus_tell; printf %sFENCE "$PWD"; } >&217; }; '
     "{ printf FENCE; _famulus_tell; } >&217; trap '{ _famulus_end; } 2>/dev/null' EXIT; "
     f'{_RUN}; {{ _famulus_code=$?; set +x; _famulus_end; exit "$_famulus_code"; }} 2>/dev/null'
+)
+# A line of `export -p`. It is used since any other way to list the variables starts a process.
+_EXPORT = re.compile(
+    rb"""^(?:declare -\w+|export) (\w+)=(?:"((?:[^"\\]++|\\.)*+)"|\$'((?:[^'\\]++|\\.)*+)')$""",
+    re.MULTILINE | re.DOTALL,
 )
 
 
@@ -47,14 +51,27 @@ def reporting(text: str, cwd: str, exports: Exports, *, unconfined: bool) -> tup
 
 
 def read_report(report: bytes, fence: bytes) -> Aftermath:
-    *parts, remark = (part.decode(errors="replace") for part in report.split(fence))
+    *parts, last = report.split(fence)
+    remark = last.decode(errors="replace")
     if len(parts) < 3:  # The shell was killed or replaced.
         return Aftermath(remark=remark)
-    before, after = (dict(pair.partition("=")[::2] for pair in part.split("\0")) for part in parts[-3:-1])
+    before, after = map(_variables, parts[-3:-1])
     names = {*before, *after} if len(parts) == 4 else ()  # Otherwise the start of a huge report was cut off.
     changed = {name: after.get(name) for name in names if before.get(name) != after.get(name)}
-    cwd = parts[-1] if parts[-1].startswith("/") else ""
+    cwd = parts[-1].decode(errors="replace") if parts[-1].startswith(b"/") else ""
     return Aftermath(cwd, {name: value for name, value in changed.items() if _NAME.fullmatch(name)}, remark)
+
+
+def _variables(listing: bytes) -> dict[str, str]:
+    variables = {}
+    for name, quoted, c_style in _EXPORT.findall(listing):
+        if c_style:  # Python knows all of its escapes but the one for ESC
+            known = re.sub(rb"\\.", lambda escape: b"\x1b" if escape[0] == rb"\E" else escape[0], c_style)
+            value = known.decode("unicode_escape").encode("latin-1")
+        else:
+            value = re.sub(rb"(?s)\\(.)", rb"\1", quoted)
+        variables[name.decode()] = value.decode(errors="replace")
+    return variables
 
 
 def _command(script: str, text: str, cwd: str, exports: Exports, **options: bool) -> Command:
