@@ -11,13 +11,16 @@ import httpx2
 
 from famulus.core.version import __version__
 
+# A connection outlasts a slow command or a pause for typing, but not the minute after which many servers drop it.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=10, keepalive_expiry=50)
+
 
 def client_for(url: str, env: Mapping[str, str], **options: Any) -> httpx2.AsyncClient:
     """A client for one service. `options` go to `httpx2.AsyncClient`."""
     proxy = proxy_for(url, env)
     headers = {"User-Agent": f"famulus/{__version__}", **options.pop("headers", {})}
     options.setdefault("timeout", httpx2.Timeout(60, connect=15))
-    options.setdefault("limits", httpx2.Limits(max_connections=None, max_keepalive_connections=10))
+    options.setdefault("limits", _LIMITS)
     tls = cast(ssl.SSLContext, _TlsOnDemand(env)) if url.startswith("http:") else tls_context(env)
     return httpx2.AsyncClient(headers=headers, proxy=proxy, verify=tls, trust_env=False, **options)
 
