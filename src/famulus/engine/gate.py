@@ -95,14 +95,17 @@ async def guarding(
     `verdict` is what it raises on purpose.
     """
     loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
+    watchdog: asyncio.TimerHandle | None = None
 
-    async def expire(seconds: float) -> None:
-        await asyncio.sleep(seconds)
-        while action.context.awaits_answer:  # the guard is not slow, the person is
-            await asyncio.sleep(seconds)
-        limit.reschedule(loop.time())
+    def expire(seconds: float) -> None:
+        nonlocal watchdog
+        if action.context.awaits_answer:  # the guard is not slow, the person is
+            watchdog = loop.call_later(seconds, expire, seconds)
+        else:
+            limit.reschedule(loop.time())
 
-    watchdog = asyncio.create_task(expire(seconds)) if seconds else None
+    if seconds:
+        watchdog = loop.call_later(seconds, expire, seconds)
     try:
         async with limit:
             yield

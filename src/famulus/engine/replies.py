@@ -133,7 +133,7 @@ class Replies:
 
         In prices of plain input, it saves 1.15 after a pause of 5 to 60 minutes, and loses 0.75 after a longer one.
         """
-        taken = [entry.at for entry in self._log.transcript.entries if isinstance(entry.body, Taken)]
+        taken = self._log.transcript.times_of(Taken)
         pauses = [later - earlier for earlier, later in pairwise(taken[-_PAUSES_JUDGED:])]
         gains = [1.15 if pause <= 3600 else -0.75 for pause in pauses if pause > 300]
         turn = self._session.turn

@@ -1,12 +1,13 @@
 """A session's entries, read as a conversation."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from famulus.core.entries import Briefed, Entry, Masked, Measured, Prompt, Summarised, Taken, TurnEnd
+from famulus.core.entries import Body, Briefed, Entry, Masked, Measured, Prompt, Summarised, Taken, TurnEnd
 from famulus.core.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
 from famulus.engine import tokens
 
@@ -26,6 +27,9 @@ class Transcript:
         """Each section of the prompt as the model last heard of it."""
         self.summary: Summarised | None = None
         self.masks: dict[str, str] = {}
+        self.tainted = False
+        """A stranger's text has entered the conversation."""
+        self._by_kind: dict[type, list[Any]] = defaultdict(list)
         self._measured: Entry | None = None
         self._turn_start: int | None = None
         self.extend(entries)
@@ -49,6 +53,8 @@ class Transcript:
                 case Measured():
                     self._measured = entry
             self.entries.append(entry)
+            self._by_kind[type(body)].append(entry)
+            self.tainted |= _is_from_outside(body)
 
     @property
     def head(self) -> int | None:
@@ -60,10 +66,16 @@ class Transcript:
         return [] if self._turn_start is None else self.entries[self._turn_start :]
 
     def in_turn(self, kind: type[T]) -> list[T]:
-        return [entry.body for entry in self.turn if isinstance(entry.body, kind)]
+        if self._turn_start is None:
+            return []
+        entries: list[Any] = _from(self._by_kind[kind], self.entries[self._turn_start].seq)
+        return [entry.body for entry in entries]
 
     def every(self, kind: type[T]) -> list[T]:
-        return [entry.body for entry in self.entries if isinstance(entry.body, kind)]
+        return [entry.body for entry in self._by_kind[kind]]
+
+    def times_of(self, kind: type[Body]) -> list[float]:
+        return [entry.at for entry in self._by_kind[kind]]
 
     @property
     def request(self) -> str:
@@ -71,15 +83,6 @@ class Transcript:
         if any(taken.input.has_foreign_words for taken in self.in_turn(Taken)):
             return ""
         return next((message.text for message in reversed(self.in_turn(UserMessage)) if not message.notice), "")
-
-    @property
-    def tainted(self) -> bool:
-        """A stranger's text has entered the conversation."""
-        return (
-            any(result.untrusted for result in self.every(ToolResult))
-            or any(taken.input.untrusted for taken in self.every(Taken))
-            or any(summary.tainted for summary in self.every(Summarised))
-        )
 
     def unanswered_calls(self) -> list[ToolCall]:
         answered = set()
@@ -94,7 +97,7 @@ class Transcript:
         """The messages that no summary has replaced, with their entries' numbers."""
         summary = self.summary or Summarised("", 0, 0)
         since = max(since, min(summary.keep_from, summary.turn_from))
-        for entry in self.entries[bisect_left(self.entries, since, key=lambda entry: entry.seq) :]:
+        for entry in _from(self.entries, since):
             match body := entry.body:
                 case UserMessage() if entry.seq >= summary.keep_from:
                     yield entry.seq, body
@@ -124,6 +127,21 @@ class Transcript:
             return measured.tokens + tokens.of_messages(message for _, message in self.visible(self._measured.seq))
         fixed = tokens.of_prompt(self.prompt.system, self.prompt.tools) if self.prompt else 0
         return fixed + tokens.of_messages(self.messages())
+
+
+def _from(entries: list[Entry], seq: int) -> list[Entry]:
+    return entries[bisect_left(entries, seq, key=lambda entry: entry.seq) :]
+
+
+def _is_from_outside(body: Body) -> bool:
+    match body:
+        case ToolResult():
+            return body.untrusted
+        case Taken():
+            return body.input.untrusted
+        case Summarised():
+            return body.tainted
+    return False
 
 
 def _in_call_order(messages: Iterable[Message]) -> list[Message]:

@@ -15,6 +15,9 @@ NO_RESULT = "No result was recorded for this call, so it may or may not have run
 NO_TEXT = "(empty)"
 LATEST_IMAGES = 4
 """A request carries this many of the latest images, and up to three more."""
+_ID, _SHORT_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}"), re.compile(r"[a-zA-Z0-9]{9}")
+_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+_OBJECT = msgspec.json.Decoder(dict)
 
 
 def issuer(route: Route) -> str:
@@ -108,11 +111,11 @@ def _with_results(
 
 def _portable(call: ToolCall, used: set[str], short: bool) -> ToolCall:
     call_id = call.id
-    while call_id in used or not re.fullmatch(r"[a-zA-Z0-9]{9}" if short else r"[a-zA-Z0-9_-]{1,40}", call_id):
+    while call_id in used or not (_SHORT_ID if short else _ID).fullmatch(call_id):
         call_id = hashlib.sha256(f"{call_id} {len(used)}".encode(errors="replace")).hexdigest()[: 9 if short else 24]
     used.add(call_id)
     try:
-        msgspec.json.decode(arguments := call.arguments, type=dict)
+        _OBJECT.decode(arguments := call.arguments)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         arguments = "{}"
-    return ToolCall(call_id, re.sub(r"[^a-zA-Z0-9_-]", "_", call.name)[:64] or "unnamed", arguments)
+    return ToolCall(call_id, _NOT_IN_A_NAME.sub("_", call.name)[:64] or "unnamed", arguments)
