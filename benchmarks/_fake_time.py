@@ -70,8 +70,8 @@ class UnthreadedDatabase(SqliteDatabase):
 
     read_inline = read
 
-    def write(self, work, *, urgent=True):
-        tx, write = SqliteTx(self._connection, self._presence), Write(work, self._loop.create_future(), urgent)
+    def write(self, work, *, urgent=True, synced=True):
+        tx, write = SqliteTx(self._connection, self._presence), Write(work, self._loop.create_future(), urgent, synced)
         tx.run("SAVEPOINT write")
         try:
             write.result = work(tx)

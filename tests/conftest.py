@@ -13,7 +13,7 @@ import famulus as package
 from famulus.app.compose import open_engine
 from famulus.config import load_config
 from famulus.features.skills import catalog
-from famulus.journal.sqlite import SqliteDatabase
+from famulus.journal import sqlite
 from tests.fakes.chat import FakeModel
 from tests.fakes.postgres import Postgres, programs
 from tests.helpers import Setup
@@ -58,15 +58,9 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session", autouse=True)
 def _no_waiting_for_the_disk():
     """Only a power cut would tell the difference. The commands that tests start still wait."""
-    connect = SqliteDatabase._connect
-
-    def connect_unsynced(*args, **options):
-        connection = connect(*args, **options)
-        connection.execute("PRAGMA synchronous = OFF")
-        return connection
-
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(SqliteDatabase, "_connect", connect_unsynced)
+        patch.setattr(sqlite, "SYNCED", "OFF")
+        patch.setattr(sqlite, "UNSYNCED", "OFF")
         patch.setattr(os, "fsync", os.fstat)  # which refuses a bad descriptor too
         yield
 

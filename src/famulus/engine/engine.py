@@ -36,7 +36,7 @@ from famulus.engine.meter import Meter
 from famulus.engine.parts import Parts
 from famulus.engine.transcript import Transcript
 from famulus.engine.turn import Turn
-from famulus.journal import Journal, entries, sessions
+from famulus.journal import Journal, inbox, sessions
 from famulus.journal.inbox import Receipt, Sent
 from famulus.journal.journal import Claim
 from famulus.journal.records import NOBODYS, Records, Space
@@ -287,7 +287,7 @@ class Session:
         return entry.body
 
     async def _outcome(self, input_id: int) -> int:
-        with self._journal.watch(entries.topic(self.id)) as changes:
+        with self._journal.watch(inbox.outcomes_topic(self.id)) as changes:
             while (outcome := await self._journal.inbox.outcome(input_id)) is None:
                 if not self.engine.runs_turns:
                     await changes.wait()

@@ -31,23 +31,27 @@ class Log:
     def send(self, message: Outgoing) -> None:
         self._outgoing.append(message)
 
-    async def flush(self) -> None:
-        """Shielded, because a commit that the caller stops waiting for still happens."""
+    async def flush(self, *, synced: bool = True) -> None:
+        """Shielded, because a commit that the caller stops waiting for still happens.
+
+        What leads to no effect before the next commit need not be `synced`, and shares that one's trip to the disk.
+        """
         if self._bodies or self._taken or self._outgoing or self._one_at_a_time.locked():
-            await asyncio.shield(self._commit())
+            await asyncio.shield(self._commit(synced))
 
     async def caught_up(self) -> Transcript:
         """The transcript, once it has the commit that is under way. A reader of the journal can see that sooner."""
         async with self._one_at_a_time:
             return self.transcript
 
-    async def _commit(self) -> None:
+    async def _commit(self, synced: bool) -> None:
         async with self._one_at_a_time:
             bodies, taken, outgoing = self._bodies[:], self._taken[:], self._outgoing[:]
             if not (bodies or taken or outgoing):
                 return
-            head = self.transcript.head
-            entries = await self._journal.commit(self.lease, head, bodies, taken=taken, outgoing=outgoing)
+            entries = await self._journal.commit(
+                self.lease, self.transcript.head, bodies, taken=taken, outgoing=outgoing, synced=synced
+            )
             del self._bodies[: len(bodies)], self._taken[: len(taken)], self._outgoing[: len(outgoing)]
             self.transcript.extend(entries)
             for entry in entries:

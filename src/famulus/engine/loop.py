@@ -150,10 +150,10 @@ class _Loop:
         transcript, warned_at = self.log.transcript, -1
         limit = self.session.info.options.max_steps or self.session.engine.config.settings.agent.max_turns
         while True:
-            await self.log.flush()
+            await self.log.flush(synced=False)
             for input_id, steer in await self.mailbox.steering(self.turn.input):
                 await self._take(input_id, steer, prompt_is_fresh=False)
-                await self.log.flush()
+                await self.log.flush(synced=False)
             if (steps := len(transcript.in_turn(AssistantMessage))) >= limit:
                 return await self._wrap_up("steps", f"Stopped at the limit of {limit} steps for one turn.")
             repeats = progress.repeats(transcript.turn)

@@ -94,11 +94,12 @@ class Database(Protocol):
         `work` may be called twice, and each of its queries may see a later commit than the one before.
         """
 
-    def write(self, work: Callable[[Tx], T], *, urgent: bool = True) -> asyncio.Future[T]:
+    def write(self, work: Callable[[Tx], T], *, urgent: bool = True, synced: bool = True) -> asyncio.Future[T]:
         """Atomic, durable once awaited, and in call order. It happens even if the caller is cancelled.
 
-        A write that is not urgent waits a moment for another, to share its trip to the disk. If the connection to a
-        server is lost before the commit, `work` is called again.
+        A write that is not urgent waits a moment for another, to share its trip to the disk. One that is not
+        `synced` outlasts the process at once, but a power cut only after the next synced write, or a moment later.
+        If the connection to a server is lost before the commit, `work` is called again.
         """
 
     def broadcast(self, message: str) -> None:

@@ -27,6 +27,10 @@ def topic(session: str) -> str:
     return f"inbox:{session}"
 
 
+def outcomes_topic(session: str) -> str:
+    return f"outcomes:{session}"
+
+
 def accept(tx: Tx, session: str, body: Sent, key: str | None = None) -> Receipt:
     if key is not None and (known := tx.value("SELECT id FROM inputs WHERE dedupe_key = ?", key)):
         return Receipt(known, duplicate=True)
@@ -43,6 +47,7 @@ def take(tx: Tx, input_id: int) -> None:
 
 def settle(tx: Tx, session: str, outcome: int) -> None:
     tx.run("UPDATE inputs SET outcome = ? WHERE session = ? AND outcome IS NULL AND body IS NULL", outcome, session)
+    tx.notify(outcomes_topic(session))
 
 
 class Inbox:

@@ -86,14 +86,14 @@ class Journal:
             tx.run("UPDATE sessions SET holder = ?, epoch = ? WHERE id = ?", self.db.holder, epoch + 1, session)
             return Claim(Lease(session, epoch + 1, foreign), info, entries.chain(tx, head, whole=False))
 
-        return await self.db.write(work)
+        return await self.db.write(work, synced=False)  # no lease outlasts a power cut
 
     async def release(self, lease: Lease) -> None:
         def work(tx: Tx) -> None:
             tx.run("UPDATE sessions SET holder = NULL WHERE id = ? AND epoch = ?", lease.session, lease.epoch)
             tx.notify(sessions.LEASES)
 
-        await self.db.write(work)
+        await self.db.write(work, synced=False)
 
     async def overtaken(self, leases: Sequence[Lease]) -> list[Lease]:
         """Those that can no longer commit."""
@@ -109,6 +109,7 @@ class Journal:
         *,
         taken: Sequence[int] = (),
         outgoing: Sequence[Outgoing] = (),
+        synced: bool = True,
     ) -> list[Entry]:
         """Append entries, take inputs and queue messages: all or nothing, and nothing under a stale lease."""
 
@@ -126,7 +127,7 @@ class Journal:
                 outbox.enqueue(tx, message)
             return added
 
-        return await self.db.write(work)
+        return await self.db.write(work, synced=synced)
 
     async def discard(self, lease: Lease, input_ids: Sequence[int]) -> None:
         """Close answers and cancellations that came too late for their turn."""
@@ -135,7 +136,6 @@ class Journal:
             for input_id in input_ids:
                 inbox.take(tx, input_id)
             inbox.settle(tx, lease.session, 0)
-            tx.notify(entries.topic(lease.session))
 
         await self.db.write(work)
 

@@ -26,18 +26,25 @@ def read(database: Path) -> int | None:
         return None
 
 
-def write(database: Path, count: int) -> None:
+def write(database: Path, number: int) -> None:
     """In place and unsynced: it costs a commit next to nothing, and works on a full disk."""
     with suppress(OSError):
         descriptor = os.open(file_of(database), os.O_WRONLY | os.O_CREAT, 0o600)
         try:
-            os.write(descriptor, b"%010d\n" % count)
+            os.write(descriptor, b"%010d\n" % number)
         finally:
             os.close(descriptor)
 
 
 def commits(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def count(connection: sqlite3.Connection) -> int:
+    """Adds the open transaction to the commits, and returns their number."""
+    number = commits(connection) + 1
+    connection.execute(f"PRAGMA user_version = {number}")
+    return number
 
 
 def loss(connection: sqlite3.Connection, marked: int | None) -> str:

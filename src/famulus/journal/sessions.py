@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.sessions import SessionInfo, SessionOptions
-from famulus.journal import entries
+from famulus.journal import entries, inbox
 from famulus.journal.database import Database, Tx, to_json
 
 LEASES = "leases"
@@ -80,6 +80,7 @@ def delete(tx: Tx, session: str) -> None:
     _hand_over_to_branches(tx, session)
     tx.run("DELETE FROM entries WHERE session = ?", session)
     tx.run("UPDATE inputs SET body = NULL, outcome = 0 WHERE session = ?", session)
+    tx.notify(inbox.outcomes_topic(session))
     tx.run("DELETE FROM records WHERE space = ?", state_space(session))
     tx.run("DELETE FROM sessions WHERE id = ?", session)
 

@@ -1,13 +1,14 @@
 """The journal in one SQLite file, shared safely between the processes of one machine."""
 
 import asyncio
+import os
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
 
@@ -25,6 +26,10 @@ POLL_SECONDS, IDLE_POLL_SECONDS = 0.25, 1.0
 """SQLite cannot push, so this is how late another process's commit can be noticed."""
 GLANCE_SECONDS = 0.002
 """How long a query may search on the event loop before it is left to a thread."""
+SYNCED, UNSYNCED = "FULL", "NORMAL"
+"""With the second, a power cut may take the latest commits, but leaves the journal sound."""
+SYNC_SECONDS = 0.05
+"""How long a commit that is not synced waits for one that is."""
 _IDLE_AFTER_SECONDS = 10.0
 
 
@@ -70,6 +75,12 @@ class SqliteTx:
         return [finding for (finding,) in self.rows("PRAGMA integrity_check(20)") if finding != "ok"]
 
 
+class _Unsynced(NamedTuple):
+    commits: int
+    """The journal's count, which the mark may repeat once they are on the disk."""
+    due: float
+
+
 class SqliteDatabase(ThreadedDatabase):
     def __init__(self, path: Path, run_folder: Path, *, lasting: bool = False) -> None:
         """One that is `lasting` is a home's own journal and no copy, so it has a mark and a reserve beside it."""
@@ -79,6 +90,7 @@ class SqliteDatabase(ThreadedDatabase):
         self._idle_readers: list[sqlite3.Connection] = []
         self._glancer: sqlite3.Connection | None = None
         self._glance_until = 0.0
+        self._unsynced: _Unsynced | None = None
 
     @classmethod
     async def open(cls, path: Path, run_folder: Path, *, lasting: bool = False) -> Self:
@@ -137,7 +149,7 @@ class SqliteDatabase(ThreadedDatabase):
         connection = sqlite3.connect(self.path, timeout=patience, isolation_level=None, check_same_thread=False)
         connection.text_factory = lenient_text
         try:
-            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute(f"PRAGMA synchronous = {SYNCED}")
             # What is forgotten must not stay in free pages. A full disk has no room to wipe them: `shrink` does.
             connection.execute(f"PRAGMA secure_delete = {'FAST' if space.is_tight(self.path) else 'ON'}")
             connection.execute("PRAGMA journal_size_limit = 16777216")
@@ -192,11 +204,16 @@ class SqliteDatabase(ThreadedDatabase):
             seen, changed_at = None, time.monotonic()
             while True:
                 idle = time.monotonic() - changed_at > _IDLE_AFTER_SECONDS
-                batch, stopping = self._next_batch(IDLE_POLL_SECONDS if idle else POLL_SECONDS, 256)
+                patience = IDLE_POLL_SECONDS if idle else POLL_SECONDS
+                if self._unsynced:
+                    patience = max(0, self._unsynced.due - time.monotonic())
+                batch, stopping = self._next_batch(patience, 256)
                 if batch:
                     with self._writing:
                         self._commit(connection, batch)
                     changed_at = time.monotonic()
+                if self._unsynced and (stopping or time.monotonic() >= self._unsynced.due):
+                    self._sync(self._unsynced.commits)
                 if stopping:
                     return
                 with suppress(sqlite3.Error):
@@ -207,33 +224,46 @@ class SqliteDatabase(ThreadedDatabase):
 
     def _commit(self, connection: sqlite3.Connection, batch: list[Write]) -> None:
         tx = SqliteTx(connection, self._presence)
+        synced = not self._lasting or any(write.synced for write in batch)
         try:
-            connection.execute("BEGIN IMMEDIATE")
-            changes = connection.total_changes
-            for write in batch:
-                connection.execute("SAVEPOINT write")
-                try:
-                    write.result = write.work(tx)
-                except Exception as error:  # raised again in the caller that it belongs to
-                    write.error = self._explain(error) if isinstance(error, sqlite3.Error) else error
-                    if not connection.in_transaction:
-                        raise
-                    connection.execute("ROLLBACK TO write")
-                connection.execute("RELEASE write")
-            self._end(connection, counted=self._lasting and connection.total_changes != changes)
+            connection.execute(f"PRAGMA synchronous = {SYNCED if synced else UNSYNCED}")
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                changes = connection.total_changes
+                for write in batch:
+                    self._attempt(connection, tx, write)
+                commits = marks.count(connection) if self._lasting and connection.total_changes != changes else 0
         except sqlite3.Error as error:
-            with suppress(sqlite3.Error):
-                connection.rollback()
             for write in batch:
                 write.error = self._explain(error)
+        else:
+            if commits and synced:
+                self._unsynced = None
+                marks.write(self.path, commits)
+            elif commits:
+                due = self._unsynced.due if self._unsynced else time.monotonic() + SYNC_SECONDS
+                self._unsynced = _Unsynced(commits, due)
         self._call_soon(self._announce, batch, tx.topics)
 
-    def _end(self, connection: sqlite3.Connection, *, counted: bool) -> None:
-        if counted:
-            connection.execute(f"PRAGMA user_version = {(count := marks.commits(connection) + 1)}")
-        connection.execute("COMMIT")
-        if counted:
-            marks.write(self.path, count)
+    def _attempt(self, connection: sqlite3.Connection, tx: SqliteTx, write: Write) -> None:
+        """All of it, or nothing and `write.error`. What this raises costs the whole transaction."""
+        connection.execute("SAVEPOINT write")
+        try:
+            write.result = write.work(tx)
+        except Exception as error:  # raised again in the caller that it belongs to
+            is_sqlites = isinstance(error, sqlite3.Error)
+            if is_sqlites and not connection.in_transaction:
+                raise
+            write.error = self._explain(error) if is_sqlites else error
+            connection.execute("ROLLBACK TO write")
+        connection.execute("RELEASE write")
+
+    def _sync(self, commits: int) -> None:
+        """SQLite holds no lock on its log, so closing this descriptor drops none."""
+        self._unsynced = None
+        with suppress(OSError), Path(f"{self.path}-wal").open("rb", 0) as log:  # the next commit reports a bad disk
+            os.fsync(log.fileno())
+            marks.write(self.path, commits)
 
     def _explain(self, error: Exception) -> StorageError:
         explained = _explained(self.path, error)

@@ -31,6 +31,7 @@ class Write(Struct):
     work: Callable[[Tx], Any]
     future: asyncio.Future[Any]
     urgent: bool
+    synced: bool
     result: Any = None
     error: Exception | None = None
 
@@ -59,10 +60,10 @@ class ThreadedDatabase(ABC):
     async def read_inline(self, work: Callable[[Tx], T]) -> T:
         return await self.read(work)
 
-    def write(self, work: Callable[[Tx], T], *, urgent: bool = True) -> asyncio.Future[T]:
+    def write(self, work: Callable[[Tx], T], *, urgent: bool = True, synced: bool = True) -> asyncio.Future[T]:
         self._ensure_open()
         future: asyncio.Future[T] = self._loop.create_future()
-        self._writes.put(Write(work, future, urgent))
+        self._writes.put(Write(work, future, urgent, synced))
         return future
 
     async def shrink(self) -> int:
