@@ -8,10 +8,11 @@ import pytest
 
 from famulus.core.entries import Input, Outgoing, TurnEnd
 from famulus.core.errors import BadInput, LeaseLost, NotFound, Refused, StorageError
-from famulus.core.messages import UserMessage
+from famulus.core.messages import AssistantMessage, ToolCall, UserMessage
 from famulus.core.people import Address
 from famulus.core.sessions import SessionInfo
-from famulus.journal import Journal, inbox, sqlite
+from famulus.journal import Journal, inbox, scrubbing, sqlite
+from famulus.journal.database import to_json
 
 
 @pytest.fixture
@@ -116,10 +117,18 @@ async def test_sessions_are_found_by_id_part_or_title_and_only_by_their_person(j
     await journal.sessions.create(SessionInfo("2031_aaa", title="Trip"))
     await journal.sessions.create(SessionInfo("2031_bbb", person="telegram:7"))
     assert (await journal.sessions.find("aaa")).id == (await journal.sessions.find("trip")).id == "2031_aaa"
-    with pytest.raises(BadInput):
-        await journal.sessions.find("2031")
+    for vague in ("2031", "", " "):
+        with pytest.raises(BadInput):
+            await journal.sessions.find(vague)
     with pytest.raises(NotFound):
         await journal.sessions.find("2031_aaa", person="telegram:7")
+
+
+@pytest.mark.parametrize("odd", ["NaN", r'"\ud83d"'])
+def test_words_are_taken_out_of_arguments_that_only_python_reads_as_json(odd):
+    stored = to_json(AssistantMessage(calls=(ToolCall("c", "act", f'{{"what": "secret", "odd": {odd}}}'),)))
+    assert scrubbing.rewritten(stored, str) == stored
+    assert "secret" not in scrubbing.rewritten(stored, lambda text: text.replace("secret", ""))
 
 
 async def test_another_process_commit_wakes_a_watch(setup, journal):

@@ -1,5 +1,9 @@
-"""Taking words out of rows that have to stay. Nothing else changes an entry's text."""
+"""Taking words out of rows that have to stay. Nothing else changes an entry's text.
 
+Only a row that changes is written, so a `Rewrite` that just looks can run in a reading transaction.
+"""
+
+import json
 import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
@@ -52,8 +56,8 @@ def _walk(value: Any, rewrite: Rewrite, *, is_prose: bool) -> Any:
 def _field(key: str, value: Any, rewrite: Rewrite) -> Any:
     if key == "tools":  # schemas
         return value
-    if key == "arguments":  # JSON within JSON
-        given = msgspec.json.decode(value)
+    if key == "arguments":  # JSON within JSON, in which a model may have written NaN or half a surrogate pair
+        given = json.loads(value)
         return value if (new := _walk(given, rewrite, is_prose=True)) == given else to_json(new)
     return _walk(value, rewrite, is_prose=key in _PROSE or key == "opaque")
 

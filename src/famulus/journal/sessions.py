@@ -147,6 +147,8 @@ class Sessions:
 
     async def find(self, reference: str, *, person: str | None = None) -> SessionInfo:
         """By id, by title (the latest that has it), or by the start or end of an id."""
+        if not reference.strip():  # as from a shell variable that is not set; it would fit any that has no title
+            raise BadInput("The session's id or title is empty. `famulus sessions list` shows them.")
         sql = f"SELECT {COLUMNS} FROM sessions WHERE person = COALESCE(?, person) AND ({{}}) ORDER BY updated_at DESC"
         exact = sql.format("id = ? OR LOWER(title) = LOWER(?)")
         if rows := await self._db.read(lambda tx: tx.rows(exact, person, reference, reference)):
