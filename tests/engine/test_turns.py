@@ -235,3 +235,10 @@ async def test_many_sessions_run_at_once_and_are_dropped_when_idle(engine, model
     assert await asyncio.gather(*map(ask, range(20))) == [str(number) for number in range(20)]
     await engine.settle()
     assert not engine.running_sessions()
+
+
+async def test_hermess_preset_for_webhooks_gives_strangers_few_tools(setup, engine):
+    await setup.apply(engine, platform_toolsets={"webhook": ["hermes-webhook"], "telegram": ["hermes-telegram"]})
+    webhook, telegram = [await engine.draft_session(source).tools() for source in ("webhook", "telegram")]
+    assert {tool.toolset for tool in webhook.values()} <= {"web", "vision", "clarify", "discovery"}
+    assert "terminal" in telegram

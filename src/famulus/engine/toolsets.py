@@ -15,6 +15,7 @@ from famulus.engine.tool import Brief, Tool
 DISCOVERY = "discovery"
 """The toolset that finds and calls deferred tools. It is there exactly when some are."""
 RECHECK_SECONDS = 1.0
+_HERMES_WEBHOOK = ("web", "vision", "clarify")
 
 
 class _Prerequisites:
@@ -109,8 +110,10 @@ def is_named(tool: ToolDefinition, names: Collection[str]) -> bool:
 
 
 def is_among(names: Collection[str], toolset: str) -> bool:
-    """`mcp` names every `mcp-<server>` toolset. Hermes's `hermes-<platform>` presets stand for everything."""
-    if not names:
-        return False
-    named = toolset in names or "all" in names or toolset.partition("-")[0] in names
-    return named or any(name.startswith("hermes-") for name in names)
+    """`mcp` names every `mcp-<server>` toolset."""
+    return any(name in (toolset, "all", toolset.partition("-")[0]) or _preset_has(name, toolset) for name in names)
+
+
+def _preset_has(name: str, toolset: str) -> bool:
+    """Hermes's `hermes-<platform>` presets stand for everything, except the one that strangers reach."""
+    return toolset in _HERMES_WEBHOOK if name == "hermes-webhook" else name.startswith("hermes-")
