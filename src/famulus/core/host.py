@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from famulus.core.config import Config
 
+HOME_NAMES = ("~", "$HOME", "${HOME}")
+
 
 class Command(Struct, frozen=True):
     script: str
@@ -133,5 +135,6 @@ HostFactory = Callable[[HostSpec], Awaitable[Host]]
 
 
 def with_home(path: str, host: Host) -> str:
-    """With the user's home on that host in place of a leading `~`."""
-    return host.user_home + path[1:] if path.partition("/")[0] == "~" else path
+    """With the user's home on that host in place of a leading `~` or `$HOME`."""
+    first, slash, rest = path.partition("/")
+    return host.user_home + slash + rest if first in HOME_NAMES else path

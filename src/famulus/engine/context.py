@@ -11,7 +11,8 @@ from famulus.core.config import Config
 from famulus.core.entries import Answer, Denied, InnerResult, Input, Intent, Outgoing
 from famulus.core.errors import Refused
 from famulus.core.events import ToolProgress
-from famulus.core.host import Host
+from famulus.core.host import HOME_NAMES as HOME_NAMES
+from famulus.core.host import Host, with_home
 from famulus.core.messages import Attachment, ToolResult
 from famulus.core.people import Principal
 from famulus.core.risk import Risk
@@ -20,7 +21,6 @@ from famulus.engine.engine import Session
 from famulus.engine.turn import CHOICES, Turn
 
 CLARIFY_SECONDS = 3600
-HOME_NAMES = ("~", "$HOME", "${HOME}")
 
 Call = Callable[[str, str, Arguments], Awaitable[ToolResult]]
 """Runs a tool, given the call's id, the tool's name and its arguments."""
@@ -68,10 +68,9 @@ class ToolContext:
     async def resolve(self, path: str) -> str:
         """A path as the model wrote it, made absolute on the host."""
         host = await self.host()
-        folder, (first, slash, rest) = self.session.cwd or host.workspace, path.partition("/")
-        if first in HOME_NAMES:
-            path = host.user_home + slash + rest
-        elif first == "workspace" and rest and self.fit.small:
+        folder, path = self.session.cwd or host.workspace, with_home(path, host)
+        first, _, rest = path.partition("/")
+        if first == "workspace" and rest and self.fit.small:
             # It reads "in the workspace" as a folder's name.
             is_meant = first in self.transcript.request or await host.stat(posixpath.join(folder, first))
             path = path if is_meant else rest.lstrip("/")
