@@ -34,10 +34,12 @@ HANDLES = {
 """Famulus makes these and hands them over. Their other members are its own business."""
 WITH_METHODS = ("Agent", "Channel", "Host")
 """The other classes are values, of which only the fields are public."""
+INTERNAL = {f"python famulus.Input({field}=)" for field in ("cause", "only_context_untrusted", "patient", "spoken")}
+"""Fields that only Famulus sets."""
 
 
 def surface():
-    return {*library(), *commands(root, "famulus"), *registered(), *settings(), *routes()}
+    return {*library(), *commands(root, "famulus"), *registered(), *settings(), *routes()} - INTERNAL
 
 
 def library():

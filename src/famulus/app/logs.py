@@ -12,7 +12,7 @@ from famulus.support.log_reading import BACKUPS
 from famulus.support.posix.locks import locked
 
 MAX_BYTES = 5 * 2**20
-"""`agent.log.1` is the newest of them."""
+"""A file over this size is rotated. `agent.log.1` is the newest of the earlier ones."""
 _FORMAT = "%(asctime)s %(levelname)s %(name)s[%(process)d]: %(message)s"
 _others: list[Callable[[str], str]] = []
 

@@ -88,7 +88,7 @@ class ImageSettings(Struct, frozen=True):
     base_url: str = ""
     """Another address for the provider."""
     daily_limit: Count = 25
-    """Images a day. Their price is not known, so `spend_limit` does not count them."""
+    """Images a day. Each one from a paid service also counts towards `spend_limit`."""
 
 
 class WebSettings(Struct, frozen=True):
