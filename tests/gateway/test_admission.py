@@ -1,4 +1,4 @@
-"""What the door keeps, drops and disarms."""
+"""What admission keeps, drops and disarms."""
 
 import time
 
@@ -34,17 +34,17 @@ async def kept(engine, platform, chat):
 
 
 async def test_failed_saves_and_repeats_do_not_count_as_a_loop(engine, monkeypatch):
-    async def full(*_):
+    async def full(*_, handled):
         raise StorageError("The disk is full.")
 
-    door = Admission(engine, replace(email.MANIFEST, limits=replace(email.MANIFEST.limits, messages_per_hour=2)))
+    admission = Admission(engine, replace(email.MANIFEST, limits=replace(email.MANIFEST.limits, messages_per_hour=2)))
     with monkeypatch.context() as broken:
         broken.setattr(Arrivals, "add", full)
         for _ in range(3):
             with pytest.raises(StorageError):
-                await door.receive(Quiet(), [Incoming("a", ANN, ANN, "hi")])
+                await admission.receive(Quiet(), [Incoming("a", ANN, ANN, "hi")])
     for id in "aaabc":
-        await door.receive(Quiet(), [Incoming(id, ANN, ANN, "hi")])
+        await admission.receive(Quiet(), [Incoming(id, ANN, ANN, "hi")])
     assert [message.id for message in await kept(engine, "email", ANN)] == ["a", "b"]
 
 

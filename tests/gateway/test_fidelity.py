@@ -8,7 +8,7 @@ from famulus.core.people import Address
 from famulus.core.settings.gateway import CronSettings
 from famulus.features.jobs.progress import deliveries
 from famulus.gateway.attachments import name_as_sent, safe_name
-from tests.gateway.chatting import ask
+from tests.gateway.chatting import GROUP, ask
 from tests.helpers import eventually, said
 
 
@@ -38,6 +38,18 @@ async def test_a_forward_keeps_its_author_and_its_files_name(gateway, telegram, 
 
 async def test_a_title_stays_as_it_was_typed(gateway, telegram):
     assert (await ask(telegram, "/title *a* [b](https://x.test)")).source == "Title: *a* [b](https://x.test)"
+
+
+async def test_a_request_on_the_side_is_named_as_it_was_typed(gateway, telegram, model):
+    model.always("ok")
+    assert "*a* [b](https://x.test)" in (await ask(telegram, "/bg *a* [b](https://x.test)", "on the side")).source
+
+
+async def test_a_reply_brings_the_whole_of_someone_elses_message(gateway, telegram, model):
+    model.script("ok")
+    terms = telegram.say("Terms. " * 400 + "\nThe fee is €5,000.", chat=GROUP, user=2)["message"]
+    await ask(telegram, "@famulus_bot what does it cost?", chat=GROUP, reply_to_message=terms)
+    assert "Terms. \n> The fee is €5,000." in said(model.requests[0])
 
 
 async def test_a_name_keeps_its_joiners(gateway, telegram, model):

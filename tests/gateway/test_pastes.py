@@ -1,12 +1,10 @@
-import asyncio
-
 import pytest
 
 from famulus.core.channel import Incoming
 from famulus.core.platforms import Limits
-from famulus.gateway.pastes import Pastes
+from famulus.gateway.pastes import Pastes, joined
 from tests.gateway.chatting import GROUP, ask, shown
-from tests.helpers import said
+from tests.helpers import eventually, said
 
 
 @pytest.mark.parametrize(
@@ -14,10 +12,11 @@ from tests.helpers import said
     [("x" * 4093 + "sou", 1, "sourdough"), ("@famulus_bot " + "x" * 3800 + " sou", GROUP, "sou\nrdough")],
     ids=["at the limit", "at a line break, in a group"],
 )
-async def test_a_paste_that_the_app_cut_in_two_gets_one_reply(gateway, telegram, model, first, chat, seam):
+async def test_a_paste_that_the_app_cut_in_two_gets_one_reply(gateway, telegram, model, monkeypatch, first, chat, seam):
+    monkeypatch.setattr("famulus.gateway.pastes.PASTE_SECONDS", 600)
     model.script("Read it")
     telegram.say(first, chat=chat)
-    await asyncio.sleep(0.8)
+    await eventually(lambda: not telegram.unconfirmed)
     telegram.say("rdough", chat=chat)
     await shown(telegram, "Read it", chat)
     assert len(model.requests) == 1 and said(model.requests[0]).endswith(seam)
@@ -45,3 +44,8 @@ def test_only_the_same_senders_next_words_continue_a_paste():
     ]
     albums = [pastes.marked(Incoming(str(n), "chat", user, text)).album for n, (user, text, _) in enumerate(sent)]
     assert albums == [album for _, _, album in sent]
+
+
+def test_a_message_over_the_limit_was_not_cut_by_it():
+    parts = [Incoming("1", "chat", "ida", "a long text"), Incoming("2", "chat", "ida", "sum it up")]
+    assert joined(parts, Limits(text=10)) == "a long text\nsum it up"

@@ -39,6 +39,11 @@ def literal(text: str) -> str:
     )
 
 
+def as_typed(words: str, surface: str) -> str:
+    """A person's own words in the answer to a command, which only a chat reads as Markdown."""
+    return literal(words) if surface == "chat" else words
+
+
 def _inline_code(text: str, _: str) -> str:
     fence = "`" + max(re.findall("`+", text), key=len, default="")
     space = " " if "`" in text else ""

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import logging
-import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -78,13 +77,9 @@ async def typed(
 async def _show_answer(link: Link, asked: Asked, message_id: str, note: str) -> bool:
     if message_id and link.can("edits"):
         with suppress(ChannelError):
-            text, to = (
-                f"{questions.wording(asked.question, with_buttons=True)}\n\n{literal(note)}",
-                asked.delivery.message.to,
-            )
-            post = text_posts(text, to, link.manifest, link.up().dialect)[-1]
-            async with link.throttle.slot(to.chat):
-                await link.post(replace(post, key=os.urandom(16).hex()), replacing=message_id)
+            text = f"{questions.wording(asked.question, with_buttons=True)}\n\n{literal(note)}"
+            posts = text_posts(text, asked.delivery.message.to, link.manifest, link.up().dialect)
+            await link.show(posts[-1], replacing=message_id)
             return True
     return False
 
@@ -128,9 +123,8 @@ async def to_input(
     reports = [f"A job of yours sent this to the chat before this message:\n{sent.text}" for sent in earlier]
     notes = [*reports, quote, *(note for note in saved if isinstance(note, str))]
     if session.info.shared or (not is_the_owner(principal.id) and not session.head):
-        name = json.dumps(
-            principal.name or message.user, ensure_ascii=False
-        )  # quoted, so that it cannot pose as a role
+        # Quoted, so that it cannot pose as a role.
+        name = json.dumps(principal.name or message.user, ensure_ascii=False)
         notes.insert(0, f"From: {name} ({principal.role}, id {message.user})")
     input = Input(
         message.text,
@@ -158,7 +152,9 @@ async def _quote(session: Session, chat: Address, message: Incoming) -> tuple[st
         return note, await _may_hold_outside_text(session.engine, source)
     foreign = not ours and not message.direct
     if text := message.quoted or (ours.message.text if ours else ""):
-        return f"This replies to: {one_line(text, 1000)}", foreign
+        # The conversation has its own messages already. Any other may be what the person asks about.
+        shown = one_line(text, 1000) if ours else "\n> ".join(text.splitlines())
+        return f"This replies to: {shown}", foreign
     return "", foreign and bool(message.reply_to and message.media)  # the files may be those of the original
 
 
@@ -256,9 +252,8 @@ class Dispatcher:
         engine, first, message = self._engine, album[0], _whole(album, link.manifest.limits)
         if message.album and not await is_addressed(engine, link.manifest, message):
             return ""
-        if not (
-            principal := await Access(engine, link.manifest).identify(message)
-        ):  # shut out while the message waited
+        principal = await Access(engine, link.manifest).identify(message)
+        if not principal:  # shut out while the message waited
             return ""
         if actions.is_press(message):
             if not self._presses.admit(f"{chat} {message.user} {message.button}"):

@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 
@@ -77,6 +78,11 @@ class Link:
             return await self.post(replace(post, text=post.plain, spans=(), formatted=False), replacing=replacing)
         finally:
             self._posting -= 1
+
+    async def show(self, post: Post, *, replacing: str = "") -> str:
+        """`post` for what is not in the outbox, and so has neither a slot nor a key yet."""
+        async with self.throttle.slot(post.to.chat):
+            return await self.post(replace(post, key=os.urandom(16).hex()), replacing=replacing)
 
     async def disconnect(self) -> None:
         """A post that is cut off has to be repeated, so those under way get a moment to finish."""

@@ -45,9 +45,9 @@ def may_go_on(message: Incoming, limits: Limits) -> bool:
 
 
 def joined(parts: Sequence[Incoming], limits: Limits) -> str:
-    """A part that is quite full was cut wherever the limit fell. Any other lost the line break at its end."""
+    """A part that is exactly full was cut wherever the limit fell. Any other ends its line."""
     text = ""
     for part in parts[:-1]:
-        is_full = measure(part.text, limits.unit) >= limits.text
+        is_full = measure(part.text, limits.unit) == limits.text
         text += part.text if is_full else f"{part.text}\n"
     return text + parts[-1].text

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from famulus.channels.dialects import as_typed
 from famulus.chat import targets
 from famulus.chat.gateway_status import NO_GATEWAY, gateway_running, is_paused
 from famulus.core.entries import Outgoing, Question
@@ -103,7 +104,7 @@ async def background(call: Invocation) -> Outcome | str:
         for side in running if call.argument else ():
             await side.cancel()
         heading = "Stopped:" if call.argument else "Running on the side:"
-        lines = [heading, *(f"- {side.info.title}" for side in running)]
+        lines = [heading, *(f"- {as_typed(side.info.title, call.surface)}" for side in running)]
         return "\n".join(lines) if running else "Nothing runs on the side. /background REQUEST starts something."
     if not (call.input.attended or call.input.reply_to):  # a one-shot run would end before the result
         return Outcome(submit=replace(call.input, text=call.argument))
@@ -123,7 +124,7 @@ async def background(call: Invocation) -> Outcome | str:
     input_id = await side.submit(request)
     if not call.input.reply_to:
         call.engine.spawn(_report(side, input_id, call.session), "background result", wait_on_exit=True)
-    return f'Working on "{title}" on the side. `/background stop` stops it.'
+    return f'Working on "{as_typed(title, call.surface)}" on the side. `/background stop` stops it.'
 
 
 async def _report(side: Session, input_id: int, to: Session) -> None:
