@@ -134,7 +134,7 @@ class RpcSocket(Generic[Frame]):
 
 @asynccontextmanager
 async def connect_rpc(client: httpx2.AsyncClient, url: str, read: Reader[Frame]) -> AsyncIterator[RpcSocket[Frame]]:
-    """Only `Line.keep_alive` pings: these servers can answer WebSocket's own ping with a malformed frame."""
+    """Only `RpcSocket.keep_alive` pings: these servers can answer WebSocket's own ping with a malformed frame."""
     host = httpx2.URL(url).host
     tasks: list[asyncio.Task[None]] = []
     async with connect(client, url, pings=False) as socket:

@@ -59,7 +59,7 @@ class Routes:
         self._routes = engine.journal.space(_ROUTES)
 
     async def session(self, session_key: SessionKey) -> tuple[Session, bool]:
-        """The seat's session, and whether the reset policy has just replaced the one before."""
+        """The key's session, and whether the reset policy has just replaced the one before."""
         old = None
         if route := await self._routes.get(session_key.key):
             with suppress(NotFound):

@@ -49,10 +49,8 @@ async def homes(engine: Engine) -> dict[str, Address]:
     for id, manifest in engine.registry.all(Manifest).items():
         if manifest.enabled(engine.config):
             places = filter(None, (chosen.get(id), configured_home(manifest, engine.config), direct.get(id)))
-            if home := next(
-                (place for place in places if f"{id}:{manifest.user_id(place.chat)}" not in shut_out), None
-            ):
-                found[id] = home
+            if usable := [place for place in places if f"{id}:{manifest.user_id(place.chat)}" not in shut_out]:
+                found[id] = usable[0]
     return found
 
 

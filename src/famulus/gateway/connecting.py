@@ -82,10 +82,8 @@ async def connect(
 
 
 def keep_running(home: Home, env: Mapping[str, str], save_variables: Callable[[], object]) -> tuple[Health, Manager]:
-    """Installs the gateway as a service, and sees it start. `save_variables` runs once that is known to be possible."""
-    manager = manager_for(home, env)
-    manager.check()
-    save_variables()
+    """Installs the gateway as a service, and sees it start."""
+    manager = _ready_to_install(home, env, save_variables)
     control.stop(home)
     manager.install()
     return control.await_start(home), manager
@@ -102,9 +100,15 @@ def hand_over(home: Home, env: Mapping[str, str], save_variables: Callable[[], o
 
     The service cannot start while this process runs, but both managers try again until it can.
     """
+    manager = _ready_to_install(home, env, save_variables)
+    manager.install()
+    order_file(home, "stop").touch()
+    return manager
+
+
+def _ready_to_install(home: Home, env: Mapping[str, str], save_variables: Callable[[], object]) -> Manager:
+    """Nothing is saved on a machine that cannot have the service."""
     manager = manager_for(home, env)
     manager.check()
     save_variables()
-    manager.install()
-    order_file(home, "stop").touch()
     return manager

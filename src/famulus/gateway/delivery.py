@@ -27,16 +27,24 @@ from famulus.journal.outbox import GIVE_UP_DAYS, Delivery
 from famulus.journal.records import KEY, Space, Whose
 from famulus.support.posix.locks import FileLock
 
-KEPT = 3
+logger = logging.getLogger(__name__)
+
+UNSURE_LIMIT = 30
+"""Tries, nearly two hours' worth, after which a post that may keep arriving is given up."""
+_LONGEST_PAUSE = 300
+_RENDER_INLINE = 10_000
+_FOLLOW_UPS_KEPT = 3
 _FOLLOW_UPS = Space("follow_ups", tuple[int, ...], Whose(chat=KEY))
 
 
 class FollowUps:
+    """The latest reports that jobs sent to a chat, until its conversation has been told of them."""
+
     def __init__(self, journal: Journal) -> None:
         self._outbox, self._ids = journal.outbox, journal.space(_FOLLOW_UPS)
 
     async def expect(self, chat: Address, delivery_id: int) -> None:
-        await self._ids.update(str(chat), lambda ids: tuple(sorted({*(ids or ()), delivery_id})[-KEPT:]))
+        await self._ids.update(str(chat), lambda ids: tuple(sorted({*(ids or ()), delivery_id})[-_FOLLOW_UPS_KEPT:]))
 
     async def shown(self, chat: Address) -> dict[int, Outgoing]:
         deliveries = [await self._outbox.get(id) for id in await self._ids.get(str(chat)) or ()]
@@ -45,14 +53,6 @@ class FollowUps:
     async def taken_up(self, chat: Address, shown: dict[int, Outgoing]) -> None:
         if shown:
             await self._ids.update(str(chat), lambda ids: tuple(id for id in ids or () if id not in shown) or None)
-
-
-logger = logging.getLogger(__name__)
-
-UNSURE_LIMIT = 30
-"""Tries, nearly two hours' worth, after which a post that may keep arriving is given up."""
-_LONGEST_PAUSE = 300
-_RENDER_INLINE = 10_000
 
 
 class Deliverer:

@@ -10,6 +10,10 @@ from famulus.core.channel import ChannelError
 from famulus.core.platforms import Limits
 
 FIRST_PAUSE = 0.5
+SLOWER_IN_GROUPS = 3  # platforms allow far fewer edits there
+WARY_SECONDS = 600
+"""Once a platform has asked for a wait, replies are paced like everything else for this long."""
+_BLAME_SECONDS = 5
 
 
 class Pace:
@@ -74,11 +78,6 @@ class ConcurrencyLimit:
 
 def backoff(failures: int, ceiling: float) -> float:
     return min(ceiling, FIRST_PAUSE * 2.0 ** min(failures, 20))
-
-
-WARY_SECONDS = 600
-"""How long after a wait that a platform asked for its replies are paced like everything else."""
-_BLAME_SECONDS = 5
 
 
 class Throttle:

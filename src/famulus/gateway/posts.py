@@ -64,9 +64,8 @@ def _wording(message: Outgoing, manifest: Manifest, *, with_buttons: bool) -> st
         sign, with_code = manifest.command_sign, manifest.forgeable
         return questions.wording(message.question, with_buttons=with_buttons, sign=sign, with_code=with_code)
     if message.actions and not (with_buttons and message.text.strip()):
-        return (
-            f"{message.text}\n\n{actions.in_words(message.actions, manifest.command_sign, verbatim=message.verbatim)}"
-        )
+        commands = actions.in_words(message.actions, manifest.command_sign, verbatim=message.verbatim)
+        return f"{message.text}\n\n{commands}"
     return message.text
 
 
@@ -85,7 +84,9 @@ def obstacle(file: Attachment, manifest: Manifest) -> str:
         size, limit = Path(file.path).stat().st_size, manifest.limits.upload_bytes
     except OSError as error:
         return f"it cannot be read: {error.strerror}"
-    return f"it has {size:,} bytes, and the limit is {limit:,}" if size > limit else "" if size else "it is empty"
+    if size > limit:
+        return f"it has {size:,} bytes, and the limit is {limit:,}"
+    return "" if size else "it is empty"
 
 
 def _file_post(file: Attachment, to: Address, manifest: Manifest, dialect: Dialect) -> Post:

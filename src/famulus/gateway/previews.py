@@ -5,7 +5,6 @@ None of it is needed for the reply to arrive, so whatever fails here is dropped.
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,6 +21,7 @@ from famulus.engine.feed import Feed
 from famulus.engine.hooks import BeforeModel, HandedOver, TurnEnded
 from famulus.engine.turn import Turn
 from famulus.engine.view import Ended, Reply, View
+from famulus.gateway.limits import SLOWER_IN_GROUPS
 from famulus.gateway.link import Link
 from famulus.gateway.posts import text_posts
 from famulus.journal.records import KEY, Space, Whose
@@ -31,7 +31,6 @@ logger = logging.getLogger(__name__)
 TICK_SECONDS = 0.4
 """Also how long a turn, or a reply, has to last before anything is shown of it."""
 TYPING_SECONDS = 4.5
-_SLOWER_IN_GROUPS = 3  # platforms allow far fewer posts there
 _UNFINISHED = " …"
 
 
@@ -172,7 +171,7 @@ class _Follower:
             text = completed or self._view.written[: 2 * link.manifest.limits.text] + _UNFINISHED
             posts = text_posts(text, self._to, link.manifest, link.up().dialect)
             message_id = await self._previews.current(self.session.id)
-            slower = _SLOWER_IN_GROUPS if self.session.info.shared else 1
+            slower = SLOWER_IN_GROUPS if self.session.info.shared else 1
             self._edit_due = time.monotonic() + slower * link.manifest.limits.edit_interval
             if completed:
                 self._completed = self._on_screen = ""
@@ -180,10 +179,7 @@ class _Follower:
             if not self._live or not posts or posts[0].text == self._on_screen or (completed and not message_id):
                 return
             self._on_screen = "" if completed else posts[0].text
-            post = replace(
-                posts[0], key=os.urandom(16).hex(), reply_to=(self.turn.input if self.turn else self._input).message_id
-            )
-            async with link.throttle.slot(self._to.chat):
-                posted = await link.post(post, replacing=message_id)
+            input = self.turn.input if self.turn else self._input
+            posted = await link.show(replace(posts[0], reply_to=input.message_id), replacing=message_id)
             if posted != message_id:
                 await self._previews.remember(self.session.id, self._to, posted)

@@ -29,6 +29,7 @@ from famulus.support.posix.signals import stop_requests
 logger = logging.getLogger(__name__)
 
 EXIT_CODE = 75
+TICK_SECONDS = 1.0
 _CHECKS = 8
 
 
@@ -67,9 +68,6 @@ class Watchdog:
                 os._exit(EXIT_CODE)
 
 
-TICK_SECONDS = 1.0
-
-
 async def serve(config: Config, *services: Service) -> Order:
     """Run until told to stop or to restart, and return which. `services` are those that front ends add."""
     allow_many_connections()
@@ -81,18 +79,18 @@ async def serve(config: Config, *services: Service) -> Order:
         opening = open_engine(config, registry=registry, resident=True, runs_turns=not config.settings.journal.url)
         async with opening as engine, Gateway(engine) as gateway:
             with Watchdog(config.settings.gateway.watchdog_timeout) as watchdog:
-                keeper = _Keeper(gateway, watchdog)
+                monitor = _Monitor(gateway, watchdog)
                 logger.info("The gateway is running, with its home in %s", config.home.root)
                 if not any(part.kind == "platform" for part in gateway.supervisor.parts.values()):
                     logger.warning("No chat platform is set up. `famulus gateway setup` adds one.")
-                while not signalled.done() and not keeper.order():
-                    await keeper.tick()
+                while not signalled.done() and not monitor.order():
+                    await monitor.tick()
                     await asyncio.wait([signalled], timeout=TICK_SECONDS)
-                await keeper.drain()
-                return "stop" if signalled.done() else keeper.order() or "stop"
+                await monitor.drain()
+                return "stop" if signalled.done() else monitor.order() or "stop"
 
 
-class _Keeper:
+class _Monitor:
     def __init__(self, gateway: Gateway, watchdog: Watchdog) -> None:
         self._gateway, self._watchdog = gateway, watchdog
         self._engine, self._home = gateway.engine, gateway.engine.config.home

@@ -6,7 +6,6 @@ restart the same message goes on. The edits are not needed for anything, so one 
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,6 +19,7 @@ from famulus.engine.engine import Engine, Session
 from famulus.engine.hooks import BeforeModel, HandedOver, TurnEnded
 from famulus.features.status import progress
 from famulus.features.status.progress import Progress
+from famulus.gateway.limits import SLOWER_IN_GROUPS
 from famulus.gateway.link import Link
 from famulus.gateway.posts import posts_for
 
@@ -28,7 +28,6 @@ logger = logging.getLogger(__name__)
 LOOK_SECONDS = 3.0
 _CLOCK_SECONDS = 30
 """How often the message is edited when only the time has changed. After five minutes it is ever less often."""
-_SLOWER_IN_GROUPS = 3
 _ENDINGS = {"done": "Finished in", "cancelled": "Stopped after", "limit": "Paused after", "failed": "Failed after"}
 
 
@@ -58,7 +57,7 @@ class ProgressMessages:
 
     async def _run(self, session: Session, link: Link, to: Address) -> None:
         ended, message = self._followed[session.id], None
-        pause = LOOK_SECONDS * (_SLOWER_IN_GROUPS if session.info.shared else 1)
+        pause = LOOK_SECONDS * (SLOWER_IN_GROUPS if session.info.shared else 1)
         try:
             if session.turn and self._is_old(session.turn.log.transcript.turn) and (now := await progress.of(session)):
                 message = await self._open(session, link, to, now)  # after a restart it may end before the first look
@@ -130,8 +129,7 @@ class _Message:
         to, edited = delivery.message.to, replace(delivery.message, text=text, actions=actions)
         try:
             post = posts_for(replace(delivery, message=edited), to, link.manifest, link.up().dialect)[0]
-            async with link.throttle.slot(to.chat):
-                await link.post(replace(post, key=os.urandom(16).hex()), replacing=ids[0])
+            await link.show(post, replacing=ids[0])
         except FamulusError as error:
             logger.debug("No progress shown in %s: %s", to, error)
             return False

@@ -24,6 +24,7 @@ from famulus.support.files import write_atomically
 from famulus.support.posix.nofollow import user_id
 
 _STOP_SECONDS = 60
+_CALL_SECONDS = 2 * _STOP_SECONDS  # a restart waits for the stop
 
 
 class Manager(ABC):
@@ -88,9 +89,15 @@ class Manager(ABC):
         self.file.unlink()
 
     def _call(self, *args: str, check: bool = True) -> bool:
-        done = subprocess.run([self.program, *args], env=self._env, capture_output=True, text=True, errors="replace")
+        command = [self.program, *args]
+        try:
+            done = subprocess.run(
+                command, env=self._env, capture_output=True, text=True, errors="replace", timeout=_CALL_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            raise FamulusError(f"`{' '.join(command)}` did not end within {_CALL_SECONDS} seconds.") from None
         if check and done.returncode:
-            raise FamulusError(f"`{self.program} {' '.join(args)}` failed: {(done.stderr or done.stdout).strip()}")
+            raise FamulusError(f"`{' '.join(command)}` failed: {(done.stderr or done.stdout).strip()}")
         return not done.returncode
 
 

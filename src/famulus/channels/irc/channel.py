@@ -16,6 +16,8 @@ from famulus.core.platforms import Dialect
 from famulus.support.http import tls_context
 from famulus.support.text import likeliest_encoding
 
+logger = logging.getLogger(__name__)
+
 _PATIENCE = 60
 _CAPABILITIES = ("account-tag", "message-tags")
 _REFUSALS = {
@@ -178,8 +180,6 @@ async def connect(spec: ChannelSpec) -> AsyncIterator[Connection]:
         stack.callback(asyncio.create_task(connection.listen()).cancel)
         yield connection
 
-
-logger = logging.getLogger(__name__)
 
 _CHANNEL_SIGNS = ("#", "&")
 _STYLES = re.compile(r"\x03(\d\d?(,\d\d?)?)?|[\x02\x0f\x11\x16\x1d-\x1f]")

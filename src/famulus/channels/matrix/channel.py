@@ -31,6 +31,8 @@ from famulus.support.api import Faults, Json, JsonApi, Rule, fault_of
 from famulus.support.http import proxy_for, tls_context
 from famulus.support.text import one_line
 
+logger = logging.getLogger(__name__)
+
 CLIENT = "/_matrix/client/v3"
 
 
@@ -173,8 +175,6 @@ class Device:
         await self.client.close()
         self.client.store.database.close()
 
-
-logger = logging.getLogger(__name__)
 
 KEY_SECONDS = 60
 """How long a message waits for its key, which may travel more slowly."""

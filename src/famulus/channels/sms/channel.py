@@ -32,6 +32,8 @@ from famulus.core.messages import Attachment
 from famulus.core.platforms import Dialect, phone_digits
 from famulus.support.api import Faults, JsonApi, Rule
 
+logger = logging.getLogger(__name__)
+
 _BAD_LOGIN = Rule("auth", "Twilio refuses TWILIO_ACCOUNT_SID or TWILIO_AUTH_TOKEN. Copy both again.")
 _FAULTS = Faults(code=("code",), by_status={401: _BAD_LOGIN})
 
@@ -66,8 +68,6 @@ class Twilio(JsonApi):
 
 # Texts from Twilio's webhook and from its log. A webhook that fails is not repeated, but the log misses nothing.
 
-
-logger = logging.getLogger(__name__)
 
 _LATE_SECONDS = 300  # a long text is logged when its last part has come, under an earlier time
 _NO_ANSWER = CallbackReply(200, b"<Response/>", "text/xml")

@@ -27,6 +27,8 @@ from famulus.core.channel import (
 from famulus.core.platforms import Dialect
 from famulus.support.api import STALE_TOKEN, Faults, Json, Rule
 
+logger = logging.getLogger(__name__)
+
 # A pattern, so that no XML is parsed before its signature has been checked.
 _SEALED = re.compile(rb"<Encrypt>\s*(?:<!\[CDATA\[)?([A-Za-z0-9+/=]+)")
 _MEDIA_TYPES = {"image": "image/jpeg", "voice": "audio/amr", "video": "video/mp4"}
@@ -72,9 +74,6 @@ def read(xml: bytes) -> Incoming | None:
     if not (text or media):
         text = notes.unreadable(kind)
     return Incoming(fields["MsgId"], user, user, text, media=media, untrusted=kind == "link")
-
-
-logger = logging.getLogger(__name__)
 
 
 _FAULTS = Faults(

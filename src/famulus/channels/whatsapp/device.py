@@ -23,6 +23,8 @@ from famulus.channels.whatsapp.wire import Answer, Code, Connected, Ended, Event
 from famulus.core.channel import Fault, Incoming, Media
 from famulus.core.messages import Attachment
 
+logger = logging.getLogger(__name__)
+
 PHONES, HIDDEN, GROUPS = "s.whatsapp.net", "lid", "g.us"
 _FILES = ("imageMessage", "audioMessage", "videoMessage", "documentMessage", "stickerMessage", "ptvMessage")
 # The parts of a message in which nobody says anything: keys, reactions, votes, pins, and the heading of an album.
@@ -108,8 +110,6 @@ def _description(kind: str, part: Any) -> str:
             return notes.poll(part.name, (option.optionName for option in part.options))
     return notes.unreadable(kind.removesuffix("Message"))
 
-
-logger = logging.getLogger(__name__)
 
 _ENDINGS = {
     events.LoggedOutEv: Ended("auth", "The device was unlinked.", unlinked=True),

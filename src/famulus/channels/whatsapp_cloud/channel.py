@@ -30,6 +30,8 @@ from famulus.core.platforms import phone_digits
 from famulus.support.api import Faults, Json, JsonApi, Rule
 from famulus.support.text import one_line
 
+logger = logging.getLogger(__name__)
+
 VERSION = "v26.0"
 _BAD_TOKEN = Rule("auth", "Meta refuses WHATSAPP_CLOUD_ACCESS_TOKEN.")
 _FAULTS = Faults(
@@ -195,9 +197,6 @@ def _content(kind: str, body: Any) -> dict[str, Any]:
             media = Media(file.id, file.filename, file.mime_type.partition(";")[0], voice=file.voice)
             return {"text": file.caption, "media": (media,)}
     return {"text": notes.unreadable(kind)}
-
-
-logger = logging.getLogger(__name__)
 
 
 WINDOW_SECONDS = 24 * 3600

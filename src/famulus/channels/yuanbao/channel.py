@@ -33,6 +33,8 @@ from famulus.core.channel import Channel, ChannelError, ChannelSpec, Inbox, Inco
 from famulus.core.version import __version__
 from famulus.support.api import STALE_TOKEN, Faults, Json
 
+logger = logging.getLogger(__name__)
+
 _DEVICE = {
     "X-AppVersion": __version__,
     "X-Bot-Version": __version__,
@@ -117,8 +119,6 @@ def _store_signature(grant: Json, path: str, headers: dict[str, str]) -> str:
     }
     return "&".join(f"q-{name}={value}" for name, value in fields.items())
 
-
-logger = logging.getLogger(__name__)
 
 GROUP = "group-"
 """Before a group's code, to tell it from a person's id."""

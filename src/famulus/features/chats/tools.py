@@ -45,10 +45,8 @@ async def _job_platform(session: Session) -> Manifest | None:
     """The one that takes the largest files. The others say what they could not take."""
     from famulus.features.jobs import attachments
 
-    ids, manifests = (
-        {to.platform for to in await attachments.recipients(session)},
-        session.engine.registry.all(Manifest),
-    )
+    ids = {to.platform for to in await attachments.recipients(session)}
+    manifests = session.engine.registry.all(Manifest)
     able = [manifest for id, manifest in manifests.items() if id in ids and "files" in manifest.abilities]
     return max(able, key=lambda manifest: manifest.limits.upload_bytes, default=None)
 
@@ -157,5 +155,4 @@ async def _fate(ctx: ToolContext, key: str, chat: Address) -> Output:
 
 
 def register(registry: Registry) -> None:
-    registry.add(send_file)
-    registry.add(send_message)
+    registry.add(send_file, send_message)

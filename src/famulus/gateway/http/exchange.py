@@ -138,6 +138,7 @@ async def _departure(receive: Receive) -> None:
 
 def _not_yet_shown(text: str, shown: str) -> str:
     text, begun = text.strip(), shown.strip()
-    return (
-        text.removeprefix(begun).removeprefix(shown[len(shown.rstrip()) :]) if text.startswith(begun) else f"\n\n{text}"
-    )
+    if not text.startswith(begun):
+        return f"\n\n{text}"
+    trailing_space = shown[len(shown.rstrip()) :]
+    return text.removeprefix(begun).removeprefix(trailing_space)

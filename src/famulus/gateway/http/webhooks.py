@@ -54,9 +54,9 @@ class Receiver:
             run = await self._subscriptions.set_off(subscription, event, text, payload, keys)
         except Refused as error:
             raise HTTPException(429 if isinstance(error, Backlog) else 503, str(error), RETRY_LATER) from None
-        return (
-            json_response({"status": "accepted", "run": run.id}, 202) if run else json_response({"status": "duplicate"})
-        )
+        if not run:
+            return json_response({"status": "duplicate"})
+        return json_response({"status": "accepted", "run": run.id}, 202)
 
     def _verify(self, subscription: Subscription, request: Request, body: bytes) -> dict[str, float]:
         """Bad signatures have an allowance of their own, so that they cannot crowd out good ones."""
