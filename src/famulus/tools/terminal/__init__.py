@@ -12,9 +12,9 @@ from typing import Annotated
 from msgspec.structs import replace
 
 from famulus.core.errors import BadInput, NotFound, Refused
-from famulus.core.host import Command, Host, Process, with_home
+from famulus.core.host import HOME_NAMES, Command, Host, Process, with_home
 from famulus.core.risk import Risk
-from famulus.engine.context import HOME_NAMES, ToolContext
+from famulus.engine.context import ToolContext
 from famulus.engine.registry import Registry
 from famulus.engine.tool import HIDDEN, Arguments, Brief, Output, tool
 from famulus.hosts.run import DEFAULT_LIMIT, finish
