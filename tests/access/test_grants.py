@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from famulus.core.host import Protection
-from famulus.core.people import OWNER
+from famulus.core.people import OWNER, Principal
 from famulus.core.risk import Risk
 from famulus.safety.grants import Grants, grant_of
 from famulus.safety.policy import Policy, Situation
@@ -61,6 +61,13 @@ async def test_a_granted_folder_takes_no_start_up_files_or_hooks(world, session)
     await world.turn(session, "Go.", "cd ~/.config; mkdir app autostart pip; touch ~/backup.git/hooks/update", hook)
     assert [(world.user / ".config" / name).exists() for name in ("app", "autostart", "pip")] == [True, False, False]
     assert not (world.user / "backup.git/hooks/update").exists()
+
+
+async def test_a_member_is_not_asked_for_a_folder(world, session, tmp_path):
+    sam, path = Principal("telegram:7", "Sam"), f"/opt/{tmp_path.name}/notes.md"
+    theirs, write = await session.engine.new_session(person=sam.id), Call("write_file", {"path": path, "content": "x"})
+    (result,) = await world.turn(theirs, "Write.", write, principal=sam, answer="no")
+    assert (world.questions, "Only the owner" in result) == ([], True), result
 
 
 async def test_a_grant_for_a_whole_tool_covers_its_other_calls(engine):

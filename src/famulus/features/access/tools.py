@@ -23,10 +23,8 @@ async def request_access(
     assert isinstance(visit, Visit)
     if not (folder or host) or (secret and not host):
         raise BadInput("Give a folder, a host, or a secret together with its host.")
-    if folder and ctx.session.info.place != ctx.principal.id:
-        raise Refused("A group has only its own workspace. The owner can give it a folder with /allow folder PATH.")
-    if (folder or secret) and not visit.is_owners:
-        raise Refused("Only the owner can be given a folder or a secret. Work in the workspace.")
+    if folder or secret:
+        visit.insist_on_owner("folder" if folder else "secret")
     wanted: list[tuple[GrantKind, str, str]] = []
     if folder:
         path = grantable(await ctx.host(), await ctx.resolve(folder), read_only=read_only)

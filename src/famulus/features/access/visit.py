@@ -138,6 +138,13 @@ class Visit:
         """Nobody else gets folders, secrets or private addresses, whatever is stored or set."""
         return self._principal.has_owner_rights and self.config.is_owners
 
+    def insist_on_owner(self, kind: GrantKind) -> None:
+        """Before a question whose answer would count for nothing."""
+        if kind == "folder" and self._session and self._session.info.options.group:
+            raise Refused("A group has only its own workspace. The owner can give it a folder with /allow folder PATH.")
+        if not self.is_owners:
+            raise Refused("Only the owner can be given a folder or a secret. Work in the workspace.")
+
     async def grants(self) -> list[Grant]:
         stored = await Grants(self._engine.journal).held(self._principal.id, session=self._conversation, job=self._job)
         ahead = self._shared.for_this_turn.get(self._conversation, ())
@@ -176,6 +183,7 @@ class Visit:
         return self._shared.trust | {name: stand_in(name) for name in await self.secrets()}
 
     async def ask_for_folder(self, folder: str) -> None:
+        self.insist_on_owner("folder")
         await self.ask("folder", folder, why="a file in it is to be changed")
 
     async def route(self, request: Request) -> Route:
