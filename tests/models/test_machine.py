@@ -4,9 +4,12 @@ import os
 
 import pytest
 
+from famulus.core.errors import ModelError
 from famulus.models.embedded import machine, slot
 from famulus.models.embedded.choice import suggestion
 from famulus.models.embedded.machine import GIB, Machine
+from famulus.models.embedded.server import EmbeddedServer
+from famulus.support.posix.locks import FileLock
 
 V2, V1 = "0::/a/b", "4:cpu,cpuacct:/docker/gone\n0::/"
 
@@ -91,3 +94,12 @@ def test_the_states_that_were_used_longest_ago_go_first(tmp_path, monkeypatch):
     assert [save(key, 10) for key in "abc"] == ["a", "ab", "abc"]
     assert kept.find("a")
     assert [save("d", 10), save("e", 85), save("f", 200)] == ["acd", "de", "f"]
+
+
+async def test_a_server_that_never_finishes_loading_is_given_up(configure):
+    server = EmbeddedServer(configure(agent={"gateway_timeout": 0.05}), "stuck")
+    (keeper := FileLock(server._folder / "keeper")).acquire()
+    with pytest.raises(ModelError, match="has not loaded stuck"):
+        await server.start()
+    server.leave()
+    keeper.release()

@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from pathlib import Path
@@ -106,7 +107,12 @@ class EmbeddedServer:
             self._user = FileLock(self._folder / f"user-{os.urandom(6).hex()}")
             self._user.acquire(wait=True)
         keeper: subprocess.Popen[bytes] | None = None
+        patience = self._config.settings.agent.gateway_timeout
+        deadline = time.monotonic() + patience
         while not (ready := self._ready()):
+            if time.monotonic() > deadline:
+                problem = f"llama.cpp has not loaded {self._model} after {patience:g} seconds (agent.gateway_timeout)."
+                raise ModelError("request", f"{problem} Details are in {self._log}.")
             if keeper and keeper.returncode:
                 raise self._failure()
             if (keeper is None or keeper.returncode == 0) and not is_locked(self._folder / "keeper"):
