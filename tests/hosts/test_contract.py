@@ -8,6 +8,7 @@ import pytest
 
 from famulus.core.errors import NotFound
 from famulus.core.host import Command
+from famulus.hosts.run import finish
 from famulus.tools.terminal import state
 from tests.hosts.helpers import nap, sh
 
@@ -70,7 +71,9 @@ async def test_a_host_is_idle_only_once_all_that_it_started_has_ended(site):
 async def test_endings(site):
     host, lingering, stray, cancelled = await site.open(), nap(), nap(), nap()
     assert (await sh(host, f"{lingering} & echo back")).text == "back\n"
-    done = await sh(host, f"echo begun; trap '' TERM; (setsid {stray} &); sleep 600", timeout=1)
+    process = await host.spawn(Command(f"echo begun; trap '' TERM; (setsid {stray} &); sleep 600"))
+    await eventually_on(host, stray, True)
+    done = await finish(process, timeout=0.2)
     assert (done.text, done.timed_out) == ("begun\n", True)
     await eventually_on(host, stray, False)
     task = asyncio.create_task(sh(host, f"{cancelled} | cat"))

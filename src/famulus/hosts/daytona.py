@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from famulus.core.errors import OutcomeUnknown
 from famulus.core.host import Host, HostSpec
-from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkLine, credentials
+from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkShell, credentials
 from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.support.extras import needs_extra
@@ -79,7 +79,7 @@ class DaytonaHost(CloudHost):
                 if event.type == "log" and event.frame.channel == "stdout":
                     yield base64.b64decode(event.frame.data)
 
-        return SdkLine(output(), handle.write_stdin, handle.close_stdin, self._translating)
+        return SdkShell(output(), handle.write_stdin, handle.close_stdin, self._translating)
 
     async def _renew(self) -> None:
         await self._sandbox.update_lifecycle_policy(timeout_seconds=LEASE, on_timeout="stop")

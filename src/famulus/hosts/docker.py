@@ -6,7 +6,7 @@ from pathlib import Path
 from famulus.core.errors import BadInput
 from famulus.core.host import Host, HostSpec, Protection
 from famulus.hosts.remote.client import Client
-from famulus.hosts.remote.host import RemoteHost, Unreachable
+from famulus.hosts.remote.host import RemoteHost, Unreachable, container_name
 from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.hosts.remote.tenancy import digest
@@ -30,7 +30,7 @@ class DockerHost(RemoteHost):
     def __init__(self, spec: HostSpec, *programs: str) -> None:
         self.name = programs[0]
         self._label = f"famulus.home={digest(str(spec.config.home.root))}"
-        super().__init__(spec, f"famulus-{digest(str(spec.config.home.root), spec.workspace)}", "/workspace")
+        super().__init__(spec, container_name(spec), "/workspace")
         self._client = Client(spec.config, *programs, install="Install Docker or Podman.")
         self._volumes = [_volume(text, spec) for text in self._settings.docker_volumes]
         self._options = self._run_options()

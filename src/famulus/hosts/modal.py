@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from famulus.core.host import Host, HostSpec
-from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkLine, credentials
+from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkShell, credentials
 from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.support.extras import needs_extra
@@ -71,7 +71,7 @@ class ModalHost(CloudHost):
             process.stdin.write_eof()
             await process.stdin.drain.aio()
 
-        return SdkLine(aiter(process.stdout), send, close, self._translating)
+        return SdkShell(aiter(process.stdout), send, close, self._translating)
 
     async def _renew(self) -> None:
         await (await self._sandbox.exec.aio("touch", _LEASE_FILE)).wait.aio()

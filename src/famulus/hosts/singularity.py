@@ -11,10 +11,9 @@ from famulus.core.errors import BadInput, FamulusError
 from famulus.core.host import Host, HostSpec, Protection
 from famulus.hosts.environment import passed_through, withheld_secrets
 from famulus.hosts.remote.client import Client
-from famulus.hosts.remote.host import RemoteHost, Unreachable
+from famulus.hosts.remote.host import RemoteHost, Unreachable, container_name
 from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
-from famulus.hosts.remote.tenancy import digest
 from famulus.hosts.sandbox.network import Namespaced
 from famulus.support.posix.launcher import Enclosure, Launcher, Line
 
@@ -31,7 +30,7 @@ class SingularityHost(RemoteHost):
     user_home = "/home/famulus"
 
     def __init__(self, spec: HostSpec) -> None:
-        super().__init__(spec, f"famulus-{digest(str(spec.config.home.root), spec.workspace)}", "/workspace")
+        super().__init__(spec, container_name(spec), "/workspace")
         self._is_proxied = self._settings.network == "ask" or bool(self._settings.network and not spec.config.is_owners)
         network = "ask" if self._is_proxied else self._network
         self.protection = Protection(self.name, confined=True, disposable=True, network=network)

@@ -109,12 +109,12 @@ class SshHost(RemoteHost):
         if not self._socket.exists():  # or ssh would quietly log in afresh for every command
             raise Unreachable(f"The connection to {self.place} was closed.")
         # A spare session is opened ahead of need. It answers only when prompted, which proves that it still works.
-        line = self._spares.pop() if self._spares else await self._new_session()
+        shell = self._spares.pop() if self._spares else await self._new_session()
         with suppress(OSError):
-            await line.write(b"\n")
+            await shell.write(b"\n")
         if not self._spares:
             self._spares.append(await self._new_session())
-        return line
+        return shell
 
     async def _new_session(self) -> Process:
         prompted = shlex.join([*BOOTSTRAP[:-1], f"read -r || exit; {BOOTSTRAP[-1]}"])

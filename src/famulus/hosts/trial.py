@@ -65,7 +65,9 @@ async def _files(host: Host) -> str:
 
 async def _terminal(host: Host) -> str:
     done = await run(host, Command("[ -t 1 ]", pty=True), timeout=_SECONDS)
-    return done.text.strip() or "commands get no terminal" if done.exit_code else ""
+    if not done.exit_code:
+        return ""
+    return done.text.strip() or "commands get no terminal"
 
 
 async def _stopping(host: Host) -> str:

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator
 
 from famulus.core.host import Host, HostSpec
-from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkLine, credentials
+from famulus.hosts.remote.cloud import LEASE, CloudHost, Record, SdkShell, credentials
 from famulus.hosts.remote.process import Shell
 from famulus.hosts.remote.scripts import BOOTSTRAP
 from famulus.support.extras import needs_extra
@@ -72,7 +72,7 @@ class VercelHost(CloudHost):
             while line := await stdout.readline():
                 yield base64.b64decode(line)
 
-        return SdkLine(output(), stdin.send, stdin.aclose, self._translating)
+        return SdkShell(output(), stdin.send, stdin.aclose, self._translating)
 
     async def _renew(self) -> None:
         if session := self._sandbox.current_session:

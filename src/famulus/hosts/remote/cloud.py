@@ -16,9 +16,8 @@ from famulus.core.config import Config
 from famulus.core.errors import FamulusError
 from famulus.core.host import Command, FileInfo, HostSpec, Process, Protection
 from famulus.hosts.remote import scripts
-from famulus.hosts.remote.host import RemoteHost, Unreachable
+from famulus.hosts.remote.host import RemoteHost, Unreachable, container_name
 from famulus.hosts.remote.process import Shell
-from famulus.hosts.remote.tenancy import digest
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ class CloudHost(RemoteHost):
     """What to check when the provider refuses."""
 
     def __init__(self, spec: HostSpec) -> None:
-        super().__init__(spec, f"famulus-{digest(str(spec.config.home.root), spec.workspace)}", "/workspace")
+        super().__init__(spec, container_name(spec), "/workspace")
         self.protection = Protection(self.name, confined=True, disposable=True, network=self._network)
         self._used = 0.0
         self._asked: LRUCache[str, FileInfo | None] = LRUCache(_REMEMBERED_PATHS)
@@ -136,9 +135,13 @@ class CloudHost(RemoteHost):
         if not self._tender or self._tender.done():
             self._tender = asyncio.create_task(self._tend())
 
-    async def _line(self) -> Shell:
+    async def _settle_in(self) -> None:
+        await super()._settle_in()
         self._used = time.monotonic()
-        return await super()._line()
+
+    async def _shell(self) -> Shell:
+        self._used = time.monotonic()
+        return await super()._shell()
 
     async def _call(self, script: str, path: str = "", stdin: bytes = b"") -> bytes:
         with self._handling():
@@ -152,10 +155,10 @@ class CloudHost(RemoteHost):
         idle, renewed = self._settings.idle_timeout, time.monotonic()
         while True:
             await asyncio.sleep(min(idle / 4, 15))
-            if self._is_working():
-                self._used = time.monotonic()
             try:
                 async with self._connecting:
+                    if self._in_hand or self._is_working():
+                        self._used = time.monotonic()
                     if time.monotonic() - self._used > idle:
                         await self._hibernate()
                         return
@@ -271,8 +274,8 @@ class CloudHost(RemoteHost):
             ) from error
 
 
-class SdkLine:
-    """Implements `Line` with an SDK's own calls."""
+class SdkShell:
+    """Implements `Shell` with an SDK's own calls."""
 
     def __init__(
         self,

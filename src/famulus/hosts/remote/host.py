@@ -24,38 +24,10 @@ from famulus.hosts.remote.process import RemoteProcess, Shell
 from famulus.hosts.remote.tenancy import Tenancy, digest
 from famulus.hosts.run import finish
 
-LIMIT = 256 * 2**20
-_LEFT_BEHIND = {".git", ".env", "__pycache__"}
-
-
-def upload_version(source: Path) -> object:
-    """Differs whenever the parcel would."""
-    files = [(name, (found := path.lstat()).st_size, found.st_mtime_ns) for path, name in _contents(source)]
-    if sum(size for _, size, _ in files) > LIMIT:
-        raise BadInput(f"{source} is over {LIMIT // 2**20} MB, which is too large to copy to the back end.")
-    return hash(tuple(files))
-
-
-def pack(source: Path) -> bytes:
-    """Links inside it stay links, so that none can carry off a file from elsewhere."""
-    parcel = io.BytesIO()
-    with tarfile.open(fileobj=parcel, mode="w:gz", compresslevel=1) as archive:
-        for path, name in _contents(source):
-            archive.add(path, name, recursive=False)
-    return parcel.getvalue()
-
-
-def _contents(source: Path) -> Iterator[tuple[Path, str]]:
-    waiting = [(source.resolve(strict=True), source.name)]
-    while waiting:
-        path, name = waiting.pop()
-        yield path, name
-        if path.is_dir() and not path.is_symlink():
-            waiting += [(inner, f"{name}/{inner.name}") for inner in path.iterdir() if inner.name not in _LEFT_BEHIND]
-
-
 log = logging.getLogger(__name__)
 
+_LARGEST_COPY = 256 * 2**20
+_LEFT_BEHIND = {".git", ".env", "__pycache__"}
 _ANSWER_SECONDS = 60
 _TRANSFER_SECONDS = 600
 _ERRNO = {os.strerror(number): number for number in errno.errorcode}
@@ -74,7 +46,7 @@ class RemoteHost(ABC):
     def __init__(self, spec: HostSpec, place: str, default_folder: str) -> None:
         self.place = place
         self._config, self._settings, self._state = spec.config, spec.config.settings.terminal, spec.state
-        self._folder = remote_folder(spec, self.name) or default_folder
+        self._folder = _remote_folder(spec, self.name) or default_folder
         self._tenancy = Tenancy(spec.config.home, place)
         self._mark = f"{self._tenancy.owner}:{self._tenancy.token}:"
         self._connected = False
@@ -114,7 +86,7 @@ class RemoteHost(ABC):
     async def spawn(self, command: Command) -> Process:
         if "\0" in command.script + command.cwd + "".join(command.env.values()):
             raise FamulusError("A command cannot hold a NUL character.")
-        return await self._launch(await self._line(), command)
+        return await self._launch(await self._shell(), command)
 
     async def stat(self, path: str) -> FileInfo | None:
         """Calls that are made together share one round trip."""
@@ -141,9 +113,9 @@ class RemoteHost(ABC):
     async def expose(self, local_path: str) -> str:
         source = Path(local_path)
         folder = posixpath.join(self.user_home, scripts.STORE, "copies", digest(self._tenancy.owner, local_path))
-        version = await asyncio.to_thread(upload_version, source)
+        version = await asyncio.to_thread(_copy_version, source)
         if self._exposed.get(local_path) != version:
-            await self._call(scripts.unpack(folder), folder, await asyncio.to_thread(pack, source))
+            await self._call(scripts.unpack(folder), folder, await asyncio.to_thread(_pack, source))
             self._exposed[local_path] = version
         return posixpath.join(folder, source.name)
 
@@ -209,7 +181,7 @@ class RemoteHost(ABC):
         for token in itertools.filterfalse(self._tenancy.is_alive, tokens):
             await self._directly(scripts.signal("KILL", f"{owner}:{token}:"))
 
-    async def _line(self) -> Shell:
+    async def _shell(self) -> Shell:
         """Until bash has answered it has been told nothing, so this much is safe to try twice."""
         await self._ensure_connected()
         try:
@@ -220,28 +192,28 @@ class RemoteHost(ABC):
         return await self._answered()
 
     async def _answered(self) -> Shell:
-        line, heard = await self._start_bash(), b""
+        shell, heard = await self._start_bash(), b""
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 while scripts.READY not in heard:  # Start-up files may print things first.
-                    if not (data := await line.read()):
-                        complaint = (await line.errors() or heard).decode(errors="replace").strip()[-500:]
+                    if not (data := await shell.read()):
+                        complaint = (await shell.errors() or heard).decode(errors="replace").strip()[-500:]
                         raise Unreachable(f"Could not start bash on {self.place}: {complaint}")
                     heard = heard[-500:] + data
         except TimeoutError:
-            await line.kill()
+            await shell.kill()
             raise Unreachable(f"{self.place} did not answer within {_ANSWER_SECONDS} seconds.") from None
         except asyncio.CancelledError:
-            await line.kill()
+            await shell.kill()
             raise
-        return line
+        return shell
 
-    async def _launch(self, line: Shell, command: Command, *, own: bool = False) -> Process:
+    async def _launch(self, shell: Shell, command: Command, *, own: bool = False) -> Process:
         """Famulus's `own` commands get no secrets, and a mark that no search for commands matches."""
         mark = f"{'own-' if own else ''}{self._mark}{next(self._numbers)}:"
         env = {"LC_ALL": "C"} if own else UNATTENDED | await self._variables()
         cwd = command.cwd or self.workspace
-        process = RemoteProcess(line, self.place, lambda name, group: self._call(scripts.signal(name, mark, group)))
+        process = RemoteProcess(shell, self.place, lambda name, group: self._call(scripts.signal(name, mark, group)))
         self._pumps[pump := asyncio.create_task(process.pump())] = process
         pump.add_done_callback(self._pumps.pop)
         try:
@@ -258,14 +230,14 @@ class RemoteHost(ABC):
     async def _call(self, script: str, path: str = "", stdin: bytes = b"") -> bytes:
         if "\0" in script:
             raise OSError(errno.EINVAL, "A path cannot hold a NUL character", path)
-        return await self._run(await self._line(), script, path, stdin)
+        return await self._run(await self._shell(), script, path, stdin)
 
     async def _directly(self, script: str) -> bytes:
         """For use while connecting or disconnecting."""
         return await self._run(await self._answered(), script, "", b"")
 
-    async def _run(self, line: Shell, script: str, path: str, stdin: bytes) -> bytes:
-        process = await self._launch(line, Command(script, "/", merge_stderr=False), own=True)
+    async def _run(self, shell: Shell, script: str, path: str, stdin: bytes) -> bytes:
+        process = await self._launch(shell, Command(script, "/", merge_stderr=False), own=True)
         done = await finish(process, timeout=_TRANSFER_SECONDS, stdin=stdin, limit=sys.maxsize)
         if done.exit_code:
             said = "Connection timed out" if done.timed_out else done.errors.decode(errors="replace").strip()
@@ -274,9 +246,40 @@ class RemoteHost(ABC):
         return done.output
 
 
-def remote_folder(spec: HostSpec, backend: str) -> str:
+def _remote_folder(spec: HostSpec, backend: str) -> str:
     """The folder there that was asked for, if any. A folder on this machine only tells workspaces apart."""
     terminal = spec.config.settings.terminal
     if spec.workspace == terminal.cwd or not Path(spec.workspace).is_dir():
         return spec.workspace
     return terminal.cwd if terminal.backend == backend and terminal.cwd != "." else ""
+
+
+def container_name(spec: HostSpec) -> str:
+    """Each home has a container or sandbox for each workspace."""
+    return f"famulus-{digest(str(spec.config.home.root), spec.workspace)}"
+
+
+def _copy_version(source: Path) -> object:
+    """Differs whenever the archive would."""
+    files = [(name, (found := path.lstat()).st_size, found.st_mtime_ns) for path, name in _contents(source)]
+    if sum(size for _, size, _ in files) > _LARGEST_COPY:
+        raise BadInput(f"{source} is over {_LARGEST_COPY // 2**20} MB, which is too large to copy to the back end.")
+    return hash(tuple(files))
+
+
+def _pack(source: Path) -> bytes:
+    """Links inside it stay links, so that none can carry off a file from elsewhere."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        for path, name in _contents(source):
+            archive.add(path, name, recursive=False)
+    return packed.getvalue()
+
+
+def _contents(source: Path) -> Iterator[tuple[Path, str]]:
+    waiting = [(source.resolve(strict=True), source.name)]
+    while waiting:
+        path, name = waiting.pop()
+        yield path, name
+        if path.is_dir() and not path.is_symlink():
+            waiting += [(inner, f"{name}/{inner.name}") for inner in path.iterdir() if inner.name not in _LEFT_BEHIND]

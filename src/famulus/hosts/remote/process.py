@@ -33,11 +33,11 @@ class Shell(Protocol):
 class RemoteProcess:
     """Implements `Process`. `send_signal` gets a signal's name and the command's process group."""
 
-    def __init__(self, line: Shell, place: str, send_signal: Callable[[str, int], Awaitable[object]]) -> None:
+    def __init__(self, shell: Shell, place: str, send_signal: Callable[[str, int], Awaitable[object]]) -> None:
         self.fence = f"\x1e{os.urandom(8).hex()}"
         self.has_folder = True
         self.ended = asyncio.Event()
-        self._line = line
+        self._shell = shell
         self._place = place
         self._send_signal = send_signal
         self._begun = asyncio.Event()
@@ -51,10 +51,10 @@ class RemoteProcess:
         self._stopping = False
 
     async def pump(self) -> None:
-        """Runs until the line closes, which may be long after the command has exited."""
+        """Runs until the shell closes, which may be long after the command has exited."""
         rest = b""
         try:
-            while data := await self._line.read():
+            while data := await self._shell.read():
                 if self.ended.is_set():
                     continue
                 rest = self._sift(rest + data)
@@ -62,7 +62,7 @@ class RemoteProcess:
                 while len(self._output) > _BACKLOG and not (self._stopping or self.ended.is_set()):
                     self._taken.clear()
                     await self._taken.wait()
-            self._cause = (await self._line.errors()).decode(errors="replace").strip()[-300:]
+            self._cause = (await self._shell.errors()).decode(errors="replace").strip()[-300:]
         except (FamulusError, OSError) as error:
             self._cause = str(error)
         finally:
@@ -85,13 +85,13 @@ class RemoteProcess:
 
     async def write(self, data: bytes) -> None:
         try:
-            await self._line.write(data)
+            await self._shell.write(data)
         except FamulusError as error:
             raise BrokenPipeError(str(error)) from error
 
     async def close_stdin(self) -> None:
         with suppress(FamulusError):
-            await self._line.close_stdin()
+            await self._shell.close_stdin()
 
     async def wait(self) -> int:
         await self.ended.wait()
@@ -110,7 +110,7 @@ class RemoteProcess:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.ended.wait(), _GRACE)
         if not self.ended.is_set():
-            await self._line.kill()
+            await self._shell.kill()
             self._end()
 
     def _sift(self, data: bytes) -> bytes:

@@ -8,7 +8,7 @@ from famulus.support.posix.family import MARK
 
 READY = b"famulus-is-ready\n"
 BOOTSTRAP = ("bash", "-c", 'echo famulus-is-ready; IFS= read -r -d "" script && eval "$script"')
-"""The script comes on stdin, where no process list shows its variables, and only once the line is known to work."""
+"""The script comes on stdin, where no process list shows its variables, and only once bash has answered."""
 
 STORE = ".cache/famulus"
 """Under the user's home: long outputs, skills and attachments."""
