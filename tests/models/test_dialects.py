@@ -5,7 +5,7 @@ import pytest
 from famulus.app.compose import open_engine
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Attachment, ToolCall, ToolResult, UserMessage
-from famulus.models.wire.parts import object_schema
+from famulus.models.wire.schemas import object_schema
 from tests.fakes.chat import Call, FakeModel, Reply, chunk
 from tests.fakes.protocols import FakeBedrock, FakeGemini, FakeMessages, FakeResponses
 from tests.fakes.strict import FakeDeepSeek

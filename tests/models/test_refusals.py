@@ -5,7 +5,7 @@ import pytest
 from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Attachment, UserMessage
 from famulus.core.model import ToolSpec
-from famulus.models.wire.parts import plain_schema
+from famulus.models.wire.schemas import plain_schema
 from tests.fakes.chat import FakeModel, Reply
 from tests.fakes.strict import FakeGroq, FakeLlamaGrammar, FakeMoonshot, FakeOpenRouter, FakeXai
 from tests.models.helpers import HELLO, PNG, answer

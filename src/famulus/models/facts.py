@@ -22,6 +22,8 @@ from famulus.support.files import write_atomically
 MINUTE, DAY = 60, 86_400
 _Entries = dict[str, tuple[float, Any]]
 T = TypeVar("T")
+ASSUMED_WINDOW = 128_000
+PROBE_SECONDS = 3.0
 
 
 class Notes:
@@ -52,10 +54,6 @@ class Notes:
             return msgspec.json.decode(self._path.read_bytes(), type=_Entries)
         except (OSError, ValueError):
             return {}
-
-
-ASSUMED_WINDOW = 128_000
-PROBE_SECONDS = 3.0
 
 
 class Listed(msgspec.Struct, frozen=True):

@@ -150,10 +150,10 @@ def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", value := headers.get(name, "").strip()):
             return float(value) * unit
-    if value:
+    if written := headers.get("retry-after"):
         from email.utils import mktime_tz, parsedate_tz
 
-        if date := parsedate_tz(value):
+        if date := parsedate_tz(written):
             return max(0, mktime_tz(date) - time.time())
     hint = re.search(r'(?:retrydelay": "|(?:try again|retry) in )(\d+(?:\.\d+)?)(m?s)\b', text)
     return float(hint[1]) * (0.001 if hint[2] == "ms" else 1) if hint else None

@@ -21,9 +21,9 @@ def look_up(model: str, provider_id: str, url: str) -> dict[str, Any]:
         prices = found.get_prices(datetime.now(UTC))
         rates = {name: getattr(prices, f"{field}_mtok", None) for name, field in _FIELDS.items()}
         price = {name: float(getattr(rate, "base", rate)) for name, rate in rates.items() if rate is not None}
-        free = model.endswith(":free") and not price
-        known = {"input": 0, "output": 0} if free else price if {"input", "output"} <= price.keys() else None
-        return {"price": known, "window": found.context_window}
+        if model.endswith(":free") and not price:
+            price = {"input": 0, "output": 0}
+        return {"price": price if {"input", "output"} <= price.keys() else None, "window": found.context_window}
     return {}
 
 

@@ -21,6 +21,29 @@ _WINDOW_FIELDS = (
     "context_size",
     "n_ctx",
 )
+_SERVERS = {
+    "llamacpp": "llamacpp",
+    "library": "ollama",
+    "organization_owner": "lmstudio",
+    "vllm": "vllm",
+    "sglang": "sglang",
+}
+_LOADING_SECONDS = 180
+HOW_TO_WIDEN = {
+    "ollama": "Restart Ollama with OLLAMA_CONTEXT_LENGTH=32768, or raise the context length in its settings.",
+    "lmstudio": "Load the model again in LM Studio with a context length of 32768.",
+    "llamacpp": "Restart llama-server with -c 32768.",
+    "vllm": "Restart vLLM with --max-model-len 32768.",
+}
+SMALL_BELOW = 8.5e9
+"""Parameters. It lies above the 8B class, whose true counts run a little over their names."""
+CRAMPED_WINDOW = 8_192
+"""The full prompt would take a third of this."""
+HOME_WINDOW = 100_000
+"""Hosted models have at least this, so a free one nearby with less runs on modest hardware."""
+
+# 3B, 350m, 1.5b, 8x7b and Gemma's E4B, but not the A3B that counts a mixture's active part, nor the 1M of a window.
+_COUNT = re.compile(r"(?<![a-z\d.])e?(?:(\d+)x)?(?:(\d+(?:\.\d+)?)b|(\d{2,3}(?:\.\d+)?)m)(?![a-z\d])", re.IGNORECASE)
 
 
 class ModelInfo(Struct, frozen=True):
@@ -68,17 +91,6 @@ def _window(entry: Any) -> int | None:
     return next((size for size in (*own, *nested) if size and size > 0), None)
 
 
-SMALL_BELOW = 8.5e9
-"""Parameters. It lies above the 8B class, whose true counts run a little over their names."""
-CRAMPED_WINDOW = 8_192
-"""The full prompt would take a third of this."""
-HOME_WINDOW = 100_000
-"""Hosted models have at least this, so a free one nearby with less runs on modest hardware."""
-
-# 3B, 350m, 1.5b, 8x7b and Gemma's E4B, but not the A3B that counts a mixture's active part, nor the 1M of a window.
-_COUNT = re.compile(r"(?<![a-z\d.])e?(?:(\d+)x)?(?:(\d+(?:\.\d+)?)b|(\d{2,3}(?:\.\d+)?)m)(?![a-z\d])", re.IGNORECASE)
-
-
 def parameters_in(name: str) -> int | None:
     """The count that a model's name, its file's name or a label such as `8.0B` gives."""
     if not (match := _COUNT.search(name.rpartition("/")[2])):
@@ -96,27 +108,6 @@ def is_small(parameters: int | None, window: int, *, at_home: bool) -> bool:
     return at_home and window < HOME_WINDOW
 
 
-# Finds the size and the window that a model really has. A local server loads far less than it was trained for.
-
-
-_SERVERS = {
-    "llamacpp": "llamacpp",
-    "library": "ollama",
-    "organization_owner": "lmstudio",
-    "vllm": "vllm",
-    "sglang": "sglang",
-}
-
-
-_LOADING_SECONDS = 180
-HOW_TO_WIDEN = {
-    "ollama": "Restart Ollama with OLLAMA_CONTEXT_LENGTH=32768, or raise the context length in its settings.",
-    "lmstudio": "Load the model again in LM Studio with a context length of 32768.",
-    "llamacpp": "Restart llama-server with -c 32768.",
-    "vllm": "Restart vLLM with --max-model-len 32768.",
-}
-
-
 class Probed(Struct, frozen=True):
     window: int | None = None
     server: str = ""
@@ -125,6 +116,7 @@ class Probed(Struct, frozen=True):
 
 
 async def probe(endpoint: Endpoint, deadline: asyncio.Timeout) -> Probed:
+    """The size and the window that the model really has. A local server loads far less than it was trained for."""
     route = endpoint.route
     models = await list_models(endpoint)
     names = (route.model, f"{route.model}:latest")

@@ -19,7 +19,7 @@ from famulus.models.faults import OverAllowance, Rejection
 from famulus.models.history import prepare, without_images
 from famulus.models.provider import Route
 from famulus.models.repairs import Lessons, learn
-from famulus.models.wire.parts import plain_schema
+from famulus.models.wire.schemas import plain_schema
 
 FIRST_DELAY = 0.5
 LONGEST_WAIT = 120

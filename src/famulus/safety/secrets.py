@@ -1,4 +1,4 @@
-"""Which of the configured values are secrets."""
+"""What counts as a secret: a configured value, going by its name, and any text that has the shape of a token."""
 
 import json
 import re
@@ -20,7 +20,7 @@ _SECRET_LAST_WORDS = ("PW", "PWD", "PIN", "SALT", "PEPPER", "PASSCODE", "MNEMONI
 _SECRET_ENDINGS = ("APIKEY", "TOKEN", "SECRET", "PASSWORD", "AUTHORIZATION", "CREDENTIAL", "CREDENTIALS")
 _ABOUT_A_SECRET = ("FILE", "PATH", "DIR", "URL", "URI", "ID", "ENV", "NAME", "TYPE", "MODE", "HEADER", "LIMIT", "TTL")
 # What people type where a local server wants no key. Masking these would garble ordinary text.
-_STAND_INS = re.compile(
+_PLACEHOLDERS = re.compile(
     r"pass(word)?|secret|postgres|ollama|lm-?studio|local(host)?|default|example|required|(dis|en)abled|unused|"
     r"(sk-)?(no|not|dummy|fake|test|any|your|change)[-_]?(api|key|token|me|needed|required|thing|here|[-_])*|x+|"
     r"\$[{(].*|(?-i:\$[A-Z_][A-Z0-9_]*)",
@@ -52,7 +52,7 @@ def spellings(secret: str) -> tuple[str, ...]:
 
 
 def is_placeholder(value: str) -> bool:
-    return _STAND_INS.fullmatch(value) is not None
+    return _PLACEHOLDERS.fullmatch(value) is not None
 
 
 def is_secret_name(name: str) -> bool:

@@ -27,8 +27,17 @@ from famulus.models.wire import chat
 from famulus.models.wire.transport import Json, fetch, post_for_events
 from famulus.support.posix.locks import FileLock
 
+logger = logging.getLogger(__name__)
+
 MOST_FILES = 8
 MOST_BYTES = 2 << 30
+_MARK = "WORDS0OF0THE0FIRST0MESSAGE"
+_SEAM = 2
+"""The tokens before a message, which its first characters might merge with."""
+_REMEMBERED = 4
+"""The conversations that are taken to be still in the server's memory."""
+_PATIENCE = 24 * 3600
+"""Seconds. A request to the slot waits for as long as the one before it takes."""
 
 
 def key_for(identity: str, tokens: Sequence[int]) -> str:
@@ -71,17 +80,6 @@ def _name(key: str, file: Path) -> str:
         while data := stream.read(1 << 20):
             checksum = zlib.crc32(data, checksum)
     return f"{key}-{checksum:08x}.bin"
-
-
-logger = logging.getLogger(__name__)
-
-_MARK = "WORDS0OF0THE0FIRST0MESSAGE"
-_SEAM = 2
-"""The tokens before a message, which its first characters might merge with."""
-_REMEMBERED = 4
-"""The conversations that are taken to be still in the server's memory."""
-_PATIENCE = 24 * 3600
-"""Seconds. A request to the slot waits for as long as the one before it takes."""
 
 
 class _Note(msgspec.Struct):

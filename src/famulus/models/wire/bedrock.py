@@ -13,7 +13,8 @@ from famulus.models.provider import Endpoint
 from famulus.models.wire import USUAL_OUTPUT
 from famulus.models.wire.draft import Draft, DraftCall, in_order
 from famulus.models.wire.messages import thinking
-from famulus.models.wire.parts import images, object_schema, turns
+from famulus.models.wire.parts import images, turns
+from famulus.models.wire.schemas import object_schema
 from famulus.models.wire.transport import Json, encode, post
 from famulus.support.extras import needs_extra
 

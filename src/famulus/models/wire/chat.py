@@ -8,7 +8,8 @@ from famulus.core.messages import AssistantMessage, Message, ToolResult, UserMes
 from famulus.core.model import Delta, Preparing, Request, Usage
 from famulus.models.provider import Endpoint
 from famulus.models.wire.draft import Draft, DraftCall, argument_text
-from famulus.models.wire.parts import UNSIGNED, Image, images, object_schema
+from famulus.models.wire.parts import UNSIGNED, Image, images
+from famulus.models.wire.schemas import object_schema
 from famulus.models.wire.transport import Json, post_for_events
 
 _AT_LIMIT = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")

@@ -109,4 +109,6 @@ def new_call_id() -> str:
 
 def argument_text(arguments: Any) -> str:
     """Some servers send an object where the protocol has text."""
-    return arguments or "" if isinstance(arguments, str | None) else json.dumps(arguments, ensure_ascii=False)
+    if arguments is None:
+        return ""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)

@@ -12,7 +12,8 @@ from famulus.core.messages import AssistantMessage, Message, ToolCall, UserMessa
 from famulus.core.model import Delta, Request, Usage
 from famulus.models.provider import Endpoint
 from famulus.models.wire.draft import Draft, DraftCall, argument_text, in_order
-from famulus.models.wire.parts import THINKING_TOKENS, UNSIGNED, images, object_schema, turns
+from famulus.models.wire.parts import THINKING_TOKENS, UNSIGNED, images, turns
+from famulus.models.wire.schemas import object_schema
 from famulus.models.wire.transport import Json, post_for_events
 
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}

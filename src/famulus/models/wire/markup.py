@@ -174,7 +174,10 @@ class Splitter:
         *lines, self._line = (self._line + text).split("\n")
         self._has_xml |= any(map(_XML.match, lines))
         for fence in (found[1] for line in lines if (found := _FENCE.match(line))):
-            self._fence = fence if not self._fence else "" if fence.startswith(self._fence) else self._fence
+            if not self._fence:
+                self._fence = fence
+            elif fence.startswith(self._fence):
+                self._fence = ""
         yield (ReasoningDelta if self._presuming else TextDelta)(well_formed(text))
 
 

@@ -12,7 +12,8 @@ from famulus.core.model import Delta, Request, Usage
 from famulus.models.provider import Endpoint
 from famulus.models.wire import USUAL_OUTPUT
 from famulus.models.wire.draft import Draft, DraftCall, argument_text, in_order
-from famulus.models.wire.parts import THINKING_TOKENS, images, object_schema, turns
+from famulus.models.wire.parts import THINKING_TOKENS, images, turns
+from famulus.models.wire.schemas import object_schema
 from famulus.models.wire.transport import Json, post_for_events
 
 _BEFORE_ADAPTIVE_THINKING = r"claude-(3|\w+-4(-[015])?(\D|$)(?![6-9]\b))"

@@ -7,7 +7,8 @@ from famulus.core.messages import AssistantMessage, Attachment, Message, ToolCal
 from famulus.core.model import Delta, Request, Usage
 from famulus.models.provider import Endpoint
 from famulus.models.wire.draft import Draft, DraftCall, argument_text, in_order
-from famulus.models.wire.parts import images, object_schema
+from famulus.models.wire.parts import images
+from famulus.models.wire.schemas import object_schema
 from famulus.models.wire.transport import Json, post_for_events, rejection
 
 _NAMESPACE = "famulus"

@@ -182,10 +182,9 @@ class _Walk:
             end = child.end_byte
         call = self._add(replace(self._fed(given, start), words=(*words, *given.words), computed=computed))
         if call.program in ("cd", "pushd"):
-            target = next(iter(call.operands()), "~").replace("-", "$OLDPWD", call.args == ("-",))
-            self._cwd = (target if target.startswith(("~", "$")) else posixpath.join(self._cwd, target))[
-                :_LONGEST_VALUE
-            ]
+            target = "$OLDPWD" if call.args == ("-",) else next(iter(call.operands()), "~")
+            folder = target if target.startswith(("~", "$")) else posixpath.join(self._cwd, target)
+            self._cwd = folder[:_LONGEST_VALUE]
 
     def _assignment(self, node: Node, depth: int) -> None:
         name, *value = node.named_children

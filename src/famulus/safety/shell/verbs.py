@@ -201,9 +201,8 @@ def _by_subcommand(call: Call) -> Verdict:
         reads = True
     if not call.operands() and call.options:
         reads = all(_tokens(option)[0] in _LOOKING for option in call.options)
-    if all(may_be_value for _, may_be_value in _subcommands(call)) and call.has(
-        "--list --describe"
-    ):  # verbs as options
+    has_subcommand = not all(may_be_value for _, may_be_value in _subcommands(call))
+    if not has_subcommand and call.has("--list --describe"):  # verbs as options
         reads = all(_CHANGING.isdisjoint(_tokens(option)) and option.startswith("--") for option in call.options)
     return v.READS if reads and not changes else v.NOT_UNDERSTOOD
 

@@ -9,9 +9,6 @@ from famulus.safety.shell.call import Call, Examiner, Finding, Script
 from famulus.safety.shell.rules import words
 from famulus.safety.shell.sql import HARMFUL_QUERY
 
-# One-liners that only compute and print. Every token must be a known one; anything else is not understood.
-
-
 _LONGEST = 500
 _STRING = r"""'[^'\\\n]*+'|"(?:[^"\\\n{]|\\[nt])*+\""""
 _PLAIN = r"\d++|\[-?\d*+\]|[ (),;.+*=!-]|[<>](?=[ =\d])"
@@ -30,20 +27,6 @@ _NAMES = {
     "perl": words("print say if unless and or not eq ne length uc lc reverse scalar join chomp time localtime exit"),
     "php": words("echo phpversion PHP_VERSION PHP_EOL PHP_OS date time strlen md5 sha1 strtoupper"),
 }
-
-
-def only_prints(language: str, code: str) -> bool:
-    if language not in _NAMES or len(code) > _LONGEST or "'''" in code or '"""' in code:
-        return False
-    # Any other module could be a file in the workspace.
-    if any(not set(re.findall(r"\w+", names)) <= {"sys", "os", "time"} for names in re.findall("import([^;]*)", code)):
-        return False
-    extra = rf"{_PATTERN}|\$(?:[A-Za-z_]\w*+|\.)|=~|" if language == "perl" else ""
-    division = "" if language == "perl" or re.search("""['"]""", code) else "|[/%]"
-    tokens = re.finditer(rf"{extra}{_STRING}|{_PLAIN}{division}|(?P<name>[A-Za-z_]\w*+)|(?P<other>[\s\S])", code)
-    return not any(token["other"] or (token["name"] and token["name"] not in _NAMES[language]) for token in tokens)
-
-
 FETCHERS = ("curl", "wget", "http", "https", "xh", "fetch", "aria2c", "nc", "ncat", "lynx")
 _DECODERS = ("base64", "base32", "xxd", "openssl", "rev", "uudecode", "gunzip", "zcat")
 _DELETION = re.compile(
@@ -70,6 +53,19 @@ _WRITTEN = re.compile(
     r"""|(?:writeFile(?:Sync)?|File\.write|file_put_contents)\(['"](/[^'"]{1,200})"""
 )
 _INLINE = {"php": "-r", "node": "-e -p --eval --print", "perl": "-e -E", "pwsh": "-c -Command", "python": "-c"}
+
+
+def only_prints(language: str, code: str) -> bool:
+    """Whether it is a one-liner that only computes and prints. Every token must be a known one."""
+    if language not in _NAMES or len(code) > _LONGEST or "'''" in code or '"""' in code:
+        return False
+    # Any other module could be a file in the workspace.
+    if any(not set(re.findall(r"\w+", names)) <= {"sys", "os", "time"} for names in re.findall("import([^;]*)", code)):
+        return False
+    extra = rf"{_PATTERN}|\$(?:[A-Za-z_]\w*+|\.)|=~|" if language == "perl" else ""
+    division = "" if language == "perl" or re.search("""['"]""", code) else "|[/%]"
+    tokens = re.finditer(rf"{extra}{_STRING}|{_PLAIN}{division}|(?P<name>[A-Za-z_]\w*+)|(?P<other>[\s\S])", code)
+    return not any(token["other"] or (token["name"] and token["name"] not in _NAMES[language]) for token in tokens)
 
 
 def examine_code(code: str) -> Iterator[Finding]:
@@ -133,11 +129,9 @@ def _interpreter(call: Call) -> Iterator[Finding]:
         return  # a syntax check
     if codes := own.values(inline):
         code = "\n".join(codes)
-        # Perl opens its operands as commands when they end in a bar.
-        is_plain = all(re.fullmatch(r"-[lanp0]*[ceEpr]?", option) for option in own.options) and "|" not in "".join(
-            operands
-        )
-        if not (is_plain and only_prints(language, code)):
+        is_plain = all(re.fullmatch(r"-[lanp0]*[ceEpr]?", option) for option in own.options)
+        opens_command = "|" in "".join(operands)  # Perl does that with an operand that ends in a bar.
+        if opens_command or not (is_plain and only_prints(language, code)):
             yield from examine_code(code)
         if language in ("perl", "ruby") and own.has("-i"):
             yield from (paths.writing(call, path) for path in operands)

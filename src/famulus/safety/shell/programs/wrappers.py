@@ -122,11 +122,8 @@ def _joined(call: Call) -> Iterator[Finding]:
     """`eval` and `watch` hand their arguments to a shell."""
     yield Script(" ".join(call.after_options("-n --interval")))
     if any(re.search(r"[$`]", arg) for arg in call.args):
-        yield (
-            v.RUNS_UNSEEN
-            if any(source.program in ("curl", "wget", "base64") for source in call.sources)
-            else v.RUNS_CODE
-        )
+        is_unseen = any(source.program in ("curl", "wget", "base64") for source in call.sources)
+        yield v.RUNS_UNSEEN if is_unseen else v.RUNS_CODE
 
 
 def _later(call: Call) -> Iterator[Finding]:
@@ -141,10 +138,8 @@ def _later(call: Call) -> Iterator[Finding]:
 
 
 def _multiplexer(call: Call) -> Iterator[Finding]:
-    looks = call.args[:1] in (("-ls",), ("-list",), ("capture-pane",), ("has-session",)) and ";" not in "".join(
-        call.args
-    )
-    yield v.READS if looks else verbs.judge(call, familiar=True)
+    looks = call.args[:1] in (("-ls",), ("-list",), ("capture-pane",), ("has-session",))
+    yield v.READS if looks and ";" not in "".join(call.args) else verbs.judge(call, familiar=True)
     yield from (Script(arg) for arg in call.args if " " in arg)
 
 
