@@ -88,8 +88,8 @@ async def test_thinking_that_uses_up_the_limit_is_a_cut_reply(fake, model):
 
 async def test_an_empty_reply_is_retried_and_still_counted(fake, model):
     fake.script(Reply(usage=(10, 1, 0)), Reply("Here.", usage=(10, 2, 0)))
-    completed = (await deltas(model))[-1]
-    assert (completed.message.text, completed.usage) == ("Here.", Usage(20, 3))
+    wasted, *_, completed = await deltas(model)
+    assert (wasted.usage, completed.message.text, completed.usage) == (Usage(10, 1), "Here.", Usage(10, 2))
 
 
 async def test_an_empty_reply_to_tool_results_is_delivered(fake, model):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Protocol, get_args
 
 from msgspec import Meta, Struct
 
-from famulus.core.errors import ModelError, ModelFault
+from famulus.core.errors import ModelError
 from famulus.core.messages import AssistantMessage, Message
 
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -106,23 +106,24 @@ class Completed(Struct, frozen=True):
     """A spending limit had lowered the output limit."""
 
 
-class Unusable(ModelError):
-    """Nothing is delivered, but `model` bills its `usage` all the same."""
+class Wasted(Struct, frozen=True):
+    """An attempt gave nothing, and is billed all the same. The meter books this and does not pass it on."""
 
-    def __init__(self, fault: ModelFault, message: str, model: str, usage: Usage) -> None:
-        super().__init__(fault, message)
-        self.model, self.usage, self.passing = model, usage, False
+    model: str
+    usage: Usage
+    cost: float | None = None
 
 
-class Truncated(Unusable):
-    """The output limit cut a tool call short."""
+class Truncated(ModelError):
+    """The output limit cut a tool call short. Nothing is delivered, but `model` bills its `usage` all the same."""
 
     def __init__(self, model: str, usage: Usage) -> None:
         message = f"{model} reached its output limit inside a tool call. Use smaller pieces."
-        super().__init__("truncated", message, model, usage)
+        super().__init__("truncated", message)
+        self.model, self.usage, self.passing = model, usage, False
 
 
-Delta = TextDelta | ReasoningDelta | Retrying | Preparing | Completed
+Delta = TextDelta | ReasoningDelta | Retrying | Preparing | Wasted | Completed
 
 
 class Fit(Struct, frozen=True):

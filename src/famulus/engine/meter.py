@@ -27,8 +27,8 @@ from famulus.core.model import (
     Retrying,
     TextDelta,
     Truncated,
-    Unusable,
     Usage,
+    Wasted,
 )
 from famulus.core.people import OWNER, OWNER_HOME, Principal, Role
 from famulus.core.sessions import SessionInfo
@@ -196,6 +196,10 @@ class Meter:
         try:
             async with aclosing(model.stream(request)) as deltas:
                 async for delta in deltas:
+                    if isinstance(delta, Wasted):
+                        used.append(_Used(delta.model, delta.usage if delta.usage.input else Usage(size), delta.cost))
+                        attempt.clear()
+                        continue
                     if isinstance(delta, TextDelta | ReasoningDelta) and not attempt.take(delta):
                         delta = attempt.cut_off()
                     if isinstance(delta, Completed):
@@ -214,10 +218,10 @@ class Meter:
                         used += attempt.unreported()
                         attempt.clear()
                     yield delta
-        except Unusable as error:
+        except Truncated as error:
             used.append(_Used(error.model, error.usage if error.usage.input else Usage(size, request.max_tokens or 0)))
             attempt.clear()
-            if shared and isinstance(error, Truncated):
+            if shared:
                 raise _NeedsMoreRoom from error
             raise
         finally:

@@ -5,12 +5,11 @@ import random
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
-import msgspec
 from msgspec.structs import replace
 
 from famulus.core.errors import FamulusError, ModelError
 from famulus.core.messages import ToolResult
-from famulus.core.model import RETRACTION, Completed, Delta, Preparing, Request, Retrying, Unusable, Usage
+from famulus.core.model import RETRACTION, Completed, Delta, Preparing, Request, Retrying, Wasted
 from famulus.core.settings.agent import AgentSettings
 from famulus.models import wire
 from famulus.models.connections import Connections
@@ -77,7 +76,6 @@ class ResilientModel:
     async def _persist(self, route: Route, request: Request) -> AsyncGenerator[Delta]:
         lessons = known = self._facts.lessons(route)
         retries = repairs = switches = 0
-        wasted = Usage()
         while True:
             key, retracted = self._connections.best_key(route), False
             try:
@@ -87,17 +85,14 @@ class ResilientModel:
                             retracted |= delta is RETRACTION
                             yield delta
                             continue
-                        wasted = Usage(
-                            *map(sum, zip(*map(msgspec.structs.astuple, (wasted, delta.usage)), strict=True))
-                        )
                         if _is_missing(delta, request):
+                            yield Wasted(route.id, delta.usage, delta.cost)
                             problem = f"{route.id} sent an empty reply. Try again, or another model."
-                            raise Unusable("outage", problem, route.id, wasted)
+                            raise ModelError("outage", problem).lasting()
                         lasting = _noting_start(known if lessons.passing else lessons, delta, retracted)
                         if lasting != known:
                             self._facts.remember_lessons(route, lasting)
-                        # What the provider reports covers only the last attempt.
-                        yield replace(delta, usage=wasted, cost=delta.cost if wasted == delta.usage else None)
+                        yield delta
                 return
             except ModelError as error:
                 if repairs < _MOST_REPAIRS and (learnt := self._learn(route, lessons, error, request)):
