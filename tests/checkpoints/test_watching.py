@@ -227,7 +227,6 @@ async def test_times_come_back_and_do_not_spoil_a_copy(desk):
     assert (picture(desk.root), (desk / "film").stat().st_mtime_ns) == (before, taken)
 
 
-@both
 async def test_a_file_that_was_written_and_then_dated_goes_back_after_a_redo(desk):
     (desk / "note").write_text("old")
     await desk.run("echo new > note")
@@ -237,6 +236,7 @@ async def test_a_file_that_was_written_and_then_dated_goes_back_after_a_redo(des
         assert (desk / "note").read_text() == text
 
 
+@both
 async def test_owners_and_extended_attributes_come_back(desk):
     for name in ("dir/film", "dir/clip"):
         large(desk / name)
