@@ -56,10 +56,30 @@ def test_unset_removes_the_line_and_an_emptied_section(place, load):
     )
 
 
-def test_a_model_given_as_a_string_survives_a_new_key(place, load):
-    load("model: main\n")
-    set_setting(place, "model.provider", "zai")
-    assert load_yaml(place.config.read_text(), "") == {"model": {"default": "main", "provider": "zai"}}
+@pytest.mark.parametrize(
+    ("short", "key", "value", "result"),
+    [
+        ("model: 3.10", "model.provider", "zai", "model: {default: '3.10', provider: zai}"),
+        ("stt: off", "stt.provider", "groq", "stt: {enabled: off, provider: groq}"),
+        ("auxiliary: {vision: eye}", "auxiliary.vision.key_env", "K", "auxiliary: {vision: {model: eye, key_env: K}}"),
+        ("quick_commands: {d: df}", "quick_commands.d.timeout", 5, "quick_commands: {d: {command: df, timeout: 5}}"),
+        ("personalities: {p: Arr}", "personalities.p.tone", "x", "personalities: {p: {system_prompt: Arr, tone: x}}"),
+        ("approvals:\n  deny: a, b", "approvals.deny.0", "c", "approvals: {deny: [c, b]}"),
+        ("fallback_providers: a, b", "fallback_providers.1.model", "c", "fallback_providers: [a, {model: c}]"),
+        ("fallback_providers: {model: a}", "fallback_providers.0.model", "c", "fallback_providers: [{model: c}]"),
+        ("""spend_limit: '{"day": 1}'""", "spend_limit.job", 2, "spend_limit: {day: 1, job: 2}"),
+    ],
+)
+def test_what_a_short_form_said_survives_an_edit_inside_it(place, short, key, value, result):
+    place.config.write_text(short)
+    set_setting(place, key, value)
+    assert load_yaml(place.config.read_text(), "") == load_yaml(result, "")
+
+
+def test_a_short_form_can_be_unset_by_its_long_name(place, load):
+    load("checkpoints: off\n")
+    assert not unset_setting(place, "checkpoints.max_files") and place.config.read_text() == "checkpoints: off\n"
+    assert unset_setting(place, "checkpoints.enabled") and load().settings.checkpoints.enabled
 
 
 def test_encoding_and_line_ends_are_kept(place, load):
@@ -97,10 +117,10 @@ def test_edits_at_the_same_time_all_survive(place, load):
 
 
 def test_a_secret_round_trips_and_notes_stay_notes(place, load):
-    load(env="# keys\nexport A=old # mine\nB=2 # note\n\nA=older\nC=3")
+    load(env="# keys\nexport A=old # mine\nB=2 # note\n\nA=older\nc=3\nCc=4")
     set_secret(place, "A", 'k9#p"q')
     set_secret(place, "NEW", "n")
-    assert unset_secret(place, "C") and not unset_secret(place, "C")
+    assert unset_secret(place, "C") and unset_secret(place, "CC") and not unset_secret(place, "C")
     assert place.env.read_text() == "# keys\nexport A='k9#p\"q' # mine\nB=2 # note\n\nNEW=n\n"
     assert load().env == {"A": 'k9#p"q', "B": "2", "NEW": "n"}
 

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from famulus.config import secrets
-from famulus.config.checks import Rule, describe_faults, malformed_urls, new_faults
+from famulus.config.checks import KeyPath, Rule, describe_faults, malformed_urls, new_faults
 from famulus.config.hermes_keys import RETIRED_KEYS
 from famulus.config.homes import make_private
-from famulus.config.schema import resolve_key
-from famulus.config.splicing import ABSENT, splice, splice_changes, value_at
-from famulus.config.validation import Reader
+from famulus.config.schema import dotted, resolve_key
+from famulus.config.splicing import ABSENT, node_at, splice, splice_changes, value_at
+from famulus.config.validation import Reader, spelt_out
 from famulus.core.config import Config
 from famulus.core.errors import BadInput
 from famulus.core.home import Home
@@ -33,17 +33,24 @@ def set_setting(home: Home, dotted_key: str, value: object, rule: Rule = malform
     if path == ("model",) and isinstance(value, str):
         path = ("model", "default")
     data = msgspec.json.decode(msgspec.json.encode(value))
-    _edit(home, home.config, lambda text: _checked(home, text, splice_changes(text, home.config, path, data), rule))
+
+    def change(text: str) -> str:
+        changed = splice_changes(_with_long_forms(text, home.config, path), home.config, path, data)
+        return _checked(home, text, changed, rule)
+
+    _edit(home, home.config, change)
 
 
 def unset_setting(home: Home, dotted_key: str, rule: Rule = malformed_urls) -> bool:
     """Whether it was set. A key that is not a setting can be removed too."""
 
     def remove(text: str) -> str:
-        path = tuple(dotted_key.split("."))
+        path, in_full = tuple(dotted_key.split(".")), text
         if value_at(yaml.load_yaml(text, home.config), path) is ABSENT:
             path, _ = resolve_key(dotted_key)
-        return _checked(home, text, splice(text, home.config, path, ABSENT), rule)
+            in_full = _with_long_forms(text, home.config, path)
+        changed = splice(in_full, home.config, path, ABSENT)
+        return text if changed == in_full else _checked(home, text, changed, rule)
 
     return _edit(home, home.config, remove)
 
@@ -90,7 +97,8 @@ def upgraded(text: str, source: Path) -> str:
         old, new = (tuple(key.split(".")) for key in next(iter(moves.items())))
         value = value_at(data, old)
         value = [value] if new == ("fallback_providers",) and not isinstance(value, list) else value
-        text = splice(splice(text, source, new, value), source, old, ABSENT)
+        text = splice(_with_long_forms(text, source, new), source, new, value)
+        text = splice(text, source, old, ABSENT)
     return text
 
 
@@ -111,6 +119,18 @@ def read_or_empty(path: Path, limit: int = yaml.MAX_SIZE) -> str:
         return read_text(path, limit=limit)
     except FileNotFoundError:
         return ""
+
+
+def _with_long_forms(text: str, source: Path, path: KeyPath) -> str:
+    """A short form on the way to `path`, such as `checkpoints: off`, is written out, or the edit would replace it."""
+    root = yaml.parse_yaml(text, source)
+    for length in range(1, len(path)):
+        if (node := node_at(root, path[:length])) is None:
+            break
+        if (in_full := spelt_out(node, resolve_key(dotted(path[:length]))[1])) is not node:
+            text = splice(text, source, path[:length], in_full.plain())
+            root = yaml.parse_yaml(text, source)
+    return text
 
 
 def _edit(home: Home, path: Path, change: Callable[[str], str]) -> bool:

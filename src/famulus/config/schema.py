@@ -74,7 +74,8 @@ def describe(kind: Any) -> str:
         said += [f"matching {limits.pattern}"] if limits.pattern else []
         return describe(base) + (f", {' and '.join(said)}" if said else "")
     if get_origin(kind) is Literal:
-        return "one of " + ", ".join(map(str, get_args(kind)))
+        choices = [str(choice) for choice in get_args(kind) if choice != ""]
+        return f"one of {', '.join(choices)}" if len(choices) > 1 else choices[0]
     if is_list(kind):
         return "a list"
     if is_section(kind) or is_mapping(kind):
@@ -82,11 +83,16 @@ def describe(kind: Any) -> str:
     return {bool: "true or false", int: "a whole number", float: "a number", str: "text"}.get(kind, "any value")
 
 
-def resolve_key(dotted: str) -> tuple[tuple[str, ...], Any]:
+def dotted(path: tuple[str, ...]) -> str:
+    """The key that `resolve_key` reads as this path."""
+    return ".".join(part.replace(".", "\\.") for part in path)
+
+
+def resolve_key(key: str) -> tuple[tuple[str, ...], Any]:
     """A key's path in its proper spelling, and its type. A backslash keeps a dot inside a name."""
     path: list[str] = []
     kind: Any = Settings
-    for part in (part.replace("\\.", ".") for part in re.split(r"(?<!\\)\.", dotted.strip())):
+    for part in (part.replace("\\.", ".") for part in re.split(r"(?<!\\)\.", key.strip())):
         for option in map(bare, alternatives(kind)):
             if is_section(option) and spelling(part) in keys_of(option):
                 part, kind = spelling(part), keys_of(option)[spelling(part)].type
@@ -97,7 +103,7 @@ def resolve_key(dotted: str) -> tuple[tuple[str, ...], Any]:
             break
         else:
             hint = suggest(tuple(path), part, kind) or " `famulus config show --all` lists them."
-            raise NotFound(f"There is no setting '{dotted}'.{hint}")
+            raise NotFound(f"There is no setting '{key}'.{hint}")
         path.append(part)
     return tuple(path), kind
 

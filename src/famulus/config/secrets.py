@@ -70,7 +70,7 @@ def with_secret(text: str, name: str, value: str | None) -> str:
     pending = "" if value is None else f"{name}={_quoted(value)}"
     parts = []
     for found, _, written in _statements(text):
-        if found in (name, name.lower()):
+        if name in (found, found.upper()):
             lead = re.match(r"\s*(export\s+)?" if pending else r"\s*\n|", written)
             note = re.search(r"\s+#[^'\"\n]*$", written.strip())
             written = (lead[0] if lead else "") + (pending and f"{pending}{note[0] if note else ''}\n")

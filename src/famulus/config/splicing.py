@@ -27,6 +27,13 @@ def value_at(data: Any, path: tuple[str, ...]) -> Any:
     return data
 
 
+def node_at(node: Node, path: tuple[str, ...]) -> Node | None:
+    for part in path:
+        if (node := value_at(node.value, (part,))) is ABSENT:
+            return None
+    return node
+
+
 def splice(text: str, source: Path, path: tuple[str, ...], value: Any) -> str:
     """The text with `path` set to `value`, or removed if that is `ABSENT`."""
     root = parse_yaml(text, source)
@@ -35,8 +42,6 @@ def splice(text: str, source: Path, path: tuple[str, ...], value: Any) -> str:
         raise BadInput(f"{source}, line {root.line}: the file must consist of 'key: value' lines. Mend that first.")
     if value is ABSENT and value_at(before, path) is ABSENT:
         return text
-    if path[0] == "model" and path[1:] and isinstance(name := value_at(before, path[:1]), str):
-        before[_written_key(before, "model")] = {"default": name}
     wanted = _changed(before, path, value)
     text += "\n" if text and not text.endswith("\n") else ""
     if root.block and isinstance(root.value, dict):

@@ -112,12 +112,7 @@ class Reader:
         return _scalar(text.strip().lower() if path and path[-1] in _KEYWORDS else text, kind)
 
     def _section(self, node: Node, section: type[msgspec.Struct], path: KeyPath) -> Any:
-        fields = keys_of(section)
-        if not isinstance(node.value, dict | list) and node.text.strip():
-            if "enabled" in fields and node.text.lower() in _TRUE + _FALSE:
-                node = replace(node, value={"enabled": node})
-            elif (short := SHORTHANDS.get(section)) and not re.match(rf"({'|'.join(fields)}) ?[:=]|{{", node.text):
-                node = replace(node, value={short: node})
+        fields, node = keys_of(section), _long_form(node, section)
         values: dict[str, Any] = {}
         for key, child in _mapping(node).items():
             place = node.keys.get(key, child)
@@ -161,6 +156,32 @@ class Reader:
 
     def _at(self, node: Node, problem: str) -> str:
         return f"{self._source}, line {node.line}: {problem}" if node.line else problem
+
+
+def spelt_out(node: Node, kind: Any) -> Node:
+    """The section or the list that a short form stands for, such as `model: NAME` or `writable: a, b`."""
+    options = [bare(option) for option in alternatives(kind)]
+    written_as = type(node.value) if isinstance(node.value, dict | list) else None
+    if node.value is None or written_as in map(_shape, options):
+        return node
+    for option in options:
+        with suppress(ValueError):
+            if is_list(option):
+                return replace(node, value=_items(node, get_args(option)[0]))
+            if _shape(option) is dict:
+                return replace(node, value=_mapping(_long_form(node, option) if is_section(option) else node))
+    return node
+
+
+def _long_form(node: Node, section: type[msgspec.Struct]) -> Node:
+    if isinstance(node.value, dict | list) or not node.text.strip():
+        return node
+    fields = keys_of(section)
+    if "enabled" in fields and node.text.lower() in _TRUE + _FALSE:
+        return replace(node, value={"enabled": node})
+    if section in SHORTHANDS and not re.match(rf"({'|'.join(fields)}) ?[:=]|{{", node.text):
+        return replace(node, value={SHORTHANDS[section]: replace(node, value=node.text)})
+    return node
 
 
 def _shape(kind: Any) -> type:

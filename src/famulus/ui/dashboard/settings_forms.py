@@ -9,7 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from famulus.config.checks import KeyPath
-from famulus.config.schema import alternatives, bare, describe, field_notes, is_list, is_mapping, is_section, keys_of
+from famulus.config.schema import (
+    alternatives,
+    bare,
+    describe,
+    dotted,
+    field_notes,
+    is_list,
+    is_mapping,
+    is_section,
+    keys_of,
+)
 from famulus.config.splicing import ABSENT, value_at
 from famulus.config.viewing import HIDDEN, is_secret_name, settings_data
 from famulus.core.config import Config
@@ -57,10 +67,6 @@ class Group(Struct, frozen=True):
 def label_of(name: str) -> str:
     words = " ".join(word.upper() if word in _CAPITALS else word for word in name.split("_"))
     return _SPELLED_OUT.get(name) or words[:1].upper() + words[1:]
-
-
-def dotted(path: KeyPath) -> str:
-    return ".".join(str(part).replace(".", "\\.") for part in path)
 
 
 def masked(text: str, config: Config, redactor: Redactor) -> str:

@@ -6,11 +6,13 @@ import click
 
 from famulus.config import set_setting
 from famulus.config.editing import read_or_empty, upgraded
+from famulus.config.splicing import node_at
+from famulus.config.validation import spelt_out
 from famulus.core.config import Config
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.settings.model import ModelChoice
 from famulus.models.routes import Router
-from famulus.support.yaml import load_yaml
+from famulus.support.yaml import parse_yaml
 from famulus.ui.cli.context import current_config
 from famulus.ui.cli.frame import Verbs
 from famulus.ui.cli.output import json_option, print_listing, say, warn
@@ -80,7 +82,5 @@ def _row(router: Router, choice: ModelChoice) -> dict[str, str]:
 def _as_written(config: Config) -> list[Any]:
     """From the file, as the settings hold the secrets that its `${...}` stand for."""
     path = config.home.config
-    written = (load_yaml(upgraded(read_or_empty(path), path), path) or {}).get("fallback_providers") or []
-    if isinstance(written, str):  # other agents' `config set` stores a list as text
-        written = load_yaml(written, path)
-    return written if isinstance(written, list) else [written]
+    node = node_at(parse_yaml(upgraded(read_or_empty(path), path), path), ("fallback_providers",))
+    return (node and spelt_out(node, tuple[ModelChoice, ...]).plain()) or []

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from starlette.responses import Response
 
-from famulus.config.schema import alternatives, field_notes, is_list, is_section, keys_of, resolve_key
+from famulus.config.schema import alternatives, dotted, field_notes, is_list, is_section, keys_of, resolve_key
 from famulus.config.viewing import HIDDEN, is_secret_name, settings_data, typed_value
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound
@@ -19,7 +19,7 @@ from famulus.features.settings.edits import editable, is_variable
 from famulus.gateway.http.server import json_response
 from famulus.journal.database import to_json
 from famulus.safety.redaction import Redactor
-from famulus.ui.dashboard.settings_forms import Field, Forms, Group, dotted, find, masked, narrowed
+from famulus.ui.dashboard.settings_forms import Field, Forms, Group, find, masked, narrowed
 from famulus.ui.dashboard.web import SHAPES, Call, Data, Done, Routes
 
 routes = Routes()
