@@ -76,6 +76,7 @@ def test_secrets_stay_out_unless_asked_for_and_survive_a_restore(setup, model, l
     with closing(sqlite3.connect(lived_in / "state.db")) as journal, journal:
         journal.execute("INSERT INTO records VALUES ('channel:matrix', 'login here me', ?)", [json.dumps(KEY)])
     settings, journal = setup.config().settings, state_of(lived_in)["state.db"]
+    shutil.copy(lived_in / "state.db", lived_in / "state.db.20260101-120000.bak")  # as `journal move` leaves it
     cli("backup", "-o", archive := tmp_path / "plain.zip")
     assert not [secret for secret in (KEY, *secrets) if secret.encode() in unpacked(archive)]
 

@@ -35,7 +35,9 @@ def test_a_profile_from_cradle_to_grave(setup, model, cli, tmp_path):
     model.script("ok")
     write(setup.home / ".env", "GROQ_API_KEY=gsk-1\nTELEGRAM_BOT_TOKEN=1:abc\n")
     write(setup.home / "memories/MEMORY.md", "Private.")
+    setup.configure(health={"ping_url": "http://127.0.0.1:9/ping"})
     cli("profile", "create", "work", "--clone")
+    assert "ping_url" not in (setup.home / "profiles/work/config.yaml").read_text()
     assert (setup.home / "profiles/work/.env").read_text() == "GROQ_API_KEY=gsk-1\n"
     assert not (setup.home / "profiles/work/memories").exists()
     for name in ("work", "default", "../out", ""):

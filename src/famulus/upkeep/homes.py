@@ -10,10 +10,11 @@ from famulus.chat.gateway_status import gateway_running
 from famulus.config.homes import PROFILE_NAME
 from famulus.core.errors import Refused
 from famulus.core.home import Home
-from famulus.support.posix.locks import is_locked
+from famulus.journal.presence import present
 
 SIGN_INS = ("mcp-tokens", "browser", "desktop", "platforms", "whatsapp")
-SECRETS = (".env", ".env.*", "auth.json", *SIGN_INS, "config.*.bak", "config.rejected.yaml")
+_OLD_COPIES = ("config.*.bak", "config.rejected.yaml", "state.db.*.bak*")
+SECRETS = (".env", ".env.*", "auth.json", *SIGN_INS, *_OLD_COPIES)
 """What in a home holds credentials, as globs."""
 
 
@@ -26,7 +27,7 @@ def profiles_in(base: Path) -> dict[str, Home]:
 def ensure_idle(home: Home) -> None:
     if gateway_running(home):
         raise Refused(f"A gateway is running for {home.root}. Stop it first, with `famulus gateway stop`.")
-    if users := [holder.name.partition("-")[0] for holder in home.run.glob("holders/*") if is_locked(holder)]:
+    if users := sorted(holder.partition("-")[0] for holder in present(home.run)):
         raise Refused(f"Famulus is using {home.root}, in process {', '.join(users)}. Close that first.")
 
 

@@ -67,6 +67,8 @@ class Profiles:
             unset_setting(home, "gateway.profile_routes")
         if config.settings.journal.url:
             unset_setting(home, "journal.url")  # or both would write to one database
+        if config.settings.health.ping_url:
+            unset_setting(home, "health.ping_url")  # or one's pings would hide that the other is down
 
     def rename(self, old: str, new: str) -> None:
         home, target = self._idle(old), self._vacant(new)

@@ -4,11 +4,14 @@ import asyncio
 import subprocess
 import sys
 
+from famulus.core.errors import FamulusError
 from famulus.core.version import __version__
 from famulus.engine.commands import Invocation, command
 from famulus.engine.engine import Engine
 from famulus.engine.registry import Registry
 from famulus.support.text import fenced
+
+_SECONDS = 300
 
 
 @command("version")
@@ -41,13 +44,17 @@ async def debug(call: Invocation) -> str:
 async def _output_of(engine: Engine, *arguments: str) -> str:
     config = engine.config
     env = {name: value for name, value in config.env.items() if name not in config.private}
-    done = await asyncio.to_thread(
-        subprocess.run,
-        [sys.executable, "-P", "-m", "famulus", "-p", config.home.profile, *arguments],
-        env=env | {"FAMULUS_HOME": str(config.home.base)},
-        input=b"",
-        capture_output=True,
-    )
+    try:
+        done = await asyncio.to_thread(
+            subprocess.run,
+            [sys.executable, "-P", "-m", "famulus", "-p", config.home.profile, *arguments],
+            env=env | {"FAMULUS_HOME": str(config.home.base)},
+            input=b"",
+            capture_output=True,
+            timeout=_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise FamulusError(f"`famulus {' '.join(arguments)}` took over {_SECONDS} seconds.") from None
     return engine.redactor.redact((done.stdout + done.stderr).decode(errors="replace").strip())[-6000:]
 
 

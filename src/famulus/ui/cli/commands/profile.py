@@ -113,6 +113,7 @@ def import_(profiles: Profiles, file: Path, name: str | None) -> None:
     with profiles.creating(name) as home:
         restore.restore(file, home)
     say(f"Made {home.root}. Start it with: famulus -p {name}")
+    say(f"Its jobs and chats are paused, so that nothing is done twice. `famulus -p {name} resume` lets them go on.")
 
 
 @command.command()
