@@ -49,7 +49,7 @@ def test_a_price_can_be_set_one_key_at_a_time(cli):
 
 
 def test_secrets_go_to_dotenv_and_are_not_shown(cli, place):
-    cli("config", "set", "MY_API_KEY", input="sk-very-secret\n")
+    cli("config", "set", "MY_API_KEY", input="sk-very-secret\r\n".encode("utf-16"))
     cli("config", "set", "model.api_key", "${MY_API_KEY}")
     cli("config", "set", "model.base_url", "https://me:pass-word@example.com/${MY_API_KEY}")
     assert "sk-very" not in (place / "config.yaml").read_text()
@@ -57,6 +57,15 @@ def test_secrets_go_to_dotenv_and_are_not_shown(cli, place):
         shown = cli("config", *arguments).stdout
         assert "(hidden)" in shown and "sk-very" not in shown and "pass-word" not in shown
     assert cli("config", "get", "model.api_key", "--reveal").stdout == "sk-very-secret\n"
+
+
+def test_a_secret_under_a_harmless_name_is_known_by_its_option_or_its_shape(cli, place):
+    token = "ghp_" + "a1B2" * 9
+    (place / ".env").write_text("FOLDER=/srv/my-notes\n")
+    (place / "config.yaml").write_text(f"mcp_servers:\n  x:\n    args: [--api-key, sesame, {token}, '${{FOLDER}}']\n")
+    for arguments in (["show"], ["show", "--json"], ["get", "mcp_servers.x.args"]):
+        shown = cli("config", *arguments).stdout
+        assert "/srv/my-notes" in shown and "sesame" not in shown and token not in shown
 
 
 def test_check_and_mend_a_broken_file(cli, place):
@@ -130,4 +139,4 @@ def test_a_narrow_terminal_cuts_words_and_not_times(capsys, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     row = {"id": 1, "name": "Watch the price of the green bike", "next": "2031-09-01T09:00:00+01:00"}
     print_listing([row], list(row), as_json=False)
-    assert capsys.readouterr().out.splitlines()[1] == "1   Watch the pr…  2031-09-01T09:00:00+01:00"
+    assert capsys.readouterr().out.splitlines()[1] == "1   Watch the price of th…  2031-09-01 09:00"

@@ -56,11 +56,17 @@ def test_the_wizard_migrates_when_told_to(setup, cli, monkeypatch, tmp_path):
     assert "Lyon" in cli("memory", "show") and "GROQ_API_KEY" not in setup.config().env
 
 
+def test_a_tool_is_not_said_to_be_on_while_its_toolset_is_off(setup, cli):
+    setup.configure(agent={"disabled_toolsets": ["file"]})
+    assert "famulus tools enable file" in cli("tools", "enable", "read_file", code=1)
+
+
 def test_status_contacts_nothing_and_survives_a_broken_config(setup, cli, model):
     cli("cron", "create", "every 2h", "Water the plants")
     status = cli("status", "--json")
     assert (status["model"], status["jobs"], status["gateway"]) == ("custom:fake-model", 1, None)
-    assert "No gateway is running" in cli("status") and not model.requests
+    assert "No gateway is running" in (shown := cli("status")) and not model.requests
+    assert f"Next job:      {status['next_job'][:16]}\n" in shown
     write(setup.home / "config.yaml", "model: [")
     assert "config.yaml" in cli("status")
 

@@ -9,10 +9,10 @@ import msgspec
 
 from famulus.config.hermes_keys import SHORTHANDS
 from famulus.config.schema import alternatives, bare, is_list, is_mapping, is_section, keys_of, resolve_key, spelling
-from famulus.config.splicing import ABSENT, value_at
+from famulus.config.splicing import ABSENT
 from famulus.config.validation import Reader
 from famulus.core.config import Config
-from famulus.core.errors import BadInput, NotFound
+from famulus.core.errors import BadInput
 from famulus.core.settings import Settings
 from famulus.safety.secrets import is_secret_header
 from famulus.support.yaml import Node, load_yaml
@@ -35,13 +35,6 @@ def hidden(config: Config, name: str, value: Any) -> Any:
     """The value of a key called `name`, without its secrets."""
     secrets = [secret for variable, secret in config.env.items() if _is_secret(variable, secret) and len(secret) >= 8]
     return _hide(name, value, secrets)
-
-
-def setting_value(config: Config, dotted_key: str, *, reveal: bool = False) -> Any:
-    value = value_at(settings_data(config, reveal=reveal), resolve_key(dotted_key)[0])
-    if value is ABSENT:
-        raise NotFound(f"{dotted_key} is not set. Set it with `famulus config set {dotted_key} VALUE`.")
-    return value
 
 
 def typed_value(dotted_key: str, text: str) -> Any:
@@ -111,7 +104,9 @@ def _hide(name: str, value: Any, secrets: list[str]) -> Any:
         headers = {key: HIDDEN for key in literal if is_secret_header(name, key)}
         return {key: _hide(key, item, secrets) for key, item in value.items()} | headers
     if isinstance(value, list):
-        return [_hide(name, item, secrets) for item in value]
+        # An item that follows an option goes by its name, as in args: [--api-key, VALUE].
+        names = [before if str(before).startswith("--") else name for before in ("", *value)]
+        return [_hide(called, item, secrets) for called, item in zip(names, value, strict=False)]
     if not isinstance(value, str):
         return value
     for secret in secrets:

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import os
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +23,7 @@ from famulus.hosts.trial import try_out
 from famulus.migrate import find_homes
 from famulus.ui import platform_setup
 from famulus.ui.cli.context import current_config, current_profile, with_engine
-from famulus.ui.cli.output import say, warn
+from famulus.ui.cli.output import checked_key, read_secret, say, warn
 from famulus.ui.models.first_run import ensure_model
 from famulus.ui.models.lookup import router_for
 from famulus.ui.models.pricing import offer_price
@@ -91,7 +90,8 @@ class Wizard:
             if not (name := wishes.model or ("" if wishes.portal else current.default)):
                 raise BadInput("Name the model too, with --model.")
             name = f"{PORTAL}:{name.removeprefix(f'{PORTAL}:')}" if wishes.portal else name
-            route, key = router_for(config).typed(name, wishes.base_url), self._key()
+            route = router_for(config).typed(name, wishes.base_url)
+            key = checked_key(read_secret("API key")) if wishes.api_key_stdin else ""
             asyncio.run(adopt(config, ModelChoice(route.provider_id, route.model, wishes.base_url, key)))
         elif not current.default:
             chosen = asyncio.run(ensure_model(config, interactive=self._asks))
@@ -104,14 +104,6 @@ class Wizard:
             offer_price(asyncio.run(ask_for_model(config)))
         elif not self._asks:
             say(f"The model stays {current.default}.")
-
-    def _key(self) -> str:
-        if not self._wishes.api_key_stdin:
-            return ""
-        key = ask("API key", hidden=True) if self._asks else sys.stdin.read(10_000).strip("\ufeff \t\r\n")
-        if not key or not key.isascii() or len(key.split()) > 1:
-            raise BadInput("--api-key-stdin takes one key, and nothing else, on stdin.")
-        return key
 
     def _platforms(self) -> None:
         connect = partial(platform_setup.set_up, profile=current_profile(), asks=self._asks)

@@ -7,7 +7,7 @@ from famulus.config import editing
 from famulus.config.checks import KeyPath, Rule
 from famulus.config.schema import resolve_key
 from famulus.config.splicing import ABSENT, value_at
-from famulus.config.viewing import HIDDEN, hidden, setting_value, typed_value
+from famulus.config.viewing import HIDDEN, hidden, settings_data, typed_value
 from famulus.core.config import Config
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.home import Home
@@ -22,12 +22,20 @@ def is_variable(key: str) -> bool:
     return _VARIABLE.fullmatch(key) is not None
 
 
+def in_force(config: Config, *, everything: bool = True, reveal: bool = False) -> Any:
+    """A secret under a harmless name, as among a server's arguments, may still be known by its shape."""
+    data = settings_data(config, everything=everything, reveal=reveal)
+    return data if reveal else _redacted(data, Redactor(config))
+
+
 def value_of(config: Config, key: str, *, reveal: bool = False) -> Any:
-    if not is_variable(key):
-        return setting_value(config, key, reveal=reveal)
-    if key not in config.env:
-        raise NotFound(f"{key} is not set. Set it with `famulus config set {key}`.")
-    return config.env[key] if reveal else HIDDEN
+    if is_variable(key):
+        if key not in config.env:
+            raise NotFound(f"{key} is not set. Set it with `famulus config set {key}`.")
+        return config.env[key] if reveal else HIDDEN
+    if (value := value_at(in_force(config, reveal=reveal), resolve_key(key)[0])) is ABSENT:
+        raise NotFound(f"{key} is not set. Set it with `famulus config set {key} VALUE`.")
+    return value
 
 
 def change(home: Home, key: str, text: str, rule: Rule, *, shown_by: Config | None = None) -> str:

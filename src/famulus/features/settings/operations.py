@@ -9,7 +9,7 @@ from typing import Annotated
 
 from famulus.config.checks import KeyPath, Rule
 from famulus.config.schema import resolve_key
-from famulus.config.viewing import hidden, settings_data, typed_value
+from famulus.config.viewing import hidden, typed_value
 from famulus.core.errors import BadInput, Refused
 from famulus.engine.operation import Caller, Option, Result, operation
 from famulus.features.settings import edits
@@ -24,15 +24,15 @@ _ELSEWHERE = "Use the dashboard, or `famulus config` in a shell."
 @operation("config show", effect="read", default=True)
 async def show(caller: Caller, *, everything: Annotated[bool, "The defaults too.", Option("--all")] = False) -> Result:
     """Show the settings that differ from their defaults."""
-    data = settings_data(caller.engine.config, everything=everything)
-    return Result(data=data, quoted=f"# {caller.engine.config.home.config}\n{_as_yaml(caller, data)}", syntax="yaml")
+    data = edits.in_force(caller.engine.config, everything=everything)
+    return Result(data=data, quoted=f"# {caller.engine.config.home.config}\n{dump_yaml(data)}", syntax="yaml")
 
 
 @operation("config get", effect="read")
 async def get(caller: Caller, key: str) -> Result:
     """Show the value in force."""
     value = edits.value_of(caller.engine.config, key)
-    return Result(data=value, quoted=_as_yaml(caller, {key: value}), syntax="yaml")
+    return Result(data=value, quoted=dump_yaml({key: value}), syntax="yaml")
 
 
 def _check_change(caller: Caller, key: str, value: str | None = None) -> None:
@@ -53,7 +53,7 @@ def _with_references(value: str) -> str:
 
 def _holds_secret(caller: Caller, path: KeyPath, value: object) -> bool:
     for key in reversed(path):  # a header is known for one by the section that it is in
-        value = [value] if isinstance(key, int) else {key: value}
+        value = {key: value}
     text = dump_yaml(value)
     return hidden(caller.engine.config, "", value) != value or caller.engine.redactor.redact(text) != text
 
@@ -79,11 +79,6 @@ async def reload(caller: Caller) -> Result:
     await caller.engine.shared(ConfigFollower).reload()
     said = "A running Famulus reads the files again by itself." if caller.way == "shell" else "Reloaded."
     return Result(said, warnings=caller.engine.config.warnings)
-
-
-def _as_yaml(caller: Caller, data: object) -> str:
-    """A secret under a harmless name, as among a server's arguments, may still be known by its shape."""
-    return caller.engine.redactor.redact(dump_yaml(data))
 
 
 def _rule(caller: Caller) -> Rule:

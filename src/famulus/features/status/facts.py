@@ -16,6 +16,7 @@ from famulus.features.usage import spending
 from famulus.support.clock import user_zone
 
 _WEEK = 7 * 86400
+_MOMENTS = ("next_job", "last_snapshot", "last_backup")
 
 
 async def gather(engine: Engine) -> dict[str, Any]:
@@ -39,6 +40,22 @@ async def gather(engine: Engine) -> dict[str, Any]:
         "journal": await damage.in_words(engine) or "no damage is known",
         "last_snapshot": moment(config, next((snapshot.at for snapshot in taking.listed(config.home)), None)),
     }
+
+
+def in_words(facts: dict[str, Any]) -> dict[str, str]:
+    """By label."""
+    words = {}
+    for name, value in facts.items():
+        if isinstance(value, bool):
+            text = "yes" if value else "no"
+        elif isinstance(value, list):
+            text = ", ".join(value)
+        elif value and name in _MOMENTS:
+            text = f"{datetime.fromisoformat(value):%Y-%m-%d %H:%M}"
+        else:
+            text = "" if value is None else str(value)
+        words[name.replace("_", " ").capitalize().replace("Mcp", "MCP")] = text or "none"
+    return words
 
 
 def moment(config: Config, at: float | None) -> str | None:

@@ -20,11 +20,10 @@ WORK = Group("work", "Follow and stop what is being worked on, in all of your co
 @operation("status", effect="read", private=True)
 async def status(caller: Caller) -> Result:
     """Show how things stand: model, sandbox, jobs and spending. /status is about one conversation instead."""
-    from famulus.features.status.facts import gather
+    from famulus.features.status.facts import gather, in_words
 
     facts = await gather(caller.engine)
-    lines = (f"- {name}: {', '.join(value) if isinstance(value, list) else value}" for name, value in facts.items())
-    return Result("\n".join(lines), facts)
+    return Result("\n".join(f"- {label}: {text}" for label, text in in_words(facts).items()), facts)
 
 
 @operation("logs", effect="read", private=True)

@@ -21,7 +21,6 @@ _INSTEAD = {
     "moa": "`famulus fallback` sets the models that take over, and `delegation.model` that of subagents.",
     "project": "A project is a folder: start Famulus in it, with -w for a git worktree.",
     "proxy": "The gateway serves an OpenAI-compatible API when API_SERVER_ENABLED is set.",
-    "secrets": "Keys are kept by `famulus auth` and `famulus config set NAME`.",
     "security": "See `famulus doctor`, `famulus audit` and `famulus skills audit`.",
     "serve": "Use `famulus gateway run`, or `famulus dashboard --no-open`.",
     "version": "Use `famulus --version`.",
@@ -117,5 +116,4 @@ def _files() -> dict[str, Path]:
 
 
 def _summary(file: Path) -> str:
-    match = re.match(r'"""(?:`famulus [^`]*`[^:\n]*: )?(.*?)(?:"""|\n)', file.read_text(encoding="utf-8"))
-    return match[1][:1].upper() + match[1][1:] if match else ""
+    return file.read_text(encoding="utf-8").partition("\n")[0].strip('"')

@@ -10,14 +10,15 @@ from typing import Any
 
 import click
 
-from famulus.core.errors import Refused
+from famulus.core.errors import BadInput, Refused
 from famulus.support.ansi import strip_ansi
-from famulus.support.text import one_line
+from famulus.support.text import decode, one_line
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask for confirmation.")
 
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:+-]+")
+_LONGEST_SECRET = 2**16
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)[\d:.+-]*")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -103,7 +104,28 @@ def confirm(question: str, *, yes: bool) -> None:
     click.confirm(printable(question), abort=True, err=True)
 
 
+def read_secret(question: str) -> str:
+    """Typed unseen, or piped in. It may be empty."""
+    if sys.stdin.isatty():
+        return str(click.prompt(question, "", hide_input=True, show_default=False, err=True))
+    data = sys.stdin.buffer.read(_LONGEST_SECRET + 1)
+    if len(data) > _LONGEST_SECRET or not (decoded := decode(data)):
+        raise BadInput(f"A secret is text of at most {_LONGEST_SECRET:,} bytes.")
+    return decoded.text.strip("\r\n")
+
+
+def checked_key(text: str) -> str:
+    if not (key := text.strip()):
+        raise click.UsageError("No key was given or piped in.")
+    if not key.isascii() or not key.isprintable() or " " in key:
+        raise BadInput("That is not a key: a key is one word of plain ASCII. Copy it again.")
+    return key
+
+
 def cell(value: object) -> str:
+    """A time stays in the zone that it is given in, and is shown to the minute."""
+    if moment := _MOMENT.fullmatch(str(value)):
+        return f"{moment[1]} {moment[2]}"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, list | tuple):

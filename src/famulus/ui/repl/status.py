@@ -24,11 +24,9 @@ _REMINDER_SECONDS = 24 * 3600
 
 
 def short_path(path: str) -> str:
-    return (
-        f"~/{Path(path).relative_to(Path.home())}".removesuffix("/.")
-        if Path(path).is_relative_to(Path.home())
-        else path
-    )
+    if not Path(path).is_relative_to(Path.home()):
+        return path
+    return str("~" / Path(path).relative_to(Path.home()))
 
 
 def title(session: Session) -> Text:
@@ -96,14 +94,13 @@ async def status_parts(session: Session) -> list[str]:
     except FamulusError:
         parts.append("no model: see /model")
     total = await session.engine.journal.ledger.total(Scope(root=session.id))
-    parts.append(
-        dollars(total.cost)
-        if not total.unpriced_tokens
-        else f"{dollars(total.cost)}+"
-        if total.cost
-        else "price unknown"
-    )
-    return [*parts, *filter(None, [one_line(session.info.title, 40)])]
+    if total.unpriced_tokens:
+        parts.append(f"{dollars(total.cost)}+" if total.cost else "price unknown")
+    else:
+        parts.append(dollars(total.cost))
+    if title := one_line(session.info.title, 40):
+        parts.append(title)
+    return parts
 
 
 def _tokens(count: int) -> str:

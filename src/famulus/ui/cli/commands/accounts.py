@@ -1,7 +1,6 @@
 """Connect your own mail, calendars and contacts."""
 
 import asyncio
-import sys
 from typing import cast
 
 import click
@@ -9,10 +8,9 @@ import click
 from famulus.core.config import Config
 from famulus.features.accounts import adding, oauth
 from famulus.features.accounts.providers import PROVIDERS
-from famulus.ui.cli.commands.secrets import piped
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.frame import Verbs
-from famulus.ui.cli.output import interactive, say, warn
+from famulus.ui.cli.output import interactive, read_secret, say, warn
 from famulus.ui.models.questions import ask, ways_to_sign_in
 
 
@@ -44,14 +42,14 @@ def add(name: str, client_id: str, no_browser: bool, **options: str | None) -> N
         client_id = ask("Your OAuth client's id, or nothing to use a password", "")
     if client_id:
         is_google = plan.with_oauth().settings.sign_in == "google"
-        client = oauth.Client(client_id, _secret("The client's secret") if is_google else "")
+        client = oauth.Client(client_id, read_secret("The client's secret") if is_google else "")
         ways = ways_to_sign_in(config, browser=not no_browser)
         result = with_engine(lambda engine: adding.sign_in(engine, plan, client, *ways))
     else:
         has_login = plan.settings.user or plan.settings.address
         if has_login and interactive() and not (plan.provider and plan.provider.issuer):
             say(plan.advice)
-        password = _secret("Password") if has_login else ""
+        password = read_secret("Password") if has_login else ""
         result = with_engine(lambda engine: adding.save(engine, plan, password=password))
     say(result.text)
     for warning in result.warnings:
@@ -79,9 +77,3 @@ def _plan(config: Config, name: str, given: dict[str, str]) -> adding.Plan:
     if plan.found:  # Show where the password will go before it is asked for.
         say("\n".join(f"{use}: {url}" for use in adding.SERVERS if (url := getattr(plan.settings, use))))
     return plan
-
-
-def _secret(question: str) -> str:
-    if sys.stdin.isatty():
-        return ask(question, "", hidden=True)
-    return piped().strip("\r\n")

@@ -1,7 +1,6 @@
 """Add, list and remove providers' keys and sign-ins."""
 
 import asyncio
-import sys
 
 import click
 from msgspec.structs import replace
@@ -10,7 +9,7 @@ from famulus.core.errors import BadInput, NotFound
 from famulus.models.vault import Credential, Vault
 from famulus.ui.cli.context import current_config
 from famulus.ui.cli.frame import Verbs
-from famulus.ui.cli.output import interactive, json_option, print_listing, say, warn
+from famulus.ui.cli.output import checked_key, interactive, json_option, print_listing, read_secret, say, warn
 from famulus.ui.models.lookup import router_for
 
 
@@ -41,7 +40,7 @@ def add(provider: str, api_key: str, label: str, sign_in: bool, no_browser: bool
             raise BadInput(f"Signing in to {row.name} needs a terminal. Pipe in an API key instead.")
         credential = asyncio.run(run_sign_in(config, row, browser=not no_browser, label=label))
     else:
-        credential = Credential(_checked(api_key or _read_key(row.name)))
+        credential = Credential(checked_key(api_key or read_secret(f"API key for {row.name}")))
         if credential.key.startswith(row.foreign_keys):
             raise BadInput(f"That is not an API key. {row.note}")
     saved = Vault(config.home).add(provider, replace(credential, label=label or credential.label))
@@ -94,18 +93,3 @@ def remove(provider: str, label: str) -> None:
     say(f"Signed '{removed.label}' out of {row.name}.")
     if not asyncio.run(revoke(config, row.sign_in, removed)):
         warn(f"{row.name} did not confirm it. Disconnect Famulus in your account's settings there.")
-
-
-def _read_key(name: str) -> str:
-    return (
-        str(click.prompt(f"API key for {name}", hide_input=True, err=True)) if interactive() else sys.stdin.read(20_000)
-    )
-
-
-def _checked(text: str) -> str:
-    key = text.lstrip("\ufeff").strip()
-    if not key:
-        raise click.UsageError("No key was given or piped in.")
-    if not key.isascii() or not key.isprintable() or " " in key or len(key) > 16_000:
-        raise BadInput("That is not a key: a key is one word of plain ASCII. Copy it again.")
-    return key

@@ -7,7 +7,6 @@ import click
 from famulus.app.compose import build_registry
 from famulus.config import editing
 from famulus.config.checks import describe_faults
-from famulus.config.viewing import settings_data
 from famulus.core.errors import BadInput
 from famulus.features.settings import edits
 from famulus.features.settings.checks import settings_rule
@@ -15,7 +14,7 @@ from famulus.support.files import write_atomically
 from famulus.support.text import counted
 from famulus.support.yaml import dump_yaml
 from famulus.ui.cli.context import current_config, current_home
-from famulus.ui.cli.output import interactive, json_option, print_json, printable, say, warn
+from famulus.ui.cli.output import interactive, json_option, print_json, printable, read_secret, say, warn
 
 _RULE = settings_rule(build_registry)
 _reveal_option = click.option("--reveal", is_flag=True, help="Print secrets too.")
@@ -39,7 +38,7 @@ def command(ctx: click.Context) -> None:
 def show(everything: bool, reveal: bool, as_json: bool) -> None:
     """Show the settings that differ from their defaults."""
     config = current_config()
-    data = settings_data(config, everything=everything, reveal=reveal)
+    data = edits.in_force(config, everything=everything, reveal=reveal)
     if as_json:
         print_json(data)
         return
@@ -73,8 +72,7 @@ def set_(key: str, value: str | None) -> None:
     if value is None:
         if not edits.is_variable(key):
             raise click.UsageError("Missing argument 'VALUE'.")
-        value = click.prompt(key, hide_input=True, err=True) if interactive() else sys.stdin.read().rstrip("\r\n")
-        if not value:
+        if not (value := read_secret(key)):
             raise click.UsageError(f"No value for {key} was given or piped in.")
     say(edits.change(current_home(), key, value, _RULE))
 

@@ -36,11 +36,8 @@ def status(as_json: bool) -> None:
         return print_json(report)
     say("The journal is in {place} ({bytes:,} bytes).".format(**report))
     if "workers" in report:
-        say(
-            "Workers: {workers}. Sessions with work: {sessions_with_work}. Jobs waiting: {jobs_waiting}.".format(
-                **report
-            )
-        )
+        load = "Workers: {workers}. Sessions with work: {sessions_with_work}. Jobs waiting: {jobs_waiting}."
+        say(load.format(**report))
     if processes := report.get("processes"):
         rows = ((p.machine, p.holder.partition("-")[0], "yes" if p.is_worker else "", p.version) for p in processes)
         print_table(("Machine", "Process", "Worker", "Version"), rows)

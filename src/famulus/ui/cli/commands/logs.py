@@ -50,5 +50,8 @@ def command(
         if not latest and not follow:
             click.echo(f"Nothing to show in {folder / name}.log.", err=True)
         for record in chain(latest, filter(wanted, reader.follow()) if follow else ()):
-            print_json(record._asdict()) if as_json else say(record.text)
+            if as_json:
+                print_json(record._asdict())
+            else:
+                say(record.text)
     return None

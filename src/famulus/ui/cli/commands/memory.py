@@ -16,10 +16,7 @@ from famulus.features.memory.recall import encoders, meaning
 from famulus.journal.search_index import SearchIndex
 from famulus.ui.cli.context import current_config, with_engine
 from famulus.ui.cli.frame import Verbs
-from famulus.ui.cli.output import (
-    interactive,
-    say,
-)
+from famulus.ui.cli.output import interactive, say
 
 command = Verbs("memory")  # its other verbs are operations
 

@@ -48,7 +48,9 @@ def command(
     if listing:
         rows = [{"platform": id, "target": str(home)} for id, home in with_engine(targets.homes).items()]
         return print_listing(rows, ("platform", "target"), as_json=as_json, empty="There is no home channel.")
-    text = "\n\n".join(filter(None, (subject, _text(words, file, optional=bool(attach)).strip())))
+    body = _text(words, file, optional=bool(attach))
+    body = body.rstrip().lstrip("\r\n") if verbatim else body.strip()  # a table's first line keeps its indentation
+    text = "\n\n".join(filter(None, (subject, body)))
     if not text and not attach:
         raise click.UsageError("There is nothing to send. Give a MESSAGE, pipe one in, or use --attach.")
     if len(text) > TEXT_LIMIT:

@@ -68,12 +68,11 @@ def browse(ctx: click.Context, limit: int, sources: tuple[str, ...], as_json: bo
         return
     words = ""
     while True:
-        rows = with_engine(lambda engine, words=words: _listed(engine, sources, words=words))[:limit]  # type: ignore[misc]
+        rows = with_engine(partial(_listed, sources=sources, words=words))[:limit]
         numbered = [{"#": number, **row} for number, row in enumerate(rows, 1)]
         print_listing(numbered, ("#", *_COLUMNS[1:]), as_json=False, empty="Nothing found.")
-        if not (
-            words := click.prompt("A number to resume, words to search, or Enter to leave", "", show_default=False)
-        ):
+        words = click.prompt("A number to resume, words to search, or Enter to leave", "", show_default=False)
+        if not words:
             return
         if words.isdecimal() and 1 <= int(words) <= len(rows):
             profile = ["-p", current_profile()] if current_profile() else []
@@ -292,7 +291,7 @@ def _making_room(work: Callable[[Engine], Awaitable[None]]) -> None:
 @contextmanager
 def _writing(path: Path) -> Iterator[IO[bytes]]:
     """An earlier export is only replaced by a complete one, which only its owner can read."""
-    if str(path) == "-" or (path.exists() and not path.is_file()) or path.is_relative_to("/dev"):
+    if str(path) == "-" or (path.exists() and not path.is_file()) or str(path.parent) in ("/dev", "/dev/fd"):
         with click.open_file(path, "ab") as stream:
             yield stream
             stream.flush()

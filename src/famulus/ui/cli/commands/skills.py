@@ -103,11 +103,8 @@ def update(name: str, dry_run: bool, force: bool) -> None:
         except FamulusError as error:
             failures.append(str(error))
         else:
-            say(
-                verbatim(f"{diff}\n{'Would update' if dry_run else 'Updated'} {each}.")
-                if diff
-                else f"{each} is up to date."
-            )
+            done = "Would update" if dry_run else "Updated"
+            say(verbatim(f"{diff}\n{done} {each}.") if diff else f"{each} is up to date.")
     if failures:
         raise FamulusError("\n".join(failures))
     if not names:

@@ -8,7 +8,7 @@ from famulus.chat.health import describe, read_health
 from famulus.core.errors import FamulusError
 from famulus.core.version import __version__
 from famulus.engine.operation import Caller
-from famulus.features.status.facts import moment
+from famulus.features.status.facts import in_words, moment
 from famulus.features.status.operations import status
 from famulus.ui.cli.context import current_config, current_home, with_engine
 from famulus.ui.cli.output import cell, json_option, print_json, say
@@ -29,6 +29,6 @@ def command(as_json: bool) -> None:
         facts["problem"] = str(error)
     if as_json:
         return print_json(facts | {"gateway": health})
-    for name, value in facts.items():
-        say(f"{name.replace('_', ' ').capitalize().replace('Mcp', 'MCP') + ':':15}{cell(value) or 'none'}")
+    for label, text in in_words(facts).items():
+        say(f"{label + ':':15}{cell(text)}")
     return say(f"\n{describe(health)}")

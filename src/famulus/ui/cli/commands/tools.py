@@ -41,6 +41,9 @@ def enable(names: tuple[str, ...], platform: str) -> None:
     """Offer these toolsets or tools."""
     toolsets, config = _checked(names, platform), current_config()
     off, only = config.settings.agent.disabled_toolsets, config.settings.platform_toolsets.get(platform)
+    for toolset in toolsets:
+        if toolset.name in off and toolset.name not in names and set(toolset.tools) & set(names):
+            raise NotFound(f"The whole toolset {toolset.name} is off. First run: famulus tools enable {toolset.name}")
     if still_off := [name for name in names if name in off]:
         if platform:
             raise NotFound(f"{still_off[0]} is off everywhere. First run: famulus tools enable {still_off[0]}")

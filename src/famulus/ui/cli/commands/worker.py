@@ -1,15 +1,10 @@
 """Run turns from a journal in PostgreSQL, beside any number of other workers."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from famulus.core.errors import BadInput
 from famulus.support.extras import needs_extra
 from famulus.ui.cli.context import current_config, debugging
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()
