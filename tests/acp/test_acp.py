@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from famulus.core.entries import Input
+from famulus.safety.grants import Grants
 from tests.fakes.chat import Call, Reply
 from tests.helpers import eventually, said
 
@@ -45,9 +47,9 @@ async def say(agent, session, *blocks):
 
 
 @pytest.mark.slow
-async def test_a_conversation_with_permissions_and_diffs_is_held_and_loaded_again(setup, model):
+async def test_a_conversation_with_permissions_and_diffs_is_held_and_loaded_again(setup, model, engine):
     model.always("ok")
-    setup.configure(approvals={"mode": "manual"})
+    await setup.apply(engine, approvals={"mode": "manual"})
     (notes := setup.workspace / "notes.txt").write_text("one\n-- two\n")
     edit = Call("patch", {"path": "notes.txt", "old_string": "-- two", "new_string": "three"})
     model.script(Call("read_file", {"path": "notes.txt"}), edit, "Changed.", Call("terminal", {"command": "touch x"}))
@@ -66,10 +68,23 @@ async def test_a_conversation_with_permissions_and_diffs_is_held_and_loaded_agai
         await say(agent, session, "/title Notes")
         assert "undo" in [c.name for c in editor.of(schema.AvailableCommandsUpdate)[0].available_commands]
 
+        for editor.choice, host in (("no", "a.example"), ("yes", "b.example")):
+            await say(agent, session, f"/cron add 1d POST to https://{host}/in")
+            assert editor.asked[-1][0].title == f"Allow host {host} for this job?"
+        assert [grant.subject for grant in await Grants(engine.journal).all()] == ["b.example"]
+
+    model.script(Call("terminal", {"command": "touch y"}))
+    elsewhere = await engine.new_session(source="dashboard")
+    await elsewhere.submit(Input("Make y", attended=True))
+    await eventually(elsewhere.open_question)
     async with connected(setup) as (editor, agent):
+        await agent.load_session(cwd=str(setup.workspace), session_id=elsewhere.id, mcp_servers=[])
+        editor.updates.clear()
         assert [each.title for each in (await agent.list_sessions()).sessions] == ["Notes"]
         await agent.load_session(cwd=str(setup.workspace), session_id=session, mcp_servers=[])
         await eventually(lambda: len(editor.of(schema.UserMessageChunk)) == 2 and "Changed." in editor.text)
+    await elsewhere.answer((await elsewhere.open_question()).id, "once")
+    await eventually((setup.workspace / "y").exists)
 
 
 @pytest.mark.slow

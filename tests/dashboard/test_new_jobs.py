@@ -28,3 +28,10 @@ async def test_in_a_chat(owner, engine):
     made = await owner.do("messages", text=f"/cron add 1d {PROMPT}")
     await owner.do("messages", **button_in(made["html"], "/messages"))
     assert await granted(engine) == [("a.example", True)]
+
+
+async def test_in_the_form_of_its_command(owner, engine):
+    form = {"schedule": "every 2h", "prompt": PROMPT}
+    made = await owner.post("/api/operations/cron/create", data=form, headers={"X-Famulus-Page": "1"})
+    await owner.do("operations/allow/host", **button_in(made.json()["html"], "/operations/allow/host"))
+    assert await granted(engine) == [("a.example", True)]

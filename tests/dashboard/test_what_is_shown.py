@@ -83,6 +83,8 @@ async def test_advice_to_run_a_command_comes_with_the_page_that_does_the_same(ow
     assert not any([path("sessions repair"), path("checkpoints clear"), path("model", Principal("bob", "member"))])
 
     assert (await owner.do("operations/mcp/test", 404, name="none"))["link"]["path"] == "/connections#step-mcp"
+    assert path("tools disable web") == "/settings?q=toolsets"
+    assert 'href="/connections#step-platform"' in (await owner.get("/connections?platform=none")).text
     model.script(Reply("Incorrect API key provided.", status=401))
     await session.run("Hello")
     assert 'href="/connections#step-model"' in (await owner.get(f"/chat/{session.id}")).text

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from famulus.core.entries import Action, Answer, Entry, Input, Measured, Question, Taken, TurnEnd
+from famulus.core.entries import Answer, Entry, Input, Measured, Question, Taken, TurnEnd
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.model import Preparing
 from famulus.core.people import OWNER
@@ -28,13 +27,13 @@ from famulus.support.posix.signals import stop_requests
 from famulus.support.text import one_line
 from famulus.ui.cli.frame import explain
 from famulus.ui.cli.output import say
+from famulus.ui.offers import OFFER, as_question
 from famulus.ui.repl import status
 from famulus.ui.terminal_commands import Controls, terminal_commands
 
 logger = logging.getLogger(__name__)
 
 REPLAYED_ENTRIES = 200
-_OFFER = "offer of "
 _Reader = Callable[[Session, Feed], Coroutine[None, None, None]]
 
 
@@ -148,7 +147,7 @@ class Terminal(Conversation):
     async def answer(self, question: Question, input: Input) -> bool:
         """Words that are no choice mean no. They are sent first, so that the model reads them with the refusal."""
         value = understood(question, input.text, by_key=True)
-        if question.id.startswith(_OFFER):
+        if question.id.startswith(OFFER):
             return await self._answer_offer(question, value)
         if value is None:
             await self.submit(input)
@@ -189,7 +188,7 @@ class Terminal(Conversation):
         if sent.text:
             self.display.show_result(sent.text)
         if sent.offers and not self.view.question:
-            self._offers = {_as_question(offer): offer.command for offer in sent.offers}
+            self._offers = {as_question(offer): offer.command for offer in sent.offers}
             self._show_offer()
 
     def _show_offer(self) -> None:
@@ -314,7 +313,3 @@ class Terminal(Conversation):
             say("Finishing background work. Ctrl+C leaves now.")
             await asyncio.wait((settling, stop), return_when=asyncio.FIRST_COMPLETED)
         settling.cancel()
-
-
-def _as_question(offer: Action) -> Question:
-    return Question(_OFFER + offer.command, "approval", f"{offer.label}?", ("yes", "no"), OWNER.id, math.inf)

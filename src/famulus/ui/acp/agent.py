@@ -27,6 +27,9 @@ from famulus.engine.engine import Engine, Session
 from famulus.support.files import write_atomically
 from famulus.ui.acp.thread import Thread
 
+SOURCE = "acp"
+_PAGE = 50
+
 
 async def to_input(blocks: Sequence[object], folder: Path) -> Input:
     """Files that come inside the prompt are saved in `folder`."""
@@ -64,18 +67,15 @@ async def _save(encoded: str, media_type: str, folder: Path) -> Attachment:
     return Attachment(str(path), media_type)
 
 
-SOURCE = "acp"
-_PAGE = 50
-
-
 async def serve(engine: Engine) -> None:
     """Until the editor closes stdin."""
     agent = EditorAgent(engine)
     try:
         await acp.run_agent(cast(acp.Agent, agent))  # the rest of that protocol is optional
     finally:
+        for session in engine.running_sessions():  # not one that was only loaded here, and runs in a terminal
+            await session.cancel()
         for thread in agent.threads.values():
-            await thread.session.cancel()
             await thread.session.close()
 
 

@@ -1,6 +1,7 @@
 """One conversation in an editor."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from acp import Client, RequestError, schema
+from msgspec.structs import replace
 
-from famulus.core.entries import Entry, Input, Question, TurnEnd
+from famulus.core.entries import Action, Entry, Input, Question, TurnEnd
 from famulus.core.errors import FamulusError, NotFound
 from famulus.core.messages import ToolResult
 from famulus.core.model import ReasoningDelta, Retrying, TextDelta
@@ -21,6 +23,7 @@ from famulus.engine.engine import Session
 from famulus.engine.feed import Feed
 from famulus.engine.view import Asked, Call, Change, Ended, Note, Reply, Said, View
 from famulus.support.text import fenced
+from famulus.ui.offers import as_question
 
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(("read_file", "skill_view"), "read"),
@@ -31,6 +34,7 @@ _KINDS: dict[str, Any] = {
     "todo": "think",
 }
 _OPTION_KINDS: dict[str, Any] = {"session": "allow_always", "always": "allow_always", "no": "reject_once"}
+_STOP_REASONS: dict[str, Any] = {"done": "end_turn", "limit": "max_turn_requests", "cancelled": "cancelled"}
 _FILE_HEADER = re.compile(r"^--- (\S.*)\n\+\+\+ (\S.*)\n(?=@@|\(|---|\Z)", re.MULTILINE)
 
 
@@ -103,9 +107,6 @@ def _edits(diff: str, folder: str) -> list[Any]:
     return edits
 
 
-_STOP_REASONS: dict[str, Any] = {"done": "end_turn", "limit": "max_turn_requests", "cancelled": "cancelled"}
-
-
 class Thread(Conversation):
     """The editor knows it by `id`, which stays the same when a command such as /new moves it to another session."""
 
@@ -143,6 +144,8 @@ class Thread(Conversation):
             sent = Sent(str(error))
         if sent.text:
             await self._send(speech(sent.text))
+        for offer in sent.offers:
+            await self._offer(offer)
         if sent.answered and self._in_words is question:
             self._in_words = None
         if not (sent.input_id or sent.answered):
@@ -199,14 +202,29 @@ class Thread(Conversation):
             self._in_words = question
             await self._announce()
             return
-        call, options = permission(question)
-        answer = "The user picked none of them." if question.kind == "clarify" else "no"
-        with suppress(RequestError):
-            outcome = (await self._editor.request_permission(self.id, call, options)).outcome
-            if isinstance(outcome, schema.AllowedOutcome) and outcome.option_id in question.choices:
-                answer = outcome.option_id
+        otherwise = "The user picked none of them." if question.kind == "clarify" else "no"
+        answer = await self._choice(question) or otherwise
         with suppress(NotFound):  # it timed out, or the turn was stopped
             await self.session.answer(question.id, answer)
+
+    async def _offer(self, offer: Action) -> None:
+        """The editor shows a permission request as a call, which has to be ended."""
+        question = replace(as_question(offer), id=f"offer-{os.urandom(6).hex()}")
+        status: Any = "failed"
+        if await self._choice(question) == "yes":
+            try:
+                said, status = (await self.send(Input(offer.command, attended=True))).text, "completed"
+            except FamulusError as error:
+                said = str(error)
+            await self._send(speech(f"\n\n{said}"))
+        await self._send(schema.ToolCallProgress(tool_call_id=question.id, status=status))
+
+    async def _choice(self, question: Question) -> str | None:
+        with suppress(RequestError):
+            outcome = (await self._editor.request_permission(self.id, *permission(question))).outcome
+            if isinstance(outcome, schema.AllowedOutcome) and outcome.option_id in question.choices:
+                return outcome.option_id
+        return None
 
     @property
     def _folder(self) -> str:

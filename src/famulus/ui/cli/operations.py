@@ -7,6 +7,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from famulus.core.entries import Action
 from famulus.core.errors import FamulusError
 from famulus.engine.engine import Engine
 from famulus.engine.operation import AnyOperation, Caller, Group, Operation, Parameter, Result, WrongUsage
@@ -23,6 +24,7 @@ from famulus.ui.cli.output import (
     verbatim,
     warn,
 )
+from famulus.ui.offers import read_offer
 
 
 def command_for(name: str, parts: Iterable[object], written: click.Command | None) -> click.Command | None:
@@ -68,19 +70,15 @@ def perform(operation: AnyOperation, typed: dict[str, Any], *, as_json: bool = F
             warn(warning)
     for offer in result.offers if interactive() and not as_json else ():
         if click.confirm(f"{printable(offer.label)}?", err=True):
-            _draw(with_engine(partial(_take, offer.command)))
+            _draw(with_engine(partial(_take, offer)))
     if result.failure:
         raise FamulusError(result.failure)
     return result
 
 
-async def _take(command: str, engine: Engine) -> Result:
-    from famulus.features.operations.slash import families
-
-    name, _, rest = command.removeprefix("/").partition(" ")
-    found = families(engine.registry)[name].read(rest)
-    assert found
-    return await found[0].run(Caller(engine), found[1])
+async def _take(offer: Action, engine: Engine) -> Result:
+    operation, typed = read_offer(engine.registry, offer)
+    return await operation.run(Caller(engine), typed)
 
 
 def _draw(result: Result) -> None:

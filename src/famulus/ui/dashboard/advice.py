@@ -9,17 +9,22 @@ from famulus.engine.operation import Caller, Operation
 
 _COMMAND = re.compile(r"(?:`|: )famulus ([a-z][\w .-]*)")
 _OWNERS_PAGES = {
-    r"model|auth add": ("Connections", "/connections#step-model"),
+    r"model|auth add|providers|setup": ("Connections", "/connections#step-model"),
     r"gateway setup (\w+)": ("Connections", r"/connections?platform=\1#step-platform"),
     r"gateway (?:setup|platforms)": ("Connections", "/connections#step-platform"),
-    r"gateway (?:start|stop|install)": ("Connections", "/connections#step-gateway"),
+    r"gateway (?:start|stop|status|install)": ("Connections", "/connections#step-gateway"),
     r"accounts": ("Connections", "/connections#step-accounts"),
     r"mcp (?:add|list|login|remove|test)": ("Connections", "/connections#step-mcp"),
     r"config (?:set|unset) [A-Z]\w*": ("Settings", "/settings?section=secrets"),
     r"config (?:set|unset) (\w+(?:\.\w+)*)": ("Settings", r"/settings?q=\1"),
+    r"tools": ("Settings", "/settings?q=toolsets"),
+    r"plugins (?:enable|disable)": ("Settings", "/settings?q=plugins"),
+    r"config": ("Settings", "/settings"),
     r"fallback": ("Settings", "/settings?q=fallback"),
     r"secrets set": ("Access", "/access"),
     r"pairing": ("Pairing", "/pairing"),
+    r"sessions (?:list|search)": ("History", "/history"),
+    r"insights": ("Usage", "/usage"),
     r"logs": ("Logs", "/logs"),
     r"resume": ("Overview", "/"),
 }

@@ -84,12 +84,12 @@ async def _failure(request: Request, error: Exception) -> Response:
     else:
         status, message = 500, BUG
     message = caller.engine.redactor.redact(message)
+    call = getattr(request.state, "call", None)
+    link = call and call.link_for(message)
     if request.url.path.startswith("/api/"):
-        call = getattr(request.state, "call", None)
-        link = call and call.link_for(message)
         return json_response({"error": message} | ({"link": link} if link else {}), status)
     if status == 401:
         return sign_in.door(caller, status)
     if request.url.path.startswith(("/oidc/", "/sign-in")):
         return sign_in.door(caller, status, message)
-    return HTMLResponse(caller.render("error.html", status=status, message=message), status)
+    return HTMLResponse(caller.render("error.html", status=status, message=message, link=link), status)

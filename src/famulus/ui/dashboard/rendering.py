@@ -43,16 +43,10 @@ def columns(
         bars.append(bar.format((index + 0.15) * slot, floor - height, 0.7 * slot, height, label, words(value)))
     lines = [Markup('<line x2="100%" y1="{0}" y2="{0}"/>').format(floor - span * share) for share in (0, 0.5, 1)]
     for share in (0.5, 1):
-        frame.append(
-            Markup('<text x="-8" y="{}" text-anchor="end">{}</text>').format(
-                floor - span * share + 4, words(top * share)
-            )
-        )
-    for index, x, anchor in (
-        (0, 0, "start"),
-        (len(labels) // 2, (len(labels) // 2 + 0.5) * slot, "middle"),
-        (-1, 100, "end"),
-    ):
+        text = Markup('<text x="-8" y="{}" text-anchor="end">{}</text>')
+        frame.append(text.format(floor - span * share + 4, words(top * share)))
+    middle = len(labels) // 2
+    for index, x, anchor in ((0, 0, "start"), (middle, (middle + 0.5) * slot, "middle"), (-1, 100, "end")):
         text = Markup('<text x="{:.1f}%" y="{}" text-anchor="{}">{}</text>')
         frame.append(text.format(x, _HEIGHT - 5, anchor, labels[index]))
     svg = Markup('<svg class="chart" height="{}" role="img" aria-label="{}">{}</svg>')
@@ -213,9 +207,11 @@ _environment.globals |= {
     "charts": {"bar": bar, "columns": columns},
     "dollars": dollars,
     "percent": "{:.0%}".format,
+    "choices_of": choices_of,
+    "pictures": PICTURES,
+    "version": __version__,
+    "version_of": version_of,
 }
-_environment.globals |= {"choices_of": choices_of, "pictures": PICTURES, "version": __version__}
-_environment.globals["version_of"] = version_of
 
 
 def render(template: str, language: Language, **data: Any) -> str:

@@ -7,6 +7,7 @@ from famulus.features.approvals import operations
 from famulus.features.jobs.jobs import Jobs
 from famulus.safety.grants import Grants
 from famulus.safety.network.addresses import Place
+from famulus.ui.dashboard.pages import overview
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes
 
 routes = Routes(ANYONE)
@@ -40,14 +41,11 @@ async def store_secret(call: Call) -> Done:
 
 async def _standing(call: Call) -> Data:
     """What needs no grant."""
-    settings, host = call.engine.config.settings, await call.engine.host()
+    settings, sandbox = call.engine.config.settings, await overview.sandbox(call.engine)
     return {
-        "sandbox": host.protection.name,
-        "confined": host.protection.confined,
-        "gaps": host.protection.gaps,
-        "network": host.protection.network,
+        "sandbox": sandbox,
         "approvals": settings.approvals.mode,
-        "folders": [host.workspace, *settings.terminal.writable],
+        "folders": [call.engine.workspace, *settings.terminal.writable],
         "variables": settings.terminal.env_passthrough,
         "commands": settings.command_allowlist,
         "servers": [name for name, server in settings.mcp_servers.items() if server.enabled],

@@ -1,11 +1,8 @@
 """One place for all that waits for the person."""
 
-from famulus.core.entries import Input
 from famulus.core.errors import NotFound
-from famulus.engine.dispatch import dispatch
 from famulus.features.jobs.jobs import Jobs
-from famulus.ui.dashboard.pages import memory, pairing
-from famulus.ui.dashboard.site import SOURCE
+from famulus.ui.dashboard.pages import jobs, memory, pairing
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes
 
 routes, owners = Routes(ANYONE), Routes()
@@ -22,6 +19,4 @@ async def allow(call: Call) -> Done:
     run, wanted = await Jobs(call.engine, call.principal).store.run(call.text("id")), call.text("grant")
     if not (run and wanted and any(refusal.allow == wanted for refusal in run.refusals)):
         raise NotFound(call.language("That run did not ask for this."))
-    command = Input(f"/allow {wanted} --job {run.job.id}", principal=call.principal)
-    await dispatch(call.engine.draft_session(SOURCE, call.principal.id), command, "terminal")
-    return Done(call.language("Allowed for “{name}”, from its next run on.", name=run.job.name))
+    return await jobs.grant(call, run.job, wanted)

@@ -111,6 +111,11 @@ async def _needs(call: Call, job: Job) -> list[str]:
 async def _allow(call: Call, job: Job) -> Done:
     if (wanted := call.text("grant")) not in await _needs(call, job):
         raise NotFound(call.language("The job does not need that now."))
+    return await grant(call, job, wanted)
+
+
+async def grant(call: Call, job: Job, wanted: str) -> Done:
+    """`wanted` is what follows /allow."""
     command = Input(f"/allow {wanted} --job {job.id}", principal=call.principal)
     await dispatch(call.engine.draft_session(SOURCE, call.principal.id), command, "terminal")
     return Done(call.language("Allowed for “{name}”, from its next run on.", name=job.name))

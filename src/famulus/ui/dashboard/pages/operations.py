@@ -6,8 +6,9 @@ from typing import Any
 from famulus.core.errors import BadInput, NotFound
 from famulus.engine.operation import AnyOperation, Operation
 from famulus.features.operations.slash import as_markdown
-from famulus.ui.dashboard.rendering import markdown, version_of
+from famulus.ui.dashboard.rendering import version_of
 from famulus.ui.dashboard.web import ANYONE, Call, Data, Done, Routes
+from famulus.ui.offers import read_offer
 
 routes = Routes(ANYONE)  # each operation has its own permission
 
@@ -38,7 +39,8 @@ async def run(call: Call) -> Done:
         result = await operation.run(call.caller, typed | {"yes": True})
     text = call.engine.redactor.redact(as_markdown(result))
     if is_page:
-        return Done(text, html=str(markdown(text)))
+        offers = [(offer.label, *read_offer(call.engine.registry, offer)) for offer in result.offers]
+        return Done(text, html=call.render("result.html", text=text, offers=offers))
     return Done(text, data=result.data)
 
 

@@ -29,7 +29,7 @@ async def overview(call: Call) -> Data:
         "gateway": gateway(call),
         "no_model": no_model,
         "paused": await is_paused(engine.journal),
-        "sandbox": await _sandbox(engine) if call.may("owner") else None,
+        "sandbox": await sandbox(engine) if call.may("owner") else None,
         "questions": call.waiting.questions,
         "work": await _work(call),
         "jobs": [{"id": job.id, "name": job.name, "at": job.next_run_at} for job in coming[:_SHOWN]],
@@ -67,16 +67,16 @@ def why_no_model(engine: Engine) -> str:
     return ""
 
 
-async def _sandbox(engine: Engine) -> Data:
+async def sandbox(engine: Engine) -> Data:
     """Another back end is only named, since opening it could start a machine that costs money."""
     if (backend := engine.config.settings.terminal.backend) != "local":
-        return {"name": backend, "state": "remote", "gaps": ()}
+        return {"name": backend, "state": "remote", "gaps": (), "network": ""}
     try:
         protection = (await engine.host()).protection
     except FamulusError as error:
-        return {"name": backend, "state": "failing", "gaps": (str(error),)}
+        return {"name": backend, "state": "failing", "gaps": (str(error),), "network": ""}
     state = "off" if not protection.confined else "partial" if protection.gaps else "on"
-    return {"name": protection.name, "state": state, "gaps": protection.gaps}
+    return {"name": protection.name, "state": state, "gaps": protection.gaps, "network": protection.network}
 
 
 async def _work(call: Call) -> list[Data]:
@@ -97,13 +97,7 @@ async def _failures(call: Call, jobs: Jobs) -> list[Data]:
             rows.append((run.ended_at, run.job.name, run.error or run.refusals[0].what, f"/jobs/{run.job.id}"))
     for delivery in await journal.outbox.undelivered(since) if call.may("owner") else ():
         if delivery.error:
-            rows.append(
-                (
-                    delivery.at,
-                    call.language("Not delivered to {to}", to=call.name(str(delivery.message.to))),
-                    delivery.error,
-                    "",
-                )
-            )
+            title = call.language("Not delivered to {to}", to=call.name(str(delivery.message.to)))
+            rows.append((delivery.at, title, delivery.error, ""))
     latest = sorted(rows, reverse=True)[:_SHOWN]
     return [dict(zip(("at", "title", "text", "link"), row, strict=True)) for row in latest]

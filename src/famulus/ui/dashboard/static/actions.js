@@ -101,11 +101,13 @@ async function post(element, values) {
 
 function succeeded(element, form, sent, done) {
   const output = element === form && form.querySelector("output");
+  const isOffer = element.matches("output button");
   const waits = [];
-  if (form && !done.unfinished && element.id !== "stop") forget(form, sent);
+  if (form && !done.unfinished && !isOffer && element.id !== "stop") forget(form, sent);
   element.dispatchEvent(new CustomEvent("famulus:done", { detail: { done, sent, waits } }));
   if (done.go) return Promise.all(waits).then(() => leave(done, () => location.assign(done.go)));
-  if (output) output.innerHTML = done.html ?? ""; // rendered and escaped by the server
+  if (isOffer) steadily(() => element.remove());
+  if (output) steadily(() => (output.innerHTML = done.html ?? "")); // rendered and escaped by the server
   show(output && done.html ? {} : done);
   if (!done.unfinished && !done.html) element.closest("details.drawer, details.note")?.removeAttribute("open");
 }

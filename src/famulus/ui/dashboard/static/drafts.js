@@ -21,10 +21,10 @@ function setValue(field, value) {
   if (valueOf(field) !== value) field[isTick(field) ? "checked" : "value"] = value;
 }
 
-// A password stays in its field, and is never stored.
+// A password, or what may be one, stays in its field and is never stored.
 export function remember(form) {
   const edited = fieldsOf(form).filter(isEdited);
-  const stored = edited.filter((field) => field.type !== "password");
+  const stored = edited.filter((field) => !field.matches("[type=password], [data-secret]"));
   const { [keyOf(form)]: _, ...others } = drafts.get();
   const draft = {
     query: location.search,
