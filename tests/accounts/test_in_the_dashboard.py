@@ -46,6 +46,24 @@ async def test_signing_in_at_google(post, owner, engine, setup, monkeypatch):  #
     assert not oauth.signed_in(engine.config, "work")
 
 
+async def test_signing_in_at_microsoft_from_another_machine(post, owner, engine, monkeypatch):  # noqa: F811
+    outlook = providers.PROVIDERS["outlook"]
+    monkeypatch.setitem(providers.PROVIDERS, "outlook", outlook._replace(servers=replace(outlook.servers, **post.urls)))
+    form = {"name": "work", "address": f"{post.user}@example.org", "provider": "outlook", "client_id": "mine"}
+    with Authority({"access_token": PASSWORD, "refresh_token": "again", "expires_in": 3600}) as microsoft:
+        issuer = oauth.ISSUERS["microsoft"]._replace(start_url=microsoft.origin, token_url=microsoft.origin)
+        monkeypatch.setitem(oauth.ISSUERS, "microsoft", issuer)
+        await owner.do("connections/accounts/sign-in", client_secret="", **form)
+        asked = dict(parse_qsl(urlsplit(await owner.link_to(microsoft.origin)).query))
+        assert asked["redirect_uri"].startswith("http://localhost:") and "offline_access" in asked["scope"]
+        await owner.shows("paste that page")
+        await owner.do("errands/accounts", answer=f"{asked['redirect_uri']}/?code=c&state={asked['state']}")
+        await owner.shows("mail can be sent as")
+    (sent,) = microsoft.forms
+    assert (sent["code"], sent["redirect_uri"]) == ("c", asked["redirect_uri"]) and "client_secret" not in sent
+    assert engine.config.settings.accounts["work"].sign_in == "microsoft"
+
+
 async def test_drafts_wait_in_the_inbox_until_they_are_sent_or_gone(post, owner, engine, call, monkeypatch):  # noqa: F811
     monkeypatch.setattr(draft_watcher, "_LOOK_SECONDS", 0.05)
     lunch, rent, club = [

@@ -127,7 +127,7 @@ async def test_a_year_of_long_deliveries_every_five_minutes_takes_little_room(en
     assert stored / size * 365 * 288 < 50e6
 
 
-async def test_files_expire_by_kind_and_outputs_by_size(setup, engine):
+async def test_files_expire_by_kind_and_outputs_by_size(setup, engine, monkeypatch):
     now = time.time()
     ages = {
         "files/s1/call.txt": (15, False),
@@ -147,9 +147,11 @@ async def test_files_expire_by_kind_and_outputs_by_size(setup, engine):
     assert not (setup.home / "files/s1").exists()
 
     (newer := setup.home / "files/output-1.bin").write_bytes(bytes(600_000))
-    await setup.apply(engine, retention={"output_megabytes": 1})
-    await sweep(engine, now)
-    assert newer.exists() and not (setup.home / "files/s2/call.txt").exists()
+    monkeypatch.setattr("famulus.features.retention.files.OUTPUT_BYTES", 10**6)
+    for days, stays in ((0, True), (14, False)):
+        await setup.apply(engine, retention={"output_days": days})
+        await sweep(engine, now)
+        assert newer.exists() and (setup.home / "files/s2/call.txt").exists() == stays
 
 
 async def test_the_outbox_is_bounded_by_size_too(each_database, engine, monkeypatch):

@@ -14,22 +14,19 @@ class RetentionSettings(Struct, frozen=True):
     """After this, a job's silent run is deleted, and any other keeps only its request and its answer. The runs that
     `cron.output_retention` keeps stay whole. 0 keeps all for ever."""
     output_days: Days = 14
-    """How long saved outputs stay: long results, fetched pages and spoken replies. 0 for ever."""
-    output_megabytes: Count = 200
-    """Over this size, each person's oldest saved outputs go sooner. 0 for no limit."""
+    """How long saved outputs stay: long results, fetched pages and spoken replies. Past 200 MB for a person, the
+    oldest go sooner. 0 keeps all for ever."""
     attachment_days: Days = 90
     """How long attachments, pictures and downloads stay in `files/`. 0 for ever."""
 
 
 class SnapshotSettings(Struct, frozen=True):
     keep: Count = 3
-    """How many verified copies of the journal the gateway keeps. 0 takes none."""
-    every_hours: Annotated[float, Meta(gt=0)] = 24
-    """How often the journal is checked and copied."""
+    """How many of its daily, verified copies of the journal the gateway keeps. 0 takes none."""
 
 
 class HealthSettings(Struct, frozen=True):
-    ping_url: Annotated[str, Meta(pattern=r"^(https?://\S+)?$")] = ""
+    ping_url: str = ""
     """The gateway requests this address for as long as all is well, so that a monitor can tell when it is not."""
     ping_seconds: Seconds = 60
     """The time between two pings."""

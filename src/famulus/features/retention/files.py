@@ -11,6 +11,8 @@ from famulus.core.home import Home, is_saved_output
 from famulus.core.settings.storage import RetentionSettings
 from famulus.journal.database import to_json
 
+OUTPUT_BYTES = 200 * 10**6
+"""For each person. Past it, the oldest saved outputs go early."""
 _IN_USE_SECONDS = 3600
 
 
@@ -30,8 +32,8 @@ def expire(home: Home, settings: RetentionSettings, now: float) -> None:
             days, crowded = settings.attachment_days, False
             if is_saved_output(name):
                 outputs_size += file.size
-                days, crowded = settings.output_days, 0 < settings.output_megabytes * 10**6 < outputs_size
-            if 0 < days * 86400 < age or (crowded and age > _IN_USE_SECONDS):
+                days, crowded = settings.output_days, outputs_size > OUTPUT_BYTES
+            if days and (age > days * 86400 or (crowded and age > _IN_USE_SECONDS)):
                 remove(root, file.path)
 
 

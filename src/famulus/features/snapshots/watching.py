@@ -44,20 +44,19 @@ class Watcher:
     async def look(self, now: float) -> None:
         """Checks the journal and takes a snapshot, if it is time. It raises while there is damage, for the status."""
         settings = self._engine.config.settings.snapshots
-        interval = settings.every_hours * 3600
-        if is_due := bool(self._is_file and settings.keep) and self._is_due(now, interval):
+        if is_due := bool(self._is_file and settings.keep) and self._is_due(now):
             self._tried_at = now
-        if is_due or abs(now - self._examined_at) >= interval or self._has_changed(now):
+        if is_due or abs(now - self._examined_at) >= _DAY or self._has_changed(now):
             await self._examine(now)
         if self._damage:
             raise StorageError(str(self._damage))
         if is_due:
             await asyncio.to_thread(taking.take, self._home, now, keep=settings.keep)
 
-    def _is_due(self, now: float, interval: float) -> bool:
+    def _is_due(self, now: float) -> bool:
         """Times count in both directions, since the clock may have been set back."""
-        is_fresh = any(abs(now - latest.at) < interval for latest in taking.listed(self._home)[:1])
-        return not is_fresh and abs(now - self._tried_at) >= min(interval, _RETRY_SECONDS)
+        is_fresh = any(abs(now - latest.at) < _DAY for latest in taking.listed(self._home)[:1])
+        return not is_fresh and abs(now - self._tried_at) >= _RETRY_SECONDS
 
     def _has_changed(self, now: float) -> bool:
         if self._damage:
