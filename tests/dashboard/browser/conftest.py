@@ -14,11 +14,13 @@ from famulus.features.browser.window import _FLAGS
 from famulus.ui.dashboard.login_sessions import LoginSessions
 from famulus.ui.dashboard.serving import serving
 from tests.conftest import KEPT_VARIABLES
+from tests.dashboard.browser.using import NOTE_CLICKS
 from tests.gateway.running import shred
 
 in_shared_loop = pytest_asyncio.fixture(loop_scope="package")
 THRIFTY = ("--disable-gpu", "--disable-software-rasterizer", "--process-per-site")
-expect.set_options(timeout=30_000)
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest_asyncio.fixture(scope="package", loop_scope="package")
@@ -30,7 +32,8 @@ async def chromium(tmp_path_factory):
         browser = await playwright.chromium.launch(executable_path=program, args=[*_FLAGS, *THRIFTY])
         # Each test's dashboard has a port of its own, and so a storage of its own.
         context = await browser.new_context(locale="en-GB", timezone_id="America/New_York", reduced_motion="reduce")
-        context.set_default_timeout(30_000)
+        context.set_default_timeout(PATIENCE_MS)
+        await context.add_init_script(NOTE_CLICKS)
         yield context
         await browser.close()
 
@@ -74,4 +77,5 @@ async def page(engine, origin, tab):
     """Signed in."""
     await tab.goto(await LoginSessions(engine).link(origin))
     await expect(tab.get_by_role("heading", name="Overview")).to_be_visible()
+    await tab.wait_for_load_state()
     return tab

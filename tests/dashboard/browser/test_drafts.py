@@ -5,7 +5,7 @@ from playwright.async_api import expect
 from famulus.engine.operation import Caller
 from famulus.features.memory import operations as memory
 from famulus.features.skills import operations as skills
-from tests.dashboard.browser.using import IN_CHROMIUM, button, press, say
+from tests.dashboard.browser.using import IN_CHROMIUM, STORED_FILES, button, press, say
 from tests.dashboard.furnishing import SKILL, knocking
 from tests.helpers import said, use
 
@@ -25,7 +25,8 @@ async def test_a_memory_draft_stays_through_other_actions_and_when_its_entry_goe
         await entry.locator("summary").click()
         await entry.get_by_role("textbox").fill(text)
     await press(cat, "Save")
-    await button(page, "Revert").nth(1).click()
+    await expect(button(page, "Revert")).to_have_count(4)
+    await press(page, "Revert", 1)
     await page.locator("#new-user").fill("Swims.")
     await press(page.locator("#user"), "Add")
     await expect(page.locator("#user")).to_contain_text("Swims.")
@@ -71,6 +72,7 @@ async def test_an_unticked_box_stays_so_when_others_knock(page, origin, engine):
     await expect(rui.get_by_label("Their code")).to_be_focused()
     await page.reload()
     await press(rui, "Let in")
+    await expect(page.locator("#toast")).to_have_text("Rui is in.")
     await page.goto(f"{origin}/pairing")
     await expect(page.locator("li", has_text="Rui")).not_to_contain_text("owner")
 
@@ -108,6 +110,8 @@ async def test_attachments_add_up_and_outlast_a_command_a_reload_and_an_outage(p
     await press(page, "Send")
     await expect(page.locator("#thread")).to_contain_text("Read.")
     assert all(words in said(model.requests[0]) for words in ("Read these", "first.txt", "second.txt"))
+    await expect(chips).to_have_count(0)
+    assert await page.evaluate(STORED_FILES) == 0
     await page.reload()
     await expect(page.get_by_label("Message")).to_have_value("")
     await expect(chips).to_have_count(0)

@@ -106,7 +106,7 @@ async def bring_out_the_rare_buttons(engine, model, setup, forever):
         held = await waiting.gather(caller)
         return len(held.jobs) == 3 and held.turns
 
-    await eventually(are_held, 30)
+    await eventually(are_held)
     return [f"/chat/{working.id}", "/inbox", f"/jobs/{diary['id']}"]
 
 
@@ -125,7 +125,8 @@ async def test_every_button_that_acts_does_so_once(page, origin, engine, model, 
 
     async def press_all_on(path):
         await page.goto(origin + path)
-        while await page.wait_for_function(DRAWN_ANEW) and urlsplit(page.url).path == urlsplit(path).path:
+        await page.wait_for_function(DRAWN_ANEW)
+        while urlsplit(page.url).path == urlsplit(path).path:
             offered = enumerate(await page.locator(f"#main :is({BUTTONS})").evaluate_all(OFFERED))
             left = [(n, *each) for n, each in offered if each and kind_of(*each) not in pressed]
             if not (left := [(n, action, label) for n, action, label in left if "/gateway/" not in action]):
@@ -137,7 +138,8 @@ async def test_every_button_that_acts_does_so_once(page, origin, engine, model, 
         before = len(sent)
         if place := await page.locator(selector).evaluate_all(READY, [index, action, samples.get(action, {})]):
             await double_click_at(page, place, next(gaps))
-            assert len(sent) <= before + 1, (label, sent[before:])
+        await page.wait_for_function(DRAWN_ANEW)
+        assert len(sent) <= before + 1, (label, sent[before:])
         if sent[before:] == [action]:
             pressed.add(kind_of(action, label))
 

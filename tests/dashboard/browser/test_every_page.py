@@ -17,7 +17,7 @@ EDIT = """(fields) => fields.forEach((field, number) => {
     else field.value = `typed${number}`;
     field.dispatchEvent(new Event("input", { bubbles: true }));
 })"""
-READ = """(fields, secret) => fields.filter((field) => secret || field.type !== "password")
+READ = """(fields, secret) => fields.filter((field) => secret || !field.matches("[type=password], [data-secret]"))
     .map((field) => [field.name, field.type === "checkbox" ? field.checked : field.value])"""
 PHONE = {"width": 360, "height": 740}
 # The hundred forms of the Commands page are all alike, so the first of each group stands for them.

@@ -3,12 +3,13 @@
 import asyncio
 import os
 import shutil
+from contextlib import suppress
 
 import pytest
 
 from famulus.core.entries import Answer
 from famulus.ui.dashboard.login_sessions import LoginSessions
-from tests.dashboard.browser.using import IN_CHROMIUM
+from tests.dashboard.browser.using import IN_CHROMIUM, NOTE_CLICKS, STORED_FILES, WAS_TAKEN
 from tests.dashboard.furnishing import asking
 from tests.fakes.chat import Call, Loopback
 from tests.helpers import bodies, said
@@ -37,7 +38,20 @@ class Person:
     def find(self, xpath):
         from selenium.webdriver.support.wait import WebDriverWait
 
-        return WebDriverWait(self.driver, 30, 0.1).until(lambda driver: driver.find_element("xpath", xpath))
+        return WebDriverWait(self.driver, 60, 0.1).until(lambda driver: driver.find_element("xpath", xpath))
+
+    def press(self, label, click=lambda button: button.click()):
+        """Again if it was refused, as `until_taken` does."""
+        from selenium.common import JavascriptException
+
+        while True:
+            button = self.button(label)
+            self.driver.execute_script(f"{NOTE_CLICKS}; window.clicks = []")
+            click(button)
+            with suppress(JavascriptException):  # the page is being left
+                if not self.driver.execute_script(f"return {WAS_TAKEN}"):
+                    continue
+            return
 
     def sees(self, words):
         self.find(f"//*[contains(text(), '{words}')]")
@@ -70,11 +84,12 @@ def chat(person, origin, model, file):
     person.field("text").send_keys("Tidy up")
     person.field("files").send_keys(str(file))
     person.sees(file.name)
+    assert person.driver.execute_script(f"return {STORED_FILES}") == 1
     person.driver.refresh()
     person.sees(file.name)
     model.script(Call("shred", {"what": "drafts"}), "All gone.")
     person.field("text").send_keys(webdriver.Keys.ENTER)
-    person.button("Allow once").click()
+    person.press("Allow once")
     person.sees("All gone.")
     assert "Tidy up" in said(model.requests[0]) and file.name in said(model.requests[0])
 
@@ -84,8 +99,8 @@ def make_a_job_and_change_a_setting(person, origin):
     person.field("schedule").send_keys("every 2h")
     person.field("prompt").send_keys("Report the weather")
     person.driver.refresh()
-    person.button("Create job").click()
-    person.button("Pause").click()
+    person.press("Create job")
+    person.press("Pause")
     person.button("Resume")
     person.driver.get(f"{origin}/settings?q=timezone")
     person.field("value").send_keys("Europe/Oslo", webdriver.Keys.ENTER)
@@ -94,8 +109,8 @@ def make_a_job_and_change_a_setting(person, origin):
 
 def double_click_in_the_inbox(person, origin):
     person.driver.get(f"{origin}/inbox")
-    clicks = webdriver.ActionChains(person.driver, duration=0).move_to_element(person.button("Allow once"))
-    clicks.click().pause(0.3).click().perform()
+    # Without a pause, since a busy machine could stretch that until these are two clicks.
+    person.press("Allow once", lambda it: webdriver.ActionChains(person.driver, duration=0).double_click(it).perform())
     person.find("//main[count(.//*[@class='question']) = 1]")
 
 

@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from famulus.features.jobs.jobs import Jobs
-from tests.dashboard.browser.using import IN_CHROMIUM, button
+from tests.dashboard.browser.using import IN_CHROMIUM, button, ready, until_taken
 from tests.fakes.chat import Call
 from tests.helpers import said
 
@@ -12,8 +12,7 @@ pytestmark = IN_CHROMIUM
 
 
 async def reach(page, target):
-    await expect(target).to_be_enabled()
-    await page.wait_for_load_state()
+    await ready(target)
     for _ in range(80):
         if await target.evaluate("(element) => element === document.activeElement"):
             return
@@ -24,7 +23,10 @@ async def reach(page, target):
 async def test_the_main_paths_by_keyboard_alone(page, engine, model):
     async def use(target, text=""):
         await reach(page, target)
-        await (page.keyboard.type(text) if text else page.keyboard.press("Enter"))
+        if text:
+            await page.keyboard.type(text)
+        else:
+            await until_taken(target, lambda: page.keyboard.press("Enter"))
 
     await use(page.get_by_role("link", name="New chat"))
     model.script(Call("shred", {"what": "drafts"}), "Gone.")

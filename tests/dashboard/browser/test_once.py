@@ -51,6 +51,7 @@ async def test_a_question_that_has_just_appeared_takes_no_click(page, engine, mo
     await expect(page).to_have_title("clicked")
     model.script("Left alone.")
     await press(page, "Deny")
+    await expect(page.locator(".question")).to_have_count(0)
     await engine.settle()
     assert len(sent) == 1 and [answer.value for answer in await bodies(session, Answer)] == ["no"]
 

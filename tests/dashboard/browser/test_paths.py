@@ -8,13 +8,14 @@ from famulus.app.compose import open_engine
 from famulus.core.entries import Input
 from famulus.engine.plugins import load_plugins
 from famulus.features.jobs.jobs import Jobs
+from famulus.safety.grants import Grants
 from famulus.ui.dashboard.web import MAX_BODY
-from tests.dashboard.browser.using import IN_CHROMIUM, press, say
+from tests.dashboard.browser.using import IN_CHROMIUM, button, press, say
 from tests.dashboard.visiting import Visitor
 from tests.fakes.chat import Call, Reply
 from tests.fakes.oidc import CLIENT, SECRET, FakeProvider
 from tests.gateway.running import shred
-from tests.helpers import said, use
+from tests.helpers import eventually, said, use
 from tests.test_docs import install
 
 pytestmark = IN_CHROMIUM
@@ -51,6 +52,7 @@ async def test_chatting_streaming_approving_and_stopping(page, origin, model, se
 
     model.script(Reply("Never ends", hold=(forever := threading.Event())))
     await say(page, "Go on")
+    await eventually(lambda: "Go on" in said(model.requests[-1]))
     await press(page, "Stop")
     await expect(thread).to_contain_text("Stopped.")
     forever.set()
@@ -153,7 +155,7 @@ async def test_a_real_browsers_cookie_reads_nothing(page, origin):
         assert "Memory" not in (await other.get("/memory")).text
 
 
-async def test_a_plugins_operation_has_a_form_that_shows_its_result_as_text(page, origin, engine, setup):
+async def test_a_commands_form_shows_its_result_as_text_and_its_offers_as_buttons(page, origin, engine, setup):
     install(setup, "An operation")
     load_plugins(engine.config, engine.registry)
     await page.goto(f"{origin}/commands")
@@ -162,3 +164,12 @@ async def test_a_plugins_operation_has_a_form_that_shows_its_result_as_text(page
     await form.get_by_label("item").fill("<b>milk</b>")
     await form.get_by_role("button").click()
     await expect(form.locator("output")).to_have_text("To buy: 1 <b>milk</b>.")
+
+    form = page.locator("#command-cron-create")
+    await form.locator("summary").click()
+    await form.locator("[name=schedule]").fill("every 2h")
+    await form.locator("[name=prompt]").fill("POST to https://a.example/in")
+    await press(form, "Run now")
+    await press(form, offer := "Allow host a.example for this job")
+    await expect(button(form, offer)).to_have_count(0)
+    assert [grant.subject for grant in await Grants(engine.journal).all()] == ["a.example"]

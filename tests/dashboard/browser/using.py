@@ -2,10 +2,13 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.async_api import expect
+from playwright.async_api import Error, expect
+
+from tests.helpers import eventually
 
 GAPS = (0.15, 0.3, 0.45, 0.6)
 IN_CHROMIUM = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="package")]
@@ -14,24 +17,59 @@ CENTRE = """(target) => {
     const { x, y, width, height } = target.getBoundingClientRect();
     return { x: x + width / 2, y: y + height / 2 };
 }"""
+NOTE_CLICKS = """addEventListener("click", (event) => {
+    const isReady = event.target.closest("a, button") && !event.target.closest("[data-sending]");
+    window.clicks?.push({ event, isReady });
+}, { capture: true })"""
+# A page that the click has led to has no `clicks`.
+WAS_TAKEN = "window.clicks?.some(({ event, isReady }) => isReady && !event.defaultPrevented) ?? true"
+# It is answered after the page's own writes, so a reload can follow.
+STORED_FILES = """new Promise((resolve) => (indexedDB.open("attachments").onsuccess = ({ target: { result: db } }) => {
+    db.transaction("files").objectStore("files").count().onsuccess = ({ target }) => resolve(target.result);
+    db.close();
+}))"""
 
 
 def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
-async def press(scope, name):
-    await button(scope, name).click()
+async def ready(target):
+    """A page is shown before its scripts have loaded."""
+    await expect(target).to_be_enabled()
+    await target.page.wait_for_load_state()
+
+
+async def until_taken(target, click):
+    """A button refuses a click if an update has just moved it, and a person would then click again."""
+
+    async def is_taken():
+        await ready(target)
+        await target.page.evaluate("window.clicks = []")
+        await click()
+        with suppress(Error):  # the page is being left
+            return await target.page.evaluate(WAS_TAKEN)
+        return True
+
+    await eventually(is_taken)
+
+
+async def press(scope, name, number=0):
+    target = button(scope, name).nth(number) if number else button(scope, name)
+    await until_taken(target, target.click)
 
 
 async def say(page, text):
-    await page.get_by_label("Message").fill(text)
+    await ready(box := page.locator("#composer:not([data-sending]) textarea"))
+    await box.fill(text)
     await page.keyboard.press("Enter")
 
 
 async def double_click(target, gap):
-    await expect(target).to_be_enabled()
-    await double_click_at(target.page, await target.evaluate(CENTRE), gap)
+    async def click():
+        await double_click_at(target.page, await target.evaluate(CENTRE), gap)
+
+    await until_taken(target, click)
 
 
 async def double_click_at(page, place, gap):
