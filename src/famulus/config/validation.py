@@ -161,8 +161,8 @@ class Reader:
 def spelt_out(node: Node, kind: Any) -> Node:
     """The section or the list that a short form stands for, such as `model: NAME` or `writable: a, b`."""
     options = [bare(option) for option in alternatives(kind)]
-    written_as = type(node.value) if isinstance(node.value, dict | list) else None
-    if node.value is None or written_as in map(_shape, options):
+    is_in_full = isinstance(node.value, dict | list) and type(node.value) in map(_shape, options)
+    if is_in_full or node.value is None:
         return node
     for option in options:
         with suppress(ValueError):
