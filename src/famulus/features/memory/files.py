@@ -18,6 +18,8 @@ Target = Literal["memory", "user"]
 SEPARATOR = "\n§\n"
 MAX_BYTES = 8 * 2**20
 _SEPARATOR_LINE = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
+_IN_UTF_8 = re.compile("[\r\n]§[\r\n]".encode())
+"""The separator shows the encoding, even if the file has a stray byte."""
 
 
 def path_of(home: Home, person: str, name: Target | Literal["archive"]) -> Path:
@@ -64,7 +66,8 @@ class Document(Struct):
             raise BadInput(f"{path} cannot be read: {error.strerror}. Make it a readable text file.") from error
         if len(data) > MAX_BYTES:
             raise BadInput(f"{path} is larger than the limit of {MAX_BYTES:,} bytes. Shorten it.")
-        if (source := decode(data, western=True)) is None:
+        encoding = "utf-8" if _IN_UTF_8.search(data) else ""
+        if (source := decode(data, encoding, western=True)) is None:
             raise BadInput(f"{path} is not a text file, so it was left as it is. Save it as UTF-8.")
         if source.guessed:
             warn_of_guess(path, source.encoding)

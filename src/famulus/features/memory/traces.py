@@ -78,7 +78,10 @@ def rewriting(file: Path, words: Words) -> Trace:
     def rewrite() -> None:
         with suppress(FileNotFoundError):
             if decoded := _plain_text(file):
-                nofollow.write(str(file), decoded.encode(words.removed_from(decoded.exact)))
+                data = decoded.encode(words.removed_from(decoded.exact))
+                if decoded.guessed:  # It may be UTF-8 with a stray byte.
+                    data = words.removed_from(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+                nofollow.write(str(file), data)
 
     return Trace(f"Take lines out of {file}", partial(asyncio.to_thread, rewrite))
 
@@ -144,6 +147,6 @@ def _is_in_bytes(file: Path, words: Words) -> bool:
 
 def _text_in(data: bytes) -> str:
     if decoded := decode(data, western=True):
-        return decoded.text
+        return f"{decoded.text}\n{data.decode(errors='replace')}" if decoded.guessed else decoded.text
     readings = (data, data.replace(b"\0", b""))  # the second finds UTF-16
     return "\n".join(run for each in readings for run in _RUN_OF_TEXT.findall(each.decode(errors="replace")))
