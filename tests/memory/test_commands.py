@@ -1,14 +1,21 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
 from famulus.core.errors import NotFound, Refused
+from famulus.core.messages import UserMessage
 from famulus.core.people import Address, Principal
+from famulus.engine.operation import Caller
+from famulus.features.memory import operations
+from famulus.features.memory.files import shared_notes
 from famulus.features.memory.recall.questions import recall
 from famulus.journal.search import Query
 from famulus.journal.search_index import SearchIndex
+from famulus.safety.people import People, Person
+from famulus.ui.cli.root import root
 from tests.fakes.chat import Call
-from tests.helpers import slash
+from tests.helpers import bodies, slash
 
 
 async def test_forget_clears_files_history_and_index(engine, model, setup, session, notes, call, memory):
@@ -24,6 +31,26 @@ async def test_forget_clears_files_history_and_index(engine, model, setup, sessi
     assert "Assam" not in repr(history := await memory.changes()) and "green" not in repr(history)
     await SearchIndex(engine.journal.db).rebuild()
     assert not await recall(engine, Query("Kew"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "going", "staying"),
+    [
+        ("pin 4711", "Her PIN: 4711", "Her pin 47110"),
+        ("oolong", "她喜欢oolong茶", "Oolongs"),
+        ("C++", "Writes C++ at work", "Takes vitamin C"),
+        ("caf", "Banks with CAF", "Runs a café"),
+    ],
+)
+async def test_forget_means_the_same_words_everywhere(engine, model, session, notes, typed, going, staying):
+    model.always("ok")
+    await session.run(f"{going}\n{staying}")
+    notes.write_text(f"{going}\n§\n{staying}")
+    (shared := shared_notes(engine.config.home)).parent.mkdir(parents=True)
+    shared.write_text(f"{going}, by the way\n§\n{staying}")
+    await slash(session, f"/memory forget {typed} --yes")
+    assert notes.read_text() == shared.read_text() == staying
+    assert [message.text for message in await bodies(session, UserMessage)] == [f"[forgotten]\n{staying}"]
 
 
 async def test_only_the_owner_sees_and_approves_the_owners_changes(engine, setup, session, notes, call):
@@ -64,21 +91,36 @@ async def test_revert_brings_back_what_was_archived_and_spares_later_changes(eng
 
 
 @pytest.mark.slow
-def test_the_command(famulus, model, notes):
+def test_the_command(famulus, setup, model, notes):
+    def memory(*arguments, code=0):
+        result = CliRunner().invoke(root, ["memory", *arguments], env=setup.env)
+        assert result.exit_code == code, result.output
+        return result.output
+
     notes.write_text("Likes tea.")
     model.script(Call("memory", {"action": "add", "content": "Has a cat."}), "Saved.")
     famulus("-z", "Remember my cat.")
     assert [note["source"] for note in json.loads(famulus("memory", "show", "--json").stdout)] == ["user", "agent"]
-    assert "+ Has a cat." in famulus("memory", "log").stdout and "+ Has a cat." in famulus("memory", "diff").stdout
-    assert "of 2,200 characters" in famulus("memory", "status").stdout
-    assert famulus("memory", "reset", check=False).returncode == 1
-    famulus("memory", "revert", famulus("memory", "reset", "--target", "memory", "-y").stdout.split()[-1])
-    famulus("memory", "revert")
+    assert "+ Has a cat." in memory("log") and "+ Has a cat." in memory("diff")
+    assert "of 2,200 characters" in memory("status")
+    memory("reset", code=1)
+    memory("revert", memory("reset", "--target", "memory", "-y").split()[-1])
+    memory("revert")
     assert notes.read_text() == "Likes tea."
-    famulus("memory", "forget", "tea", "--yes")
-    assert "tea" not in famulus("memory", "log", "--json").stdout + notes.read_text()
-    assert famulus("memory", "setup", check=False).returncode == 2
-    assert "'honcho'?" in famulus("memory", "setup", "hocho", check=False).stderr
+    memory("forget", "tea", "--yes")
+    assert "tea" not in memory("log", "--json") + notes.read_text()
+    memory("setup", code=2)
+    assert "'honcho'?" in memory("setup", "hocho", code=1)
+
+
+async def test_a_shell_names_a_person_in_any_of_their_ways(engine, memory):
+    await People(engine.journal).add(Person("ada"), "telegram:7")
+    await memory.rewrite("ada", "user", "", "Keeps bees.")
+    shell = Caller(engine)
+    for name in ("Ada", "telegram:7"):
+        assert "bees" in (await operations.show.run(shell, {"person": name})).quoted
+    with pytest.raises(NotFound, match="Nobody is called 'adda'"):
+        await operations.show.run(shell, {"person": "adda"})
 
 
 async def test_an_entry_is_added_and_reworded_as_the_users_own(session, notes, memory):

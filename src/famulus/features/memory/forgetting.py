@@ -27,13 +27,17 @@ from famulus.journal.search_index import SearchIndex
 from famulus.support.text import one_line
 
 FORGOTTEN = "[forgotten]"
+_WORD = r"[^\W_]+(?:\+\+|#)?"  # "C++" and "C#" are not "C"
+_LATIN = r"[0-9A-Za-zÀ-ÖØ-öø-ɏ]"
 
 
 class Plan(NamedTuple):
     """What is to go."""
 
-    text: str
+    asked: Words
+    """What was typed. Each entry of memory that holds it goes."""
     words: Words
+    """That and the other lines of those entries, which go from everywhere else."""
     person: str
     entries: list[str]
     changes: int
@@ -61,16 +65,20 @@ async def plan(engine: Engine, person: str, text: str, *, everywhere: bool = Fal
     if not any(character.isalnum() for character in text):
         raise BadInput("Say what to forget: a few words that it holds.")
     config = engine.config.for_person(person)
-    entries, changes = await Memory(engine.config, engine.journal).matching(text, person)
+    asked = _whole_words(text)
+    entries, changes = await Memory(engine.config, engine.journal).matching(asked, person)
+    if is_the_owner(person):  # anyone else only takes back the copies of their own entries
+        shared = Document.read(shared_notes(config.home)).entries
+        entries += [entry for entry in shared if asked.are_in(entry) and entry not in entries]
     messages = await SearchIndex(engine.journal.db).holding(text, person)
-    words = _words(text, entries)
+    words = _with_lines_of(entries, asked)
     copies, belongings = await _in_folders(engine, config, words)
     features = await traces.in_other_features(engine, config, words)
     belongings += features.traces
     if not (entries or changes or messages or copies or belongings or await _is_in_journal(engine, person, words)):
         raise NotFound("Nothing holds those words. `famulus memory show` lists what is remembered.")
     going, left = ([*belongings, *copies], []) if everywhere else (copies, belongings)
-    return Plan(text, words, person, entries, changes, messages, going, left, features.spaces)
+    return Plan(asked, words, person, entries, changes, messages, going, left, features.spaces)
 
 
 async def forget(engine: Engine, plan: Plan) -> str:
@@ -78,7 +86,7 @@ async def forget(engine: Engine, plan: Plan) -> str:
     home = engine.config.home
     for trace in plan.elsewhere:  # first, so that the same plan can be made again if one of them fails
         await trace.remove()
-    await Memory(engine.config, engine.journal).forget(plan.text, plan.person)
+    await Memory(engine.config, engine.journal).forget(plan.asked, plan.person)
     shared = Document.read(shared_notes(home))
     if copies := set(shared.entries) & set(plan.entries):
         await engine.journal.db.write(lambda tx: scrubbing.erase_shared_notes(tx, copies))
@@ -103,13 +111,18 @@ async def forget(engine: Engine, plan: Plan) -> str:
     return "\n".join(lines)
 
 
-def _words(text: str, entries: list[str]) -> Words:
-    """Whole words, where the script has them, with any punctuation between. The entries' other lines go too."""
-    words = re.findall(r"[^\W_]+", text)
-    start, end = (r"\b" if character.isascii() else "" for character in (words[0][0], words[-1][-1]))
+def _whole_words(text: str) -> Words:
+    """With any punctuation between them. Forgetting "tea" leaves "team", but not "绿tea"."""
+    words = re.findall(_WORD, text)
+    start = f"(?<!{_LATIN})" if re.match(_LATIN, words[0]) else ""
+    end = f"(?!{_LATIN})" if re.match(_LATIN, words[-1][-1]) else ""
+    return Words(start + r"[\W_]{1,8}".join(map(re.escape, words)) + end, FORGOTTEN)
+
+
+def _with_lines_of(entries: list[str], words: Words) -> Words:
     lines = (line.strip() for entry in entries for line in entry.splitlines())
     others = [re.escape(line) for line in lines if len(line) >= scrubbing.TELLING]
-    return Words("|".join([start + r"[\W_]{1,8}".join(words) + end, *others]), FORGOTTEN)
+    return words._replace(pattern="|".join([words.pattern, *others]))
 
 
 async def _in_folders(engine: Engine, config: Config, words: Words) -> tuple[list[Trace], list[Trace]]:
@@ -138,7 +151,10 @@ async def _in_folders(engine: Engine, config: Config, words: Words) -> tuple[lis
 
 
 async def _is_in_journal(engine: Engine, person: str, words: Words) -> bool:
-    """Where search does not look, such as in a tool's result or a job's report."""
+    """Where search does not look, such as in a tool's result or a job's report.
+
+    It takes the rewrite's own way through the journal, so that the two cannot come to differ.
+    """
     found = False
 
     def look(text: str) -> str:
@@ -146,24 +162,27 @@ async def _is_in_journal(engine: Engine, person: str, words: Words) -> bool:
         found = found or words.are_in(text)
         return text
 
-    await _rewrite_journal(engine, person, look)
+    await _rewrite_journal(engine, person, look, only_looking=True)
     return found
 
 
-async def _rewrite_journal(engine: Engine, person: str, rewrite: Rewrite, spared: Collection[str] = ()) -> list[Entry]:
+async def _rewrite_journal(
+    engine: Engine, person: str, rewrite: Rewrite, spared: Collection[str] = (), *, only_looking: bool = False
+) -> list[Entry]:
     """One conversation at a time, so that other writers do not wait long. Returns the entries that changed."""
     db = engine.journal.db
+    transact = db.read if only_looking else db.write
     turns = await db.read(lambda tx: personal.turns_elsewhere(tx, person))
-    changed = await db.write(lambda tx: scrubbing.rewrite_entries(tx, turns, rewrite))
+    changed = await transact(lambda tx: scrubbing.rewrite_entries(tx, turns, rewrite))
     ids = [info.id for info in await db.read(lambda tx: personal.sessions_of(tx, person))]
     for id in ids:
         with suppress(NotFound):
-            changed += await db.write(partial(scrubbing.rewrite_session, session=id, rewrite=rewrite))
+            changed += await transact(partial(scrubbing.rewrite_session, session=id, rewrite=rewrite))
     chats = await Routes(engine).direct_chats(person)
     if is_the_owner(person):
         chats |= set(map(str, [OWNER_HOME, *(await targets.homes(engine)).values()]))
     senders = {*ids, *(entry.session for entry in changed)}
-    await db.write(lambda tx: scrubbing.rewrite_messages(tx, senders, chats, rewrite))
-    await db.write(lambda tx: scrubbing.rewrite_runs(tx, person, rewrite))
-    await db.write(lambda tx: scrubbing.rewrite_records(tx, person, chats, spared, rewrite))
+    await transact(lambda tx: scrubbing.rewrite_messages(tx, senders, chats, rewrite))
+    await transact(lambda tx: scrubbing.rewrite_runs(tx, person, rewrite))
+    await transact(lambda tx: scrubbing.rewrite_records(tx, person, chats, spared, rewrite))
     return changed

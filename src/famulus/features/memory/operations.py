@@ -14,6 +14,7 @@ from famulus.features.memory import reports
 from famulus.features.memory.files import Document, limits, path_of, size
 from famulus.features.memory.history import Change
 from famulus.features.memory.store import TARGETS, Memory
+from famulus.safety.people import People
 
 _IN_FULL = 10
 
@@ -26,7 +27,7 @@ async def show(
     caller: Caller, *, archive: Annotated[bool, "Show what was moved out to make room."] = False, person: Person = ""
 ) -> Result:
     """Show each entry with its source and date."""
-    config, person = caller.engine.config, _whose(caller, person)
+    config, person = caller.engine.config, await _whose(caller, person)
     if archive:
         entries = Document.read(path_of(config.home, person, "archive")).entries
         rows, listed = [{"text": text} for text in entries], "\n".join(f"- {text}" for text in entries)
@@ -114,7 +115,8 @@ async def forget(
     """Remove for good what holds these words: from memory, search and conversations. It lists the rest."""
     from famulus.features.memory import forgetting
 
-    plan = await forgetting.plan(caller.engine, _whose(caller, person), " ".join(words), everywhere=everywhere)
+    person = await _whose(caller, person)
+    plan = await forgetting.plan(caller.engine, person, " ".join(words), everywhere=everywhere)
     if not yes:
         return Result(quoted=str(plan), question="Forget all of that for good?")
     return Result(await forgetting.forget(caller.engine, plan))
@@ -125,7 +127,7 @@ async def reset(
     caller: Caller, *, target: Literal["all", "memory", "user"] = "all", person: Person = "", yes: Yes = False
 ) -> Result:
     """Empty the memory files. `revert` brings them back."""
-    person, chosen = _whose(caller, person), [name for name in TARGETS if target in ("all", name)]
+    person, chosen = await _whose(caller, person), [name for name in TARGETS if target in ("all", name)]
     if not yes:
         return Result(question=f"Empty {' and '.join(f'{name.upper()}.md' for name in chosen)}?")
     lines = []
@@ -178,11 +180,21 @@ def _store(caller: Caller) -> Memory:
     return Memory(caller.engine.config, caller.engine.journal)
 
 
-def _whose(caller: Caller, person: str) -> str:
+async def _whose(caller: Caller, typed: str) -> str:
     """Whoever has a shell here can read the files anyway. By any other way, people only reach their own."""
-    if person not in ("", caller.principal.id) and caller.way != "shell":
+    if typed in ("", caller.principal.id):
+        return caller.principal.id
+    if caller.way != "shell":
         raise Refused("Someone else's memory can only be reached from a shell.")
-    return person or caller.principal.id
+    people = People(caller.engine.journal)
+    if ":" in typed:  # an account, which stands for itself until it is linked to someone
+        return (await people.identities()).get(typed, typed)
+    try:
+        return (await people.find(typed)).id
+    except NotFound:
+        if caller.engine.config.home.of(typed).root.exists():  # a program may name people who were never added
+            return typed
+        raise
 
 
 def _may_see(caller: Caller, change: Change) -> bool:
@@ -192,7 +204,7 @@ def _may_see(caller: Caller, change: Change) -> bool:
 
 
 async def _history(caller: Caller, person: str) -> list[Change]:
-    store, person = _store(caller), _whose(caller, person)
+    store, person = _store(caller), await _whose(caller, person)
     await store.notes(person)  # takes note of edits by hand
     return await store.changes(person=person)
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 from msgspec import Struct
@@ -24,6 +24,7 @@ from famulus.features.memory.history import Change
 from famulus.features.memory.store import FROM_OUTSIDE, REVIEW, Memory
 from famulus.features.trust import words
 from famulus.journal.search_index import SearchIndex
+from famulus.support.clock import user_zone
 from famulus.support.posix.locks import FileLock
 from famulus.support.text import one_line
 
@@ -98,7 +99,7 @@ async def _review(session: Session) -> list[Change] | None:
 
     memory = Memory(engine.config, engine.journal)
     profile = "\n".join(
-        f"- ({'theirs' if note.source == 'user' else _day(note.at)}) {note.text}"
+        f"- ({'theirs' if note.source == 'user' else _day(engine, note.at)}) {note.text}"
         for note in await memory.notes(person)
         if note.target == "user"
     )
@@ -107,7 +108,7 @@ async def _review(session: Session) -> list[Change] | None:
             profile += f"\n- (proposed already, so leave it out) {one_line(change.diff, 400)}"
     excerpt = excerpt[-min(MAX_EXCERPT, await session.window()) :]
     question = engine.redactor.redact(
-        f"Profile:\n{profile or '(empty)'}\n\nConversation of {_day(new[-1].at)}:\n{excerpt}"
+        f"Profile:\n{profile or '(empty)'}\n\nConversation of {_day(engine, new[-1].at)}:\n{excerpt}"
     )
     instructions = _INSTRUCTIONS.format(limit=limits(engine.config, person)["user"])
     try:
@@ -169,5 +170,5 @@ async def _save(memory: Memory, info: SessionInfo, edits: Sequence[Edit]) -> lis
     return [change for edit in edits if edit.action == "add" for change in await attempt([edit]) or ()]
 
 
-def _day(at: float) -> str:
-    return f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d}"
+def _day(engine: Engine, at: float) -> str:
+    return f"{datetime.fromtimestamp(at, user_zone(engine.config)):%Y-%m-%d}"

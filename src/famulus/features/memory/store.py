@@ -17,6 +17,7 @@ from famulus.core.people import OWNER
 from famulus.features.memory.edits import Draft, Edit
 from famulus.features.memory.files import Document, Target, limits, path_of, size, split
 from famulus.features.memory.history import IMPORT, USER, Change, Note, agent_texts, notes_after
+from famulus.features.memory.hooks import Words
 from famulus.journal import Journal
 from famulus.journal.database import Tx
 from famulus.journal.records import NOBODYS, Space, Whose
@@ -43,8 +44,9 @@ class Memory:
         """Make all of `request.edits` or none. The result is `pending` if it must wait for the owner."""
         for edit in request.edits:
             self._screen(edit.content, request)
-        reason = FROM_OUTSIDE if tainted else ""
-        reason = reason or ("memory.write_approval is on" if self._config.settings.memory.write_approval else "")
+        reason = "memory.write_approval is on" if self._config.settings.memory.write_approval else ""
+        if tainted:
+            reason = FROM_OUTSIDE
 
         def work(tx: Tx) -> Change:
             if not reason:
@@ -142,25 +144,25 @@ class Memory:
 
         return await self._db.write(work)
 
-    async def matching(self, text: str, person: str = OWNER.id) -> tuple[list[str], int]:
+    async def matching(self, words: Words, person: str) -> tuple[list[str], int]:
         """The entries that `forget` would remove, and how many changes it would touch."""
 
         def work(tx: Tx) -> tuple[list[str], int]:
             entries = [entry for document in self._documents(person) for entry in document.entries]
-            touched = sum(_scrubbed(change, text) != change for change in self._changes(tx, person))
-            return [entry for entry in entries if _holds(entry, text)], touched
+            touched = sum(_scrubbed(change, words) != change for change in self._changes(tx, person))
+            return [entry for entry in entries if words.are_in(entry)], touched
 
         return await self._db.read(work)
 
-    async def forget(self, text: str, person: str = OWNER.id) -> None:
-        """Remove every entry that holds the text from the files, the archive and the history."""
+    async def forget(self, words: Words, person: str) -> None:
+        """Remove every entry that holds the words from the files, the archive and the history."""
 
         def work(tx: Tx) -> None:
             for old in self._changes(tx, person):
-                if (new := _scrubbed(old, text)) != old:
+                if (new := _scrubbed(old, words)) != old:
                     self._log.put_in(tx, _key(old.id), new if new.diff else None)
             for document in self._documents(person):
-                document.save([entry for entry in document.entries if not _holds(entry, text)])
+                document.save([entry for entry in document.entries if not words.are_in(entry)])
 
         await self._db.write(work)
 
@@ -234,8 +236,8 @@ class Memory:
     def _record(self, tx: Tx, change: Change) -> Change:
         """A change that changes nothing is not stored, and keeps the id 0."""
         if change.diff:
-            number = change.id or self._counter.get_in(tx, "next") or 1
-            if not change.id:
+            if not (number := change.id):
+                number = self._counter.get_in(tx, "next") or 1
                 self._counter.put_in(tx, "next", number + 1)
             change = replace(change, id=number, at=change.at or time.time())
             self._log.put_in(tx, _key(number), change)
@@ -247,22 +249,12 @@ def _between(change: Change, before: Sequence[str], after: Sequence[str]) -> Cha
     return replace(change, removed=tuple(t for t in old if t not in new), added=tuple(t for t in new if t not in old))
 
 
-def _scrubbed(change: Change, text: str) -> Change:
-    """Without the entries that hold the text. What was asked for goes too, as it may quote them in part."""
+def _scrubbed(change: Change, words: Words) -> Change:
+    """Without the entries that hold the words. What was asked for goes too, as it may quote them in part."""
     names = ("removed", "added", "archived", "kept")
-    rest = {name: tuple(entry for entry in getattr(change, name) if not _holds(entry, text)) for name in names}
-    asked = any(_holds(edit.old_text, text) or _holds(edit.content, text) for edit in change.edits)
+    rest = {name: tuple(entry for entry in getattr(change, name) if not words.are_in(entry)) for name in names}
+    asked = any(words.are_in(edit.old_text) or words.are_in(edit.content) for edit in change.edits)
     return replace(change, edits=(), **rest) if asked or replace(change, **rest) != change else change
-
-
-def _holds(entry: str, text: str) -> bool:
-    """As whole words, where the script has them: forgetting "tea" leaves "team"."""
-    pattern = r"\s+".join(map(re.escape, text.casefold().split()))
-    edges = [
-        r"\b" if character.isascii() and character.isalnum() else ""
-        for character in (text.strip()[0], text.strip()[-1])
-    ]
-    return re.search(f"(?a:{edges[0]}){pattern}(?a:{edges[1]})", entry.casefold()) is not None
 
 
 def _key(change_id: int) -> str:

@@ -80,7 +80,12 @@ def _outcome(change: "Change", *, quoted: bool) -> list[str]:
             f"Not saved yet, because {change.reason}: {change.summary}",
             "The owner is being asked to keep or drop it.",
         ]
-    lines = ["Saved." if change.added != change.kept else "Removed." if change.id else "Already saved."]
+    if change.added != change.kept:
+        lines = ["Saved."]
+    elif change.id:
+        lines = ["Removed."]
+    else:
+        lines = ["Already saved."]
     if quoted:
         saved = (edit.content for edit in change.edits if edit.content)
         lines += [f"Only the user's own words were saved, and nothing that you added. {text}" for text in saved]
