@@ -49,6 +49,16 @@ async def test_a_guests_goal_has_no_hold_on_the_owners_turn(thread, model):
     assert not await bodies(thread, ToolResult)
 
 
+async def test_nobody_retries_anothers_message_and_only_an_owner_takes_it_back(thread, model):
+    model.always("No.")
+    await thread.run(Input("Empty the workspace", principal=GUS))
+    for line, who in (("/retry", OWNER), ("/retry", ADA), ("/undo", ADA)):
+        with pytest.raises(Refused, match="Someone else"):
+            await slash(thread, line, principal=who)
+    await thread.run((await slash(thread, "/retry", principal=GUS)).submit)
+    assert "Empty the workspace" in (await slash(thread, "/undo")).text
+
+
 async def test_a_guest_cannot_have_replies_spoken_at_the_owners_cost(engine):
     with pytest.raises(Refused, match="Only the owner"):
         await slash(await conversation(engine, GUS), "/voice tts", "chat", principal=GUS)

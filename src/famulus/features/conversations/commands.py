@@ -38,16 +38,18 @@ async def new(call: Invocation) -> Outcome:
 @command("undo")
 async def undo(call: Invocation) -> str:
     """Take back your last message and its answer."""
-    said = await editing.undo(call.session)
-    return f'Took back "{one_line(said.text, 60)}". Files are as they were left; /rollback restores them.'
+    said = await editing.undo(call.session, only_of="" if call.principal.has_owner_rights else call.principal.id)
+    quoted = _as_typed(call, one_line(said.text, 60))
+    return f'Took back "{quoted}". Files are as they were left; /rollback restores them.'
 
 
 @command("retry")
 async def retry(call: Invocation) -> Outcome:
     """Have your last message answered again."""
-    said = await editing.undo(call.session)
+    # Not even an owner may retry someone else's, since it would run with the owner's rights.
+    said = await editing.undo(call.session, only_of=call.principal.id)
     again = replace(call.input, text=said.text, attachments=said.attachments, context=said.context)
-    return Outcome(submit=replace(again, untrusted=said.untrusted))
+    return Outcome(submit=replace(again, untrusted=said.untrusted, only_context_untrusted=said.only_context_untrusted))
 
 
 @command("branch", aliases=("fork",), usage="[title]")
@@ -57,9 +59,9 @@ async def branch(call: Invocation) -> Outcome:
     return Outcome(f"Branched. `/resume {call.session.id}` goes back to the original.", switch_to=copy)
 
 
-def _as_typed(call: Invocation, title: str) -> str:
-    """A title is the person's own words, which a chat must not read as Markdown."""
-    return literal(title) if call.surface == "chat" else title
+def _as_typed(call: Invocation, words: str) -> str:
+    """A chat must not read the person's own words as Markdown."""
+    return literal(words) if call.surface == "chat" else words
 
 
 @command("title", usage="[title]")
@@ -138,14 +140,11 @@ async def help(call: Invocation) -> str:
     commands = await available(call.session, call.principal, call.surface)
     word, built_in = call.argument.lstrip("/").lower(), call.engine.registry.all(SlashCommand)
     shown = [c for c in commands if (word in f"{c.name} {c.help}".lower() if word else c.name in built_in)]
-    lines = [f"- `{f'/{c.name} {c.usage}'.strip()}` {one_line(c.help, 100)}" for c in sorted(shown, key=_by_name)[:80]]
-    if more := len(commands) - len(lines) if not word else 0:
+    shown.sort(key=lambda command: command.name)
+    lines = [f"- `{f'/{c.name} {c.usage}'.strip()}` {one_line(c.help, 100)}" for c in shown[:80]]
+    if not word and (more := len(commands) - len(lines)):
         lines.append(f"\nAnd {more} more, such as one for each skill. /help WORD finds them.")
     return "\n".join(lines) or f"No command mentions '{word}'."
-
-
-def _by_name(command: SlashCommand) -> str:
-    return command.name
 
 
 @command("history", usage="[count]", only_on="terminal")

@@ -14,24 +14,27 @@ from famulus.engine.log import Log
 from famulus.journal.sessions import new_id
 
 
-async def undo(session: Session) -> Input:
-    """Take back the person's last turn, and return what they had said in it."""
+async def undo(session: Session, *, only_of: str = "") -> Input:
+    """Take back the last turn, and return what was said in it. With `only_of`, nobody else may have spoken in it."""
     async with _idle(session) as log:
         history = await session.history()
         said = [index for index, entry in enumerate(history) if _is_request(entry)]
         if not said:
             raise NotFound("There is nothing to undo.")
         start = _turn_start(history, said[-1])
-        parent = history[start].parent
-        await session.engine.journal.commit(log.lease, parent, [Rewound(history[-1].seq)])
-    undone = [entry.body for entry in history[start:]]
+        undone = [entry.body for entry in history[start:]]
+        inputs = [body.input for body in undone if isinstance(body, Taken)]
+        if only_of and any(input.principal.id != only_of and not input.notice for input in inputs):
+            raise Refused("Someone else spoke in the last turn, so it stays. Send your message again instead.")
+        await session.engine.journal.commit(log.lease, history[start].parent, [Rewound(history[-1].seq)])
     messages = [body for body in undone if isinstance(body, UserMessage) and not body.notice]
-    inputs = [body.input for body in undone if isinstance(body, Taken)]
+    untrusted = any(input.untrusted for input in inputs)
     return Input(
         "\n\n".join(message.text for message in messages),
         tuple(attachment for message in messages for attachment in message.attachments),
         context="\n\n".join(input.context for input in inputs if input.context),
-        untrusted=any(input.untrusted for input in inputs),
+        untrusted=untrusted,
+        only_context_untrusted=untrusted and not any(input.has_foreign_words for input in inputs),
     )
 
 
