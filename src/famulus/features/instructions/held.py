@@ -27,6 +27,8 @@ VERSIONS = Space("instructions", Versions, Whose(person="person"))
 
 async def trusted_text(session: Session, path: str, text: str) -> str:
     """What the prompt may hold of a file that now says `text`."""
+    if not text:  # a blank file is as good as a deleted one
+        return ""
     person, records = session.info.person, session.engine.journal.space(VERSIONS)
     key = f"{person}:{(await session.host()).place}:{path}"
     known = await records.get(key) or Versions(person, path)
