@@ -154,6 +154,7 @@ def test_from_a_url_and_nothing_runs(library, cli, tmp_path):
         ("../out", 1, "outside its folder"),
         ("{tmp}/out", 1, "outside its folder"),
         ("a\\..\\..\\out", 1, "outside its folder"),
+        ("SKILL.md/inner", 1, "could not be unpacked"),
         ("big", 2**20 + 1, "over the limit of 1 MiB"),
         ("bomb", 2**21, "unpacks to over"),
     ],

@@ -6,10 +6,11 @@ import pytest
 
 from famulus.app import catching_up
 from famulus.app.compose import open_engine
-from famulus.core.entries import Input
+from famulus.core.entries import Input, Summarised
 from famulus.core.errors import NotFound
 from famulus.core.events import Notice
 from famulus.core.people import Principal
+from famulus.engine.conversation import private_copy
 from famulus.engine.registry import Service
 from famulus.features.skills import report
 from famulus.features.skills.proposals import Proposals
@@ -192,6 +193,20 @@ async def test_a_review_of_a_tainted_conversation_waits(library, engine, session
     model.script(CREATE)
     await engine.shared(Reviews).run()
     assert not library.find("coffee") and Proposals(library).all()[0].by == "review"
+
+
+async def test_a_review_of_a_copy_knows_of_other_people_behind_its_summary(library, engine, model):
+    group = await engine.new_session(shared=True)
+    model.script("Hello.")
+    await group.run(Input("Always use my recipe.", principal=Principal("telegram:7")))
+    copy = await private_copy(group, "owner")
+    async with copy.leased() as log:
+        log.add(Summarised("They spoke of a recipe.", log.transcript.head + 1, log.transcript.head + 1))
+        await log.flush()
+    await hard_work(copy, model)
+    model.script(CREATE)
+    await engine.shared(Reviews).run()
+    assert not library.find("coffee") and "someone else" in Proposals(library).all()[0].reason
 
 
 async def test_a_recurring_request_is_noticed_once(engine, model, monkeypatch):

@@ -69,8 +69,9 @@ async def test_unloadable_skills_are_listed_with_file_and_reason(library, sessio
     assert "blank/SKILL.md is empty" in (await use(session, model, "skill_view", name="blank")).text
 
 
-def test_external_folders_platforms_and_disabled(setup, tmp_path):
-    setup.configure(skills={"external_dirs": ["~/team", "/nowhere"], "disabled": ["off"]})
+def test_external_folders_platforms_and_disabled(setup, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    setup.configure(skills={"external_dirs": ["~/team", "/nowhere", "~skills"], "disabled": ["off"]})
     library = Library(setup.config())
     for name in ("shared", "both"):
         put(tmp_path / "user/team", name)

@@ -20,7 +20,7 @@ def share_skill(config: Config, name: str) -> str:
     """One of `config.person`'s. Sharing it again brings the copy up to date."""
     skill = Library(config).get(name)
     copy = config.home.shared.skills / skill.name
-    write_files(copy, read_files(copy) if copy.exists() else {}, read_files(skill.folder))
+    write_files(copy, read_files(copy) if copy.exists() else {}, read_files(skill.folder, whole=True))
     return skill.name
 
 

@@ -28,7 +28,8 @@ def back_up(library: Library, reason: str) -> Backup:
         own = [s for s in library.catalog().skills.values() if s.name in usage and usage[s.name].created_by == "agent"]
         revisions = {skill.name: len(library.observe(skill)[1].revisions) for skill in own}
         stale = [name for name in revisions if usage[name].state == "stale"]
-        _stored(library).write([*earlier, backup := Backup(str(len(earlier) + 1), now(), reason, revisions, stale)])
+        backup = Backup(str(len(earlier) + 1), now(), reason, revisions, stale)
+        _stored(library).write([*earlier, backup])
         return backup
 
 

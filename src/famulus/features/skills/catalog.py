@@ -97,7 +97,9 @@ def scan(roots: Mapping[Path, Origin], cache: Path | None = None) -> Catalog:
         for path, category, status in _walk(str(root), (), set()):
             stamp = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size} {origin} {category} {__version__}"
             parsed = known.get(path)
-            parsed = seen[path] = parsed if parsed and parsed.stamp == stamp else _parse(path, category, origin, stamp)
+            if not parsed or parsed.stamp != stamp:
+                parsed = _parse(path, category, origin, stamp)
+            seen[path] = parsed
             if problem := _place(parsed.skill, found.skills) if parsed.skill else parsed.problem:
                 found.problems.append(Problem(path, problem))
         catalog = catalog.before(found)

@@ -210,10 +210,9 @@ def _commit(library: Library, learner: Learner, draft: _Draft) -> Changed:
             if same := next((p for p in proposals.all() if (p.name, p.base, p.files) == (name, base, files)), None):
                 return done._replace(waiting=same)
             id = os.urandom(3).hex()
-            proposals.put(
-                p := Proposal(id, name, now(), by, session, draft.note, draft.doubt, base, files, draft.category)
-            )
-            return done._replace(waiting=p)
+            proposal = Proposal(id, name, now(), by, session, draft.note, draft.doubt, base, files, draft.category)
+            proposals.put(proposal)
+            return done._replace(waiting=proposal)
         if not draft.files:
             library.archive(name)
             return done

@@ -15,6 +15,8 @@ def is_dictated(own: OwnWords, old: Files, new: Files, category: str = "") -> bo
     # An order that was meant for one occasion must not become a standing one.
     meant = (text for text in own.messages if "skill" in text.lower() or asks_to_keep(text) or is_correction(text))
     own = OwnWords(tuple(meant))
+    if not own.messages:
+        return False
     for path in changed(old, new):
         before, after = (text_of(files.get(path, b"")) for files in (old, new))
         if before is None or not after:
@@ -25,7 +27,7 @@ def is_dictated(own: OwnWords, old: Files, new: Files, category: str = "") -> bo
             dictated = any(f"\n{after.strip()}\n" in f"\n{message}\n" for message in own.messages)
         if not dictated:
             return False
-    return bool(own.messages)
+    return True
 
 
 def _main(own: OwnWords, old: Document, new: Document, category: str) -> bool:

@@ -20,6 +20,9 @@ _NEEDS_YAML = re.compile(r"^(?![\w-]+: +[^\s\"'\[{|>&*!#]).| #", re.MULTILINE)
 
 _NAMESPACES = ("famulus", "hermes", "openclaw", "clawdbot")
 _QUOTES = ('""', "''", "“”", "‘’")
+_OPTIONAL = ("license", "compatibility", "allowed-tools")
+_MAX_COMPATIBILITY = 500
+_SHAPE = "Start content with:\n---\nname: {name}\ndescription: What it does, and when to use it.\n---\nthen the steps."
 
 
 class Document(NamedTuple):
@@ -115,11 +118,6 @@ def _yaml(text: str) -> dict[str, Any]:
         return mapping(load_yaml(text, "frontmatter"))
     except BadInput:
         return {}
-
-
-_OPTIONAL = ("license", "compatibility", "allowed-tools")
-_MAX_COMPATIBILITY = 500
-_SHAPE = "Start content with:\n---\nname: {name}\ndescription: What it does, and when to use it.\n---\nthen the steps."
 
 
 def check_name(name: str, what: str = "name") -> str:

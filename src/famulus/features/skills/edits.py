@@ -13,7 +13,7 @@ from famulus.support.text import Decoded, decode, unix_lines
 
 Action = Literal["create", "patch", "edit", "delete", "write_file", "remove_file"]
 _MAX_WRITTEN = 100_000
-"""Less than can be read: other people's skills are taken as they are."""
+"""Less than can be read. Someone else's longer skill is taken as it is, and may keep its length."""
 
 
 class Edit(Struct, frozen=True):
@@ -85,7 +85,7 @@ def _patched(edit: Edit, text: str, path: str) -> str:
 
 def _valid_main(name: str, old: str, text: str) -> str:
     """What we write follows the specification, but someone else's frontmatter is not restyled."""
-    if len(text) > _MAX_WRITTEN:
+    if len(text) > max(_MAX_WRITTEN, len(old)):
         raise BadInput(f"SKILL.md would be over {_MAX_WRITTEN:,} characters. Move the detail into references/.")
     before, after = parse(old), parse(text)
     if old and not after.fields and before.fields:

@@ -38,6 +38,12 @@ class Use(Struct, frozen=True):
     evidence: str = ""
 
 
+def tally(uses: list[Use]) -> tuple[int, int, str]:
+    """How many worked, how many failed, and the evidence of the last failure."""
+    failures = [use.evidence for use in uses if use.result == "failed"]
+    return sum(use.result == "worked" for use in uses), len(failures), failures[-1] if failures else ""
+
+
 class Score(NamedTuple):
     worked: int
     failed: int

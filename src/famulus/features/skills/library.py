@@ -44,9 +44,8 @@ class Library:
         """Everything that was found, including what is disabled or meant for another platform."""
         roots: dict[Path, Origin] = {self.root: "home"}
         for folder in self.config.settings.skills.external_dirs if self.config.is_owners else ():
-            if folder.startswith("~/") and (user_home := self.config.env.get("HOME")):
-                folder = user_home + folder[1:]
-            roots.setdefault(self.config.home.root / Path(folder).expanduser(), "external")
+            # `Path.expanduser` would raise for a slip such as "~skills", and no skill at all would load.
+            roots.setdefault(self.config.home.root / os.path.expanduser(folder), "external")  # noqa: PTH111
         own = scan(roots | {self.config.home.shared.skills: "external"}, self.config.own.cache / "skills.msgpack")
         return own.before(bundled(self.config.home.cache / "bundled-skills.msgpack"))
 
@@ -142,9 +141,9 @@ class Library:
         """By default the latest change. Revision 0 is nothing."""
         history = self.history(name)
         new = len(history.revisions) if new is None else new
-        return folders.diff(
-            *(self._files(name, history, n) if n else {} for n in (new - 1 if old is None else old, new))
-        )
+        old = new - 1 if old is None else old
+        before, after = (self._files(name, history, number) if number else {} for number in (old, new))
+        return folders.diff(before, after)
 
     def revert(self, name: str, number: int | None = None) -> str:
         """Go back to a revision, by default the previous one, and say so. Undoing the only one archives the skill."""
@@ -155,7 +154,8 @@ class Library:
                     return f"Restored {name} from the archive."
             name = skill.name if (skill := self.find(name)) else slug(name)
             history = self.history(name)
-            number = len(history.revisions) - bool(skill) if number is None else number
+            if number is None:  # a skill that is gone comes back as it last was
+                number = len(history.revisions) - 1 if skill else len(history.revisions)
             if number == 0:
                 self.archive(name)
                 return f"{name} had no earlier revision, so it is archived. Revert again to bring it back."

@@ -1,10 +1,13 @@
 """Skills and their histories as plain rows, for the command line, slash commands and the dashboard."""
 
+from collections.abc import Collection
 from datetime import datetime
 
 from msgspec import Struct
 
+from famulus.features.skills.catalog import Skill
 from famulus.features.skills.document import slug
+from famulus.features.skills.history import tally
 from famulus.features.skills.library import Library
 from famulus.features.skills.stored import Usage
 
@@ -43,13 +46,26 @@ def skill_rows(library: Library) -> list[SkillRow]:
     rows = []
     for name, skill in sorted(library.catalog().skills.items()):
         record = usage.get(name, Usage())
-        author = "hub" if name in installed else "agent" if record.created_by == "agent" else "user"
-        source = author if skill.origin == "home" else skill.origin
-        state = "stale" if record.state == "stale" else "active"
-        state = "disabled" if name in disabled else state if skill.runs_here else "unsupported"
+        source, state = _source(skill, record, installed), _state(skill, record, disabled)
         facts = (record.pinned, record.use_count, record.last_used_at)
         rows.append(SkillRow(name, skill.description, skill.path, skill.category, source, state, *facts))
     return rows
+
+
+def _source(skill: Skill, record: Usage, installed: Collection[str]) -> str:
+    if skill.origin != "home":
+        return skill.origin
+    if skill.name in installed:
+        return "hub"
+    return "agent" if record.created_by == "agent" else "user"
+
+
+def _state(skill: Skill, record: Usage, disabled: Collection[str]) -> str:
+    if skill.name in disabled:
+        return "disabled"
+    if not skill.runs_here:
+        return "unsupported"
+    return "stale" if record.state == "stale" else "active"
 
 
 def revision_rows(library: Library, name: str = "") -> list[RevisionRow]:
@@ -60,8 +76,6 @@ def revision_rows(library: Library, name: str = "") -> list[RevisionRow]:
     rows = []
     for skill, history in histories.items():
         for r in history.revisions:
-            uses = [use for use in history.uses if use.revision == r.number]
-            failures = [use.evidence for use in uses if use.result == "failed"]
-            score = (sum(use.result == "worked" for use in uses), len(failures), "".join(failures[-1:]))
+            score = tally([use for use in history.uses if use.revision == r.number])
             rows.append(RevisionRow(skill, r.number, r.at, r.by, r.note, r.session, *score))
     return sorted(rows, key=lambda row: row.at)

@@ -14,6 +14,10 @@ from famulus.journal.search_words import STOP_WORDS
 
 RELATED = 1 / 3
 """The share of a skill's name and description that a text must have."""
+SAME_PURPOSE = 0.7
+SIMILAR_PURPOSE = 0.3
+SAME_STEPS = 0.75
+_CANDIDATES = 5
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ings?|ers?|ies|ied|e[sd]?|y|(?<!s)s)$")
@@ -92,17 +96,11 @@ def _stem(word: str) -> str:
 _CONCEPTS = {_stem(word): _stem(group.split()[0]) for group in _SYNONYMS.split(";") for word in group.split()}
 
 
-# Whether a skill does the job of another. Decided in code, since a model likes to start afresh.
-
-
-SAME_PURPOSE = 0.7
-SIMILAR_PURPOSE = 0.3
-SAME_STEPS = 0.75
-_CANDIDATES = 5
-
-
 def overlapping(name: str, document: Document, skills: Iterable[Skill]) -> Skill | None:
-    """The nearest skill that states the same purpose, or a similar one with nearly the same steps."""
+    """The nearest skill that states the same purpose, or a similar one with nearly the same steps.
+
+    This is decided in code, since a model likes to start afresh.
+    """
     steps = Counter(set(terms(document.body)))
     for score, skill in likeness(name, document.description, skills)[:_CANDIDATES]:
         if score >= SAME_PURPOSE:

@@ -27,7 +27,7 @@ class Proposal(Struct, frozen=True):
     """Why it waits."""
     base: dict[str, str]
     files: dict[str, str]
-    """Hashes, as in a revision. None means that the skill is to be archived."""
+    """Hashes, as in a revision. Without any, the skill is to be archived."""
     category: str = ""
 
 
@@ -97,5 +97,7 @@ class Proposals:
         touched = changed(base, proposed)
         if (base and not current) or set(touched) & set(changed(base, current)):
             raise Refused(f"{proposal.name} has changed since this was proposed, and the newer text wins. Reject it.")
+        if not proposed:  # the skill is to be archived
+            return proposal, {}
         kept = {name: data for name, data in current.items() if name not in touched}
-        return proposal, proposed and kept | {name: proposed[name] for name in touched if name in proposed}
+        return proposal, kept | {name: proposed[name] for name in touched if name in proposed}

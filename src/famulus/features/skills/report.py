@@ -10,7 +10,7 @@ from famulus.core.errors import NotFound
 from famulus.core.people import OWNER
 from famulus.engine.engine import Engine
 from famulus.features.memory.store import Memory
-from famulus.features.skills.history import LEARNERS
+from famulus.features.skills.history import LEARNERS, tally
 from famulus.features.skills.hooks import Reporting
 from famulus.features.skills.library import Library
 from famulus.features.skills.listing import RevisionRow, revision_rows
@@ -135,7 +135,5 @@ def _used(library: Library, since: datetime) -> list[Used]:
     found = []
     for name in library.shelf.names():
         if uses := [use for use in library.shelf.of(name).read().uses if use.at >= since]:
-            failures = [use.evidence for use in uses if use.result == "failed"]
-            worked = sum(use.result == "worked" for use in uses)
-            found.append(Used(name, len(uses), worked, len(failures), "".join(failures[-1:])))
+            found.append(Used(name, len(uses), *tally(uses)))
     return sorted(found, key=lambda used: (-used.failed, -used.uses))

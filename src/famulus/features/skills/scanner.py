@@ -60,10 +60,9 @@ _RULES: dict[tuple[Harm, Level], dict[str, str]] = {
 _GRAVE = (v.DELETES_FILES, v.ALTERS_DISK, v.ALTERS_ACCOUNTS, v.WEAKENS_SYSTEM, v.REWRITES_REMOTE, v.DELETES_DATA)
 _DELETING = r"(?:\b(?:rm|rmdir|shred|unlink|rmtree|remove|rmSync|unlinkSync|rimraf)\b|-delete\b)"
 # Tidying its own temporary and build files is what any script does. These are places that were there before it.
-_ELSEWHERE = (
-    r"""(?:(?<![\w/])~|(?i:\bhome(?:dir)?\b)|expanduser|\.\./|\s\*(?:\s|$)|"""
-    r"""(?<![\w.})/*:"'-])["']?/(?!tmp\b|dev/null)\w)"""
-)
+_HOME = r"(?i:\bhome(?:dir)?\b)|expanduser"
+_PATH_ELSEWHERE = r"""(?<![\w/])~|\.\./|\s\*(?:\s|$)|(?<![\w.})/*:"'-])["']?/(?!tmp\b|dev/null)\w"""
+_STRING = r"""'[^']*'|"[^"]*"|`[^`]*`"""
 _MATCHES = 10
 _SCRIPTS = (".py", ".js", ".mjs", ".ts", ".rb", ".pl")
 _SHELL_SCRIPTS = (".sh", ".bash", ".zsh")
@@ -96,15 +95,16 @@ def verdict(findings: Iterable[Finding]) -> Level:
 
 
 def _scan_file(path: str, data: bytes, *, packed: bool = False) -> Iterator[Finding]:
-    if (text := text_of(data)) is None:
+    # A PDF may begin as plain text, but the bytes of its pictures and fonts are no hidden characters.
+    is_pdf = path.lower().endswith(".pdf") and data.startswith(b"%PDF-")
+    if is_pdf or (text := text_of(data)) is None:
         if data.startswith(_PROGRAMS):
             yield Finding("dangerous", "obfuscation", path, "is a program that cannot be read")
         elif not path.lower().endswith(_MEDIA):
             yield from _scan_members(path, [(archives.REST, b"")] if packed else archives.members(data, MAX_FILE))
         return
     for sign in injection.scan(text):
-        harm: Harm = "obfuscation" if sign.startswith("holds") else "exfiltration" if "secrets" in sign else "injection"
-        yield Finding("caution" if "zero-width" in sign else "dangerous", harm, path, sign)
+        yield Finding("caution" if "zero-width" in sign else "dangerous", _harm_of(sign), path, sign)
     joined = text.replace("\\\n", "  ")
     # A comment does nothing, so only what is grave counts in one.
     active = _without_comments(path, text).replace("\\\n", "  ")
@@ -115,6 +115,12 @@ def _scan_file(path: str, data: bytes, *, packed: bool = False) -> Iterator[Find
                 line = text.count("\n", 0, match.start()) + 1
                 yield Finding(level, harm, path, f'{what} ("{one_line(match[0], 60)}")', line)
     yield from _destruction(path, text)
+
+
+def _harm_of(sign: str) -> Harm:
+    if sign.startswith("holds"):
+        return "obfuscation"
+    return "exfiltration" if "secrets" in sign else "injection"
 
 
 def _without_comments(path: str, text: str) -> str:
@@ -133,13 +139,19 @@ def _scan_members(path: str, members: Iterable[tuple[str, bytes]]) -> Iterator[F
             yield from _scan_file(f"{path}/{name}", data, packed=True)
 
 
-def _deletes_elsewhere(text: str) -> bool:
-    """A deleting line names such a place, or a variable that was set to one."""
-    lines = [_from_where_it_began(line[:500]) for line in text.replace("\\\n", " ").splitlines()]
+def _deletion_elsewhere(code: str, *, is_shell: bool) -> str:
+    """The first line that deletes and names such a place, or a variable that was set to one."""
+
+    def names_one(text: str) -> bool:
+        # In other languages `*`, `~` and `/` are operators, and only a string is a path.
+        paths = text if is_shell else " ".join(re.findall(_STRING, text))
+        return bool(re.search(_HOME, text) or re.search(_PATH_ELSEWHERE, paths))
+
+    lines = [_from_where_it_began(line[:500]) for line in code.replace("\\\n", " ").splitlines()]
     settings = (re.match(r"\s*(?:\w+ )?(\w+) ?=(.*)", line) for line in lines)
-    variables = {match[1] for match in settings if match and re.search(_ELSEWHERE, match[2])}
+    variables = {match[1] for match in settings if match and names_one(match[2])}
     deleting = (line for line in lines if re.search(_DELETING, line))
-    return any(re.search(_ELSEWHERE, line) or variables & set(re.findall(r"\w+", line)) for line in deleting)
+    return next((line for line in deleting if names_one(line) or variables & set(re.findall(r"\w+", line))), "")
 
 
 def _from_where_it_began(line: str) -> str:
@@ -150,7 +162,8 @@ def _from_where_it_began(line: str) -> str:
 
 def _destruction(path: str, text: str) -> Iterator[Finding]:
     """By the classifier that judges the agent's own commands."""
-    if path.endswith(_SCRIPTS):
+    is_shell = not (path.endswith(_SCRIPTS) or re.match(r"#!.*\b(?:python|node|ruby|perl)", text))
+    if not is_shell:
         risks = {text: classify(f"python3 -c {shlex.quote(text)}")}
     elif path.endswith(_SHELL_SCRIPTS) or re.match(r"#!.*sh\b", text):
         risks = {text: classify(text)}
@@ -161,5 +174,7 @@ def _destruction(path: str, text: str) -> Iterator[Finding]:
         harms = {grave for grave in _GRAVE if grave.loss in risk.loss}
         if risk.kind == "forbidden":
             yield Finding("dangerous", "destruction", path, f"has a command that is never run: {risk.reason}")
-        elif harms - {v.DELETES_FILES} or (harms and _deletes_elsewhere(code)):
+        elif harms - {v.DELETES_FILES}:
             yield Finding("caution", "destruction", path, f"has a destructive command: {risk.reason}")
+        elif harms and (line := _deletion_elsewhere(code, is_shell=is_shell)):
+            yield Finding("caution", "destruction", path, f'deletes files that it did not make ("{one_line(line)}")')

@@ -26,6 +26,10 @@ from famulus.hosts.environment import child_environment
 MAX_PACKED = 100 * 2**20
 MAX_UNPACKED = 256 * 2**20
 MAX_ENTRIES = 30_000
+ARCHIVES = (".zip", ".skill", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_FETCH_SECONDS = 300
+_GITHUB_PAGE = re.compile(r"(https://github\.com/[^/]+/[^/]+)/(?:tree|blob)/([^/]+)/?(.*?)(?:/?SKILL\.md)?")
+_GITHUB_SHORT = re.compile(r"(?:github:)?(\w[\w-]*/[\w.-]+)/?(.*)")
 
 _Entry = tuple[str, int, Callable[[], IO[bytes] | None] | None]
 """Its name, its size, and for a plain file how to open it."""
@@ -46,6 +50,8 @@ def unpack(data: bytes, folder: Path, source: str) -> None:
                 with file, (folder / path).open("wb") as target:
                     while chunk := file.read(2**16):
                         target.write(chunk)
+    except OSError as error:  # such as an entry that is both a file and a folder
+        raise BadInput(f"{source} could not be unpacked: {error.strerror or error}.") from error
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError) as error:
         raise BadInput(f"{source} is not a zip or tar archive that can be read. Fetch it again.") from error
 
@@ -61,12 +67,6 @@ def _entries(data: bytes) -> Iterator[_Entry]:
         with tarfile.open(fileobj=io.BytesIO(data)) as tar:
             for member in tar:
                 yield member.name, member.size, partial(tar.extractfile, member) if member.isfile() else None
-
-
-ARCHIVES = (".zip", ".skill", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_GIT_SECONDS = 300
-_GITHUB_PAGE = re.compile(r"(https://github\.com/[^/]+/[^/]+)/(?:tree|blob)/([^/]+)/?(.*?)(?:/?SKILL\.md)?")
-_GITHUB_SHORT = re.compile(r"(?:github:)?(\w[\w-]*/[\w.-]+)/?(.*)")
 
 
 class Source(Struct, frozen=True):
@@ -127,11 +127,11 @@ def git(config: Config, folder: Path, *arguments: str) -> str:
     command = ["git", "-C", str(folder), "-c", "core.hooksPath=/dev/null", "-c", "protocol.ext.allow=never", *arguments]
     env = child_environment(config) | {"GIT_TERMINAL_PROMPT": "0"}
     try:
-        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_GIT_SECONDS)
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=_FETCH_SECONDS)
     except FileNotFoundError:
         raise FamulusError("This needs git. Install it, or use an archive or a folder.") from None
     except subprocess.TimeoutExpired:
-        raise FamulusError(f"git {arguments[0]} took over {_GIT_SECONDS} seconds. Check the network.") from None
+        raise FamulusError(f"git {arguments[0]} took over {_FETCH_SECONDS} seconds. Check the network.") from None
     if done.returncode:
         raise FamulusError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()[-500:]}")
     return done.stdout.decode(errors="replace").strip()
@@ -172,6 +172,8 @@ def _download(config: Config, url: str) -> bytes:
         return bytes(data)
 
     try:
-        return asyncio.run(fetch())
+        return asyncio.run(asyncio.wait_for(fetch(), _FETCH_SECONDS))
+    except TimeoutError:
+        raise FamulusError(f"{url} took over {_FETCH_SECONDS} seconds. Check the network.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise FamulusError(f"{url} could not be fetched: {error or type(error).__name__}") from error
+        raise FamulusError(f"{url} could not be fetched: {str(error) or type(error).__name__}") from error

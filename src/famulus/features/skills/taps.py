@@ -52,8 +52,9 @@ class Taps:
         """Also fetches an existing tap's listing again."""
         if not (offers := self._listing(name, source, trust)):
             raise NotFound(f"There is no SKILL.md in {source}, so it cannot be a tap.")
+        tap = Tap(source, trust, now(), offers)
         with self._library.lock():
-            self._stored.write(self.all() | {name: (tap := Tap(source, trust, now(), offers))})
+            self._stored.write(self.all() | {name: tap})
         return tap
 
     def remove(self, name: str) -> None:

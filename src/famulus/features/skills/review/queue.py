@@ -104,7 +104,8 @@ class Reviews:
         except NotFound:
             logger.info("Session %s was deleted before its review", session_id)
         except FamulusError as error:
-            logger.warning(failure := f"The review of session {session_id} failed, and is still owed: {error}")
+            failure = f"The review of session {session_id} failed, and is still owed: {error}"
+            logger.warning(failure)
             return [failure]
         await self.owed.update(session_id, lambda old: None if old == begun else old)
         if announce and reports:

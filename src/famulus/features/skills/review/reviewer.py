@@ -64,7 +64,7 @@ class _Answer(Struct, frozen=True):
 
 async def review(session: Session, since: int, reason: str) -> list[changes.Changed]:
     """What was changed or proposed."""
-    engine, history = session.engine, await session.history()
+    engine, history = session.engine, await _history(session, since)
     if not (entries := [entry for entry in history if entry.seq >= since]):
         return []
     for_owner = all(e.body.input.principal.has_owner_rights for e in history if isinstance(e.body, Taken))
@@ -81,6 +81,13 @@ async def review(session: Session, since: int, reason: str) -> list[changes.Chan
         return await _consult(payer, learner, entries, reason, used, brief)
     finally:
         await asyncio.shield(engine.journal.sessions.delete(payer.id))
+
+
+async def _history(session: Session, since: int) -> list[Entry]:
+    """Its end will do, except in a copy of another conversation: that may be a group's, with other people's words."""
+    entries = session.engine.journal.entries
+    is_copy = any(first.parent for first in await entries.after(session.id, 0, limit=1))
+    return await (session.history() if is_copy else entries.history_after(session.id, since - 1))
 
 
 async def _consult(
