@@ -48,7 +48,10 @@ def check(answering: Answering) -> None:
     elif announced and not _was_told(_since_last_call(turn), _ANNOUNCED):
         objection = _ANNOUNCED
     else:
-        answering.postscripts += [NO_CHANGE] if claimed else [NOT_RUN] if written or made_up else []
+        if claimed:
+            answering.postscripts.append(NO_CHANGE)
+        elif written or made_up:
+            answering.postscripts.append(NOT_RUN)
         return
     answering.objections.append(objection)
     answering.needs_call = ctx.fit.small and not record.refused and (bool(left) or objection == _ANNOUNCED)

@@ -94,7 +94,7 @@ class UserHooks:
         answers = []
         for hook in hooks:
             try:
-                re.compile(hook.matcher)
+                re.compile(hook.matcher)  # a bad pattern is this hook's failure
                 async with asyncio.timeout(hook.timeout):
                     answers.append(await hook.run(event, _about(session) | details))
             except Exception as error:

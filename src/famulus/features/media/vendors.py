@@ -17,8 +17,11 @@ _GONE = (
 
 def service(config: Config, provider: str, base_url: str, *, voice: bool) -> ServiceClient:
     variable, key = providers.key(config, provider, voice=voice)
-    scheme = "Key" if provider == "fal" else "Bearer"
-    headers = {"xi-api-key": key} if provider == "elevenlabs" else {"Authorization": f"{scheme} {key}"} if key else {}
+    if provider == "elevenlabs":
+        headers = {"xi-api-key": key}
+    else:
+        scheme = "Key" if provider == "fal" else "Bearer"
+        headers = {"Authorization": f"{scheme} {key}"} if key else {}
     return ServiceClient(providers.TITLES[provider], base_url, config.env, headers, f"Check {variable}.", seconds=300)
 
 

@@ -67,15 +67,13 @@ async def _execute(quick: QuickCommand, call: Invocation) -> str:
     host = await engine.host("local", engine.workspace if local else str(engine.config.home.workspace))
     command = Command(f"set -- {shlex.join(words)}\n{quick.command}", unconfined=True)
     done = await run(host, command, timeout=quick.timeout)
-    output = "\n[…]\n".join(_ends(engine.redactor.redact(done.text)))
     if done.timed_out:
         raise FamulusError(f"It was stopped after {quick.timeout:g} seconds. Raise its timeout to give it longer.")
+    output = engine.redactor.redact(done.text)
+    if len(output) > OUTPUT_BYTES:
+        output = "\n[…]\n".join(head_and_tail(output, OUTPUT_BYTES))
     status = f"It failed with exit code {done.exit_code}." if done.exit_code else ""
     return "\n".join(filter(None, (output.strip() and fenced(output), status))) or "Done, with no output."
-
-
-def _ends(text: str) -> tuple[str, ...]:
-    return head_and_tail(text, OUTPUT_BYTES) if len(text) > OUTPUT_BYTES else (text,)
 
 
 def register(registry: Registry) -> None:

@@ -104,7 +104,8 @@ class Subagents:
 
     async def start(self, task: Task) -> None:
         # The turn that could have put its questions to a person will be over.
-        await self.background.put(task.session, task := replace(task, input=replace(task.input, attended=False)))
+        task = replace(task, input=replace(task.input, attended=False))
+        await self.background.put(task.session, task)
         self._supervise(task)
 
     async def resume(self, wanted: Callable[[Task], bool]) -> None:

@@ -20,13 +20,13 @@ async def usage(call: Invocation) -> str:
         _line("This conversation", total),
         *(f"  {_line(task, part)}" for task, part in tasks.items() if task),
     ]
+    uses = []
     if call.principal.has_owner_rights:
         lines.append(_line("Today, in all", (await spending.report(call.engine, 1)).total))
         uses = await spending.limit_uses(call.engine, Payer(root=session.id))
-        lines += [f"- Limit for {use.of}: {dollars(use.spent)} of {dollars(use.limit)}" for use in uses]
     for limit in await personal_limits(call.engine.config, call.engine.journal, call.principal):
-        spent = (await ledger.total(limit.scope)).charge
-        lines.append(f"- Limit for {limit.of}: {dollars(spent)} of {dollars(limit.dollars)}")
+        uses.append(await spending.use_of(call.engine, limit))
+    lines += [f"- Limit for {use.of}: {dollars(use.spent)} of {dollars(use.limit)}" for use in uses]
     if total.unpriced_tokens:
         lines.append("\nThis model's price is unknown. Set `model.price.input` and `.output` to see costs.")
     return "\n".join(lines)

@@ -79,7 +79,7 @@ async def daily(engine: Engine, days: int, *, person: str = "") -> tuple[Scope, 
 
 
 async def limit_uses(engine: Engine, payer: Payer) -> list[LimitUse]:
-    return [await _use(engine, limit, limit.of) for limit in limits_for(engine.config, payer)]
+    return [await use_of(engine, limit) for limit in limits_for(engine.config, payer)]
 
 
 def only_person(who: Principal) -> str:
@@ -91,12 +91,12 @@ async def limits_seen_by(engine: Engine, who: Principal) -> list[LimitUse]:
     if who.has_owner_rights:
         return await limit_uses(engine, Payer(unattended=True))
     limits = await personal_limits(engine.config, engine.journal, who)
-    return [await _use(engine, limit, limit.of.removeprefix(f"{who.id} ")) for limit in limits]
+    return [await use_of(engine, limit, limit.of.removeprefix(f"{who.id} ")) for limit in limits]
 
 
-async def _use(engine: Engine, limit: Limit, of: str) -> LimitUse:
+async def use_of(engine: Engine, limit: Limit, of: str = "") -> LimitUse:
     spent = (await engine.journal.ledger.total(limit.scope)).charge
-    return LimitUse(limit.setting, of, await engine.meter.allowed(limit), spent)
+    return LimitUse(limit.setting, of or limit.of, await engine.meter.allowed(limit), spent)
 
 
 async def prompt_parts(session: Session) -> list[PromptPart]:
