@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from famulus.channels.dialects import literal
+from famulus.channels.dialects import as_typed
 from famulus.core.entries import Entry
 from famulus.core.errors import BadInput, NotFound
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
@@ -39,7 +39,7 @@ async def new(call: Invocation) -> Outcome:
 async def undo(call: Invocation) -> str:
     """Take back your last message and its answer."""
     said = await editing.undo(call.session, only_of="" if call.principal.has_owner_rights else call.principal.id)
-    quoted = _as_typed(call, one_line(said.text, 60))
+    quoted = as_typed(one_line(said.text, 60), call.surface)
     return f'Took back "{quoted}". Files are as they were left; /rollback restores them.'
 
 
@@ -59,17 +59,12 @@ async def branch(call: Invocation) -> Outcome:
     return Outcome(f"Branched. `/resume {call.session.id}` goes back to the original.", switch_to=copy)
 
 
-def _as_typed(call: Invocation, words: str) -> str:
-    """A chat must not read the person's own words as Markdown."""
-    return literal(words) if call.surface == "chat" else words
-
-
 @command("title", usage="[title]")
 async def title(call: Invocation) -> str:
     """Show or set this conversation's title."""
     if call.argument:
         await call.session.update(title=one_line(call.argument, 120))
-    shown = _as_typed(call, call.session.info.title)
+    shown = as_typed(call.session.info.title, call.surface)
     return f"Title: {shown}" if shown else "No title yet. /title TEXT sets one."
 
 
@@ -84,7 +79,7 @@ async def resume(call: Invocation) -> Outcome | str:
     if not call.argument:
         zone = user_zone(call.engine.config)
         lines = (
-            f"{number}. {_as_typed(call, info.title) or 'Untitled'} "
+            f"{number}. {as_typed(info.title, call.surface) or 'Untitled'} "
             f"({datetime.fromtimestamp(info.updated_at, zone):%d %b %H:%M}, "
             f"{info.source}, `{info.id}`)"
             for number, info in enumerate(recent, 1)
@@ -101,7 +96,7 @@ async def resume(call: Invocation) -> Outcome | str:
         resumed, remark = await private_copy(resumed, person), " (in a copy that the group does not see)"
     if chosen.id != call.session.id:
         await call.session.close()
-    return Outcome(f"Resumed: {_as_typed(call, chosen.title) or chosen.id}{remark}", switch_to=resumed)
+    return Outcome(f"Resumed: {as_typed(chosen.title, call.surface) or chosen.id}{remark}", switch_to=resumed)
 
 
 @command("stop")
