@@ -115,25 +115,23 @@ async def test_a_step_waits_for_what_it_sets_off_on_a_slow_server(browse, site, 
     assert "Next" in opened and "In stock" in opened and "still loading" not in opened
 
 
-async def test_text_that_a_field_does_not_take_is_reported_and_keys_may_be_spelt_loosely(browse, site):
-    site.pages["/"] = "<input aria-label=Day type=date><input aria-label=Code maxlength=3>"
+async def test_typing_takes_a_grant_and_says_what_a_field_did_not_take(browse, session, site):
+    await slash(session, "/approvals revoke all")
+    site.pages["/"] = """<input aria-label=Note oninput="fetch('/typed')">
+        <input aria-label=Day type=date><input aria-label=Code maxlength=3>"""
     page = await browse("navigate", url=site.url)
+    assert "not granted" in await browse("type", ref=ref(page, "Note"), text="Private")
+    assert "not granted" in await browse("press", key="p")
+    assert "not granted" in await browse("navigate", url=f"{site.url}/?Private")
+    assert set(site.paths) <= {"/", "/favicon.ico"}
+
+    await slash(session, f"/allow host {site.url}")
     day, code = ref(page, "Day"), ref(page, "Code")
     assert "such as 2030-12-31" in await browse("type", ref=day, text="25/12/2026")
     assert await browse("type", ref=day, text="2026-12-25") == f"Filled in {day}."
     assert "cut or changed" in await browse("type", ref=code, text="xyzzy")
     assert "xyz" in await browse("press", key="ctrl+a")
     assert (await browse("press", key="backspace")).endswith(f"[ref={code}]")
-
-
-async def test_typing_into_a_site_takes_a_grant(browse, session, site):
-    await slash(session, "/approvals revoke all")
-    site.pages["/"] = "<input aria-label=Note oninput=\"fetch('/typed')\">"
-    page = await browse("navigate", url=site.url)
-    assert "not granted" in await browse("type", ref=ref(page, "Note"), text="Private")
-    assert "not granted" in await browse("press", key="p")
-    assert "not granted" in await browse("navigate", url=f"{site.url}/?Private")
-    assert set(site.paths) <= {"/", "/favicon.ico"}
 
 
 async def test_nothing_reaches_a_private_address(browse, site, setup):

@@ -31,7 +31,7 @@ async def recorded(
     if not config.settings.checkpoints.enabled:
         yield
     elif host.protection.watched:
-        watch = _Watch(engine, job, checkpoints_of(host, config), cause)
+        watch = _Unattended(engine, job, checkpoints_of(host, config), cause)
         try:
             with recording.by(watch):
                 yield
@@ -60,7 +60,7 @@ def _targets(engine: Engine, host: Host, job: Job) -> Sequence[str] | None:
     return globs if is_complete else None
 
 
-class _Watch(Follower):
+class _Unattended(Follower):
     def __init__(self, engine: Engine, job: Job, workspace: Checkpoints, cause: Action) -> None:
         super().__init__(workspace, cause, engine.spawn, logger.warning)
         self._engine, self._job = engine, job
