@@ -51,7 +51,7 @@ async def test_200_mails_are_triaged_with_drafts_after_one_question(post, setup,
 
     following(model, plan)
     async with gateway_here(setup):
-        question = await ask(telegram, "Triage my inbox", "move to archive")
+        question = await ask(telegram, "Triage my inbox", "Move these mails to archive")
         assert "news@example.com: Offer" in question.text and "and 185 more" in question.text
         telegram.press(question, "This conversation")
         await shown(telegram, "Triaged.")
