@@ -78,11 +78,11 @@ async def test_a_conversation_with_permissions_and_diffs_is_held_and_loaded_agai
     await elsewhere.submit(Input("Make y", attended=True))
     await eventually(elsewhere.open_question)
     async with connected(setup) as (editor, agent):
-        await agent.load_session(cwd=str(setup.workspace), session_id=elsewhere.id, mcp_servers=[])
-        editor.updates.clear()
         assert [each.title for each in (await agent.list_sessions()).sessions] == ["Notes"]
         await agent.load_session(cwd=str(setup.workspace), session_id=session, mcp_servers=[])
         await eventually(lambda: len(editor.of(schema.UserMessageChunk)) == 2 and "Changed." in editor.text)
+        await agent.load_session(cwd=str(setup.workspace), session_id=elsewhere.id, mcp_servers=[])
+    # The editor has gone, and has left alone the turn that runs here.
     await elsewhere.answer((await elsewhere.open_question()).id, "once")
     await eventually((setup.workspace / "y").exists)
 

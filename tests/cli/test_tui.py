@@ -14,6 +14,7 @@ from famulus.safety.grants import Grants
 from famulus.ui.tui.app import FullScreen, QuestionDialog
 from famulus.ui.tui.column import ToolCallView
 from tests.fakes.chat import Call, Reply
+from tests.gateway.running import shred
 from tests.helpers import bodies, eventually, said
 
 
@@ -31,7 +32,7 @@ class User:
 
     async def sees(self, words):
         try:
-            await eventually(lambda: words in self.text, 30)
+            await eventually(lambda: words in self.text)
         except TimeoutError:
             pytest.fail(f"{words!r} never came:\n{self.text}")
 
@@ -85,11 +86,12 @@ async def test_words_stand_before_the_call_that_they_announce(session, model):
 @pytest.mark.parametrize("reply", ["button", "escape", "words"])
 @pytest.mark.slow
 async def test_an_approval_is_a_dialog_that_no_stray_key_answers(session, model, reply):
-    model.script(Call("terminal", {"command": "git push --force nowhere"}), "Over.")
+    session.engine.registry.add(shred)
+    model.script(Call("shred", {"what": "drafts"}), "Over.")
     async with full_screen(session) as user:
         await user.sends("Publish")
         await user.sees("yes, this once")
-        assert "git push --force nowhere" in user.text
+        assert "shred drafts" in user.text
         await user.pilot.press("y", "a", "s", "k")
         assert isinstance(user.app.screen, QuestionDialog)
         if reply == "button":

@@ -78,3 +78,11 @@ async def test_a_restart_tells_the_chat_and_the_model_of_background_commands(set
 async def test_output_that_was_not_kept_is_owned_up_to(session, model):
     result = await use(session, model, "terminal", command="yes 0123456789 | head -c 9000000")
     assert "9,000,000 bytes" in result.text and "All of it" not in result.text
+
+
+async def test_an_address_whose_variable_is_not_set_only_fails_the_pings(setup, engine, monkeypatch):
+    monkeypatch.setattr(pinging, "_FIRST_SECONDS", 0)
+    await setup.apply(engine, health={"ping_url": "${PING_URL}"})
+    assert "PING_URL" in engine.config.warnings[0]
+    with pytest.raises(FamulusError, match="cannot be reached"):
+        await pinging.serve(engine)
