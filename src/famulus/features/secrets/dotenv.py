@@ -7,7 +7,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -72,8 +71,8 @@ async def _values_nearby(action: Action) -> dict[str, str]:
         host = await ctx.host()
         paths = list(filter(is_dotenv, await named_paths(action)))
         if host.name == "local":  # Elsewhere, each look is a round trip.
-            usual = (Path(folder, name) for folder in {host.workspace, ctx.session.cwd} - {""} for name in _USUAL)
-            paths += [str(path) for path in usual if posixpath.isfile(path)]
+            folders = {host.workspace, ctx.session.cwd} - {""}
+            paths += filter(posixpath.isfile, (posixpath.join(folder, name) for folder in folders for name in _USUAL))
         for path in dict.fromkeys(paths):
             with suppress(OSError, FamulusError):
                 decoded = decode(await host.read(path, limit=MAX_SIZE))
