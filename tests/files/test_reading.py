@@ -6,11 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from famulus.core.errors import BadInput
 from famulus.engine.clipping import save
+from famulus.features.memory import traces
 from famulus.features.memory.files import Document
+from famulus.features.memory.hooks import Words
 from famulus.features.skills.files import read_files
+from famulus.support.text import decode, unix_lines
 
-GUESS = "\n[In cp1252, a guess. If letters look wrong, read it with another, as encoding=cp1250]"
+GUESS = "\n[In cp1252, a guess. If letters look wrong, give encoding=utf-8, cp1252 or another]"
 
 
 async def test_encodings_and_line_ends(call, put):
@@ -20,9 +24,10 @@ async def test_encodings_and_line_ends(call, put):
         assert (await call("read_file", path="a")).text == f"1|café au lait\n2|two{note}"
 
 
-async def test_a_stray_nul_does_not_hide_a_log(call, put):
+async def test_a_log_with_a_nul_is_read_once_its_encoding_is_given(call, put):
     put({"log": "the first line\0\nthe second line\n"})
-    assert (await call("read_file", path="log")).text == "1|the first line␀\n2|the second line"
+    assert "give encoding if it is text" in (await call("read_file", path="log")).text
+    assert (await call("read_file", path="log", encoding="utf-8")).text == "1|the first line␀\n2|the second line"
 
 
 async def test_paging(call, put):
@@ -90,7 +95,7 @@ async def test_images(call, work):
 
 
 @pytest.mark.parametrize(
-    ("line", "encoding"), [("Tea;£5", "cp1252"), ("Małgorzata;Łódź", "cp1250"), ("Ayşe;İzmir", "cp1254")]
+    ("line", "encoding"), [("Müller;Köln", "cp1252"), ("Małgorzata;Łódź", "cp1250"), ("Ayşe;İzmir", "cp1254")]
 )
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="chardet needs more text")
 async def test_a_code_page_is_guessed_and_named(call, put, line, encoding):
@@ -109,11 +114,13 @@ async def test_a_named_encoding_holds_for_edits(call, put, work):
         assert "is not an encoding" in (await call("read_file", path="a", encoding=wrong)).text
 
 
-async def test_a_stray_byte_garbles_nothing_and_survives_edits(call, put, work):
-    put({"a": (before := "Café naïve ".encode() + b"\x80 old\n")})
-    assert (await call("read_file", path="a")).text.startswith("1|Café naïve \ufffd old\n[In utf-8. \ufffd stands")
-    await call("write_file", path="a", content="été\n", append=True)
+async def test_a_stray_byte_has_the_guess_named_and_survives_edits(call, put, work):
+    put({"a": (before := "Café “naïve” ".encode() + b"\x80 old\n")})
+    assert "a guess. If letters look wrong, give encoding=utf-8" in (await call("read_file", path="a")).text
     await call("patch", path="a", old_string="old", new_string="new")
+    text = (await call("read_file", path="a", encoding="utf-8")).text
+    assert text.startswith("1|Café “naïve” \ufffd new\n[In utf-8. \ufffd stands")
+    await call("write_file", path="a", content="été\n", append=True)
     assert (work / "a").read_bytes() == before.replace(b"old", b"new") + "été\n".encode()
     missed = await call("patch", path="a", old_string="Café naïve x new", new_string="y")
     assert missed.is_error and missed.text.encode()
@@ -123,6 +130,26 @@ async def test_a_character_with_two_codes_keeps_its_own(call, put, work):
     put({"a": (name := b"\xfb\xfc" + "橋さん、こんにちは。\n".encode("cp932")) + b"old\n"})
     await call("patch", path="a", old_string="old", new_string="new")
     assert (work / "a").read_bytes() == name + b"new\n"
+
+
+def test_lines_that_a_wrong_guess_cannot_read_keep_their_bytes():
+    decoded = decode(before := "A “café”\r\n".encode() + b"\x80\r\nold\r\n", western=True)
+    assert "\ufffd" in decoded.text
+    assert decoded.rewritten(unix_lines(decoded.text).replace("old", "new")) == before.replace(b"old", b"new")
+    with pytest.raises(BadInput, match="Save it as UTF-8"):
+        decoded.rewritten(decoded.text + "茶")
+
+
+def test_the_start_of_a_file_may_end_within_a_character():
+    assert decode(("é" * 5000).encode()[:-1]).text.startswith("éé")
+    assert decode("Likes café".encode("cp1252")).text == "Likes café"
+
+
+async def test_a_stray_byte_does_not_keep_words_from_being_forgotten(tmp_path):
+    (path := tmp_path / "notes.txt").write_bytes("Ask Müller\nZürich\n".encode() + b"\x80\n")
+    [trace] = await traces.in_files([path], Words("Müller", "[gone]"))
+    await trace.remove()
+    assert path.read_bytes() == "[gone]\nZürich\n".encode() + b"\x80\n"
 
 
 def test_a_stray_byte_in_memory(tmp_path):

@@ -34,7 +34,7 @@ async def test_contents(search, put):
     assert await search("port", file_glob="src/**/*.ts", output_mode="count") == "src/b:1.ts:2"
     assert await search("port", output_mode="files_only") == "a.py\nsrc/b:1.ts"
     assert await search("port", limit=1, offset=1) == "src/b:1.ts:1:port 443\n[2-2 of 3. Go on with offset=2]"
-    assert await search("menu", path="old.txt") == "old.txt:1:café menu"
+    assert await search("menu", path="old.txt") == "old.txt:1:caf\ufffd menu"
     assert await search("absent") == "No matches. There is no file of that name either."
     put({"node_modules/m.ts": "absent"})
     assert (await search("absent")).endswith("\n[Not searched: folders node_modules]")
@@ -43,6 +43,8 @@ async def test_contents(search, put):
 async def test_other_encodings(search, put):
     put({"old.csv": "Herr Müller;Köln\r\n".encode("cp1252"), "wide.txt": "a\nMüller".encode("utf-16")})
     assert await search("Müller") == "old.csv:1:Herr Müller;Köln\nwide.txt:2:Müller"
+    put({"stray.log": "Grüße\n".encode() + b"\x80\n"})
+    assert await search("Grüße") == "stray.log:1:Grüße"
 
 
 async def test_names(search, put):

@@ -111,11 +111,10 @@ async def test_a_printed_archive_is_described(terminal, setup):
 
 
 def test_text_is_told_from_binary():
-    assert as_text("café crème".encode("cp1252")) == "café crème"
-    assert as_text("日本語\r\n".encode("utf-16")) == "日本語\n"
+    assert as_text("日本語\r\n".encode("utf-16")) is None
     assert as_text("é ok".encode() + b"\xff") == "é ok\ufffd"
     assert as_text(b"one\0two\0") == "one␀two␀"
-    assert as_text(os.urandom(500)) is None
+    assert as_text(bytes(range(256))) is None
     assert as_text(bytes(500)) is None
 
 

@@ -48,8 +48,9 @@ def test_html_becomes_markdown():
         ("Привет", "koi8_r", "", "koi8-r"),
         ("①の東京", "cp932", "Shift_JIS", ""),
         ("朱镕基", "gb18030", "", "gb2312"),
-        ("Zażółć", "iso8859_2", "utf-8", "iso-8859-2"),
-        ("Grüße", "utf-8", "iso-8859-1", ""),
+        ("Zażółć", "iso8859_2", "", "iso-8859-2"),
+        ("Grüße", "utf-8", "utf-8", "iso-8859-1"),
+        ("Grüße", "utf-8", "", "utf-16"),
         ("Grüße", "utf-16", "", ""),
         ("Grüße aus Bonn", "cp1252", "nonsense", "hex"),
     ],
@@ -61,6 +62,8 @@ def test_encodings(text, encoding, header, meta):
 
 
 def test_odd_pages():
+    countdown = b"<ol reversed><li>a\3<li>b&#3;</ol>"
+    assert convert("http://site.test", countdown, "text/html", "") == "2. a\n1. b"
     assert "deep" in convert("http://site.test", b"<div>" * 2000 + b"<a href='http://['>deep", "text/html", "")
     assert "browser_navigate" in convert("http://site.test", b"<div id=app></div><script></script>", "text/html", "")
     assert convert("http://site.test", b'{"a": "<b>"}', "application/json", "") == '{"a": "<b>"}'

@@ -6,7 +6,6 @@ import logging
 import re
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +13,8 @@ from typing import NamedTuple
 from famulus.core.errors import BadInput
 
 DEFAULT_LIMIT = 8 * 2**20
-_SAMPLE = 8192
-_NOT_TEXT = re.compile(r"[\0-\x06\x10-\x19\x1c\ufffd]")
-_IN_A_WORD = re.compile(rb"[A-Za-z\x80-\xff][\x80-\xff]|[\x80-\xff][A-Za-z]")
+_START = 4096
+_LINE = re.compile(r"([^\r\n]+)")
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +28,6 @@ class Decoded(NamedTuple):
     bom: bytes = b""
     body: bytes = b""
     """What was decoded, without the BOM."""
-    western: bool = False
 
     @property
     def guessed(self) -> bool:
@@ -43,22 +40,22 @@ class Decoded(NamedTuple):
 
     def encode(self, text: str) -> bytes:
         """A line that was there before gets its old bytes, even a stray one, or one of a character's two codes."""
-        data = text.encode(self.encoding, self._errors)
-        plain = self.text.encode(self.encoding, "replace")
-        if plain != self.body and self._errors == "surrogateescape":
-            kept = dict(zip(plain.splitlines(), self.body.splitlines(), strict=False))
-            data = re.sub(rb"[^\r\n]+", lambda line: kept.get(line[0], line[0]), data)
-        return self.bom + data
+        if self._errors == "surrogatepass" or self.text.encode(self.encoding, "replace") == self.body:
+            return self.bom + text.encode(self.encoding, self._errors)
+        old = {line.decode(self.encoding, "replace"): line for line in self.body.splitlines()}
+        parts = (old.get(part) or part.encode(self.encoding, self._errors) for part in _LINE.split(text))
+        return self.bom + b"".join(parts)
 
     def rewritten(self, text: str) -> bytes:
-        """`text` with these line ends and in this encoding, or in UTF-8 if it would not be read back the same."""
+        """`text` with these line ends and in this encoding, or in UTF-8 if this one cannot hold it."""
         if line_end := re.search(r"\r\n?|\n", self.text):
             text = text.replace("\n", line_end[0])
-        with suppress(UnicodeEncodeError):
-            data = self.encode(text)
-            if (read_back := decode(data, western=self.western)) and read_back.text == text:
-                return data
-        return text.encode()
+        try:
+            return self.encode(text)
+        except UnicodeEncodeError:
+            if "\ufffd" in self.text:  # Converting would lose the bytes that could not be read.
+                raise BadInput(f"The file is neither UTF-8 nor {self.encoding}. Save it as UTF-8 first.") from None
+            return text.encode()
 
     @property
     def _errors(self) -> str:
@@ -66,11 +63,7 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, encoding: str = "", *, western: bool = False) -> Decoded | None:
-    """In the given encoding, or else in the likeliest. None when the bytes are not text.
-
-    With `western`, another code page than cp1252 needs strong evidence. It is for the home's files, which are often
-    too short to tell, and which 0.1.0 read that way.
-    """
+    """In the given encoding, or else in the likeliest. None for a binary file: as for git, one with an early NUL."""
     try:
         name = codecs.lookup(encoding or likeliest_encoding(data, western=western)).name.removesuffix("-sig")
         if name in ("utf-16", "utf-32"):  # Python would write these back in the machine's byte order.
@@ -80,47 +73,44 @@ def decode(data: bytes, encoding: str = "", *, western: bool = False) -> Decoded
         text = body.decode(name, "replace")
     except (LookupError, ValueError):
         raise BadInput(f"'{encoding}' is not an encoding. Use a name such as utf-8, cp1250 or shift_jis.") from None
-    if not encoding and (name != "utf-8" or b"\0" in data) and _is_binary(text[:_SAMPLE]):
+    if not encoding and "\0" in text[:_START]:
         return None
-    return Decoded(text, name, bom if len(body) < len(data) else b"", body, western)
+    return Decoded(text, name, bom if len(body) < len(data) else b"", body)
 
 
 def decode_labelled(data: bytes, label: str | None) -> str:
-    """A page or a letter. Its label counts as it does in a browser, unless the bytes are plainly Unicode."""
+    """A page or a letter, as a browser reads it. Without a label that a browser knows, it is read like a file."""
     import webencodings
 
-    encoding = likeliest_encoding(data)
-    if (data.isascii() or not encoding.startswith("utf")) and b"\0" not in data[:4]:
-        declared = webencodings.lookup(label or "")
-        if declared and not declared.name.startswith(("utf", "replacement", "x-user")):
-            encoding = declared.codec_info.name
-    return data.decode(encoding, "replace")
+    if encoding := webencodings.lookup(label or ""):
+        return str(webencodings.decode(data, encoding)[0])
+    return data.decode(likeliest_encoding(data), "replace")
 
 
 def likeliest_encoding(data: bytes, *, western: bool = False) -> str:
-    if (marked := json.detect_encoding(data)) != "utf-8":  # It knows the BOMs, and UTF-16 without one.
-        return marked
-    # Every detector gives up on UTF-8 at one stray byte, and would garble the whole file for it.
-    text = data.decode(errors="replace")
-    if 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
-        return "utf-8"
+    """Unicode needs no guess. `western` has the detector prefer cp1252, as 0.1.0 did for the home's files."""
+    unicode = json.detect_encoding(data)
+    errors = "replace" if unicode in ("utf-8-sig", "utf-16", "utf-32") else "strict"  # These three have a BOM.
+    try:
+        # A long text may be only a file's start, cut within a character.
+        codecs.getincrementaldecoder(unicode)(errors).decode(data, final=len(data) < _START)
+    except UnicodeDecodeError:
+        return _code_page(data, western)
+    return unicode
+
+
+def _code_page(data: bytes, western: bool) -> str:
     import webencodings
 
     if sys.version_info < (3, 15):
         from chardetng_py import detect
 
-        western = western or not _IN_A_WORD.search(data)  # Unprompted, it takes the sign in "£5" for a Polish letter.
-        name: str = detect(data, allow_utf8=True, tld=b"uk" if western else None)
-    else:  # chardetng is right more often on short texts, but has no build for it.
+        name: str = detect(data, tld=b"uk" if western else None)
+    else:  # for which chardetng has no build
         from chardet import EncodingEra, detect
 
         name = detect(data, encoding_era=EncodingEra.MODERN_WEB, max_bytes=len(data))["encoding"] or "cp1252"
     return str(known.codec_info.name) if (known := webencodings.lookup(name)) else name
-
-
-def _is_binary(start: str) -> bool:
-    """A log may hold the odd control character."""
-    return len(_NOT_TEXT.findall(start)) > len(start) // 100 + (len(start) > 20)
 
 
 def read_text(path: Path, *, limit: int = DEFAULT_LIMIT) -> str:

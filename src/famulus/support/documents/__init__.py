@@ -29,6 +29,10 @@ def is_pdf(data: bytes) -> bool:
     return data[:1024].removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"%PDF-")
 
 
+def has_suffix(name: str) -> bool:
+    return name.lower().rpartition(".")[2] in SUFFIXES
+
+
 def is_letter(name: str) -> bool:
     return name.lower().endswith(".eml")
 

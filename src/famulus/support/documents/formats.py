@@ -6,7 +6,7 @@ import zipfile
 import anydoc
 
 from famulus.core.errors import BadInput, FamulusError
-from famulus.support.documents import MAX_CHARACTERS, OLE, SUFFIXES, is_letter, is_pdf
+from famulus.support.documents import MAX_CHARACTERS, OLE, has_suffix, is_letter, is_pdf
 
 _MAX_UNPACKED = 200 * 2**20
 _EXPORT = "Export the part that is needed, or take it out with a command."
@@ -44,7 +44,7 @@ def _read(name: str, data: bytes, depth: int) -> str | None:
     if kind is None:
         if data.startswith(OLE) and "EncryptedPackage".encode("utf-16-le") in data:
             raise anydoc.EncryptedError
-        if name.lower().rpartition(".")[2] in SUFFIXES:
+        if has_suffix(name):
             raise ValueError("its content is not what its name says, or it was cut short")
         return None
     if data.startswith(b"PK"):

@@ -37,6 +37,7 @@ _MAX_CELLS = 1_000_000
 _MAX_REPEATED = 200
 _SPACE, _BREAK = "\x01", "\x02"  # These stand for a space and a line end that must survive tidying.
 _COUNTDOWN = "\x03"  # An item's number in a list that counts down to 1, which is known only at the list's end.
+_OUR_MARKS = re.compile(rf"[\0{_SPACE}{_BREAK}{_COUNTDOWN}]")
 
 
 class Page(NamedTuple):
@@ -68,7 +69,7 @@ class _Element:
 def convert(html: str, url: str = "") -> Page:
     writer = _Writer(url)
     parser = etree.HTMLParser(target=writer, huge_tree=True, encoding="utf-8")
-    parser.feed(re.sub("[\0-\2]", "", html or " ").encode(errors="replace"))
+    parser.feed(_OUR_MARKS.sub("", html or " ").encode(errors="replace"))
     page: Page = parser.close()
     return page
 
@@ -105,13 +106,14 @@ class _Writer:
     def data(self, text: str) -> None:
         if self._skipping:
             return
+        text = _OUR_MARKS.sub("", text)  # A page can also spell one as &#3;.
         if self._in_cents and text[:1].isdigit():  # only a stylesheet sets them apart, and 12 99 is not 1299
             text = f" {text}"
         self._after_digit, self._in_cents = text[-1:].isdigit(), False
         if self._verbatim:
             self._open[-1].parts.append(text)
         else:
-            self._open[-1].parts.append(re.sub(r"[ \t\r\n\f\1\2]+", " ", text))
+            self._open[-1].parts.append(re.sub(r"[ \t\r\n\f]+", " ", text))
 
     def end(self, tag: str) -> None:
         if self._skipping:

@@ -81,5 +81,5 @@ def _attached(name: str, data: bytes, convert: Convert) -> str:
         except FamulusError as error:
             return f"[Not read: {error}]"
     elif not images.media_type(data) and (decoded := decode(data)):
-        text = unix_lines(decoded.text).strip()
+        text = unix_lines(decoded.text).strip() + (f"\n[In {decoded.encoding}, a guess]" if decoded.guessed else "")
     return text or f"[Not read: {len(data):,} bytes that are not text. Take it out of the letter with a command.]"

@@ -124,16 +124,17 @@ class Edit:
         if operation.verb == "delete":
             draft.after = None
             return f"Deleted {name}."
+        note = ""
         if operation.hunks:
             decoded = self._text(draft)
             text = await asyncio.to_thread(v4a.apply, decoded.exact, operation.hunks)
-            draft.after = self._encoded(draft, decoded, text)
+            draft.after, note = self._encoded(draft, decoded, text), _guess(decoded, draft)
         if (target := await self._draft(new_path)) is draft:
-            return f"Updated {name}."
+            return f"Updated {name}.{note}"
         if target.after is not None:
             raise BadInput(f"{operation.move_to} exists already. Delete it first, or choose another name.")
         target.after, target.moved_from, draft.after = draft.after, path, None
-        return f"Moved {name} to {self.place.short(target.path)}."
+        return f"Moved {name} to {self.place.short(target.path)}.{note}"
 
     async def _draft(self, path: str) -> Draft:
         if path in self.drafts:
@@ -164,7 +165,7 @@ class Edit:
             return decoded.encode(text)
         except UnicodeEncodeError as error:
             raise BadInput(
-                f"{self.place.short(draft.path)} is in {decoded.encoding}, which has no {text[error.start]!r}."
+                f"{self.place.short(draft.path)} is in {decoded.encoding}, which has no {error.object[error.start]!r}."
                 " Do without that character, or convert the file to UTF-8 with iconv first."
             ) from None
 

@@ -132,12 +132,12 @@ async def read(ctx: ToolContext, place: Place, path: str, page: Page, encoding: 
             return Reading(lines + _about_encoding(decoded, lines, named=bool(encoding)), seen)
     kind, packing = mimetypes.guess_type(path)
     what = f"{packing or kind or 'unknown type'}, {size_in_words(info.size)}"
-    return Reading(f"{path} is a binary file ({what}). Use a command to inspect or convert it.", seen)
+    return Reading(f"{path} is a binary file ({what}). Use a command, or give encoding if it is text.", seen)
 
 
 def _about_encoding(decoded: Decoded, shown: str, *, named: bool) -> str:
     if decoded.guessed and not named:
-        return f"\n[In {decoded.encoding}, a guess. If letters look wrong, read it with another, as encoding=cp1250]"
+        return f"\n[In {decoded.encoding}, a guess. If letters look wrong, give encoding=utf-8, cp1252 or another]"
     if "\ufffd" in shown and "\ufffd" not in decoded.exact:
         return f"\n[In {decoded.encoding}. \ufffd stands for a byte that is not. To try another, give encoding=cp1252]"
     return "" if decoded.encoding == "utf-8" else f"\n[In {decoded.encoding}]"

@@ -14,7 +14,7 @@ from itertools import accumulate
 from famulus.core.errors import BadInput
 from famulus.core.host import Command
 from famulus.hosts.run import Finished, run
-from famulus.support.text import likeliest_encoding
+from famulus.support import documents
 from famulus.tools.files.places import Place
 
 MATCHES = 50
@@ -79,7 +79,8 @@ class Search:
         records = [
             (os.fsdecode(name).removeprefix("./"), rest) for name, _, rest in (x.partition(b"\1") for x in lines)
         ]
-        records = [(name, rest) for name, rest in records if rest and self.wants(name) and name not in self.converted]
+        as_stored = [(name, rest) for name, rest in records if rest and self.wants(name)]
+        records = [(name, rest) for name, rest in as_stored if name not in self.converted]
         if not records and not done.timed_out and is_dir and not self.ignored_too:
             return await replace(self, ignored_too=True).contents()
         settled = self.ignored_too or capped or done.timed_out or not is_dir
@@ -87,6 +88,9 @@ class Search:
         if done.exit_code == 2 and done.errors:
             notes.append(f"[Not everything was searched: {done.errors[-400:].decode(errors='replace').strip()}]")
         records += await self._in_converted()
+        # The encoding of a converted text is a guess, which may have garbled what is there to be found.
+        missed = self.converted.keys() - {name for name, _ in records}
+        records += [(name, rest) for name, rest in as_stored if name in missed and not documents.has_suffix(name)]
         if not records and not done.timed_out and not self.any_case:
             found = await replace(self, any_case=True).contents()
             return found if found.startswith(NOTHING) else f"Only in another case:\n{found}"
@@ -152,7 +156,8 @@ class Search:
                     continue
                 shown.add(index)
                 start = f"{self._name(folder, name)}{row[2].decode()}{row[1].decode()}{row[2].decode()}"
-                text = _text(row[4]) if len(row[4]) <= _WIDTH else row[4][:_WIDTH].decode(errors="ignore") + "…"
+                text = row[4].decode(errors="replace")
+                text = text if len(row[4]) <= _WIDTH else row[4][:_WIDTH].decode(errors="ignore") + "…"
                 if len(row[4]) > _WIDTH and index == hit and (long_lines := long_lines + 1) <= _LONG_LINES:
                     text = await self._within(folder, name, row) or text
                 lines.append(start + text)
@@ -238,10 +243,6 @@ class Search:
 
 def some(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-
-
-def _text(line: bytes) -> str:
-    return line.decode(likeliest_encoding(line), "replace")
 
 
 def _expanded(glob: str) -> list[str]:

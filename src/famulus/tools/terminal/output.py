@@ -10,7 +10,6 @@ from famulus.core.host import Host
 from famulus.hosts.run import run
 from famulus.support import images
 from famulus.support.ansi import strip_ansi
-from famulus.support.text import Decoded, decode
 
 _KINDS = {
     b"\x1f\x8b": "gzip archive",
@@ -32,18 +31,15 @@ _OFFLINE = (
 
 
 def as_text(data: bytes) -> str | None:
-    """Without colours and redrawn lines. None if it is not text."""
-    if images.media_type(data) or data.startswith(tuple(_KINDS)) or not (decoded := decode(data) or _list(data)):
+    """Without colours and redrawn lines. None if it is not text. Single NULs are what `find -print0` prints."""
+    text = data.decode(errors="replace")
+    is_binary = "\0\0" in text or ("\0" in text and "\ufffd" in text)
+    if is_binary or images.media_type(data) or data.startswith(tuple(_KINDS)):
         return None
-    text = strip_ansi(decoded.text).replace("\0", "␀")
+    text = strip_ansi(text).replace("\0", "␀")
     if "\r" in text:
         text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
     return text
-
-
-def _list(data: bytes) -> Decoded | None:
-    """What `find -print0` prints."""
-    return None if b"\0\0" in data else decode(data.replace(b"\0", "␀".encode()))
 
 
 class Ticker:

@@ -8,12 +8,12 @@ from famulus.support.text import decode, decode_labelled, unix_lines
 
 _MAX_HTML = 5_000_000
 _HARDLY_ANY = 200
-_DECLARED = re.compile(rb"""<(?:meta[^>]{0,200}?charset|\?xml[^>]{0,80}?encoding)\s*=\s*["']?([\w:-]+)""", re.I)
+# A page that says UTF-16 in ASCII letters is not in UTF-16.
+_DECLARED = re.compile(rb"""(?i)<(?:meta[^>]{0,200}?charset|\?xml[^>]{0,80}?encoding)\s*=\s*["']?(?!utf-16)([\w:-]+)""")
 
 
 def source_of(data: bytes, charset: str) -> str:
-    # Servers say UTF-8 by default, so the page's own word counts for more than that.
-    if charset.lower() in ("", "utf-8") and (declared := _DECLARED.search(data[:4096])):
+    if not charset and (declared := _DECLARED.search(data[:4096])):
         charset = declared[1].decode()
     return decode_labelled(data, charset)
 
