@@ -289,8 +289,10 @@ async def rollback(
             _lines(caller, await asyncio.to_thread(backups.roll_back, _library(caller), id)) or "Nothing to undo."
         )
     found = await asyncio.to_thread(backups.backups, _library(caller))
-    text = _lines(caller, [f"`{each.id}` {each.at:%Y-%m-%d %H:%M} {each.reason}" for each in found])
-    return Result(text or "No backups.", found, ("id", "at", "reason"))
+    zone = user_zone(caller.config)
+    rows = [asdict(each) | {"at": f"{each.at.astimezone(zone):%Y-%m-%d %H:%M}"} for each in found]
+    text = _lines(caller, ["`{id}` {at} {reason}".format(**row) for row in rows])
+    return Result(text or "No backups.", found, ("id", "at", "reason"), rows)
 
 
 def _library(caller: Caller) -> Library:
