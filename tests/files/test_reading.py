@@ -95,7 +95,8 @@ async def test_images(call, work):
 
 
 @pytest.mark.parametrize(
-    ("line", "encoding"), [("Müller;Köln", "cp1252"), ("Małgorzata;Łódź", "cp1250"), ("Ayşe;İzmir", "cp1254")]
+    ("line", "encoding"),
+    [("Tea;£5", "cp1252"), ("Müller;Köln", "cp1252"), ("Małgorzata;Łódź", "cp1250"), ("Ayşe;İzmir", "cp1254")],
 )
 @pytest.mark.skipif(sys.version_info >= (3, 15), reason="chardet needs more text")
 async def test_a_code_page_is_guessed_and_named(call, put, line, encoding):

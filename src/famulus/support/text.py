@@ -14,6 +14,7 @@ from famulus.core.errors import BadInput
 
 DEFAULT_LIMIT = 8 * 2**20
 _START = 4096
+_IN_A_WORD = re.compile(rb"[A-Za-z\x80-\xff][\x80-\xff]|[\x80-\xff][A-Za-z]")
 _LINE = re.compile(r"([^\r\n]+)")
 
 logger = logging.getLogger(__name__)
@@ -105,6 +106,7 @@ def _code_page(data: bytes, western: bool) -> str:
     if sys.version_info < (3, 15):
         from chardetng_py import detect
 
+        western = western or not _IN_A_WORD.search(data)  # Unprompted, it takes the sign in "£5" for a Polish letter.
         name: str = detect(data, tld=b"uk" if western else None)
     else:  # for which chardetng has no build
         from chardet import EncodingEra, detect
