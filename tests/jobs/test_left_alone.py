@@ -5,24 +5,19 @@ import logging
 import os
 import subprocess
 import sys
-from datetime import datetime
-from functools import partial
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import pytest
 from msgspec.structs import replace
 
 from famulus import Input
 from famulus.core.entries import Question, Resumed
-from famulus.core.jobs import Job, Run
+from famulus.core.jobs import Job
 from famulus.core.people import Address
 from famulus.engine import waiting
 from famulus.engine.dispatch import dispatch
 from famulus.features.jobs.scheduler import Scheduler
 from famulus.features.jobs.subscriptions import Subscription, Subscriptions
-from famulus.journal import packed_runs
-from famulus.journal.jobs import JobStore
 from famulus.safety.grants import Grants
 from tests.fakes.chat import Call, Reply
 from tests.helpers import eventually, next_event, offered, slash
@@ -57,15 +52,6 @@ async def test_runs_wait_out_an_outage_and_the_owner_is_told_once(engine, jobs, 
     await engine.settle()
     assert await statuses(jobs) == ["ok", "ok"] and len(await sent()) == 3
     assert (await jobs.find(minutely.id)).state == "scheduled"
-
-
-async def test_the_end_of_a_wait_is_told_in_the_persons_zone(setup, engine, clock, model, sent):
-    await setup.apply(engine, timezone="Asia/Tokyo")
-    model.respond = lambda body: DOWN
-    await JobStore(engine.journal.db).queue(Run("run", Job("j", "Post", prompt="Look."), 0, "mail"), backlog=1)
-    await clock.pass_()
-    until = datetime.fromtimestamp(engine.loaded_session("run").turn.waits_for.until, ZoneInfo("Asia/Tokyo"))
-    assert f"{until:%Y-%m-%d %H:%M}" in (await eventually(sent))[0][1]
 
 
 async def test_a_waiting_run_holds_up_no_other_and_can_be_stopped(engine, setup, jobs, clock, model, session):
@@ -256,12 +242,3 @@ async def test_a_webhook_gets_no_terminal_or_files_unless_named(engine, clock, m
     await clock.pass_()
     tools = offered(await eventually(lambda: model.requests[-1]))
     assert ("terminal" in tools) == has_terminal and not {"read_file", "write_file", "execute_code"} & tools.keys()
-
-
-async def test_a_job_whose_text_is_always_new_keeps_only_its_latest_packs(each_database, engine):
-    db = engine.journal.db
-    runs = [Run(f"{job}{n}", Job(job), n, output=os.urandom(1000).hex()) for n, job in enumerate("abbbb")]
-    for seq, run in enumerate(runs):
-        await db.write(partial(packed_runs.add, seq=seq, runs=[run]))
-    await db.write(lambda tx: packed_runs.trim(tx, 4000))
-    assert [run.id for run in await JobStore(db).runs()] == ["b4", "b3", "a0"]

@@ -31,12 +31,6 @@ def add(tx: Tx, seq: int, runs: Sequence[Run]) -> None:
     tx.run("INSERT INTO packed_runs VALUES (?, ?, ?, ?)", seq, runs[0].job.id, ids, _packed(runs))
 
 
-def trim(tx: Tx, most_bytes: int) -> None:
-    """Forgets each job's oldest packs, as far as they are over the size."""
-    sizes = "SELECT seq, SUM(LENGTH(body)) OVER (PARTITION BY job ORDER BY seq DESC) AS total FROM packed_runs"
-    tx.run(f"DELETE FROM packed_runs WHERE seq IN (SELECT seq FROM ({sizes}) sizes WHERE total > ?)", most_bytes)
-
-
 def find(tx: Tx, id: str) -> Run | None:
     return next((run for _, runs in _packs(tx, *_holding(id)) for run in runs if run.id == id), None)
 

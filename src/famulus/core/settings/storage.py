@@ -12,8 +12,7 @@ Days = Annotated[float, Meta(ge=0, le=36500)]
 class RetentionSettings(Struct, frozen=True):
     job_run_days: Days = 2
     """After this, a job's silent run is deleted, and any other keeps only its request and its answer. The runs that
-    `cron.output_retention` keeps stay whole. A job that uses no model keeps its latest 200 MB of messages.
-    0 keeps all for ever."""
+    `cron.output_retention` keeps stay whole. 0 keeps all for ever."""
     output_days: Days = 14
     """How long saved outputs stay: long results, fetched pages and spoken replies. Past 200 MB for a person, the
     oldest go sooner. 0 keeps all for ever."""

@@ -12,7 +12,7 @@ from famulus.core.settings.storage import RetentionSettings
 from famulus.journal.database import to_json
 
 OUTPUT_BYTES = 200 * 10**6
-"""The most for one person's saved outputs, or for the messages of one job that uses no model. The oldest go first."""
+"""For each person. Past it, the oldest saved outputs go early."""
 _IN_USE_SECONDS = 3600
 
 

@@ -11,7 +11,7 @@ from famulus.core.platforms import Manifest
 from famulus.engine.engine import Engine
 from famulus.features.jobs.progress import is_silent
 from famulus.features.retention import disk, files
-from famulus.journal import packed_runs, pruning
+from famulus.journal import pruning
 from famulus.journal.arrivals import Arrivals
 from famulus.journal.database import Tx
 from famulus.journal.jobs import pack_old_runs
@@ -46,8 +46,6 @@ async def free_room(engine: Engine, now: float) -> None:
     await db.write(lambda tx: pruning.trim_outbox(tx, OUTBOX_BYTES, now - DAY))
     while await db.write(lambda tx: pack_old_runs(tx, engine.config.settings.cron.output_retention)):
         pass
-    if settings.job_run_days:
-        await db.write(lambda tx: packed_runs.trim(tx, files.OUTPUT_BYTES))
     await db.shrink()
 
 
