@@ -195,8 +195,23 @@ async def test_a_checkout_can_be_made_sparse_but_its_own_settings_run_nothing(co
     assert (await sh(host, planting)).text.count("undone") == 2
     assert (await sh(host, "git -C a config core.fsmonitor; git -C b config core.fsmonitor")).text == ""
     assert (await sh(host, "git -C a sparse-checkout list")).text == "x\n"
-    assert "undone" in (await sh(host, "git init -q c; echo ../elsewhere > c/.git/commondir")).text
-    assert not (user / "project/c/.git/commondir").exists()
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        "git -C a config extensions.worktreeConfig true; git -C a worktree add -q ../b; plant b --worktree",
+        "git init -q --separate-git-dir=.data b; plant b",
+        "git clone -q --bare a .data; git -C .data worktree add -q ../b; plant b",
+        "git init -q b; cp -r a/.git .data; plant .data; echo ../../.data > b/.git/commondir",
+    ],
+)
+async def test_settings_that_a_new_checkout_keeps_elsewhere_run_nothing(confined, user, making):
+    host = confined()
+    await sh(host, f"git init -q a && cd a && {COMMIT}")
+    plant = "plant() { git -C $1 config $2 core.fsmonitor planted; }"
+    assert "undone" in (await sh(host, f"{plant}; {making}")).text
+    assert (await sh(host, "git -C b config core.fsmonitor; git -C b rev-parse --is-inside-work-tree")).text == "true\n"
 
 
 @pytest.mark.parametrize("line", ["url = ../planted", "pushurl = file:///a", "url = ext::sh", "remote = planted"])

@@ -26,6 +26,7 @@ real = os.path.realpath
 _WORD = re.compile(r"[\w~$./-]+")
 _SEARCH_SECONDS = 30
 _MOST_SEARCHES = 5
+_OBEYED_BY_GIT = ("hooks", "commondir", *known.GIT_SETTINGS)
 
 
 class Boundary:
@@ -171,7 +172,7 @@ class Boundary:
         near = (path for path in self._run_at_login if path.startswith(roots))
         loose = [path for path in near if writable.access(path) == "write" and not is_real(path)]
         for git in self._repositories:
-            parts = [git] if Path(git).is_file() else _what_git_obeys(git)
+            parts = [git] if Path(git).is_file() else [f"{git}/{name}" for name in _OBEYED_BY_GIT]
             loose += [path for path in parts if not (git_is_locked and path in rules.git) and os.path.lexists(git)]
         return loose
 
@@ -326,11 +327,6 @@ def _with_targets(paths: list[str]) -> list[str]:
     folders = {folder: real(folder).rstrip("/") for folder in set(map(parent, paths))}
     direct = [f"{folders[parent(path)]}/{path.rpartition('/')[2]}" for path in paths]
     return [*paths, *(real(path) if os.path.islink(path) else path for path in direct)]  # noqa: PTH114
-
-
-def _what_git_obeys(git: str) -> list[str]:
-    linked = (f"{each}/{name}" for each in entries(f"{git}/worktrees") for name in ("config.worktree", "commondir"))
-    return [*(f"{git}/{name}" for name in ("hooks", "commondir", *known.GIT_SETTINGS)), *linked]
 
 
 def _age(git: str) -> float:

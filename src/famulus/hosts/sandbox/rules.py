@@ -1,6 +1,7 @@
 """What may be done to which path. Each mechanism, and the file tools, enforce this one table."""
 
 import os
+import posixpath
 import re
 import time
 from collections import deque
@@ -10,6 +11,8 @@ from itertools import islice
 from typing import Literal
 
 from msgspec import Struct
+
+from famulus.support.posix import nofollow
 
 Access = Literal["write", "read", "hidden"]
 
@@ -197,7 +200,7 @@ class RepositorySearch:
                 break
             folder, depth = waiting.popleft()
             if os.path.lexists(git := f"{folder}/.git"):
-                found += [git, *(module for module in entries(f"{git}/modules") if os.path.lexists(f"{module}/HEAD"))]
+                found += [each for each in _with_linked(git) if each not in found]
             if depth < _DEPTH:
                 with suppress(OSError):
                     waiting += [(path, depth + 1) for path in self._subfolders(folder, earlier.get(folder))]
@@ -217,6 +220,16 @@ class RepositorySearch:
         if os.lstat(folder).st_ctime < began - _COARSEST_CLOCK:  # Otherwise a change could leave the stamp as it is.
             self._listed[folder] = now, found
         return found
+
+
+def _with_linked(git: str) -> list[str]:
+    """And the other folders in which git then looks for settings: a `.git` file names one."""
+    linked = [*entries(f"{git}/modules"), *entries(f"{git}/worktrees")]
+    with suppress(OSError, ValueError):
+        named = os.fsdecode(nofollow.read(git, 0, 4096).removeprefix(b"gitdir: ").rstrip(b"\r\n"))
+        linked.append(folder := os.path.realpath(posixpath.join(parent(git), named)))
+        linked += [parent(parent(folder))] if parent(folder).endswith("/worktrees") else []
+    return [git, *dict.fromkeys(each for each in linked if os.path.lexists(f"{each}/HEAD"))]
 
 
 def disarmed(config: bytes) -> bytes:

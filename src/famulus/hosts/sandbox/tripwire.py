@@ -46,9 +46,8 @@ class Tripwire:
         if _is_newer(f"{git}/commondir", since):  # It would lead git to settings elsewhere.
             self._before[f"{git}/commondir"] = None
         # Git never touches `description` again, so an older one means that the settings may be the user's.
-        is_new = all(_is_newer(f"{git}/{name}", since) for name in ("description", "config"))
-        for name in GIT_SETTINGS if is_new else ():
-            if (config := _look(f"{git}/{name}")) and config.data:
+        for name in GIT_SETTINGS if _is_newer(f"{git}/description", since) else ():
+            if _is_newer(f"{git}/{name}", since) and (config := _look(f"{git}/{name}")) and config.data:
                 self._before[config.path] = replace(config, data=disarmed(config.data))
 
     def disarm(self) -> None:
@@ -103,6 +102,8 @@ def _look(path: str) -> _Sight | None:
 
 
 def _is_harmless(before: _Sight | None, now: _Sight) -> bool:
+    if now.path.endswith("/commondir"):  # A linked work tree's leads to the repository that holds it.
+        return Path(now.path).parents[1].name == "worktrees" and now.data == b"../..\n"
     old = before.data if before else b""
     if Path(now.path).name not in GIT_SETTINGS or now.data is None or old is None:
         return False
