@@ -5,7 +5,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from famulus.channels import email, telegram
+from famulus.channels import email, notes, telegram
 from famulus.channels.telegram import channel
 from famulus.chat.access import Access
 from famulus.core.channel import Incoming
@@ -77,3 +77,10 @@ async def test_only_the_allowed_groups_are_heard(setup, engine, allowed, heard):
     assert await Admission(engine, telegram.MANIFEST).receive(
         Quiet(), [Incoming("b", "1", "1", direct=False, button="a")]
     )
+
+
+async def test_a_request_that_an_edit_made_is_not_taken_again_from_history(engine):
+    admission, message = Admission(engine, telegram.MANIFEST), Incoming("5", "1", "1", "Pay the bill")
+    await admission.receive(Quiet(), [notes.edit_of(message, "100")])
+    await admission.receive(Quiet(), [replace(message, edited="100")])
+    assert [each.id for each in await kept(engine, "telegram", "1")] == ["5-edit-100"]

@@ -68,9 +68,11 @@ class Admission:
         return {Address(self._manifest.id, message.chat) for message in kept}
 
     async def _or_its_edit(self, message: Incoming) -> Incoming:
-        """For a message from history that was received before, only an edit can be news."""
-        edit = _edit_in(message)
-        return edit if edit and await self._arrivals.has(self._manifest.id, message) else message
+        """For a message from history that was received before, as it was sent or as edited, only an edit is news."""
+        if not (edit := _edit_in(message)):
+            return message
+        is_known = [await self._arrivals.has(self._manifest.id, each) for each in (message, edit)]
+        return edit if any(is_known) else message
 
     async def _without_keys(self, message: Incoming) -> Incoming:
         """Before it is stored. The platform has its own copy, which only the sender can delete."""
