@@ -107,6 +107,7 @@ def test_other_peoples_words_are_kept_and_marked(header, body):
     ("kind", "encoding", "body"),
     [
         ("text/plain; charset=gb2312", "gbk", "你好，世界"),
+        ("text/plain; charset=US-ASCII", "utf-8", "你好，世界"),
         ("text/plain; charset=nonsense", "utf-8", "你好，世界"),
         ("text/html; charset=utf-8", "utf-8", "<style>p{}</style><p>你好，世界</p><blockquote>May I?</blockquote>"),
     ],

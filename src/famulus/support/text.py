@@ -80,10 +80,12 @@ def decode(data: bytes, encoding: str = "", *, western: bool = False) -> Decoded
 
 
 def decode_labelled(data: bytes, label: str | None) -> str:
-    """A page or a letter, as a browser reads it. Without a label that a browser knows, it is read like a file."""
+    """A page or a letter, as a browser reads it. Without a label that tells anything, it is read like a file."""
     import webencodings
 
-    if encoding := webencodings.lookup(label or ""):
+    # Scripts call all their mail ASCII, and "replacement" stands for the encodings that browsers refuse to show.
+    encoding = None if "ascii" in (label or "").lower() else webencodings.lookup(label or "")
+    if encoding and encoding.name != "replacement":
         return str(webencodings.decode(data, encoding)[0])
     return data.decode(likeliest_encoding(data), "replace")
 
