@@ -37,6 +37,8 @@ async def test_forget_clears_files_history_and_index(engine, model, setup, sessi
     ("typed", "going", "staying"),
     [
         ("pin 4711", "Her PIN: 4711", "Her pin 47110"),
+        ("pin 4711", "Her pin              4711", "Her pin 47110"),
+        ("code: -----> !! 77", "The code: -----> !! 77", "The code 770"),
         ("oolong", "她喜欢oolong茶", "Oolongs"),
         ("C++", "Writes C++ at work", "Takes vitamin C"),
         ("caf", "Banks with CAF", "Runs a café"),

@@ -116,7 +116,8 @@ def _whole_words(text: str) -> Words:
     words = re.findall(_WORD, text)
     start = f"(?<!{_LATIN})" if re.match(_LATIN, words[0]) else ""
     end = f"(?!{_LATIN})" if re.match(_LATIN, words[-1][-1]) else ""
-    return Words(start + r"[\W_]{1,8}".join(map(re.escape, words)) + end, FORGOTTEN)
+    loosely, as_typed = r"[\W_]{1,8}".join(map(re.escape, words)), r"\s+".join(map(re.escape, text.split()))
+    return Words(f"{start}(?:{loosely}|{as_typed}){end}", FORGOTTEN)
 
 
 def _with_lines_of(entries: list[str], words: Words) -> Words:
