@@ -11,7 +11,6 @@ from famulus.core.config import Config
 from famulus.core.entries import Answer, Denied, InnerResult, Input, Intent, Outgoing
 from famulus.core.errors import Refused
 from famulus.core.events import ToolProgress
-from famulus.core.host import HOME_NAMES as HOME_NAMES
 from famulus.core.host import Host, with_home
 from famulus.core.messages import Attachment, ToolResult
 from famulus.core.people import Principal
