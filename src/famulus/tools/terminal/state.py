@@ -55,16 +55,17 @@ def read_report(report: bytes, fence: bytes) -> Aftermath:
     remark = last.decode(errors="replace")
     if len(parts) < 3:  # The shell was killed or replaced.
         return Aftermath(remark=remark)
-    before, after = map(_variables, parts[-3:-1])
+    old, new = (set(_EXPORT.findall(listing)) for listing in parts[-3:-1])
+    before, after = _variables(old - new), _variables(new - old)
     names = {*before, *after} if len(parts) == 4 else ()  # Otherwise the start of a huge report was cut off.
     changed = {name: after.get(name) for name in names if before.get(name) != after.get(name)}
     cwd = parts[-1].decode(errors="replace") if parts[-1].startswith(b"/") else ""
     return Aftermath(cwd, {name: value for name, value in changed.items() if _NAME.fullmatch(name)}, remark)
 
 
-def _variables(listing: bytes) -> dict[str, str]:
+def _variables(lines: set[tuple[bytes, bytes, bytes]]) -> dict[str, str]:
     variables = {}
-    for name, quoted, c_style in _EXPORT.findall(listing):
+    for name, quoted, c_style in lines:
         if c_style:  # Python knows all of its escapes but the one for ESC
             known = re.sub(rb"\\.", lambda escape: b"\x1b" if escape[0] == rb"\E" else escape[0], c_style)
             value = known.decode("unicode_escape").encode("latin-1")
