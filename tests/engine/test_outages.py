@@ -8,6 +8,7 @@ from famulus.app.compose import open_engine
 from famulus.core.entries import Question, Resumed, Waiting
 from famulus.core.people import OWNER, OWNER_HOME, Address, Principal
 from famulus.engine import waiting
+from famulus.engine.hooks import AfterModel
 from famulus.journal.ledger import Scope
 from tests.fakes.chat import Call, Loopback, Reply
 from tests.helpers import bodies, eventually, next_event, said, slash
@@ -196,8 +197,12 @@ async def test_a_stream_that_only_keeps_alive_is_ended_and_tried_again(setup, en
 
 
 async def test_a_call_that_hangs_in_a_chat_is_stopped(setup, engine, session, model, probe):
-    await setup.apply(engine, agent={"gateway_timeout": 0.3})
+    async def lose_patience(hook):  # only now, since the setting bounds the model too
+        await setup.apply(engine, agent={"gateway_timeout": 0.1})
+
     model.script(Call("act", {"hold": True}), "Fine.")
-    end = await session.run(Input("Hello", reply_to=CHAT))
+    with engine.registry.during(AfterModel, lose_patience):
+        end = await session.run(Input("Hello", reply_to=CHAT))
     assert (end.status, end.fault) == ("failed", "stalled") and "act showed no progress" in end.text
+    await setup.apply(engine, agent={"gateway_timeout": 60})
     assert (await session.run("continue")).text == "Fine."

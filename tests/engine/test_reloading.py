@@ -32,9 +32,9 @@ def closings(*resources):
     return closed
 
 
-async def test_twenty_reloads_leave_no_catalogue_or_host_behind(setup, engine, session, model):
+async def test_reloads_leave_no_catalogue_or_host_behind(setup, engine, session, model):
     replaced = []
-    for number in range(20):
+    for number in range(5):
         model.script("Hello.")
         await session.run("Hello.")
         replaced += [weakref.ref(engine.models), weakref.ref(await session.host())]

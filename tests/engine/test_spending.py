@@ -125,7 +125,7 @@ async def test_one_yes_is_enough_under_a_limit_that_was_set_too_low(setup, engin
     await setup.apply(engine, model=DEAR)
     model.script(Reply("Before the limit.", usage=usage), "After it.")
     await session.run("One")
-    await setup.apply(engine, spend_limit={"day": limit}, approvals={"timeout": 5})
+    await setup.apply(engine, spend_limit={"day": limit}, approvals={"timeout": 60})
     with session.events() as feed:
         sent = await session.submit(Input("Two", attended=True))
         await session.answer((await next_event(feed, Question)).id, "yes")

@@ -193,6 +193,7 @@ class _Loop:
         except TimeoutError:
             if not limit.expired():
                 raise
+            await self.log.flush()  # the reply may not be in the transcript yet
             names = ", ".join(dict.fromkeys(call.name for call in self.log.transcript.unanswered_calls()))
             text = f"I stopped, because {names} showed no progress for {seconds:g} seconds (agent.gateway_timeout)."
             return TurnEnd("failed", f'{text} Say "continue" to go on.', "stalled")
