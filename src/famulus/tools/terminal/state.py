@@ -17,12 +17,13 @@ _NAME = re.compile(r"(?!(_|_famulus\w*|PWD|SHLVL|ENV|PS4|SHELLOPTS|BASH\w*)$)[A-
 # The command comes in a variable, so that `pkill -f` does not match its own shell. All is one line, so that the
 # line numbers in error messages are the command's own.
 _RUN = 'eval "unset -v _famulus; $_famulus"'
+# Traces of the report go to a closed stderr, since opening /dev/null to write is a call that undo stops to look at.
 _REPORTING = (
     "exec 217>&2 2>&1; "
     "_famulus_tell() { builtin export -p; printf FENCE; }; "
     '_famulus_end() { [ "${_famulus_told-}" ] || { _famulus_told=1; _famulus_tell; printf %sFENCE "$PWD"; } >&217; }; '
-    "{ printf FENCE; _famulus_tell; } >&217; trap '{ _famulus_end; } 2>/dev/null' EXIT; "
-    f'{_RUN}; {{ _famulus_code=$?; set +x; _famulus_end; exit "$_famulus_code"; }} 2>/dev/null'
+    "{ printf FENCE; _famulus_tell; } >&217; trap '{ _famulus_end; } 2>&-' EXIT; "
+    f'{_RUN}; {{ _famulus_code=$?; set +x; _famulus_end; exit "$_famulus_code"; }} 2>&-'
 )
 # A line of `export -p`. It is used since any other way to list the variables starts a process.
 _EXPORT = re.compile(
