@@ -22,3 +22,9 @@ def test_exported_values_come_back_as_they_were_set(locale, mode):
     env = {"LANG": locale, "GONE": "1", "KEPT": "".join(PIECES), **command.env}
     report = subprocess.run(["/bin/bash", "-c", command.script], env=env, capture_output=True, check=True).stderr
     assert state.read_report(report, fence).exports == values | {"GONE": None, "FIXED": "1"}
+
+
+def test_a_commands_own_exit_trap_can_write_errors():
+    command, _ = state.reporting("set -e; trap 'echo tidying >&2; echo tidy' EXIT", "", {}, unconfined=False)
+    done = subprocess.run(["/bin/bash", "-c", command.script], env=command.env, capture_output=True, check=True)
+    assert done.stdout == b"tidying\ntidy\n"

@@ -23,7 +23,7 @@ _REPORTING = (
     "_famulus_tell() { builtin export -p; printf FENCE; }; "
     '_famulus_end() { [ "${_famulus_told-}" ] || { _famulus_told=1; _famulus_tell; printf %sFENCE "$PWD"; } >&217; }; '
     "{ printf FENCE; _famulus_tell; } >&217; trap '{ _famulus_end; } 2>&-' EXIT; "
-    f'{_RUN}; {{ _famulus_code=$?; set +x; _famulus_end; exit "$_famulus_code"; }} 2>&-'
+    f'{_RUN}; {{ _famulus_code=$?; set +xv; _famulus_end; }} 2>&-; exit "$_famulus_code"'
 )
 # A line of `export -p`. It is used since any other way to list the variables starts a process.
 _EXPORT = re.compile(
