@@ -185,7 +185,7 @@ class Confinement:
         return self._watchers.get(line)
 
     def _seen_as_target(self, rules: Rules, path: str) -> Target | None:
-        return None if path == "/dev/null" else self._target(rules, self.boundary.temp.outside(path))
+        return self._target(rules, self.boundary.temp.outside(path))
 
     def target(self, path: str, given: Given) -> Target | None:
         """What undo needs to know of a path that `locate` returned."""

@@ -34,6 +34,8 @@ _NO_REPLACE, _EXCHANGE = 1, 2
 _IN_ROOT = 0x10
 _MOST_REMEMBERED = 64
 _LONGEST_WAIT = 2
+_DEVICES = ("/dev/null", "/dev/tty")
+"""Nearly every command opens them for writing."""
 
 
 @dataclass
@@ -153,7 +155,7 @@ class Watcher:
                 return None
             raise
         how, paths = reading.how, reading.paths
-        targets = [self._locate(path) for path in paths]
+        targets = [None if path in _DEVICES else self._locate(path) for path in paths]
         if how in ("mode", "time") and targets == [None] and _is_on_disk(paths[0]):
             raise OSError(errno.EROFS, "Landlock has no rules for these")
         if not (targets and all(targets)):
@@ -270,7 +272,7 @@ def _path(call: HeldCall, passed: set[str], folder: int, name: int, *, follow: b
     if not path.startswith("/"):
         start = Path(f"/proc/{call.thread}/" + ("cwd" if folder == _HERE else f"fd/{folder}")).readlink()
         path = f"{start}/{path}" if start.is_absolute() else f"/proc/self/fd/{folder}"
-    return path if path == "/dev/null" else _resolve(call.thread, path, passed, follow=follow)
+    return path if path in _DEVICES else _resolve(call.thread, path, passed, follow=follow)
 
 
 def _resolve(thread: int, path: str, passed: set[str], *, follow: bool) -> str:
