@@ -137,9 +137,7 @@ async def test_a_run_that_is_set_aside_names_its_own_command(engine, jobs, clock
     session = await engine.session(run_id)
     session.turn.log.add(Resumed(), Resumed(), replace(session.turn.waits_for, until=0))
     await session.turn.log.flush()
-    for task in list(engine._tasks):
-        task.cancel()
-    await engine.settle()
+    await engine.background.cancel()
     await engine.journal.db.write(lambda tx: tx.run("UPDATE sessions SET holder = '1-dead'"))
     await clock.pass_()
     text = (await sent())[-1][1]

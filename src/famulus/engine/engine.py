@@ -1,4 +1,5 @@
-"""The two handles that everything else is given: `Engine` and `Session`. Each leads to the other.
+"""The two handles that everything else is given: `Engine` and `Session`. Each leads to the other, in the public
+interface too, so apart they would import each other.
 
 Tools, hooks and the loop are built on them, so neither imports those: a `Runner` is handed in to run the turns.
 """
@@ -8,8 +9,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from functools import partial
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
@@ -20,7 +21,7 @@ from msgspec.structs import replace
 from famulus.config.pasted import input_without_keys, without_keys
 from famulus.core.config import Config
 from famulus.core.entries import Answer, Cancel, Entry, Input, Question, Taken, TurnEnd
-from famulus.core.errors import BadInput, FamulusError, NotFound, Refused
+from famulus.core.errors import BadInput, NotFound, Refused
 from famulus.core.events import Live, Notice
 from famulus.core.host import Host
 from famulus.core.messages import Attachment, ToolResult, UserMessage
@@ -28,6 +29,7 @@ from famulus.core.model import Completed, CutShort, Fit, Model, Models, Request
 from famulus.core.people import OWNER, Principal, Role, is_the_owner
 from famulus.core.risk import Risk
 from famulus.core.sessions import SessionInfo, SessionOptions
+from famulus.engine.background import Background, close_all, report
 from famulus.engine.definitions import Arguments, ToolDefinition
 from famulus.engine.feed import Feed, Relay
 from famulus.engine.hosts import Hosts, until_idle
@@ -82,14 +84,10 @@ class Engine:
         self.runs_turns = runs_turns
         """False in a process that leaves them to workers."""
         self.relay = Relay(journal, self._overhear) if config.settings.journal.url else None
+        self.background = Background()
         self._sessions: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._hosts = Hosts(registry, journal.space(_HOSTS), self.spawn)
         self._shared: dict[object, Any] = {}
-        self._retired: list[Host | Models] = []
-        """Replaced by a reload, and not closed yet."""
-        self._uses: set[asyncio.Event] = set()
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._awaited: set[asyncio.Task[Any]] = set()
 
     async def new_session(self, options: SessionOptions | None = None, *, id: str = "", **info: Any) -> Session:
         """`info` holds fields of `SessionInfo`. If a session has this `id` already, it is returned as it is."""
@@ -148,7 +146,7 @@ class Engine:
         """
         model, asked = self.model_for(task, session), UserMessage(question, tuple(attachments))
         request = Request(system, [asked], max_tokens=max_tokens, reasoning_effort=reasoning_effort)
-        with self.in_use():
+        with self.background.in_use():
             async with aclosing(self.meter.stream(model, request, session=session, task=task)) as deltas:
                 *_, reply = [delta async for delta in deltas if isinstance(delta, Completed)]
         text = self.redactor.redact(reply.message.text.strip())
@@ -168,7 +166,7 @@ class Engine:
             try:
                 await handler(hook)
             except Exception as error:  # noqa: BLE001
-                _report(f"The {type(hook).__name__} handler in {handler.__module__}", error)
+                report(f"The {type(hook).__name__} handler in {handler.__module__}", error)
         return hook
 
     def records(self, space: str, kind: type[T]) -> Records[T]:
@@ -184,34 +182,11 @@ class Engine:
 
     def spawn(self, work: Coroutine[Any, Any, T], name: str, *, wait_on_exit: bool = False) -> asyncio.Task[T]:
         """Run in the background until done or until the engine closes. `settle` waits if `wait_on_exit`."""
-
-        def done(task: asyncio.Task[T]) -> None:
-            self._tasks.discard(task)
-            self._awaited.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                _report(f"The task '{name}'", error)
-
-        task = asyncio.create_task(work, name=name)
-        task.add_done_callback(done)
-        self._tasks.add(task)
-        if wait_on_exit:
-            self._awaited.add(task)
-        return task
+        return self.background.spawn(work, name, wait_on_exit=wait_on_exit)
 
     async def settle(self) -> None:
         """Wait for running turns, and for the background work that they are owed."""
-        while self._awaited:
-            await asyncio.wait(self._awaited)
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """A reload closes no model or host before the end of this block."""
-        self._uses.add(over := asyncio.Event())
-        try:
-            yield
-        finally:
-            self._uses.remove(over)
-            over.set()
+        await self.background.settle()
 
     async def reconfigure(self, config: Config) -> None:
         """The models and hosts that it replaces are closed when the work that may be using them is over."""
@@ -219,34 +194,18 @@ class Engine:
         old, self.config = self.config, config
         self.redactor = Redactor(config)
         replaced, self.models = self.models, self._models_for(config)
-        self._retire(replaced)
+        self.background.retire(replaced)
         everyones = (old.settings.terminal, old.private) != (config.settings.terminal, config.private)
         if everyones or old.settings.roles != config.settings.roles:
             for host in self._hosts.give_up(owners_too=everyones):
-                self._retire(host, partial(until_idle, host))
+                self.background.retire(host, partial(until_idle, host))
         await self.emit(Reconfigured(self))
-
-    def _retire(self, resource: Host | Models, until_free: Callable[[], Awaitable[None]] | None = None) -> None:
-        async def close_after(uses: list[asyncio.Event]) -> None:
-            for over in uses:
-                await over.wait()
-            if until_free:
-                await until_free()
-            await _close(resource)
-            self._retired.remove(resource)  # only now, so that `aclose` finishes a closing that was cut short
-
-        self._retired.append(resource)
-        self.spawn(close_after(list(self._uses)), "closing what a reload replaced")
 
     async def aclose(self) -> None:
         """Running turns are left open in the journal, and go on when their sessions are next woken."""
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks)
+        await self.background.cancel()
         hosts = self._hosts.give_up(owners_too=True)
-        for resource in (*reversed(self._shared.values()), *hosts, *self._retired, self.models):
-            await _close(resource)
+        await close_all([*reversed(self._shared.values()), *hosts, *self.background.retired, self.models])
         await self.journal.aclose()
 
 
@@ -497,7 +456,7 @@ class Session:
             log = Log(self._journal, claim, self._committed)
             self.info, self.head = claim.info, log.transcript.head or 0
             try:
-                with self.engine.in_use():
+                with self.engine.background.in_use():
                     yield log
             finally:
                 await self._journal.release(claim.lease)
@@ -543,15 +502,3 @@ class Stopped(Struct):
 
 class Reconfigured(Struct):
     engine: Engine
-
-
-async def _close(resource: object) -> None:
-    try:
-        if hasattr(resource, "aclose"):
-            await resource.aclose()
-    except Exception as error:  # noqa: BLE001
-        _report(f"Closing {type(resource).__name__}", error)
-
-
-def _report(what: str, error: BaseException) -> None:
-    logger.error("%s failed: %s", what, error, exc_info=None if isinstance(error, FamulusError) else error)
