@@ -20,9 +20,10 @@ from famulus.core.errors import Refused
 from famulus.core.host import Command
 from famulus.hosts import local
 from famulus.hosts.local import LocalHost
-from famulus.hosts.sandbox import dotenvs, rules, seatbelt
+from famulus.hosts.sandbox import dotenvs, seatbelt
 from famulus.hosts.sandbox.detect import Mechanism
-from famulus.hosts.sandbox.rules import Rules, risky_settings
+from famulus.hosts.sandbox.git import RepositorySearch, is_harmless_change, risky_settings
+from famulus.hosts.sandbox.rules import Rules
 from famulus.support.posix.launcher import Launcher
 from tests.helpers import eventually
 from tests.hosts.helpers import free_port, is_running, make_config, nap, sh, until, without_bubblewrap
@@ -217,8 +218,8 @@ async def test_settings_that_a_new_checkout_keeps_elsewhere_run_nothing(confined
 @pytest.mark.parametrize("line", ["url = ../planted", "pushurl = file:///a", "url = ext::sh", "remote = planted"])
 def test_a_remote_whose_hooks_a_command_could_write_is_not_harmless(line):
     before = b'[remote "a"]\n\turl = https://example.com/a.git\n'
-    assert rules.is_harmless_change(b"", before + b'[branch "main"]\n\tremote = a\n')
-    assert not rules.is_harmless_change(before, before + line.encode())
+    assert is_harmless_change(b"", before + b'[branch "main"]\n\tremote = a\n')
+    assert not is_harmless_change(before, before + line.encode())
 
 
 async def test_a_new_repository_can_be_set_up_but_not_armed(confined, user):
@@ -442,8 +443,8 @@ async def test_a_server_for_every_address_answers_only_on_loopback(confined):
 
 def test_the_search_for_repositories_lists_a_folder_again_only_once_it_has_changed(tmp_path, monkeypatch):
     (tmp_path / "old").mkdir()
-    monkeypatch.setattr(rules, "_COARSEST_CLOCK", -1)
-    search, listed, scandir = rules.RepositorySearch(str(tmp_path)), [], os.scandir
+    monkeypatch.setattr("famulus.hosts.sandbox.git._COARSEST_CLOCK", -1)
+    search, listed, scandir = RepositorySearch(str(tmp_path)), [], os.scandir
     assert search.find() == []
     monkeypatch.setattr(os, "scandir", lambda folder: listed.append(folder) or scandir(folder))
     assert search.find() == listed == []

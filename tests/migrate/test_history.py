@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from famulus.chat.session_keys import Routes, seat_for
+from famulus.chat.session_keys import Routes, session_key_for
 from famulus.core.messages import AssistantMessage, ToolResult, UserMessage
 from famulus.core.people import OWNER, Address
 from famulus.journal.search_index import SearchIndex
@@ -146,7 +146,9 @@ async def test_chats_stay_their_own_peoples_and_go_on(move, old, history, engine
     await move(old)
     assert await found(engine, "parsnips") == ["mine", "ours"] and (await engine.session("ours")).info.shared
     assert await found(engine, "parsnips", "telegram:2") == ["theirs"]
-    session, _ = await Routes(engine).session(seat_for(engine.config, Address("telegram", "1"), OWNER, direct=True))
+    session, _ = await Routes(engine).session(
+        session_key_for(engine.config, Address("telegram", "1"), OWNER, direct=True)
+    )
     assert session.id == "mine"
 
 

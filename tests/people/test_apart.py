@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from famulus.chat.session_keys import Routes, seat_for
+from famulus.chat.session_keys import Routes, session_key_for
 from famulus.chat.shutting_out import shut_out
 from famulus.core.entries import Input
 from famulus.core.errors import FamulusError
@@ -306,7 +306,7 @@ async def test_the_mcp_server_offers_only_the_owners_conversations(engine, model
 
 async def in_a_group(engine, who, *, thread=False):
     chat = Address("telegram", "-100", "5" if thread else "")
-    session, _ = await Routes(engine).session(seat_for(engine.config, chat, who, direct=False))
+    session, _ = await Routes(engine).session(session_key_for(engine.config, chat, who, direct=False))
     return session, chat
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from famulus.chat.session_keys import Routes, seat_for
+from famulus.chat.session_keys import Routes, session_key_for
 from famulus.core.entries import Input
 from famulus.core.errors import Refused
 from famulus.core.messages import ToolResult, UserMessage
@@ -20,7 +20,7 @@ FAMILY, CLUB = Address("telegram", "-1"), Address("telegram", "-12")
 
 
 async def in_group(engine, chat, who=OWNER):
-    session, _ = await Routes(engine).session(seat_for(engine.config, chat, who, direct=False))
+    session, _ = await Routes(engine).session(session_key_for(engine.config, chat, who, direct=False))
     return session
 
 

@@ -13,7 +13,7 @@ from famulus.app.compose import open_engine
 from famulus.chat.gateway_status import set_paused
 from famulus.core.entries import Input, Outgoing
 from famulus.core.people import Address
-from famulus.upkeep.installation import removals
+from famulus.upkeep.removal import removals
 from tests.gateway.running import gateway_here, settled
 from tests.helpers import eventually
 from tests.storage.helpers import import_history, query

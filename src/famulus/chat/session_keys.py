@@ -45,7 +45,7 @@ class _Route(Struct, frozen=True):
 _ROUTES = Space("routes", _Route, Whose(session="session"))
 
 
-def seat_for(config: Config, chat: Address, principal: Principal, *, direct: bool) -> SessionKey:
+def session_key_for(config: Config, chat: Address, principal: Principal, *, direct: bool) -> SessionKey:
     if direct:
         return SessionKey(chat.platform, str(chat), principal.id, shared=False)
     if config.settings.thread_sessions_per_user if chat.thread else config.settings.group_sessions_per_user:

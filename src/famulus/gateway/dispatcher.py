@@ -14,7 +14,7 @@ from famulus.chat import actions, questions
 from famulus.chat.access import Access
 from famulus.chat.hooks import ChatMessage
 from famulus.chat.questions import Asked
-from famulus.chat.session_keys import Routes, SessionKey, seat_for
+from famulus.chat.session_keys import Routes, SessionKey, session_key_for
 from famulus.chat.targets import owner_chats
 from famulus.core.channel import ChannelError, Incoming, Media
 from famulus.core.entries import Input, Outgoing
@@ -282,7 +282,7 @@ class Dispatcher:
 
         if is_the_owner(principal.id) and message.direct:
             await self._remember_owner(chat, is_private=message.is_private)
-        session_key = seat_for(engine.config, chat, principal, direct=message.direct)
+        session_key = session_key_for(engine.config, chat, principal, direct=message.direct)
         if message.direct and not message.is_private:
             session_key = session_key.in_public()
         session, was_reset = await self._routes.session(session_key)

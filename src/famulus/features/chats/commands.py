@@ -146,7 +146,7 @@ async def _in_background(call: Invocation) -> list[Session]:
 @command("handoff", usage="[platform]", owner_only=True)
 async def handoff(call: Invocation) -> str:
     """Carry this conversation to your DM on a platform, or from a chat to the terminal."""
-    from famulus.chat.session_keys import Routes, seat_for
+    from famulus.chat.session_keys import Routes, session_key_for
 
     engine, session = call.engine, call.session
     if not session.info.private_to_owner:
@@ -154,7 +154,7 @@ async def handoff(call: Invocation) -> str:
     if call.surface == "chat" and call.argument.lower() in ("", "cli", "terminal"):
         return f"In a terminal, run `famulus -r {session.id}`."
     chat = await _owner_chat(call)
-    await Routes(engine).point(seat_for(engine.config, chat, OWNER, direct=True), session)
+    await Routes(engine).point(session_key_for(engine.config, chat, OWNER, direct=True), session)
     greeting = f"Going on here with: {session.info.title or 'your conversation'}. /resume goes back to an earlier one."
     await engine.journal.outbox.send(Outgoing(chat, greeting, verbatim=True))
     return f"Go on in your DM on {chat.platform}. {'' if gateway_running(engine.config.home) else NO_GATEWAY}".strip()

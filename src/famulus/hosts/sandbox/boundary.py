@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from famulus.core.config import Config
 from famulus.core.reach import Given
-from famulus.hosts.sandbox import caches, dotenvs
-from famulus.hosts.sandbox import rules as known
+from famulus.hosts.sandbox import caches, dotenvs, places
+from famulus.hosts.sandbox.git import GIT_SETTINGS, RUNS_CODE, RepositorySearch
 from famulus.hosts.sandbox.rules import Access, Rules, entries, inode, is_real, is_within, lineage, parent, stamp
 from famulus.hosts.sandbox.temp import TempFolder
 
@@ -26,7 +26,7 @@ real = os.path.realpath
 _WORD = re.compile(r"[\w~$./-]+")
 _SEARCH_SECONDS = 30
 _MOST_SEARCHES = 5
-_OBEYED_BY_GIT = ("hooks", "commondir", *known.GIT_SETTINGS)
+_OBEYED_BY_GIT = ("hooks", "commondir", *GIT_SETTINGS)
 
 
 class Boundary:
@@ -42,7 +42,7 @@ class Boundary:
         }
         self._repositories: dict[str, bool] = {}
         """Each `.git` that is known, and whether it is older than this host."""
-        self._search = known.RepositorySearch(workspace)
+        self._search = RepositorySearch(workspace)
         self._stamps: tuple[int, ...] = ()
         self._rules = Rules({})
         self._checked = -math.inf
@@ -88,7 +88,7 @@ class Boundary:
             self._searched[path] = now
             found += dotenvs.nearest([path], self._workspace)
         found += await self._dotenv_index.news()
-        found = [real(path) for path in found if known.DOTENV.search(path) and os.path.isfile(path)]  # noqa: PTH113
+        found = [real(path) for path in found if places.DOTENV.search(path) and os.path.isfile(path)]  # noqa: PTH113
         others = {path for path in found if not any(is_within(path, own) for own in self._granted)}
         self._dotenvs = dotenvs.few_enough(self._dotenvs | others)
 
@@ -129,7 +129,7 @@ class Boundary:
 
     def can_grant(self, path: str) -> bool:
         self.recent_rules()
-        is_protected = any(is_within(path, each) for each in self._protected) or known.RUNS_CODE.search(path)
+        is_protected = any(is_within(path, each) for each in self._protected) or RUNS_CODE.search(path)
         # Only the owner's rules hide what is personal inside a folder.
         holds_private = not self._config.is_owners and any(is_within(each, path) for each in self._protected)
         return not (is_protected or holds_private)
@@ -223,10 +223,10 @@ class Boundary:
 
     def _build_apart(self, secrets: dict[str, Access]) -> Rules:
         """Someone other than the owner sees the system, Famulus's program and what is theirs. All else is hidden."""
-        system = [*map(real, (*known.SYSTEM, "/etc/resolv.conf"))]
+        system = [*map(real, (*places.SYSTEM, "/etc/resolv.conf"))]
         owners = _with_targets([self._user_home, *map(self._absolute, self._config.off_limits)])
         paths: dict[str, Access] = dict.fromkeys(entries("/"), "hidden")
-        paths |= dict.fromkeys((*known.SYSTEM, *system), "read")
+        paths |= dict.fromkeys((*places.SYSTEM, *system), "read")
         paths |= dict.fromkeys((path for path in owners if path != "/"), "hidden")
         paths |= secrets
         program = (*self._installation, *(real(f"{sys.base_prefix}/{part}") for part in ("bin", "lib")))
@@ -260,9 +260,9 @@ class Boundary:
         ]
         named.append(env.get("TMUX", "").partition(",")[0])
         if not self.temp.replaces_tmp:
-            named += [path for path in entries("/tmp") if path[5:].startswith(known.TEMP_SOCKETS)]
-        named += () if self.is_open else known.RESOLVERS
-        return [*known.SOCKETS, *(path for path in named if path.startswith("/"))]
+            named += [path for path in entries("/tmp") if path[5:].startswith(places.TEMP_SOCKETS)]
+        named += () if self.is_open else places.RESOLVERS
+        return [*places.SOCKETS, *(path for path in named if path.startswith("/"))]
 
     @cached_property
     def _found_at_first(self) -> list[str]:
@@ -271,7 +271,7 @@ class Boundary:
     @cached_property
     def _secrets(self) -> list[str]:
         home = self._config.home
-        secrets = known.hidden_paths(self._user_home)
+        secrets = places.hidden_paths(self._user_home)
         secrets += [str(home.base)] if home.base != home.root else []  # with the other profiles
         secrets += [str(path) for path in (home.env, home.auth, home.config) if path.is_symlink()]
         if key := self._config.settings.terminal.ssh_key:
@@ -294,11 +294,11 @@ class Boundary:
     def _guarded(self) -> list[str]:
         home = self._config.home
         linked = [str(path) for path in (home.skills, home.scripts, home.memories, home.soul) if path.is_symlink()]
-        return [*map(self._absolute, known.START_UP), *self._installation, *map(real, linked)]
+        return [*map(self._absolute, places.START_UP), *self._installation, *map(real, linked)]
 
     @cached_property
     def _run_at_login(self) -> frozenset[str]:
-        return frozenset([*map(self._absolute, (*known.START_UP, ".ssh")), str(self._config.home.root.absolute())])
+        return frozenset([*map(self._absolute, (*places.START_UP, ".ssh")), str(self._config.home.root.absolute())])
 
     @cached_property
     def _toolchains(self) -> list[str]:
@@ -307,7 +307,7 @@ class Boundary:
         folders = [folder.rstrip("/") for folder in env.get("PATH", "").split(":") if folder.startswith("/")]
         beside = [f"{parent(folder)}/{name}" for folder in folders for name in ("lib", "libexec", "pyvenv.cfg")]
         named = [env.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "JAVA_HOME", "GOROOT", "SSL_CERT_FILE")]
-        paths = _with_targets([*map(self._absolute, known.TOOLCHAINS), *folders, *beside, *filter(None, named)])
+        paths = _with_targets([*map(self._absolute, places.TOOLCHAINS), *folders, *beside, *filter(None, named)])
         return [path for path in dict.fromkeys(paths) if path.startswith(f"{self._user_home}/.")]
 
     @cached_property

@@ -23,19 +23,10 @@ from famulus.core.recording import Target
 from famulus.hosts.sandbox import bubblewrap, caches
 from famulus.hosts.sandbox.boundary import Boundary
 from famulus.hosts.sandbox.detect import Mechanism
+from famulus.hosts.sandbox.git import RUNS_CODE, is_harmless_change
 from famulus.hosts.sandbox.network import Namespaced, Network, Supervised
-from famulus.hosts.sandbox.rules import (
-    DOTENV,
-    RUNS_CODE,
-    Access,
-    Rules,
-    inode,
-    is_harmless_change,
-    is_within,
-    lineage,
-    parent,
-    stamp,
-)
+from famulus.hosts.sandbox.places import DOTENV
+from famulus.hosts.sandbox.rules import Access, Rules, inode, is_within, lineage, parent, stamp
 from famulus.hosts.sandbox.tripwire import Tripwire
 from famulus.support.posix import nofollow
 from famulus.support.posix.launcher import Enclosure, Launcher, Line

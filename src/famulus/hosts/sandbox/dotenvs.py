@@ -13,7 +13,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from famulus.hosts.sandbox.rules import DOTENV, entries, is_within, lineage, parent, stamp
+from famulus.hosts.sandbox.places import DOTENV
+from famulus.hosts.sandbox.rules import entries, is_within, lineage, parent, stamp
 from famulus.support.files import write_atomically
 
 _NEAREST, _LONGEST_LISTING = 3000, 500

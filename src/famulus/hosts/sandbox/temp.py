@@ -9,7 +9,8 @@ from pathlib import Path
 
 from famulus.core.config import Config
 from famulus.core.errors import Refused
-from famulus.hosts.sandbox.rules import TEMP_SOCKETS, entries, inode, is_real
+from famulus.hosts.sandbox.places import TEMP_SOCKETS
+from famulus.hosts.sandbox.rules import entries, inode, is_real
 from famulus.support.posix.locks import SharedFolder
 from famulus.support.posix.nofollow import user_id
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from famulus.hosts.sandbox.rules import GIT_SETTINGS, disarmed, entries, lineage, risky_settings
+from famulus.hosts.sandbox.git import GIT_SETTINGS, disarmed, risky_settings
+from famulus.hosts.sandbox.rules import entries, lineage
 from famulus.support.posix import nofollow
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from famulus.chat.session_keys import Routes, SessionKey, seat_for
+from famulus.chat.session_keys import Routes, SessionKey, session_key_for
 from famulus.core.config import Config
 from famulus.core.entries import Summarised
 from famulus.core.messages import AssistantMessage, Attachment, UserMessage
@@ -130,7 +130,7 @@ class _Import:
         if not (chat := conversation.chat):
             return None
         principal = self._owners.principal(chat.platform, conversation.user)
-        return seat_for(self._config, chat, principal, direct=not conversation.info.shared)
+        return session_key_for(self._config, chat, principal, direct=not conversation.info.shared)
 
 
 def _counted(conversations: int, messages: int) -> str:

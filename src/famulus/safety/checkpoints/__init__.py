@@ -8,7 +8,8 @@ from famulus.core import reach
 from famulus.core.config import Config
 from famulus.core.home import Home
 from famulus.core.host import Host, with_home
-from famulus.hosts.sandbox.rules import hidden_paths, is_within
+from famulus.hosts.sandbox.places import hidden_paths
+from famulus.hosts.sandbox.rules import is_within
 from famulus.safety.checkpoints.local import LocalDisk
 from famulus.safety.checkpoints.model import Action, Change, Checkpoint, Disk, relative
 from famulus.safety.checkpoints.rollback import Rollback

@@ -6,7 +6,8 @@ import click
 
 from famulus.config import base_home
 from famulus.ui.cli.output import confirm, say, yes_option
-from famulus.upkeep.installation import backups_in, checkout, removals, stop_everything
+from famulus.upkeep.installation import checkout
+from famulus.upkeep.removal import backups_in, removals, stop_everything
 
 
 @click.command()
