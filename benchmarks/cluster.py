@@ -89,8 +89,8 @@ async def measure(folder, server, model, count, options):
     with Workers(setup) as workers:
         processes = await workers.start(count)
         async with open_engine(setup.config(), resident=True, runs_turns=False) as engine:
+            model.always("Noted.")
             await asyncio.gather(*(converse(engine, number, 1, []) for number in range(10)))  # warms the workers up
-            model.respond = lambda body: "Noted."
             await converse(engine, 0, QUIET_TURNS, quiet := [])
 
             model.respond = lambda body: Reply("Noted, with thanks.", delay=options.model_seconds)

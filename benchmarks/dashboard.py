@@ -49,6 +49,8 @@ PAGES = (
     *("/skills", "/skills/research", "/jobs", "/usage", "/usage?days=90", "/pairing", "/settings", "/logs"),
 )
 ANSWER = "The **disk** is 61% full.\n\n- `/var/log` holds 12 GB\n- old backups hold 30 GB\n\nShall I write a report?"
+UNUSED_MODEL = "model: {provider: custom, default: unused, base_url: 'http://127.0.0.1:9/v1', context_length: 200000}"
+"""Without one, the overview leads to the guided start."""
 TARGET_MS, TARGET_SECONDS = 300, 5
 SHOWS = "([selector, text]) => document.querySelector(selector)?.textContent.includes(text)"
 
@@ -75,6 +77,7 @@ def fill(tx, count, jobs):
 
 async def signed_in(stack, count, job_count):
     home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    (home / "config.yaml").write_text(UNUSED_MODEL)
     config = load_config(home, environ={"HOME": str(home)})
     engine = await stack.enter_async_context(open_engine(config, workspace=home / "workspace"))
     (home / "workspace").mkdir()

@@ -3,6 +3,7 @@
 The model is scripted, and sizes are the bytes of real requests. They do not depend on the machine.
 """
 
+import argparse
 import asyncio
 import json
 import os
@@ -25,7 +26,8 @@ async def conversation(window):
         for path in (home / "memories", work):
             path.mkdir(parents=True)
         model.window = window
-        settings = {"model": {"provider": "custom", "default": "fake-model", "base_url": model.url}}
+        endpoint = {"provider": "custom", "default": "fake-model", "base_url": model.url}
+        settings = {"model": endpoint | {"price": {"input": 0, "output": 0}}}
         (home / "config.yaml").write_text(json.dumps(settings))
         async with open_engine(load_config(home), workspace=work) as engine:
             yield await engine.new_session(), model, home, work
@@ -35,7 +37,7 @@ def serialised(request):
     return json.dumps(request.get("tools")) + "".join(map(json.dumps, request["messages"]))
 
 
-async def cached_share(window, turns=200):
+async def cached_share(window, turns):
     """Each turn runs up to two commands that print up to 6 KB, and every tenth the user edits their memory file."""
     chance = random.Random(1)
     async with conversation(window) as (session, model, home, _):
@@ -81,9 +83,9 @@ async def pipeline(*steps):
     return sum(len(serialised(request)) for request in model.requests)
 
 
-async def main():
+async def main(turns):
     for window in (200_000, 32_000):
-        await cached_share(window)
+        await cached_share(window, turns)
     reads = [Call("read_file", {"path": f"{number}.log"}) for number in range(20)]
     scripted = await pipeline(Call("tool_search", {"query": "execute_code"}), Call("execute_code", {"code": SCRIPT}))
     for name, sent in (("one by one", await pipeline(*reads)), ("all in one step", await pipeline(Reply(calls=reads)))):
@@ -91,4 +93,6 @@ async def main():
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--turns", type=int, default=200)
+    asyncio.run(main(parser.parse_args().turns))

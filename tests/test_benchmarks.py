@@ -1,4 +1,4 @@
-"""Short slices of the benchmarks that check promises rather than speed."""
+"""Short slices of the benchmarks, which check promises rather than speed, or only that they still run."""
 
 import json
 import subprocess
@@ -33,3 +33,11 @@ def test_a_day_of_the_month_is_played_whole_and_mostly_read_from_the_cache():
     total = next(line for line in report.splitlines() if line.startswith("total"))
     _, plain, read, *written, _, _ = map(float, total.replace(",", "").split()[1:])
     assert read > 2 * (plain + sum(written))
+
+
+def test_a_script_sends_less_than_single_reads():
+    assert benchmark("tokens", "--turns", "3").count("% less") == 2
+
+
+def test_every_page_of_the_dashboard_is_timed():
+    assert "the slowest page takes" in benchmark("dashboard", "--sessions", "20", "--rounds", "1")
