@@ -1,4 +1,8 @@
+import asyncio
+import gc
 import shutil
+import weakref
+from contextvars import ContextVar
 from pathlib import Path
 
 import pytest
@@ -11,7 +15,6 @@ from tests.helpers import eventually
 
 @pytest.mark.skipif(not Path("/proc").exists(), reason="needs /proc")
 async def test_only_a_few_idle_wardens_are_kept_and_a_busy_one_is_never_let_go(monkeypatch):
-    monkeypatch.setattr(launcher, "_MOST_IDLE", 2)
     busy, *others = launchers = [launcher.Launcher("test") for _ in range(5)]
 
     async def warden_of(each):
@@ -20,11 +23,32 @@ async def test_only_a_few_idle_wardens_are_kept_and_a_busy_one_is_never_let_go(m
         return Path("/proc", done.text.strip())
 
     await busy.start([shutil.which("sleep"), "600"], {})
-    wardens = [await warden_of(each) for each in others]
+    wardens = [await warden_of(each) for each in others[:-1]]
+    monkeypatch.setattr(launcher, "_MOST_IDLE", 2)  # so that two are too many at once
+    wardens.append(await warden_of(others[-1]))
     await eventually(lambda: [warden.exists() for warden in wardens] == [False, False, True, True])
     assert busy.busy and await warden_of(others[0]) not in wardens
     for each in launchers:
         await each.aclose()
+
+
+async def test_a_warden_that_has_gone_keeps_nothing_of_its_caller_in_memory():
+    turn, starter = ContextVar("turn"), launcher.Launcher("test")
+
+    async def call():
+        turn.set(held := asyncio.Event())
+        await finish(await starter.start([shutil.which("true")], {}), timeout=60)
+        return weakref.ref(held)
+
+    held = await asyncio.create_task(call())
+    await eventually(lambda: not starter.busy)
+    await starter.aclose()
+
+    def is_freed():
+        gc.collect()
+        return held() is None
+
+    await eventually(is_freed)
 
 
 WITHOUT_SETSID = """

@@ -10,6 +10,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import Context
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -360,10 +361,11 @@ class Line:
             self.busy = False
             if self._retirement:
                 self._retirement.cancel()
-            self._retirement = self._loop.call_later(_IDLE, self.close_if_idle)
+            # In an empty context, or the timer would keep the turn that started the warden in memory.
+            self._retirement = self._loop.call_later(_IDLE, self.close_if_idle, context=Context())
             self._idle[self] = None
-            if len(self._idle) > _MOST_IDLE:
-                next(iter(self._idle)).close_if_idle()
+            for line in list(self._idle)[:-_MOST_IDLE]:
+                line.close_if_idle()
 
     def _receive_loan(self, error: int, descriptors: list[int]) -> None:
         loan = self._loans.popleft()
@@ -394,6 +396,8 @@ class Line:
             return
         closed_by_us, self.open, self.busy = not self.open, False, False
         self._idle.pop(self, None)
+        if self._retirement:
+            self._retirement.cancel()
         self._loop.remove_reader(self._socket)
         self._socket.close()
         complaint = b""
