@@ -15,7 +15,7 @@ from famulus.engine.tool import Brief, Tool
 DISCOVERY = "discovery"
 """The toolset that finds and calls deferred tools. It is there exactly when some are."""
 RECHECK_SECONDS = 1.0
-_HERMES_WEBHOOK = ("web", "vision", "clarify")
+HERMES_WEBHOOK = ("web", "vision", "clarify")
 
 
 class _Prerequisites:
@@ -116,4 +116,4 @@ def is_among(names: Collection[str], toolset: str) -> bool:
 
 def _preset_has(name: str, toolset: str) -> bool:
     """Hermes's `hermes-<platform>` presets stand for everything, except the one that strangers reach."""
-    return toolset in _HERMES_WEBHOOK if name == "hermes-webhook" else name.startswith("hermes-")
+    return toolset in HERMES_WEBHOOK if name == "hermes-webhook" else name.startswith("hermes-")

@@ -7,7 +7,6 @@ import shlex
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 
-from famulus.core import recording
 from famulus.core.errors import Refused
 from famulus.core.host import Host
 from famulus.core.jobs import Job, Refusal
@@ -33,10 +32,9 @@ async def recorded(
     elif host.protection.watched:
         watch = _Unattended(engine, job, checkpoints_of(host, config), cause)
         try:
-            with recording.by(watch):
+            async with watch.watching():
                 yield
         finally:
-            await watch.returned()
             for changes in watch.refused.values():
                 refuse([_refusal(list(changes), next(iter(changes.values())))])
     else:

@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import replace
 
-from famulus.core import recording
 from famulus.core.errors import Refused
 from famulus.core.host import Host, with_home
 from famulus.core.recording import Irreversible
@@ -168,16 +167,16 @@ class _Watch(Follower):
 
     @asynccontextmanager
     async def of_call(self) -> AsyncIterator[None]:
-        try:
-            with recording.by(self):
-                yield
-        finally:
-            for question in self._questions.values():
-                question.cancel()
-            await self.returned()
+        async with self.watching():
+            yield
         has_changes = bool(self.checkpoint and self.checkpoint.changes)
         self._action.changed_files = True if has_changes else None if self._recorder.is_active else False
         _report(self._action, self.checkpoint)
+
+    async def returned(self) -> None:
+        for question in self._questions.values():
+            question.cancel()
+        await super().returned()
 
     async def permit(self, change: Irreversible) -> None:
         if await is_waived(self._action, change.path):

@@ -20,7 +20,7 @@ from pathlib import Path
 from famulus.core.errors import FamulusError
 from famulus.core.recording import How, Irreversible, Recorder, Target, Touch
 from famulus.support.posix import family, file_calls
-from famulus.support.posix.held_calls import HeldCall, held_calls
+from famulus.support.posix.held_calls import LONGEST_WAIT, HeldCall, held_calls
 from famulus.support.posix.launcher import Line
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,6 @@ _NO_FOLLOW, _FOLLOW, _EMPTY_PATH = 0x100, 0x400, 0x1000
 _NO_REPLACE, _EXCHANGE = 1, 2
 _IN_ROOT = 0x10
 _MOST_REMEMBERED = 64
-_LONGEST_WAIT = 2
 _DEVICES = ("/dev/null", "/dev/tty")
 """Nearly every command opens them for writing."""
 
@@ -165,7 +164,7 @@ class Watcher:
 
     def _read_steadily(self, call: HeldCall) -> _Reading:
         """The kernel looks the paths up again, so a call waits for those that could lead it elsewhere, or it them."""
-        reading, deadline = _read(call), time.monotonic() + _LONGEST_WAIT
+        reading, deadline = _read(call), time.monotonic() + LONGEST_WAIT
         rivals = [each.call for each in list(self._recent) if each.call.thread != call.thread and each.crosses(reading)]
         while not all(map(self._is_over, rivals)) and time.monotonic() < deadline:
             time.sleep(0.001)
@@ -183,12 +182,15 @@ def _is_on_disk(path: str) -> bool:
 def _read(call: HeldCall) -> _Reading:
     reading = _Reading(call)
     reading.how, reading.paths = _decode(call, partial(_path, call, reading.passed))
-    is_renaming = reading.how in ("remove", "move", "swap", "link")
-    if "symlink" in file_calls.NAMES[call.number] or (
-        is_renaming and any(os.path.islink(_seen_by(call.thread, path)) for path in reading.paths)  # noqa: PTH114
-    ):
+    if _changes_a_link(reading):
         reading.links = set(reading.paths)
     return reading
+
+
+def _changes_a_link(reading: _Reading) -> bool:
+    if reading.how in ("remove", "move", "swap", "link"):
+        return any(os.path.islink(_seen_by(reading.call.thread, path)) for path in reading.paths)  # noqa: PTH114
+    return file_calls.NAMES[reading.call.number] in ("symlink", "symlinkat")
 
 
 def _decode(call: HeldCall, at: Callable[..., str]) -> tuple[How, list[str]]:

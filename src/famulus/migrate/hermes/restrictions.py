@@ -8,6 +8,7 @@ from famulus.channels import built_in_manifests
 from famulus.config.schema import resolve_key
 from famulus.core.errors import NotFound
 from famulus.core.platforms import is_true
+from famulus.engine.toolsets import HERMES_WEBHOOK
 from famulus.features.skills.document import listed
 from famulus.migrate import limits
 from famulus.migrate.model import Imported
@@ -28,7 +29,7 @@ _TOOLSETS = {
         *("web", "terminal", "file", "vision", "skills", "browser", "todo", "memory", "session_search", "clarify"),
         *("code_execution", "delegation"),
     ),
-    "hermes-webhook": ("web", "vision", "clarify"),
+    "hermes-webhook": HERMES_WEBHOOK,
 }
 """Those that Famulus does not have under the same name."""
 _CONFINING_FLAG = re.compile(r"--(net|dns|read-only|security|cap-drop|runtime|user|pids|ulimit|memory|cpu)|\B-[um]\b")

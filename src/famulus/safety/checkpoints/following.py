@@ -3,8 +3,10 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 
+from famulus.core import recording
 from famulus.core.errors import FamulusError
 from famulus.core.recording import Irreversible, Touch
 from famulus.safety.checkpoints.model import Action, Checkpoint
@@ -33,6 +35,15 @@ class Follower(ABC):
 
     @abstractmethod
     async def permit(self, change: Irreversible) -> None: ...
+
+    @asynccontextmanager
+    async def watching(self) -> AsyncIterator[None]:
+        """The action is what is started inside."""
+        try:
+            with recording.by(self):
+                yield
+        finally:
+            await self.returned()
 
     async def returned(self) -> None:
         self._has_returned = True

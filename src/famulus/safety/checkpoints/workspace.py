@@ -275,8 +275,9 @@ def _with_doubts(changes: list[Change], targets: Sequence[bytes] | None, in_use:
         if together.database_of(change.path) in theirs:
             return False
         # Putting back what was deleted, or taking away an empty folder, loses nobody's work.
-        is_harmless = change.after.is_dir and not change.before if change.after else change.path not in moved
-        if targets is None or is_harmless:
+        is_deleted = not change.after and change.path not in moved
+        is_new_folder = change.after and change.after.is_dir and not change.before
+        if targets is None or is_deleted or is_new_folder:
             return True
         if b".git" in targets and together.repository_of(change.path):
             return True
@@ -288,7 +289,7 @@ def _with_doubts(changes: list[Change], targets: Sequence[bytes] | None, in_use:
 
 def _identity(node: Node | None) -> str:
     """What a file keeps when it moves. Empty ones are all alike."""
-    return node.digest or node.mark if node and node.size else ""
+    return (node.digest or node.mark) if node and node.size else ""
 
 
 def _without(changes: list[Change], meanwhile: list[Checkpoint]) -> list[Change]:

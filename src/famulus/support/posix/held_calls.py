@@ -15,7 +15,7 @@ _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR, _SET_FLAGS = 0xC0502100, 0xC0182101
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _CONTINUE = _REPLACE = _WAKE_ON_SAME_CORE = 1
 _AS_RESULT = 2
-_LONGEST_WAIT = 2
+LONGEST_WAIT = 2
 """Seconds after which a caller that is running has surely had its turn on a core."""
 
 
@@ -44,7 +44,7 @@ class HeldCall:
         except OSError:
             return True
         if now[:1] == ["running"]:
-            return time.monotonic() - self._answered > _LONGEST_WAIT
+            return time.monotonic() - self._answered > LONGEST_WAIT
         return now[:1] != [str(self.number)] or [int(each, 16) for each in now[1:7]] != self.arguments
 
     def replace_descriptor(self, theirs: int, ours: int, flags: int) -> None:
